@@ -1,0 +1,1 @@
+//! SQLite, PostgreSQL, files and SFTP behind the engine's ports.

@@ -1,0 +1,1 @@
+//! One run: SAP's deltas through the engine to the Loader.

@@ -1,0 +1,1 @@
+//! Keeps a receivables platform in step with SAP FI-CA.

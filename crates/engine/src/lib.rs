@@ -1,0 +1,1 @@
+//! Load, compose and publish.

@@ -1,0 +1,1 @@
+//! The engine behind an HTTP API, for sources that push.

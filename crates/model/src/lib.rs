@@ -1,0 +1,1 @@
+//! Values, the model file, expressions and merge, without I/O.

@@ -1,0 +1,52 @@
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    Get,
+    Post,
+    Put,
+    Delete,
+}
+
+/// Has no `Debug`, since headers hold secrets.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub method: Method,
+    /// Absolute and already escaped.
+    pub url: &'a str,
+    pub headers: &'a [(&'a str, &'a str)],
+    pub body: &'a [u8],
+}
+
+pub struct Response {
+    pub status: u16,
+    /// Names are lower case.
+    pub headers: Vec<(String, String)>,
+    /// Whole and unpacked.
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+}
+
+/// No whole answer came. The request may have taken effect.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum TransportError {
+    /// Refused, reset or cut off: worth another attempt.
+    #[error("{0}")]
+    Passing(String),
+    #[error("{0}")]
+    TimedOut(String),
+    /// The reply is over the size limit.
+    #[error("{0}")]
+    TooLarge(String),
+    /// Such as a certificate that is not trusted: another attempt would end the same.
+    #[error("{0}")]
+    Lasting(String),
+}
+
+/// One HTTP exchange. It follows no redirect and makes no retry, and any status is a [`Response`].
+pub trait Transport: Send + Sync {
+    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError>;
+}

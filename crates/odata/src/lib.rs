@@ -1,0 +1,1 @@
+//! An OData V2 and V4 reader that knows nothing of FI-CA.

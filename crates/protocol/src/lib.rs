@@ -1,0 +1,1 @@
+//! What the roles exchange: desired state, manifests and the lifecycle.

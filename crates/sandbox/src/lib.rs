@@ -1,0 +1,1 @@
+//! A simulated SAP FI-CA utility and Loader, with scripted faults.

@@ -1,0 +1,1 @@
+//! What both HTTP servers share: problems, lists, limits, metrics and shutdown.

@@ -1,0 +1,3 @@
+//! Interop suites, benchmarks and packaging.
+
+fn main() {}
