@@ -1,0 +1,231 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::rules::{bare_url, empty_as_null, one_line, rule, shortest_number, within};
+use crate::{Invalid, check_http_url, check_id};
+
+/// Where rows go, and in what form.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Delivery {
+    pub method: DeliveryMethod,
+    /// `https://host/path`, or `sftp://host:port/folder`.
+    #[serde(serialize_with = "empty_as_null")]
+    #[schema(value_type = Option<String>, example = "https://loader.example.com/v1")]
+    pub url: String,
+    #[schema(minimum = 1, maximum = 5000)]
+    pub batch_size: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub api: ApiSettings,
+    #[serde(skip_serializing_if = "is_default")]
+    pub csv: CsvSettings,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliveryMethod {
+    #[default]
+    Api,
+    Sftp,
+}
+
+/// The shape of the Loader's API.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApiSettings {
+    /// Follows the address. `{object}` stands for the object's name.
+    pub path: String,
+    pub auth_header: String,
+    /// Stands before the token.
+    pub auth_prefix: String,
+    pub idempotency_header: String,
+    /// The Loader's name for an object, where it differs from ours.
+    pub object_names: BTreeMap<String, String>,
+    pub names: ApiNames,
+}
+
+/// The field names in the Loader's request and reply.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApiNames {
+    pub rows: String,
+    pub id: String,
+    pub deleted: String,
+    pub accepted: String,
+    pub rejected: String,
+    pub rejected_id: String,
+    pub code: String,
+    pub message: String,
+}
+
+/// How files for SFTP are written.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CsvSettings {
+    /// A comma, semicolon, tab or `|`.
+    pub separator: char,
+    /// A point or comma.
+    pub decimal_mark: char,
+    /// In `strftime` notation, such as `%d.%m.%Y`.
+    pub date_format: String,
+    /// Keeps a spreadsheet from taking text for a formula.
+    pub guard_formulas: bool,
+}
+
+/// How often and how patiently one request is tried.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    /// The first one included.
+    #[schema(minimum = 1, maximum = 100)]
+    pub attempts: u32,
+    /// The longest pause between two attempts.
+    #[serde(serialize_with = "shortest_number")]
+    #[schema(minimum = 0, maximum = 3600)]
+    pub max_wait_seconds: f64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Default for Delivery {
+    fn default() -> Self {
+        let (method, url, api, csv) = Default::default();
+        Self { method, url, batch_size: 5000, api, csv }
+    }
+}
+
+impl Default for ApiSettings {
+    fn default() -> Self {
+        Self {
+            path: "/batches/{object}".into(),
+            auth_header: "Authorization".into(),
+            auth_prefix: "Bearer ".into(),
+            idempotency_header: "Idempotency-Key".into(),
+            object_names: BTreeMap::new(),
+            names: ApiNames::default(),
+        }
+    }
+}
+
+impl Default for ApiNames {
+    fn default() -> Self {
+        let [rows, id, deleted, accepted, rejected, rejected_id, code, message] =
+            ["rows", "id", "deleted", "accepted", "rejected", "id", "code", "message"].map(String::from);
+        Self { rows, id, deleted, accepted, rejected, rejected_id, code, message }
+    }
+}
+
+impl Default for CsvSettings {
+    fn default() -> Self {
+        Self { separator: ',', decimal_mark: '.', date_format: "%Y-%m-%d".into(), guard_formulas: false }
+    }
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 6, max_wait_seconds: 60.0 }
+    }
+}
+
+impl Delivery {
+    /// Fields are named from here; [`Invalid::nest`] puts them in their place.
+    pub fn validate(&self, allow_http: bool) -> Result<(), Invalid> {
+        let mut faults = Invalid::default();
+        faults.check("url", self.check_url(allow_http));
+        faults.check("batch_size", within(self.batch_size, 1..=5000));
+        faults.nest("api", self.api.validate());
+        faults.nest("csv", self.csv.validate());
+        faults.into_result()
+    }
+
+    fn check_url(&self, allow_http: bool) -> Result<(), String> {
+        match (self.method, self.url.starts_with("sftp://")) {
+            (DeliveryMethod::Api, false) => check_http_url(&self.url, allow_http),
+            (DeliveryMethod::Api, true) => Err("is an SFTP address; set `method` to \"sftp\"".into()),
+            (DeliveryMethod::Sftp, true) => bare_url(&self.url, "sftp://host:22/folder").map(drop),
+            (DeliveryMethod::Sftp, false) => {
+                Err("must start with sftp://, or `method` must be \"api\"".into())
+            }
+        }
+    }
+}
+
+impl ApiSettings {
+    /// What follows the Loader's address for a batch of `object`.
+    pub fn path_for(&self, object: &str) -> String {
+        self.path.replace("{object}", self.object_names.get(object).map_or(object, String::as_str))
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        let mut faults = Invalid::default();
+        let literal = self.path.replace("{object}", "");
+        let fits = self.path.starts_with('/')
+            && literal.len() < self.path.len().min(500)
+            && literal.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%?=&:,".contains(c));
+        faults.require(fits, "path", "must start with `/`, hold `{object}` and be escaped as in a URL");
+        for (field, name) in
+            [("auth_header", &self.auth_header), ("idempotency_header", &self.idempotency_header)]
+        {
+            faults.require(check_id(name).is_ok(), field, "must be the name of a header, such as X-Api-Key");
+        }
+        // Too short for most tokens, so that none is pasted here.
+        let prefix = &self.auth_prefix;
+        let fits =
+            prefix.len() <= 20 && prefix.chars().all(|c| c.is_ascii_alphabetic() || " -_=".contains(c));
+        faults.require(
+            fits,
+            "auth_prefix",
+            "must be a word such as \"Bearer \"; the token belongs in the secret",
+        );
+        for (object, name) in &self.object_names {
+            faults.check("object_names", check_id(object).and(check_id(name)));
+        }
+        let ApiNames { rows, id, deleted, accepted, rejected, rejected_id, code, message } = &self.names;
+        let fields = ["rows", "id", "deleted", "accepted", "rejected", "rejected_id", "code", "message"];
+        for (field, name) in
+            fields.iter().zip([rows, id, deleted, accepted, rejected, rejected_id, code, message])
+        {
+            faults.check(format!("names.{field}"), one_line(name, 64));
+        }
+        faults.require(id != deleted, "names.deleted", "must differ from `id`");
+        faults.require(accepted != rejected, "names.rejected", "must differ from `accepted`");
+        faults.into_result()
+    }
+}
+
+impl CsvSettings {
+    fn validate(&self) -> Result<(), Invalid> {
+        let mut faults = Invalid::default();
+        faults.require(
+            ",;\t|".contains(self.separator),
+            "separator",
+            "must be a comma, semicolon, tab or `|`",
+        );
+        faults.require(".,".contains(self.decimal_mark), "decimal_mark", "must be a point or a comma");
+        // A format that cannot be read back has left out the year, month or day.
+        let day = jiff::civil::date(2031, 11, 23);
+        let read_back = jiff::fmt::strtime::format(&self.date_format, day)
+            .and_then(|text| jiff::civil::Date::strptime(&self.date_format, text));
+        let whole = rule(read_back.ok() == Some(day), "must give year, month and day, such as %d.%m.%Y");
+        faults.check("date_format", one_line(&self.date_format, 32).and(whole));
+        faults.into_result()
+    }
+}
+
+impl Retry {
+    pub fn max_wait(&self) -> Duration {
+        Duration::try_from_secs_f64(self.max_wait_seconds).unwrap_or_default()
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let mut faults = Invalid::default();
+        faults.check("attempts", within(self.attempts, 1..=100));
+        faults.check("max_wait_seconds", within(self.max_wait_seconds, 0.0..=3600.0));
+        faults.into_result()
+    }
+}

@@ -1,0 +1,172 @@
+//! Turns a JSON value into a typed one. Serde's own errors quote the value at fault, and in a settings
+//! file that may be a password pasted into the wrong place, so this deserializer words its own.
+
+use serde::de::value::{MapDeserializer, SeqDeserializer};
+use serde::de::{self, DeserializeOwned, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde_json::Value;
+
+use crate::{Invalid, nearest};
+
+/// Reads `value` as a `T`. A struct's field that is null counts as left out.
+pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(Reader(value)).map_err(|error| {
+        let mut path =
+            if error.path().iter().next().is_none() { String::new() } else { error.path().to_string() };
+        let fault = error.into_inner();
+        if let Fault::Missing(name) = fault {
+            path = if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+        }
+        let path: String = path.chars().take(120).map(|c| if c.is_control() { '?' } else { c }).collect();
+        Invalid::at(path, fault.to_string())
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("is required; add it")]
+    Missing(&'static str),
+    #[error("{0}")]
+    Worded(String),
+    /// A type's own message, which may quote the value.
+    #[error("{0}")]
+    Custom(String),
+}
+
+fn in_plain_words(expected: &dyn Expected) -> String {
+    let expected = expected.to_string();
+    match expected.as_str() {
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, not negative and not too large",
+        "i32" | "i64" => "a whole number",
+        "f32" | "f64" => "a number",
+        "a boolean" => "true or false, without quotes",
+        "a string" => "text in quotes",
+        "a character" => "one character in quotes",
+        "a sequence" => "a list in square brackets",
+        "a date string" => "a date such as 2026-03-31",
+        "a timestamp string" => "a time in RFC 3339, such as 2026-03-31T06:00:00Z",
+        other if other == "a map" || other.starts_with("struct ") => "an object with named fields",
+        other => other,
+    }
+    .to_owned()
+}
+
+fn choices(typed: &str, names: &[&'static str]) -> String {
+    match nearest(typed, names.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("use one of `{}`", names.join("`, `")),
+    }
+}
+
+impl de::Error for Fault {
+    fn custom<T: std::fmt::Display>(message: T) -> Self {
+        Self::Custom(message.to_string())
+    }
+
+    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::Worded(format!("must be {}", in_plain_words(expected)))
+    }
+
+    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::invalid_type(found, expected)
+    }
+
+    fn unknown_variant(typed: &str, names: &'static [&'static str]) -> Self {
+        Self::Worded(format!("is not a known value; {}", choices(typed, names)))
+    }
+
+    fn unknown_field(typed: &str, names: &'static [&'static str]) -> Self {
+        const CREDENTIALS: [&str; 7] =
+            ["password", "username", "token", "api_key", "client_id", "client_secret", "private_key"];
+        Self::Worded(if CREDENTIALS.contains(&typed) {
+            "is not a known field; credentials belong in a secret, and this document holds only its name"
+                .into()
+        } else {
+            format!("is not a known field; {}", choices(typed, names))
+        })
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        Self::Missing(name)
+    }
+}
+
+struct Reader(Value);
+
+impl IntoDeserializer<'_, Fault> for Reader {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Reader {
+    type Error = Fault;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self.0 {
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(flag) => visitor.visit_bool(flag),
+            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+                (Some(whole), _) => visitor.visit_u64(whole),
+                (_, Some(negative)) => visitor.visit_i64(negative),
+                _ => visitor.visit_f64(number.as_f64().unwrap_or(f64::NAN)),
+            },
+            Value::String(text) => {
+                let expected = in_plain_words(&visitor);
+                visitor.visit_string(text).map_err(|fault| match fault {
+                    Fault::Custom(_) => Fault::Worded(format!("must be {expected}")),
+                    worded => worded,
+                })
+            }
+            Value::Array(items) => {
+                SeqDeserializer::new(items.into_iter().map(Reader)).deserialize_any(visitor)
+            }
+            Value::Object(fields) => {
+                visitor.visit_map(MapDeserializer::new(fields.into_iter().map(|(k, v)| (k, Reader(v)))))
+            }
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        let Value::Object(mut fields) = self.0 else {
+            return Err(de::Error::invalid_type(Unexpected::Other(""), &visitor));
+        };
+        fields.retain(|name, value| !(value.is_null() && names.contains(&name.as_str())));
+        Reader(Value::Object(fields)).deserialize_any(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        match self.0 {
+            Value::String(name) => visitor.visit_enum(name.into_deserializer()),
+            _ => Err(de::Error::unknown_variant("", names)),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        seq tuple tuple_struct map identifier ignored_any
+    }
+}

@@ -1,0 +1,4 @@
+mod desired_state;
+mod lifecycle;
+mod manifest;
+mod schedule;
