@@ -17,3 +17,14 @@ pub trait Archive: Send + Sync {
     /// than `after`. Fewer than `limit` means that there are no more.
     fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>, StoreError>;
 }
+
+/// Refuses a name that is outside [`Archive`]'s grammar, such as one that would climb out of a folder.
+pub fn check_blob_name(name: &str) -> Result<(), StoreError> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if name.split('/').all(|part| !part.is_empty() && !part.starts_with('.') && part.bytes().all(allowed)) {
+        return Ok(());
+    }
+    Err(StoreError::Unreadable(format!(
+        "{name:?} cannot name an archived file. Use letters, digits, `.`, `_` and `-`, and start no part with a dot"
+    )))
+}

@@ -5,11 +5,17 @@
 mod archive;
 mod changes;
 mod clock;
+mod manual_clock;
+mod memory_archive;
+mod memory_store;
 mod store;
 mod target;
 
-pub use archive::Archive;
+pub use archive::{Archive, check_blob_name};
 pub use changes::{Changes, Group};
 pub use clock::{Clock, SystemClock};
+pub use manual_clock::ManualClock;
+pub use memory_archive::MemoryArchive;
+pub use memory_store::MemoryStore;
 pub use store::{Lease, Record, Store, StoreError};
 pub use target::{Answer, Batch, Column, ColumnKind, Format, Framing, Rejection, Shape, Target};

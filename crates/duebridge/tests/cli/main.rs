@@ -1,0 +1,11 @@
+//! The built binary, run as a user runs it.
+
+mod frame;
+
+use std::process::Command;
+
+fn duebridge() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_duebridge"));
+    command.env_remove("DUEBRIDGE_LOG").env_remove("DUEBRIDGE_LOG_FORMAT");
+    command
+}
