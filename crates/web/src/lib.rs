@@ -1,1 +1,19 @@
 //! What both HTTP servers share: problems, lists, limits, metrics and shutdown.
+//!
+//! Routes go into a [`Service`], whose router a [`Server`] serves.
+
+mod extract;
+mod observe;
+mod openapi;
+mod page;
+mod problem;
+mod reference;
+mod server;
+mod service;
+
+pub use extract::{JsonBody, Limits, Params, PathParams, RawBody, bearer, blocking};
+pub use openapi::document;
+pub use page::{Page, Paging};
+pub use problem::Problem;
+pub use server::Server;
+pub use service::Service;
