@@ -1,5 +1,25 @@
 //! Outgoing HTTP: secrets, TLS, retries and the Loader's API.
 
+mod backoff;
+mod control;
+mod http;
+mod loader;
+mod proxy;
+mod redactor;
+mod secrets;
+mod tls;
 mod transport;
 
+pub use backoff::Backoff;
+pub use control::{ControlClient, ControlError, URL_ESCAPED};
+pub use http::{HttpTransport, Limits};
+pub use loader::{ApiFormat, ApiTarget};
+pub use proxy::is_loopback;
+pub use redactor::Redactor;
+pub use secrecy::{ExposeSecret, SecretString};
+pub use secrets::{
+    LoaderSecret, LocalSecrets, Logon, Origin, SapSecret, SecretError, SecretSource, TokenSecret,
+    basic_credentials,
+};
+pub use tls::Tls;
 pub use transport::{Method, Request, Response, Transport, TransportError};
