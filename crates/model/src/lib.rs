@@ -1,1 +1,32 @@
 //! Values, the model file, expressions and merge, without I/O.
+//!
+//! A [`Model`] is compiled from TOML. A [`Mapper`] turns raw items into [`Update`]s, [`Item::merge`] folds
+//! them into canonical items, and a [`Renderer`] turns those into a target's rows.
+
+pub mod bundled;
+pub mod codec;
+mod error;
+mod expr;
+mod file;
+mod json;
+mod layout;
+mod mapper;
+mod model;
+mod money;
+mod render;
+mod state;
+mod types;
+mod value;
+
+pub use error::ModelError;
+pub use expr::{Lookups, NoLookups};
+pub use layout::Layout;
+pub use mapper::{KEY_SEPARATOR, MAX_KEY_BYTES, Mapper, Stamp, Unreadable, Update};
+pub use model::{
+    ItemType, MappingLine, Model, OData, Paging, Parent, RawField, RawKind, RawType, Reconcile, Reread,
+    RowType,
+};
+pub use render::{Balance, Ready, Rendered, Renderer, Row, Unmappable};
+pub use state::{Item, Version};
+pub use types::{RecordType, Type};
+pub use value::{Record, Value, field, unpad};

@@ -1,0 +1,80 @@
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+/// A mistake in a model file. Its `Display` shows the line with the text underlined.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{report}")]
+pub struct ModelError {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+    report: String,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct SourceFile {
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub file: usize,
+    pub start: usize,
+    pub end: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Fault {
+    pub span: Span,
+    pub message: String,
+}
+
+pub(crate) type Checked<T> = Result<T, Fault>;
+
+impl Span {
+    pub(crate) fn fault(self, message: impl Into<String>) -> Fault {
+        Fault { span: self, message: message.into() }
+    }
+
+    pub(crate) fn to(self, other: Self) -> Self {
+        Self { end: other.end, ..self }
+    }
+
+    /// "There is no `what` `name`", with the nearest of the known names.
+    pub(crate) fn unknown<'a>(
+        self,
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Fault {
+        let known: Vec<&str> = known.into_iter().collect();
+        let lower: String = name.chars().take(100).flat_map(char::to_lowercase).collect();
+        let nearest =
+            known.iter().min_by_key(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &lower));
+        self.fault(match nearest {
+            Some(nearest) => format!("there is no {what} `{name}`; did you mean `{nearest}`?"),
+            None => format!("there is no {what} `{name}`; declare it first"),
+        })
+    }
+}
+
+impl Fault {
+    pub(crate) fn report(self, files: &[SourceFile]) -> ModelError {
+        let file = &files[self.span.file];
+        let start = file.text.floor_char_boundary(self.span.start);
+        let end = file.text.ceil_char_boundary(self.span.end.max(start));
+        let before = &file.text[..start];
+        let snippet =
+            Snippet::source(&file.text).path(&file.name).annotation(AnnotationKind::Primary.span(start..end));
+        let report =
+            Renderer::plain().render(&[Level::ERROR.no_name().primary_title(&self.message).element(snippet)]);
+        ModelError {
+            file: file.name.clone(),
+            line: before.matches('\n').count() + 1,
+            column: before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1,
+            message: self.message,
+            report,
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Types an expression's operators, and resolves its names to slots.
+
+use std::sync::Arc;
+
+use super::eval::{Arithmetic, Comparison};
+use super::parser::{Form, Syntax};
+use super::{Expr, Scope};
+use crate::error::{Checked, Span};
+use crate::types::Member;
+use crate::{RecordType, Type, Value};
+
+pub(super) fn unify(a: &Type, b: &Type, span: Span) -> Checked<Type> {
+    a.unify(b).ok_or_else(|| {
+        span.fault(format!(
+            "{a} and {b} do not go together; convert one with text(), int(), decimal() or date()"
+        ))
+    })
+}
+
+impl Scope<'_> {
+    pub(super) fn check_as(&mut self, syntax: &Syntax<'_>, wanted: &Type) -> Checked<Expr> {
+        let (expr, kind) = self.check(syntax)?;
+        if !kind.fits(wanted) {
+            return Err(syntax.span.fault(format!("this is {kind}, but {wanted} is needed here")));
+        }
+        Ok(expr)
+    }
+
+    pub(super) fn check(&mut self, syntax: &Syntax<'_>) -> Checked<(Expr, Type)> {
+        let parts = &syntax.parts;
+        match &syntax.form {
+            Form::Literal(value) => Ok((Expr::Constant(value.clone()), literal_type(value))),
+            Form::Name(name) => self.resolve(name, syntax.span),
+            Form::Member(name, span) => self.check_member(&parts[0], name, *span),
+            Form::Call(name, span) => self.check_call(name, *span, parts),
+            Form::Unary("!") => {
+                Ok((Expr::Not(self.check_as(&parts[0], &Type::Boolean)?.into()), Type::Boolean))
+            }
+            Form::Unary(_) => {
+                let (operand, kind) = self.check(&parts[0])?;
+                if !kind.fits(&Type::Decimal) {
+                    return Err(syntax.span.fault(format!("{kind} has no negative")));
+                }
+                Ok((
+                    Expr::Arithmetic(
+                        Arithmetic::Subtract,
+                        [Expr::Constant(Value::Integer(0)), operand].into(),
+                    ),
+                    kind,
+                ))
+            }
+            Form::Binary(operator) => self.check_binary(operator, syntax),
+            Form::Conditional => {
+                let condition = self.check_as(&parts[0], &Type::Boolean)?;
+                let ((then, a), (otherwise, b)) = (self.check(&parts[1])?, self.check(&parts[2])?);
+                Ok((Expr::Conditional([condition, then, otherwise].into()), unify(&a, &b, parts[2].span)?))
+            }
+            Form::List => {
+                let (elements, kind) = self.check_alike(parts)?;
+                Ok((Expr::List(elements), Type::list(kind)))
+            }
+            Form::Record(names) => {
+                let (mut record, mut fields) = (RecordType::default(), Vec::new());
+                for (slot, (name, part)) in names.iter().zip(parts).enumerate() {
+                    let (expr, kind) = self.check(part)?;
+                    record.members.push(Member { name: (*name).to_owned(), slot, kind, origins: Vec::new() });
+                    fields.push(expr);
+                }
+                Ok((Expr::Record(fields), Type::Record(Arc::new(record))))
+            }
+        }
+    }
+
+    pub(super) fn check_alike(&mut self, parts: &[Syntax<'_>]) -> Checked<(Vec<Expr>, Type)> {
+        let (mut exprs, mut common) = (Vec::new(), Type::Any);
+        for part in parts {
+            let (expr, kind) = self.check(part)?;
+            common = unify(&common, &kind, part.span)?;
+            exprs.push(expr);
+        }
+        Ok((exprs, common))
+    }
+
+    fn check_member(&mut self, owner: &Syntax<'_>, name: &str, span: Span) -> Checked<(Expr, Type)> {
+        let (owner, kind) = self.check(owner)?;
+        let Type::Record(record) = &kind else {
+            let hint = if kind.is_scalar() {
+                "a function needs `()`"
+            } else {
+                "use `.first()` or `.map(x, x.name)`"
+            };
+            return Err(span.fault(format!("{kind} has no fields; {hint}")));
+        };
+        let member = record.member(name).ok_or_else(|| span.unknown("field", name, record.names()))?;
+        if member.kind.is_scalar() {
+            self.origins.extend_from_slice(&member.origins);
+        }
+        let expr = match owner {
+            Expr::Slot(slot) => Expr::Field(slot, member.slot),
+            owner => Expr::Member(owner.into(), member.slot),
+        };
+        Ok((expr, member.kind.clone()))
+    }
+
+    fn check_binary(&mut self, operator: &str, syntax: &Syntax<'_>) -> Checked<(Expr, Type)> {
+        let (left, right, span) = (&syntax.parts[0], &syntax.parts[1], syntax.span);
+        if let "&&" | "||" = operator {
+            let both = [self.check_as(left, &Type::Boolean)?, self.check_as(right, &Type::Boolean)?].into();
+            return Ok((Expr::Logic { stop_at: operator == "||", operands: both }, Type::Boolean));
+        }
+        let ((left, a), (right, b)) = (self.check(left)?, self.check(right)?);
+        let operands = [left, right].into();
+        if operator == "in" {
+            let Type::List(element) = &b else {
+                return Err(span.fault("`in` needs a list, such as ['01', '02']"));
+            };
+            unify(&a, element, span)?;
+            return Ok((Expr::In(operands), Type::Boolean));
+        }
+        let kind = unify(&a, &b, span)?;
+        let comparison = match operator {
+            "==" => Comparison::Equal,
+            "!=" => Comparison::NotEqual,
+            "<" => Comparison::Less,
+            "<=" => Comparison::LessOrEqual,
+            ">" => Comparison::Greater,
+            ">=" => Comparison::GreaterOrEqual,
+            _ => {
+                let arithmetic = match operator {
+                    "+" => Arithmetic::Add,
+                    "-" => Arithmetic::Subtract,
+                    _ => Arithmetic::Multiply,
+                };
+                if !(kind.fits(&Type::Decimal) || (operator == "+" && kind == Type::Text)) {
+                    let hint = if kind == Type::Date { "; use add_days() or days_between()" } else { "" };
+                    return Err(span.fault(format!("`{operator}` does not work on {kind}{hint}")));
+                }
+                return Ok((Expr::Arithmetic(arithmetic, operands), kind));
+            }
+        };
+        Ok((Expr::Compare(comparison, operands), Type::Boolean))
+    }
+}
+
+fn literal_type(value: &Value) -> Type {
+    match value {
+        Value::Boolean(_) => Type::Boolean,
+        Value::Integer(_) => Type::Integer,
+        Value::Decimal(_) => Type::Decimal,
+        Value::Text(_) => Type::Text,
+        _ => Type::Any,
+    }
+}

@@ -1,0 +1,118 @@
+//! What names mean while an expression is compiled.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::Expr;
+use crate::error::{Checked, Span};
+use crate::{RecordType, Type, Value};
+
+#[derive(Debug, Default)]
+pub(crate) struct Globals {
+    pub constants: BTreeMap<String, (Value, Type)>,
+    pub tables: BTreeMap<String, Arc<Table>>,
+    /// The item types that `lookup` can reach, each with how many parts its key has. Empty outside rows.
+    pub items: Vec<(String, Arc<RecordType>, usize)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub name: String,
+    pub entries: BTreeMap<CompactString, Value>,
+    pub default: Option<Value>,
+    pub kind: Type,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Typed {
+    pub expr: Expr,
+    pub kind: Type,
+    /// The source's fields that it reads.
+    pub origins: Vec<String>,
+}
+
+/// One for each value on the evaluator's stack.
+#[derive(Debug, Clone)]
+enum Binding {
+    /// A record whose fields go by their bare names.
+    Fields(Arc<RecordType>),
+    Named {
+        name: String,
+        kind: Type,
+        origins: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Scope<'a> {
+    pub(super) globals: &'a Globals,
+    bindings: Vec<Binding>,
+    pub(super) origins: Vec<String>,
+    /// The pool, if another, and the item type of each `lookup` compiled so far.
+    pub lookups: Vec<(Option<String>, usize)>,
+}
+
+impl<'a> Scope<'a> {
+    pub(crate) fn new(globals: &'a Globals, record: &Arc<RecordType>) -> Self {
+        Self {
+            globals,
+            bindings: vec![Binding::Fields(record.clone())],
+            origins: Vec::new(),
+            lookups: Vec::new(),
+        }
+    }
+
+    pub(crate) fn push_fields(&mut self, record: &Arc<RecordType>) {
+        self.bindings.push(Binding::Fields(record.clone()));
+    }
+
+    pub(crate) fn push(&mut self, name: &str, kind: Type, origins: Vec<String>) {
+        self.bindings.push(Binding::Named { name: name.to_owned(), kind, origins });
+    }
+
+    pub(crate) fn pop(&mut self) {
+        self.bindings.pop();
+    }
+
+    pub(crate) fn compile(&mut self, text: &str, locate: &dyn Fn(usize, usize) -> Span) -> Checked<Typed> {
+        self.origins.clear();
+        let depth = self.bindings.len();
+        let checked = self.check(&super::parser::parse(text, locate)?);
+        self.bindings.truncate(depth);
+        let (expr, kind) = checked?;
+        self.origins.sort();
+        self.origins.dedup();
+        Ok(Typed { expr, kind, origins: std::mem::take(&mut self.origins) })
+    }
+
+    /// The innermost meaning of a name.
+    pub(super) fn resolve(&mut self, wanted: &str, span: Span) -> Checked<(Expr, Type)> {
+        for (slot, binding) in self.bindings.iter().enumerate().rev() {
+            let (expr, kind, origins) = match binding {
+                Binding::Named { name, kind, origins } if name == wanted => (Expr::Slot(slot), kind, origins),
+                Binding::Fields(record) if let Some(member) = record.member(wanted) => {
+                    (Expr::Field(slot, member.slot), &member.kind, &member.origins)
+                }
+                _ => continue,
+            };
+            if kind.is_scalar() {
+                self.origins.extend_from_slice(origins);
+            }
+            return Ok((expr, kind.clone()));
+        }
+        if let Some((value, kind)) = self.globals.constants.get(wanted) {
+            return Ok((Expr::Constant(value.clone()), kind.clone()));
+        }
+        let bound = self.bindings.iter().flat_map(|binding| match binding {
+            Binding::Fields(record) => record.names().collect(),
+            Binding::Named { name, .. } => vec![name.as_str()],
+        });
+        Err(span.unknown(
+            "field or constant",
+            wanted,
+            bound.chain(self.globals.constants.keys().map(String::as_str)),
+        ))
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads and checks a model file.
+
+mod globals;
+mod items;
+mod raws;
+mod rows;
+mod section;
+mod show;
+mod tree;
+
+pub(crate) use tree::Node;
+
+use crate::error::{Checked, SourceFile, Span};
+use crate::{Layout, Model, ModelError, bundled};
+
+const FORMAT: i64 = 1;
+const MAX_FILE_BYTES: usize = 1 << 20;
+
+impl Model {
+    /// `file_name` is for errors. `extends` may name a bundled model.
+    pub fn compile(file_name: &str, text: &str) -> Result<Self, ModelError> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let mut files = vec![SourceFile { name: file_name.to_owned(), text }];
+        match resolve(&mut files) {
+            Ok(tree) => build(files, tree, Layout::default()),
+            Err(fault) => Err(fault.report(&files)),
+        }
+    }
+
+    /// The same model for data that was stored under `layout`, which it extends as needed.
+    pub fn with_layout(&self, layout: Layout) -> Result<Self, ModelError> {
+        build(self.files.clone(), self.tree.clone(), layout)
+    }
+
+    /// Changes with anything that could change a row, and not with comments or examples.
+    pub fn fingerprint(&self) -> String {
+        let meaning = show::toml(&self.tree, &["description", "examples"]);
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(meaning.as_bytes()))
+    }
+
+    /// The model as one file, with `extends` resolved and without its examples.
+    pub fn show(&self) -> String {
+        show::toml(&self.tree, &["examples"])
+    }
+}
+
+/// The last of `files`, laid over the model that it extends.
+fn resolve(files: &mut Vec<SourceFile>) -> Checked<Node> {
+    let file = files.len() - 1;
+    if files[file].text.len() > MAX_FILE_BYTES {
+        return Err(
+            Span { file, start: 0, end: 0 }.fault("a model file may be 1 MiB long; is this the right file?")
+        );
+    }
+    let mut tree = Node::parse(file, &files[file].text)?;
+    if let Some(format) = tree.at(&["format"])
+        && format.integer()? != FORMAT
+    {
+        return Err(format
+            .span
+            .fault(format!("this version reads format {FORMAT}; upgrade Duebridge for a newer one")));
+    }
+    let Some(extends) = tree.remove("extends") else { return Ok(tree) };
+    let name = extends.text()?;
+    let text =
+        bundled::text(name).ok_or_else(|| extends.span.unknown("bundled model", name, bundled::names()))?;
+    files.push(SourceFile { name: format!("{name} (bundled)"), text: text.to_owned() });
+    let mut base = resolve(files)?;
+    base.remove("examples");
+    base.overlay(tree);
+    Ok(base)
+}
+
+fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model, ModelError> {
+    let mut parts = || {
+        let top = tree.section(&[
+            "format",
+            "description",
+            "constants",
+            "tables",
+            "raw",
+            "items",
+            "rows",
+            "examples",
+        ])?;
+        let mut globals = globals::compile(&top)?;
+        let mut raws = raws::compile(top.required("raw")?, &globals, &mut layout)?;
+        let items = items::compile(top.required("items")?, &mut raws, &globals, &mut layout)?;
+        raws::check_documents(top.required("raw")?, &raws)?;
+        globals.items =
+            items.iter().map(|item| (item.name.clone(), item.fields.clone(), item.key_length())).collect();
+        let rows = rows::compile(top.required("rows")?, &raws, &items, &globals)?;
+        Checked::Ok((raws, items, rows))
+    };
+    match parts() {
+        Ok((raws, items, rows)) => Ok(Model { raws, items, rows, layout, files, tree }),
+        Err(fault) => Err(fault.report(&files)),
+    }
+}

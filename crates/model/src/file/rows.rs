@@ -1,0 +1,148 @@
+//! `[rows.*]`: what a target gets.
+//!
+//! On the evaluator's stack stand the item, the element (or the item again), `group`, the `let`s and the fields.
+
+use super::section::{Section, index_of};
+use super::tree::Node;
+use crate::error::Checked;
+use crate::expr::{Expr, Globals, Scope};
+use crate::model::Column;
+use crate::{ItemType, Parent, RawType, RowType, Type};
+
+const SETTINGS: [&str; 15] = [
+    "from", "source", "reads", "each", "where", "drop", "group_by", "let", "id", "require", "fields",
+    "parents", "part_of", "keep", "balance",
+];
+
+pub(super) fn compile(
+    node: &Node,
+    raws: &[RawType],
+    items: &[ItemType],
+    globals: &Globals,
+) -> Checked<Vec<RowType>> {
+    let mut rows = Vec::new();
+    for (name, node) in node.named()? {
+        rows.push(row(name, &node.section(&SETTINGS)?, &rows, raws, items, globals)?);
+    }
+    Ok(rows)
+}
+
+fn row(
+    name: &str,
+    section: &Section<'_>,
+    earlier: &[RowType],
+    raws: &[RawType],
+    items: &[ItemType],
+    globals: &Globals,
+) -> Checked<RowType> {
+    let item = section.required("from")?.pick("item type", items.iter().map(|item| &*item.name))?;
+    let fields = &items[item].fields;
+    let each = section.read("each", |node| {
+        let lists =
+            fields.members.iter().filter(|member| items[item].collection_slots.contains(&member.slot));
+        let lists: Vec<_> =
+            lists.filter_map(|member| Some((member, member.kind.element_record()?))).collect();
+        let (member, record) =
+            lists[node.pick("collection", lists.iter().map(|(member, _)| &*member.name))?];
+        Ok((member.slot, record))
+    })?;
+    let source_record = each.map_or(fields, |(_, record)| record);
+    let mut scope = Scope::new(globals, fields);
+    scope.push_fields(source_record);
+    let filter = section.condition("where", &mut scope)?;
+    let drops = section.named_conditions("drop", &mut scope)?;
+    let group_by = section
+        .list("group_by")
+        .iter()
+        .map(|node| Ok(node.scalar(&mut scope)?.expr))
+        .collect::<Checked<_>>()?;
+    scope.push("group", Type::list(Type::Record(source_record.clone())), Vec::new());
+    let lets = section.lets(&mut scope)?;
+    let id = section.required("id")?.scalar(&mut scope)?;
+    let requires = section.named_conditions("require", &mut scope)?;
+    let columns = columns(section.required("fields")?, &mut scope)?;
+    for column in &columns {
+        scope.push(&column.name, column.value.kind.clone(), Vec::new());
+    }
+    let (source, reads) = sources(section, raws, item)?;
+    Ok(RowType {
+        name: name.to_owned(),
+        parents: parents(section, earlier, item, &mut scope)?,
+        keep: section.condition("keep", &mut scope)?,
+        balance: section.read("balance", |node| balance(node, &mut scope))?,
+        lookups: scope.lookups,
+        each: each.map(|(slot, _)| slot),
+        item,
+        source,
+        reads,
+        filter,
+        drops,
+        group_by,
+        lets,
+        id,
+        requires,
+        columns,
+    })
+}
+
+fn columns(node: &Node, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
+    let column = |(name, node): (&str, &Node)| {
+        if let "id" | "deleted" = name {
+            return Err(node.key_span.fault("every row has `id` and `deleted` already; use another name"));
+        }
+        let (label, text) =
+            (format!(",\"{name}\":").into_bytes(), node.text().unwrap_or_default().to_owned());
+        Ok(Column { name: name.to_owned(), label, text, value: node.expression(scope, &Type::Any)? })
+    };
+    node.named()?.into_iter().map(column).collect()
+}
+
+/// Without `source`, it is the first OData source that feeds the item; without `reads`, all of those.
+fn sources(section: &Section<'_>, raws: &[RawType], item: usize) -> Checked<(Option<usize>, Vec<usize>)> {
+    let readable = |node: &Node| match node.pick("raw type", raws.iter().map(|raw| &*raw.name))? {
+        raw if raws[raw].odata.is_some() => Ok(raw),
+        _ => Err(node.span.fault("this raw type has no `odata` table; add one")),
+    };
+    let feeding =
+        (0..raws.len()).filter(|&raw| raws[raw].odata.is_some() && raws[raw].items().any(|fed| fed == item));
+    let mut reads = match section.get("reads") {
+        Some(node) => node.list().iter().map(readable).collect::<Checked<Vec<_>>>()?,
+        None => feeding.collect(),
+    };
+    let source = section.read("source", readable)?.or(reads.first().copied());
+    reads.extend(source.filter(|source| !reads.contains(source)));
+    Ok((source, reads))
+}
+
+fn parents(
+    section: &Section<'_>,
+    earlier: &[RowType],
+    item: usize,
+    scope: &mut Scope<'_>,
+) -> Checked<Vec<Parent>> {
+    let mut parents = Vec::<Parent>::new();
+    for (setting, part_of) in [("parents", false), ("part_of", true)] {
+        for (name, node) in section.named(setting)? {
+            let row =
+                index_of(name, node.key_span, "earlier row type", earlier.iter().map(|row| &*row.name))?;
+            if part_of && (earlier[row].item != item || parents.iter().any(|parent| parent.part_of)) {
+                return Err(node
+                    .key_span
+                    .fault("a row is part of one row at most, from the same item; use `parents`"));
+            }
+            parents.push(Parent { row, part_of, id: node.scalar(scope)?.expr });
+        }
+    }
+    Ok(parents)
+}
+
+fn balance(node: &Node, scope: &mut Scope<'_>) -> Checked<[Expr; 4]> {
+    let section = node.section(&["when", "group", "currency", "amount"])?;
+    let mut part = |key, kind| Checked::Ok(section.required(key)?.expression(scope, &kind)?.expr);
+    Ok([
+        part("when", Type::Boolean)?,
+        part("group", Type::Text)?,
+        part("currency", Type::Text)?,
+        part("amount", Type::Decimal)?,
+    ])
+}

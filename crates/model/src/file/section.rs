@@ -1,0 +1,138 @@
+//! Reads settings, names and expressions out of the tree.
+
+use super::tree::{Content, Node};
+use crate::Type;
+use crate::error::{Checked, Span};
+use crate::expr::{Expr, Scope, Typed};
+
+const MAX_NAME_BYTES: usize = 64;
+
+/// A table whose keys have been checked.
+pub(super) struct Section<'a>(&'a Node);
+
+impl Node {
+    pub(super) fn section(&self, known: &[&str]) -> Checked<Section<'_>> {
+        match self.table()?.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+            Some((key, node)) => Err(node.key_span.unknown("setting", key, known.iter().copied())),
+            None => Ok(Section(self)),
+        }
+    }
+
+    /// A table whose keys are names of the author's choosing.
+    pub(super) fn named(&self) -> Checked<Vec<(&str, &Self)>> {
+        self.table()?.iter().map(|(name, node)| Ok((check_name(name, node.key_span)?, node))).collect()
+    }
+
+    /// The index of the name that this text gives.
+    pub(super) fn pick<'a>(
+        &self,
+        what: &str,
+        names: impl Iterator<Item = &'a str> + Clone,
+    ) -> Checked<usize> {
+        index_of(self.text()?, self.span, what, names)
+    }
+
+    pub(super) fn expression(&self, scope: &mut Scope<'_>, wanted: &Type) -> Checked<Typed> {
+        let Content::Text(text, offset) = &self.content else {
+            return Err(self.span.fault("an expression goes in quotes, as in \"true\" or \"'EUR'\""));
+        };
+        let locate = |start, end| {
+            offset.map_or(self.span, |at| Span { start: at + start, end: at + end, ..self.span })
+        };
+        let typed = scope.compile(text, &locate)?;
+        if !typed.kind.fits(wanted) {
+            return Err(self.span.fault(format!("this is {}, but {wanted} is needed here", typed.kind)));
+        }
+        Ok(typed)
+    }
+
+    pub(super) fn scalar(&self, scope: &mut Scope<'_>) -> Checked<Typed> {
+        let typed = self.expression(scope, &Type::Any)?;
+        if !typed.kind.is_scalar() {
+            return Err(self
+                .span
+                .fault(format!("this is a {}, but a single value is needed here", typed.kind)));
+        }
+        Ok(typed)
+    }
+}
+
+pub(super) fn check_name(name: &str, span: Span) -> Checked<&str> {
+    let letters = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if letters && name.len() <= MAX_NAME_BYTES && name.starts_with(|first: char| !first.is_ascii_digit()) {
+        return Ok(name);
+    }
+    Err(span.fault(format!(
+        "a name is up to {MAX_NAME_BYTES} letters, digits and `_`, and starts with no digit; \
+         `from` can give a source's own spelling"
+    )))
+}
+
+pub(super) fn index_of<'a>(
+    name: &str,
+    span: Span,
+    what: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Checked<usize> {
+    names.clone().position(|known| known == name).ok_or_else(|| span.unknown(what, name, names))
+}
+
+impl<'a> Section<'a> {
+    pub(super) fn get(&self, key: &str) -> Option<&'a Node> {
+        self.0.at(&[key])
+    }
+
+    pub(super) fn required(&self, key: &str) -> Checked<&'a Node> {
+        self.get(key).ok_or_else(|| self.0.key_span.fault(format!("`{key}` is missing here; add it")))
+    }
+
+    pub(super) fn read<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Checked<T>) -> Checked<Option<T>> {
+        self.get(key).map(read).transpose()
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Checked<bool> {
+        Ok(self.read(key, Node::boolean)?.unwrap_or(false))
+    }
+
+    pub(super) fn list(&self, key: &str) -> &'a [Node] {
+        self.get(key).map_or(&[], Node::list)
+    }
+
+    pub(super) fn named(&self, key: &str) -> Checked<Vec<(&'a str, &'a Node)>> {
+        Ok(self.read(key, Node::named)?.unwrap_or_default())
+    }
+
+    pub(super) fn condition(&self, key: &str, scope: &mut Scope<'_>) -> Checked<Option<Expr>> {
+        self.read(key, |node| Ok(node.expression(scope, &Type::Boolean)?.expr))
+    }
+
+    pub(super) fn named_conditions(&self, key: &str, scope: &mut Scope<'_>) -> Checked<Vec<(String, Expr)>> {
+        let compile =
+            |(name, node): (&str, &Node)| Ok((name.to_owned(), node.expression(scope, &Type::Boolean)?.expr));
+        self.named(key)?.into_iter().map(compile).collect()
+    }
+
+    /// Compiles `let` into the scope. Its entries may stand in any order, since a variant's come last.
+    pub(super) fn lets(&self, scope: &mut Scope<'_>) -> Checked<Vec<Expr>> {
+        let (mut waiting, mut compiled) = (self.named("let")?, Vec::new());
+        while !waiting.is_empty() {
+            let mut first_fault = None;
+            let before = waiting.len();
+            waiting.retain(|(name, node)| match node.expression(scope, &Type::Any) {
+                Ok(typed) => {
+                    scope.push(name, typed.kind, typed.origins);
+                    compiled.push(typed.expr);
+                    false
+                }
+                Err(fault) => {
+                    first_fault.get_or_insert(fault);
+                    true
+                }
+            });
+            if let Some(fault) = first_fault.filter(|_| waiting.len() == before) {
+                return Err(fault);
+            }
+        }
+        Ok(compiled)
+    }
+}

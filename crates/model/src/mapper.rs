@@ -1,0 +1,290 @@
+//! Turns the raw items of one load into versioned updates.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use crate::expr::{Env, Expr};
+use crate::model::{Change, Collect, Feed};
+use crate::state::{Cell, Collection, Element};
+use crate::{Item, Model, NoLookups, Record, Value, Version};
+
+/// Stands between the parts of an item's key.
+pub const KEY_SEPARATOR: char = '\u{1f}';
+pub const MAX_KEY_BYTES: usize = 255;
+const COUNTER_WIDTH: usize = 20;
+
+/// A change to one canonical item.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Update {
+    pub item_type: usize,
+    pub key: CompactString,
+    pub change: Item,
+}
+
+/// A version that the input's envelope gives, as an IDoc's control record does.
+#[derive(Debug, Clone, Default)]
+pub struct Stamp {
+    pub time: Option<Timestamp>,
+    pub counter: CompactString,
+}
+
+/// What becomes of a raw item with a value that cannot be read. Inside a snapshot it is always stored,
+/// since leaving it out would remove its element.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unreadable {
+    /// The raw item is refused.
+    SetAside,
+    /// The value is stored as bad, and the rows that use it cannot be mapped until it is read again.
+    Store,
+}
+
+pub struct Mapper<'a> {
+    model: &'a Model,
+    unreadable: Unreadable,
+    arrival: Version,
+    stack: Vec<Value>,
+    /// The version of each snapshot that raw items of this load share, by item type, slot and key.
+    snapshots: HashMap<(usize, usize, CompactString), Version, foldhash::fast::RandomState>,
+    today: Date,
+}
+
+type Mapped<T> = Result<T, Arc<str>>;
+
+impl<'a> Mapper<'a> {
+    /// `arrival`, in microseconds, must not be below that of an earlier load.
+    pub fn new(model: &'a Model, load: u64, arrival: i64, today: Date, unreadable: Unreadable) -> Self {
+        let arrival = Version { time: arrival, load, ..Version::default() };
+        Self { model, unreadable, arrival, stack: Vec::new(), snapshots: HashMap::default(), today }
+    }
+
+    /// Appends the updates of the load's next raw item; or none of them, and says why it is set aside.
+    pub fn map(&mut self, raw_type: usize, raw: &Record, stamp: &Stamp, out: &mut Vec<Update>) -> Mapped<()> {
+        let length = out.len();
+        self.arrival.position += 1;
+        let mut stack = std::mem::take(&mut self.stack);
+        stack.clear();
+        stack.push(Value::Record(raw.clone()));
+        let mut env = Env { stack: &mut stack, today: self.today, lookups: &mut NoLookups };
+        let result = self.map_feeds(raw_type, stamp, &mut env, out);
+        self.stack = stack;
+        result.inspect_err(|_| out.truncate(length))
+    }
+
+    /// An empty snapshot for each collection that the document of `raw` fills, of which only the key is read.
+    pub fn vanish(&mut self, raw_type: usize, raw: &Record, out: &mut Vec<Update>) {
+        self.arrival.position += 1;
+        let version = Version { part: 0, ..self.arrival.clone() };
+        let mut env =
+            Env { stack: &mut vec![Value::Record(raw.clone())], today: self.today, lookups: &mut NoLookups };
+        for feed in self.model.raws[raw_type].feeds.iter().filter(|feed| feed.each.is_none()) {
+            for collect in feed.collects.iter().filter(|collect| collect.snapshot && collect.each.is_none()) {
+                if let Ok(Some(key)) = key(&feed.change.key, &mut env) {
+                    let mut change = Item { touched: Some(version.clone()), ..Item::default() };
+                    let empty = Collection { snapshot: Some(version.clone()), elements: Vec::new() };
+                    change.set(collect.slot, Cell::Collection(empty));
+                    out.push(Update { item_type: feed.item, key, change });
+                }
+            }
+        }
+    }
+
+    fn map_feeds(
+        &mut self,
+        raw_type: usize,
+        stamp: &Stamp,
+        env: &mut Env<'_>,
+        out: &mut Vec<Update>,
+    ) -> Mapped<()> {
+        let raw = &self.model.raws[raw_type];
+        let mut version = self.arrival.clone();
+        match raw.version.as_ref().map(|time| time.eval(env)) {
+            Some(Value::Bad(reason)) => return Err(reason),
+            Some(Value::Timestamp(time)) => version.time = time.as_microsecond(),
+            _ => version.time = stamp.time.map_or(version.time, Timestamp::as_microsecond),
+        }
+        let counter =
+            raw.counter.as_ref().map(|counter| key(std::slice::from_ref(counter), env)).transpose()?;
+        let counter = counter.flatten().unwrap_or_else(|| stamp.counter.clone());
+        if !counter.is_empty() {
+            version.counter = compact_str::format_compact!("{counter:0>COUNTER_WIDTH$}");
+        }
+        for feed in &raw.feeds {
+            for_each(feed.each.as_ref(), env, |env| self.map_feed(feed, &version, env, out))?;
+        }
+        Ok(())
+    }
+
+    /// `version` with a part above all before it in this load.
+    fn next(&mut self, version: &Version) -> Version {
+        self.arrival.part += 1;
+        Version { part: self.arrival.part, ..version.clone() }
+    }
+
+    fn map_feed(
+        &mut self,
+        feed: &Feed,
+        version: &Version,
+        env: &mut Env<'_>,
+        out: &mut Vec<Update>,
+    ) -> Mapped<()> {
+        for binding in &feed.lets {
+            let value = binding.eval(env);
+            env.stack.push(value);
+        }
+        if !holds(feed.change.when.as_ref(), true, env)? {
+            return Ok(());
+        }
+        let key = required_key(&feed.change, env)?;
+        let version = self.next(version);
+        let mut change = Item::default();
+        if holds(feed.change.delete.as_ref(), false, env)? {
+            change.deleted = Some(version);
+        } else {
+            change.cells.reserve_exact(feed.change.sets.iter().map(|(slot, _)| slot + 1).max().unwrap_or(1));
+            for (slot, value) in &feed.change.sets {
+                match self.readable(value.eval(env))? {
+                    Value::Absent => {}
+                    value => change.set(*slot, Cell::Attribute(version.clone(), value)),
+                }
+            }
+            for collect in &feed.collects {
+                let collection = self.collect(feed, collect, &key, &version, env)?;
+                if collection.snapshot.is_some() || !collection.elements.is_empty() {
+                    change.touched = change.touched.take().max(collection.newest().cloned());
+                    change.set(collect.slot, Cell::Collection(collection));
+                }
+            }
+            change.touched = change.touched.take().max(Some(version));
+        }
+        out.push(Update { item_type: feed.item, key, change });
+        Ok(())
+    }
+
+    fn readable(&self, value: Value) -> Mapped<Value> {
+        match value.fault() {
+            Some(reason) if self.unreadable == Unreadable::SetAside => Err(reason.clone()),
+            _ => Ok(value),
+        }
+    }
+
+    fn collect(
+        &mut self,
+        feed: &Feed,
+        collect: &Collect,
+        key: &CompactString,
+        version: &Version,
+        env: &mut Env<'_>,
+    ) -> Mapped<Collection> {
+        let mut collection = Collection { snapshot: None, elements: Vec::with_capacity(1) };
+        let mut version = version.clone();
+        if collect.snapshot {
+            // A nested list is a snapshot by itself; flat raw items make one together.
+            if collect.each.is_none() {
+                version =
+                    self.snapshots.entry((feed.item, collect.slot, key.clone())).or_insert(version).clone();
+            }
+            collection.snapshot = Some(version.clone());
+        }
+        for_each(collect.each.as_ref(), env, |env| {
+            let version = self.next(&version);
+            match self.element(collect, &version, env) {
+                Ok(None) => {}
+                Ok(Some(element)) => collection.insert(element),
+                // Nothing can tell which rows it belongs to, so it spoils them all.
+                Err(reason) if collect.snapshot => collection.insert(Element {
+                    key: "?".into(),
+                    touched: Some(version),
+                    values: vec![Value::Bad(reason); element_width(collect, env)].into(),
+                    ..Element::default()
+                }),
+                Err(reason) => return Err(reason),
+            }
+            Ok(())
+        })?;
+        Ok(collection)
+    }
+
+    fn element(&self, collect: &Collect, version: &Version, env: &mut Env<'_>) -> Mapped<Option<Element>> {
+        if !holds(collect.change.when.as_ref(), true, env)? {
+            return Ok(None);
+        }
+        let key = required_key(&collect.change, env)?;
+        if holds(collect.change.delete.as_ref(), false, env)? {
+            return Ok(Some(Element { key, deleted: Some(version.clone()), ..Element::default() }));
+        }
+        let values = match collect.copy.map(|slot| &env.stack[slot]) {
+            Some(Value::Record(raw)) => raw.clone(),
+            _ => {
+                let mut values = vec![Value::Absent; element_width(collect, env)];
+                collect.change.sets.iter().for_each(|(slot, value)| values[*slot] = value.eval(env));
+                values.into()
+            }
+        };
+        if !collect.snapshot {
+            self.readable(Value::Record(Record::clone(&values)))?;
+        }
+        Ok(Some(Element { key, deleted: None, touched: Some(version.clone()), values, older: Vec::new() }))
+    }
+}
+
+fn element_width(collect: &Collect, env: &Env<'_>) -> usize {
+    match collect.copy {
+        Some(slot) => env.stack[slot].parts().len(),
+        None => collect.change.sets.iter().map(|(slot, _)| slot + 1).max().unwrap_or(0),
+    }
+}
+
+/// Calls `body` with each element of `list` on the stack, or just once if there is no list.
+fn for_each(
+    list: Option<&Expr>,
+    env: &mut Env<'_>,
+    mut body: impl FnMut(&mut Env<'_>) -> Mapped<()>,
+) -> Mapped<()> {
+    let depth = env.stack.len();
+    match list.map(|list| list.eval(env)) {
+        None => body(env)?,
+        Some(Value::Bad(reason)) => return Err(reason),
+        Some(list) => {
+            for element in list.parts() {
+                env.stack.truncate(depth);
+                env.stack.push(element.clone());
+                body(env)?;
+            }
+        }
+    }
+    env.stack.truncate(depth);
+    Ok(())
+}
+
+pub(crate) fn holds(condition: Option<&Expr>, otherwise: bool, env: &mut Env<'_>) -> Mapped<bool> {
+    condition.map_or(Ok(otherwise), |condition| condition.test(env))
+}
+
+fn required_key(change: &Change, env: &mut Env<'_>) -> Mapped<CompactString> {
+    key(&change.key, env)?.ok_or_else(|| format!("the key {} is empty", change.key_text).into())
+}
+
+/// The parts joined, or `None` if all are empty.
+pub(crate) fn key(parts: &[Expr], env: &mut Env<'_>) -> Mapped<Option<CompactString>> {
+    let mut key = CompactString::default();
+    for (index, part) in parts.iter().enumerate() {
+        if index > 0 {
+            key.push(KEY_SEPARATOR);
+        }
+        match part.eval(env) {
+            Value::Bad(reason) => return Err(reason),
+            Value::Text(text) if text.bytes().any(|byte| byte < b' ') => {
+                return Err("a key holds a control character".into());
+            }
+            value => value.write_text(&mut key),
+        }
+    }
+    if key.len() > MAX_KEY_BYTES {
+        return Err(format!("a key is longer than {MAX_KEY_BYTES} bytes").into());
+    }
+    Ok((key.len() >= parts.len()).then_some(key))
+}

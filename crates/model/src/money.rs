@@ -1,0 +1,39 @@
+//! Decimal arithmetic that fails where `rust_decimal` would round in silence.
+
+use rust_decimal::Decimal;
+
+/// The minor units of ISO 4217.
+fn digits(currency: &str) -> u32 {
+    match currency {
+        "BIF" | "CLP" | "DJF" | "GNF" | "ISK" | "JPY" | "KMF" | "KRW" | "PYG" | "RWF" | "UGX" | "UYI"
+        | "VND" | "VUV" | "XAF" | "XOF" | "XPF" => 0,
+        "BHD" | "IQD" | "JOD" | "KWD" | "LYD" | "OMR" | "TND" => 3,
+        "CLF" | "UYW" => 4,
+        _ => 2,
+    }
+}
+
+/// The same amount with the currency's digits, and more only where they are not zero.
+pub(crate) fn in_currency(mut amount: Decimal, currency: &str) -> Decimal {
+    let digits = digits(currency);
+    if amount.scale() > digits {
+        amount = amount.normalize();
+    }
+    if amount.scale() < digits {
+        amount.rescale(digits);
+    }
+    if amount.is_zero() {
+        amount.set_sign_positive(true);
+    }
+    amount
+}
+
+pub(crate) fn add(a: Decimal, b: Decimal) -> Option<Decimal> {
+    let exact = |sum: &Decimal| a.is_zero() || b.is_zero() || sum.scale() >= a.scale().max(b.scale());
+    a.checked_add(b).filter(exact)
+}
+
+pub(crate) fn multiply(a: Decimal, b: Decimal) -> Option<Decimal> {
+    let (a, b) = (a.normalize(), b.normalize());
+    a.checked_mul(b).filter(|product| a.is_zero() || b.is_zero() || product.scale() == a.scale() + b.scale())
+}

@@ -1,0 +1,235 @@
+//! Turns a canonical item into a target's rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use jiff::civil::Date;
+use rust_decimal::Decimal;
+
+use crate::expr::Env;
+use crate::mapper::{holds, key};
+use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, Value, field, json};
+
+/// All that one item gives of one row type.
+#[derive(Debug, Default)]
+pub struct Rendered<'a> {
+    pub rows: Vec<Row>,
+    /// The rule that dropped it, and the source record.
+    pub dropped: Vec<(&'a str, Value)>,
+    /// The conditions of completeness that the item fails.
+    pub waits_for: Vec<&'a str>,
+    /// Some row's id is not known, so a row that is missing may yet be given.
+    pub uncertain: bool,
+    /// The rows' JSON.
+    pub json: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub struct Row {
+    pub id: CompactString,
+    /// A list of the elements that it is made of, or of just the item.
+    pub sources: Value,
+    pub content: Result<Ready, Unmappable>,
+}
+
+#[derive(Debug)]
+pub struct Ready {
+    pub json: Range<usize>,
+    /// One id for each parent of the row type, perhaps empty.
+    pub parents: Vec<CompactString>,
+    /// It stays at the target when the item no longer gives it.
+    pub keep: bool,
+    pub balance: Option<Balance>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unmappable {
+    /// `no_` and a requirement's name, or `unreadable_` and a field's.
+    pub code: String,
+    pub message: Arc<str>,
+}
+
+/// What a row adds to the open total of its group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Balance {
+    pub group: CompactString,
+    pub currency: CompactString,
+    pub amount: Decimal,
+}
+
+/// Keeps its buffers from one item to the next.
+pub struct Renderer<'a> {
+    model: &'a Model,
+    today: Date,
+    stack: Vec<Value>,
+    members: Vec<(CompactString, Value)>,
+    out: Rendered<'a>,
+}
+
+fn unreadable(what: &str) -> impl Fn(Arc<str>) -> Unmappable {
+    move |message| Unmappable { code: format!("unreadable_{what}"), message }
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(model: &'a Model, today: Date) -> Self {
+        Self { model, today, stack: Vec::new(), members: Vec::new(), out: Rendered::default() }
+    }
+
+    /// Whether the item has anything that the row type is made from. It never says no by mistake.
+    pub fn concerns(&mut self, row_type: usize, key: &str, item: &Item) -> bool {
+        let row = &self.model.rows[row_type];
+        let (Some(slot), Some(filter), true) = (row.each, &row.filter, row.lookups.is_empty()) else {
+            return item.is_live();
+        };
+        self.stack.clear();
+        self.stack.push(Value::Record(self.model.items[row.item].record(key, item)));
+        let mut env = Env { stack: &mut self.stack, today: self.today, lookups: &mut NoLookups };
+        item.elements(slot).any(|element| {
+            env.stack.truncate(1);
+            env.stack.push(Value::Record(element.clone()));
+            filter.test(&mut env) != Ok(false)
+        })
+    }
+
+    pub fn render(
+        &mut self,
+        row_type: usize,
+        key: &str,
+        item: &Item,
+        lookups: &mut dyn Lookups,
+    ) -> &mut Rendered<'a> {
+        let (row, out) = (&self.model.rows[row_type], &mut self.out);
+        out.rows.clear();
+        out.dropped.clear();
+        out.waits_for.clear();
+        out.json.clear();
+        out.uncertain = false;
+        if !item.is_live() {
+            return out;
+        }
+        let item_type = &self.model.items[row.item];
+        let record = Value::Record(item_type.record(key, item));
+        self.stack.clear();
+        self.stack.push(record.clone());
+        let env = &mut Env { stack: &mut self.stack, today: self.today, lookups };
+        let failed = item_type.complete.iter().filter(|(_, condition)| condition.test(env) != Ok(true));
+        out.waits_for.extend(failed.map(|(name, _)| name.as_str()));
+
+        let sources = row
+            .each
+            .map_or_else(|| Value::List([record.clone()].into()), |slot| field(record.parts(), slot).clone());
+        let members = &mut self.members;
+        members.clear();
+        for source in sources.parts() {
+            env.stack.truncate(1);
+            env.stack.push(source.clone());
+            match select(row, env, &mut out.dropped) {
+                Ok(None) => {}
+                Ok(Some(group)) => members.push((group, source.clone())),
+                Err(reason) => return out.spoil(key, sources.clone(), reason),
+            }
+        }
+        members.sort_by(|a, b| a.0.cmp(&b.0));
+        for group in members.chunk_by(|a, b| !row.group_by.is_empty() && a.0 == b.0) {
+            let whole = group.len() == sources.parts().len();
+            let list = if whole {
+                sources.clone()
+            } else {
+                Value::List(group.iter().map(|m| m.1.clone()).collect())
+            };
+            env.stack.truncate(1);
+            env.stack.extend([group[0].1.clone(), list.clone()]);
+            for binding in &row.lets {
+                let value = binding.eval(env);
+                env.stack.push(value);
+            }
+            match self::key(std::slice::from_ref(&row.id.expr), env) {
+                Ok(Some(id)) => {
+                    let content = content(row, &id, env, &mut out.json);
+                    out.rows.push(Row { id, sources: list, content });
+                }
+                Ok(None) => return out.spoil(key, sources.clone(), "the id is empty".into()),
+                Err(reason) => return out.spoil(key, sources.clone(), reason),
+            }
+        }
+        if out.rows.len() > 1 {
+            out.rows.sort_by(|a, b| a.id.cmp(&b.id));
+            if out.rows.windows(2).any(|pair| pair[0].id == pair[1].id) {
+                return out.spoil(
+                    key,
+                    sources,
+                    "two of its rows have one id; add to the model's `id` what differs".into(),
+                );
+            }
+        }
+        out
+    }
+}
+
+impl Rendered<'_> {
+    /// Replaces all rows by one that stands for the item.
+    fn spoil(&mut self, key: &str, sources: Value, reason: Arc<str>) -> &mut Self {
+        self.dropped.clear();
+        self.uncertain = true;
+        let id = key.replace(KEY_SEPARATOR, "-").into();
+        self.rows = vec![Row { id, sources, content: Err(unreadable("id")(reason)) }];
+        self
+    }
+}
+
+/// The group of the source on top of the stack, unless it is filtered out or dropped.
+fn select<'a>(
+    row: &'a RowType,
+    env: &mut Env<'_>,
+    dropped: &mut Vec<(&'a str, Value)>,
+) -> Result<Option<CompactString>, Arc<str>> {
+    if !holds(row.filter.as_ref(), true, env)? {
+        return Ok(None);
+    }
+    for (name, rule) in &row.drops {
+        if rule.test(env)? {
+            dropped.push((name, env.stack[1].clone()));
+            return Ok(None);
+        }
+    }
+    Ok(Some(key(&row.group_by, env)?.unwrap_or_default()))
+}
+
+fn content(row: &RowType, id: &str, env: &mut Env<'_>, out: &mut Vec<u8>) -> Result<Ready, Unmappable> {
+    for (name, requirement) in &row.requires {
+        if !requirement.test(env).map_err(unreadable(name))? {
+            let message =
+                format!("it fails the requirement `{name}`; correct it at the source, or in the model");
+            return Err(Unmappable { code: format!("no_{name}"), message: message.into() });
+        }
+    }
+    let start = out.len();
+    out.extend_from_slice(b"{\"id\":");
+    json::write_text(id, out);
+    for column in &row.columns {
+        let value = column.value.expr.eval(env);
+        out.extend_from_slice(&column.label);
+        json::write(&value, &column.value.kind, out).map_err(unreadable(&column.name))?;
+        env.stack.push(value);
+    }
+    out.push(b'}');
+    let mut parents = Vec::with_capacity(row.parents.len());
+    for parent in &row.parents {
+        parents.push(
+            key(std::slice::from_ref(&parent.id), env).map_err(unreadable("parent"))?.unwrap_or_default(),
+        );
+    }
+    let keep = holds(row.keep.as_ref(), false, env).map_err(unreadable("keep"))?;
+    let balance = match &row.balance {
+        Some([when, group, currency, amount]) if when.test(env).map_err(unreadable("balance"))? => {
+            Some(Balance {
+                group: group.eval(env).as_str().into(),
+                currency: currency.eval(env).as_str().into(),
+                amount: amount.eval(env).number().unwrap_or_default(),
+            })
+        }
+        _ => None,
+    };
+    Ok(Ready { json: start..out.len(), parents, keep, balance })
+}

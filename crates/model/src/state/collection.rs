@@ -1,0 +1,113 @@
+use compact_str::CompactString;
+
+use super::{Cutoff, Version, raise};
+use crate::{Record, Value, field};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Collection {
+    /// The newest snapshot. Nothing below it is kept.
+    pub snapshot: Option<Version>,
+    /// In key order.
+    pub elements: Vec<Element>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Element {
+    pub key: CompactString,
+    pub deleted: Option<Version>,
+    pub touched: Option<Version>,
+    pub values: Record,
+    /// The slots that were set before `touched`, in order. Mostly there are none.
+    pub older: Vec<(usize, Version)>,
+}
+
+impl Collection {
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Element> {
+        self.elements.iter().filter(|element| element.touched.is_some())
+    }
+
+    pub(crate) fn to_list(&self) -> Value {
+        let record = |element: &Element| Value::Record(element.values.clone());
+        // An iterator of known length is collected with one allocation.
+        Value::List(match self.elements.iter().all(|element| element.touched.is_some()) {
+            true => self.elements.iter().map(record).collect(),
+            false => self.live().map(record).collect(),
+        })
+    }
+
+    pub(crate) fn newest(&self) -> Option<&Version> {
+        let elements = self.elements.iter().flat_map(|element| [&element.touched, &element.deleted]);
+        elements.chain([&self.snapshot]).flatten().max()
+    }
+
+    pub(crate) fn insert(&mut self, element: Element) {
+        match self.elements.binary_search_by(|known| known.key.cmp(&element.key)) {
+            Ok(index) => self.elements[index].merge(element),
+            Err(index) => self.elements.insert(index, element),
+        }
+    }
+
+    pub(crate) fn merge(&mut self, mut other: Self) {
+        if other.snapshot > self.snapshot {
+            self.snapshot = other.snapshot.clone();
+            self.trim(None);
+        } else if other.snapshot < self.snapshot {
+            other.snapshot = self.snapshot.clone();
+            other.trim(None);
+        }
+        other.elements.into_iter().for_each(|element| self.insert(element));
+    }
+
+    /// Drops what the snapshot or the item's tombstone has overtaken.
+    pub(super) fn trim(&mut self, deleted: Option<&Version>) {
+        Cutoff { deleted, snapshot: None }.trim(&mut self.snapshot);
+        let cutoff = Cutoff { deleted, snapshot: self.snapshot.as_ref() };
+        self.elements.retain_mut(|element| {
+            cutoff.trim(&mut element.deleted);
+            element.trim(cutoff);
+            element.touched.is_some() || element.deleted.is_some()
+        });
+    }
+}
+
+impl Element {
+    fn cell(&self, slot: usize) -> Option<(&Version, &Value)> {
+        let value = Some(field(&self.values, slot)).filter(|value| **value != Value::Absent)?;
+        let older = self.older.iter().find(|(known, _)| *known == slot).map(|(_, version)| version);
+        Some((older.or(self.touched.as_ref())?, value))
+    }
+
+    fn merge(&mut self, other: Self) {
+        let touched = self.touched.clone().max(other.touched.clone());
+        let mut older = Vec::new();
+        let newest = |slot| {
+            let cells = [self.cell(slot), other.cell(slot)].into_iter().flatten();
+            let Some((version, value)) = cells.max_by_key(|(version, _)| *version) else {
+                return Value::Absent;
+            };
+            if Some(version) != touched.as_ref() {
+                older.push((slot, version.clone()));
+            }
+            value.clone()
+        };
+        self.values = (0..self.values.len().max(other.values.len())).map(newest).collect();
+        (self.touched, self.older) = (touched, older);
+        raise(&mut self.deleted, other.deleted);
+        let deleted = self.deleted.clone();
+        self.trim(Cutoff { deleted: deleted.as_ref(), snapshot: None });
+    }
+
+    fn trim(&mut self, cutoff: Cutoff<'_>) {
+        cutoff.trim(&mut self.touched);
+        if self.touched.is_none() {
+            self.values = Record::default();
+            self.older.clear();
+        } else if self.older.iter().any(|(_, version)| !cutoff.keeps(version)) {
+            let mut values = self.values.to_vec();
+            for (slot, _) in self.older.extract_if(.., |(_, version)| !cutoff.keeps(version)) {
+                values[slot] = Value::Absent;
+            }
+            self.values = values.into();
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Canonical items and their merge, which is associative, commutative and idempotent.
+
+mod collection;
+mod encoding;
+mod item;
+
+use compact_str::CompactString;
+
+pub(crate) use collection::{Collection, Element};
+pub(crate) use item::Cell;
+pub use item::Item;
+
+/// When something was set. Versions compare as whole tuples, in the order of these fields.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    /// Microseconds since 1970: the source's own time, else the time of arrival.
+    pub time: i64,
+    /// The source's counter, zero-padded.
+    pub counter: CompactString,
+    pub load: u64,
+    /// The raw item's place in its load.
+    pub position: u32,
+    /// Tells apart what one raw item, or one snapshot, sets.
+    pub part: u32,
+}
+
+/// What a tombstone and a snapshot leave standing.
+#[derive(Clone, Copy, Default)]
+struct Cutoff<'a> {
+    deleted: Option<&'a Version>,
+    snapshot: Option<&'a Version>,
+}
+
+impl Cutoff<'_> {
+    fn keeps(self, version: &Version) -> bool {
+        Some(version) > self.deleted && Some(version) >= self.snapshot
+    }
+
+    fn trim(self, version: &mut Option<Version>) {
+        version.take_if(|version| !self.keeps(version));
+    }
+}
+
+fn raise(version: &mut Option<Version>, other: Option<Version>) {
+    if other > *version {
+        *version = other;
+    }
+}

@@ -1,0 +1,11 @@
+use duebridge_model::{Model, bundled};
+
+#[test]
+fn bundled_models_compile_and_show_as_themselves() {
+    for name in bundled::names() {
+        let model =
+            Model::compile(name, bundled::text(name).unwrap()).unwrap_or_else(|error| panic!("{error}"));
+        let shown = Model::compile("shown", &model.show()).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(shown.mapping_table(), model.mapping_table());
+    }
+}
