@@ -1,3 +1,32 @@
 //! Interop suites, benchmarks and packaging.
 
-fn main() {}
+// Until every suite has landed, some helpers have no caller.
+#![allow(dead_code)]
+
+mod bench;
+mod interop;
+mod lint;
+mod postgres;
+mod process;
+mod tools;
+mod workspace;
+
+use clap::Parser;
+
+/// Development tasks
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    Interop(interop::Args),
+    Bench(bench::Args),
+    /// Check the Python and JavaScript
+    Lint,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Interop(args) => interop::run(args),
+        Task::Bench(args) => bench::run(&args),
+        Task::Lint => lint::run(),
+    }
+}

@@ -1,1 +1,3 @@
 //! SQLite, PostgreSQL, files and SFTP behind the engine's ports.
+
+pub mod postgres;

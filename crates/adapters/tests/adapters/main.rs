@@ -1,0 +1,1 @@
+mod postgres_pool;

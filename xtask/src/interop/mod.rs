@@ -1,0 +1,49 @@
+//! Tests against real programs. Each suite installs and starts what it needs, on loopback.
+
+mod postgres;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use crate::workspace;
+
+type Suite = fn() -> Result<()>;
+
+#[rustfmt::skip]
+const SUITES: &[(&str, Suite)] = &[
+    ("postgres", postgres::run),
+];
+
+/// Test against real programs
+#[derive(clap::Args)]
+pub struct Args {
+    /// All, if none is named
+    #[arg(value_name = "SUITE", value_parser = PossibleValuesParser::new(SUITES.iter().map(|suite| suite.0)))]
+    suites: Vec<String>,
+    /// Build and run only this package's tests
+    #[arg(short, long)]
+    package: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    workspace::narrow_to(args.package);
+    let mut failed = Vec::new();
+    for &(name, suite) in SUITES {
+        if !args.suites.is_empty() && !args.suites.iter().any(|chosen| chosen == name) {
+            continue;
+        }
+        println!("== {name}");
+        let started = Instant::now();
+        match suite() {
+            Ok(()) => println!("== {name}: passed in {:.0?}", started.elapsed()),
+            Err(error) => {
+                println!("== {name}: FAILED: {error:#}");
+                failed.push(name);
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "failed suites: {}", failed.join(", "));
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! A throwaway PostgreSQL server on loopback, with a password and TLS.
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::process::{Service, command, free_port, is_root, output};
+use crate::{tools, workspace};
+
+const PASSWORD: &str = "throwaway-password";
+
+pub struct Postgres {
+    /// Of a superuser, so that each test can make its own database.
+    pub url: String,
+    server: Service,
+    folder: TempDir,
+}
+
+impl Postgres {
+    pub fn start() -> Result<Self> {
+        let bin = programs()?;
+        let folder = tempfile::tempdir()?;
+        let owner = owner()?;
+        if let Some((user, group)) = owner {
+            chown(folder.path(), Some(user), Some(group))?;
+        }
+        let as_owner = |program: &Path| {
+            let mut command = command(program);
+            command.current_dir(folder.path());
+            if let Some((user, group)) = owner {
+                command.uid(user).gid(group);
+            }
+            command
+        };
+
+        fs::write(folder.path().join("password"), PASSWORD)?;
+        let mut initdb = as_owner(&bin.join("initdb"));
+        initdb
+            .args("-D data -U duebridge --pwfile=password -A scram-sha-256 -E UTF8 --locale=C -N".split(' '));
+        // A collation that differs from byte order, as in most real databases.
+        if output(command(bin.join("initdb")).arg("--help"))?.contains("--icu-locale") {
+            initdb.args(["--locale-provider=icu", "--icu-locale=de-DE"]);
+        }
+        output(&mut initdb)?;
+
+        let certificate = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost \
+            -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE \
+            -keyout data/server.key -out data/server.crt";
+        output(as_owner(Path::new("openssl")).args(certificate.split(' ')))?;
+
+        let port = free_port()?.to_string();
+        let settings = "-D data -h 127.0.0.1 -c unix_socket_directories= -c ssl=on -c max_connections=300 -p";
+        let mut server =
+            Service::start(as_owner(&bin.join("postgres")).args(settings.split(' ')).arg(&port))?;
+        server.wait_until(|| {
+            output(command(bin.join("pg_isready")).args(["-h", "127.0.0.1", "-p", &port])).is_ok()
+        })?;
+        Ok(Self { url: format!("postgres://duebridge:{PASSWORD}@127.0.0.1:{port}/postgres"), server, folder })
+    }
+
+    /// Runs the ignored tests whose names hold `filter` against this server.
+    pub fn test(&self, filter: &str) -> Result<()> {
+        let certificate = self.folder.path().join("data/server.crt");
+        let certificate = certificate.to_string_lossy();
+        let variables =
+            [("DUEBRIDGE_TEST_POSTGRES", &*self.url), ("DUEBRIDGE_TEST_POSTGRES_CA", &certificate)];
+        workspace::ignored_tests(filter, &variables)
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        // On SIGTERM it would wait for its clients.
+        self.server.stop(libc::SIGINT);
+    }
+}
+
+/// The folder of the server's programs.
+fn programs() -> Result<PathBuf> {
+    let installed = || {
+        let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+        let initdb =
+            debian.map(|version| version.path().join("bin/initdb")).filter(|file| file.exists()).max();
+        Some(initdb.or_else(|| tools::find("initdb"))?.parent()?.to_owned())
+    };
+    match installed() {
+        Some(folder) => Ok(folder),
+        None if is_root() => {
+            tools::debian(&["postgresql"])?;
+            installed().context("the package `postgresql` brought no `initdb`")
+        }
+        None => tools::conda("postgres", &["postgresql"]),
+    }
+}
+
+/// PostgreSQL refuses to run as root. Gives the user and group to run it as instead.
+fn owner() -> Result<Option<(u32, u32)>> {
+    let id = |flag| anyhow::Ok(output(command("id").args([flag, "nobody"]))?.trim().parse::<u32>()?);
+    is_root().then(|| Ok((id("-u")?, id("-g")?))).transpose()
+}
