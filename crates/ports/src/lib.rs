@@ -5,6 +5,7 @@
 mod archive;
 mod changes;
 mod clock;
+pub mod contract;
 mod manual_clock;
 mod memory_archive;
 mod memory_store;

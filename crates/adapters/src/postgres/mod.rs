@@ -4,11 +4,14 @@
 
 mod address;
 mod pool;
+mod schema;
+mod store;
 mod tls;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use pool::{Connection, Pool};
+pub use store::PostgresStore;
 
 /// Makes an empty database on the server that `DUEBRIDGE_TEST_POSTGRES` names, and gives its URL.
 #[doc(hidden)]
