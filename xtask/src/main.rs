@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 mod bench;
+mod home;
 mod interop;
 mod lint;
 mod postgres;

@@ -1,13 +1,11 @@
 //! A throwaway PostgreSQL server on loopback, with a password and TLS.
 
 use std::fs;
-use std::os::unix::fs::chown;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 
+use crate::home::Home;
 use crate::process::{Service, command, free_port, is_root, output};
 use crate::{tools, workspace};
 
@@ -17,28 +15,15 @@ pub struct Postgres {
     /// Of a superuser, so that each test can make its own database.
     pub url: String,
     server: Service,
-    folder: TempDir,
+    folder: Home,
 }
 
 impl Postgres {
     pub fn start() -> Result<Self> {
         let bin = programs()?;
-        let folder = tempfile::tempdir()?;
-        let owner = owner()?;
-        if let Some((user, group)) = owner {
-            chown(folder.path(), Some(user), Some(group))?;
-        }
-        let as_owner = |program: &Path| {
-            let mut command = command(program);
-            command.current_dir(folder.path());
-            if let Some((user, group)) = owner {
-                command.uid(user).gid(group);
-            }
-            command
-        };
-
+        let folder = Home::new()?;
         fs::write(folder.path().join("password"), PASSWORD)?;
-        let mut initdb = as_owner(&bin.join("initdb"));
+        let mut initdb = folder.command(bin.join("initdb"));
         initdb
             .args("-D data -U duebridge --pwfile=password -A scram-sha-256 -E UTF8 --locale=C -N".split(' '));
         // A collation that differs from byte order, as in most real databases.
@@ -50,12 +35,12 @@ impl Postgres {
         let certificate = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost \
             -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE \
             -keyout data/server.key -out data/server.crt";
-        output(as_owner(Path::new("openssl")).args(certificate.split(' ')))?;
+        output(folder.command("openssl").args(certificate.split(' ')))?;
 
         let port = free_port()?.to_string();
         let settings = "-D data -h 127.0.0.1 -c unix_socket_directories= -c ssl=on -c max_connections=300 -p";
         let mut server =
-            Service::start(as_owner(&bin.join("postgres")).args(settings.split(' ')).arg(&port))?;
+            Service::start(folder.command(bin.join("postgres")).args(settings.split(' ')).arg(&port))?;
         server.wait_until(|| {
             output(command(bin.join("pg_isready")).args(["-h", "127.0.0.1", "-p", &port])).is_ok()
         })?;
@@ -95,10 +80,4 @@ fn programs() -> Result<PathBuf> {
         }
         None => tools::conda("postgres", &["postgresql"]),
     }
-}
-
-/// PostgreSQL refuses to run as root. Gives the user and group to run it as instead.
-fn owner() -> Result<Option<(u32, u32)>> {
-    let id = |flag| anyhow::Ok(output(command("id").args([flag, "nobody"]))?.trim().parse::<u32>()?);
-    is_root().then(|| Ok((id("-u")?, id("-g")?))).transpose()
 }

@@ -1,8 +1,11 @@
 //! SQLite, PostgreSQL, files and SFTP behind the engine's ports.
 
+mod csv_format;
+mod delivery;
 mod disk;
 mod file_archive;
 pub mod postgres;
+mod sftp;
 mod sqlite;
 mod storage;
 mod store_archive;
@@ -12,7 +15,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use duebridge_ports::StoreError;
 
+pub use csv_format::CsvFormat;
+pub use delivery::{delivery, format};
 pub use file_archive::FileArchive;
+pub use sftp::SftpTarget;
 pub use sqlite::SqliteStore;
 pub use storage::{Storage, open, open_read_only};
 pub use store_archive::StoreArchive;

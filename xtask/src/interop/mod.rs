@@ -1,6 +1,7 @@
 //! Tests against real programs. Each suite installs and starts what it needs, on loopback.
 
 mod postgres;
+mod sftp;
 
 use std::time::Instant;
 
@@ -14,6 +15,7 @@ type Suite = fn() -> Result<()>;
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
     ("postgres", postgres::run),
+    ("sftp", sftp::run),
 ];
 
 /// Test against real programs

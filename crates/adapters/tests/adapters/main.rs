@@ -1,6 +1,10 @@
 mod archives;
+mod csv;
+mod openssh;
 mod postgres_pool;
 mod postgres_store;
+mod proxy;
+mod sftp;
 mod sqlite;
 
 use duebridge_ports::{Changes, Lease, Store, StoreError};
