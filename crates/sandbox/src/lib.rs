@@ -1,1 +1,26 @@
 //! A simulated SAP FI-CA utility and Loader, with scripted faults.
+//!
+//! It shares no code with the collector, so what it expects at the Loader is a second opinion.
+//! Build a [`Utility`], put it in a [`Sandbox`], and either call [`Sandbox::handle`] in place of an HTTP
+//! client or serve it with a [`Server`]. [`Sandbox::diff`] then says whether the Loader equals SAP.
+
+mod admin;
+mod faults;
+mod http;
+mod loader;
+mod mishap;
+mod oracle;
+mod sandbox;
+mod sap;
+mod server;
+mod utility;
+
+pub use faults::{Effect, Fault, Faults};
+pub use http::{Answer, Outcome, Reply};
+pub use loader::{Batch, Breach, Envelope, Loader, LoaderOptions, Rejection, Strictness, Violation};
+pub use oracle::{Diff, Difference, Expected, OBJECTS, Rows, Total};
+pub use sandbox::{Sandbox, Settings, real_today};
+pub use sap::{Links, Login, Paging, Sap, SapOptions, SapRequest};
+pub use server::Server;
+pub use utility::records::{AccountId, Address, Email, ItemId, Partner, Reason, Terms, Usage, Validity};
+pub use utility::{Activity, Changes, Currency, Posting, Refused, Shape, Utility};

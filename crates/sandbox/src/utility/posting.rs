@@ -1,0 +1,125 @@
+//! Documents come into the books, change their terms, and leave.
+
+use compact_str::{CompactString, format_compact};
+use jiff::ToSpan;
+use jiff::civil::Date;
+
+use super::records::{AccountId, ItemId, Receivable, Statistical, SubItem, Terms};
+use super::{Currency, Refused, Utility};
+
+const DAYS_TO_PAY: i32 = 14;
+const MOST_ITEMS: usize = 9_999;
+
+/// A document to post. What is left out comes from the account and from today.
+#[derive(Debug, Clone, Default)]
+pub struct Posting<'a> {
+    /// One item each. A credit is negative.
+    pub amounts: &'a [&'a str],
+    pub text: &'a str,
+    pub company_code: Option<&'a str>,
+    pub currency: Option<Currency>,
+    pub posting_date: Option<Date>,
+    /// A statistical item that is nevertheless owed.
+    pub fee: bool,
+}
+
+impl Utility {
+    /// Posts a document of one item.
+    pub fn invoice(&mut self, account: AccountId, amount: &str) -> Result<ItemId, Refused> {
+        Ok(self.post(account, &Posting { amounts: &[amount], text: "Rechnung", ..Posting::default() })?[0])
+    }
+
+    pub fn post(&mut self, account: AccountId, posting: &Posting<'_>) -> Result<Vec<ItemId>, Refused> {
+        let currency = posting.currency.unwrap_or(self.account_mut(account)?.currency);
+        let units: Vec<i64> =
+            posting.amounts.iter().map(|amount| currency.units(amount)).collect::<Result<_, _>>()?;
+        self.post_units(account, posting, &units)
+    }
+
+    pub(super) fn post_units(
+        &mut self,
+        account: AccountId,
+        posting: &Posting<'_>,
+        units: &[i64],
+    ) -> Result<Vec<ItemId>, Refused> {
+        if !(1..=MOST_ITEMS).contains(&units.len()) {
+            return Err(Refused(format!("a document has 1 to {MOST_ITEMS} items")));
+        }
+        let holder = self.account_mut(account)?;
+        let company_code =
+            posting.company_code.map_or_else(|| holder.company_code.clone(), CompactString::from);
+        holder.shared |= company_code != holder.company_code;
+        let currency = posting.currency.unwrap_or(holder.currency);
+        let posting_date = posting.posting_date.unwrap_or(self.today);
+        let document = self.document_numbers.draw();
+        let mut ids = Vec::with_capacity(units.len());
+        for (item, &units) in (1..).zip(units) {
+            let id = ItemId { document, repetition: 0, item };
+            let due_date = posting_date.saturating_add(DAYS_TO_PAY.days());
+            let receivable = Receivable {
+                company_code: company_code.clone(),
+                account,
+                reference: if posting.fee {
+                    CompactString::default()
+                } else {
+                    format_compact!("RE{document}")
+                },
+                posting_date,
+                currency,
+                statistical: if posting.fee { Statistical::Fee } else { Statistical::No },
+                unmappable: false,
+                subs: vec![open_sub(units, posting.text, due_date)],
+            };
+            self.insert(id, receivable);
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    pub(super) fn insert(&mut self, id: ItemId, item: Receivable) {
+        self.rows += item.subs.len();
+        self.items.insert(id, item);
+    }
+
+    /// Changes due date, deferral, text or dunning block of the open sub-items. No delta sees it.
+    pub fn change_terms(&mut self, id: ItemId, change: impl Fn(&mut Terms)) -> Result<(), Refused> {
+        self.open_item(id)?;
+        self.change_item(id, |item| {
+            item.subs.iter_mut().filter(|sub| sub.is_open()).for_each(|sub| change(&mut sub.terms));
+        });
+        Ok(())
+    }
+
+    /// Serves sub-item 0 without its currency, or with it again.
+    pub fn set_unmappable(&mut self, id: ItemId, unmappable: bool) -> Result<(), Refused> {
+        self.item(id)?;
+        self.change_item(id, |item| item.unmappable = unmappable);
+        Ok(())
+    }
+
+    /// Takes a wholly cleared document out of the services.
+    pub fn archive(&mut self, document: u64) -> Result<(), Refused> {
+        if self.document(document).any(|(_, item)| item.is_open()) {
+            return Err(Refused(format!("document {document} has open items; clear them, or let it vanish")));
+        }
+        self.vanish(document)
+    }
+
+    /// Takes any document out of the services, without a trace.
+    pub fn vanish(&mut self, document: u64) -> Result<(), Refused> {
+        let ids: Vec<ItemId> = self.document(document).map(|(id, _)| *id).collect();
+        if ids.is_empty() {
+            return Err(Refused(format!("there is no document {document}")));
+        }
+        for (id, item) in ids.iter().filter_map(|id| self.items.remove_entry(id)) {
+            self.rows -= item.subs.len();
+            self.removed.insert(id, item);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn open_sub(units: i64, text: &str, due_date: Date) -> SubItem {
+    let terms = Terms { text: text.into(), due_date, deferred_until: None, dunning_blocked: false };
+    SubItem { units, terms, clearing: None, substitute: None }
+}
