@@ -8,6 +8,8 @@ use duebridge_protocol::{Delivery, DeliveryMethod, Retry};
 
 use crate::{CsvFormat, SftpTarget};
 
+type FormatAndTarget = (Arc<dyn Format>, Arc<dyn Target>);
+
 /// The format alone, which needs no secret.
 pub fn format(delivery: &Delivery) -> Arc<dyn Format> {
     match delivery.method {
@@ -22,7 +24,7 @@ pub fn delivery(
     retry: &Retry,
     secret: LoaderSecret,
     clock: Arc<dyn Clock>,
-) -> Result<(Arc<dyn Format>, Arc<dyn Target>), SecretError> {
+) -> Result<FormatAndTarget, SecretError> {
     let target: Arc<dyn Target> = match delivery.method {
         DeliveryMethod::Api => {
             let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::DATA));
