@@ -63,7 +63,7 @@ impl Query {
         let format =
             take("$format").unwrap_or_else(|| request.header("accept").unwrap_or_default().to_owned());
         let open_to_json = scope.version == Version::V4 && (format.is_empty() || format.contains("*/*"));
-        if !format.contains("json") && !open_to_json {
+        if !format.contains("json") && !open_to_json && !request.path.ends_with("count") {
             return Err(Refusal::new(406, "Ask for JSON, with $format=json or the Accept header"));
         }
         if let Some(order) = take("$orderby") {

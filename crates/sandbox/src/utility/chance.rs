@@ -14,10 +14,11 @@ impl Utility {
     pub(super) fn add_customer(&mut self) {
         let partner = self.add_random_partner();
         let company_code = self.any_company_code();
+        let founded = self.accounts.len() >= self.company_codes.len();
         let account = match self.rng.u8(..20) {
-            0..3 if !self.accounts.is_empty() => return,
+            0..3 if founded => return,
             // A second holder of an account, such as a spouse.
-            3 if let Some(shared) = self.any_account() => {
+            3 if founded && let Some(shared) = self.any_account() => {
                 let company_code = self.accounts[&shared].company_code.clone();
                 self.open_account(AccountId { partner, ..shared }, &company_code)
             }
@@ -34,7 +35,11 @@ impl Utility {
         self.accounts.entry(account).and_modify(|account| account.currency = currency);
     }
 
+    /// The first accounts go one to each, so that even a small utility uses them all.
     pub(super) fn any_company_code(&mut self) -> String {
+        if let Some(unused) = self.company_codes.get(self.accounts.len()) {
+            return unused.clone();
+        }
         let among = if self.rng.bool() { 1 } else { self.company_codes.len() as u32 };
         self.company_codes[self.rng.u32(..among) as usize].clone()
     }

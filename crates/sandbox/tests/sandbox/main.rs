@@ -1,2 +1,8 @@
 mod client;
+mod delta;
+mod faults;
+mod loader;
+mod odata;
 mod oracle;
+mod server;
+mod systems;
