@@ -1,1 +1,30 @@
 //! Load, compose and publish.
+//!
+//! An [`Engine`] binds a model to a store. A [`Pool`] merges updates into canonical items and marks them
+//! pending. A [`Publisher`] turns pending items into one target's rows, and delivers those through its outbox.
+//!
+//! No step needs a transaction: every write is ordered so that it can stop anywhere and be made again. Only
+//! composing and publishing at the same time needs an atomic store.
+
+mod compose;
+mod error;
+mod ledger;
+mod pool;
+mod publish;
+mod spaces;
+mod tally;
+mod totals;
+
+pub use compose::{Composition, Work};
+pub use error::Error;
+pub use ledger::{Accepted, RowState, Trouble, TroubleKind};
+pub use pool::{Engine, Pool, Route};
+pub use publish::{
+    Commit, IntermediateStates, Ledgers, PublicationHandler, Publisher, PublisherState, Queued, RowTypeShape,
+    Seen, Settings, Verdict,
+};
+pub use tally::{Reason, ReasonKind, Tally};
+pub use totals::{Total, Totals};
+
+/// How many records are read from an index at a time.
+pub const CHUNK: usize = 5000;

@@ -247,6 +247,11 @@ impl RawType {
         self.feeds.iter().map(|feed| feed.item)
     }
 
+    /// Whether it fills a collection of that item type, so that one item may take many of its rows.
+    pub fn collects_into(&self, item_type: usize) -> bool {
+        self.feeds.iter().any(|feed| feed.item == item_type && !feed.collects.is_empty())
+    }
+
     /// The item type and slot of each snapshot that holds its rows as they are. The first is their home.
     pub fn snapshots(&self) -> impl Iterator<Item = (usize, usize)> {
         let always = self.feeds.iter().filter(|feed| feed.change.when.is_none());

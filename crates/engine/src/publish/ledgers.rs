@@ -1,0 +1,145 @@
+//! Reads and writes row states, with their indexes.
+
+use duebridge_ports::{Changes, Group, Store};
+
+use super::PublisherState;
+use crate::ledger::Ledger;
+use crate::spaces::{PUBLISHERS, Spaces};
+use crate::{CHUNK, Error, Pool, RowState};
+
+/// The rows of one pool at one target. Reading them needs no lease.
+#[derive(Clone)]
+pub struct Ledgers {
+    pub(super) pool: Pool,
+    pub(super) spaces: Spaces,
+}
+
+/// Items' keys, each with its rows.
+type Rows = Vec<(String, Vec<RowState>)>;
+
+impl Pool {
+    pub fn ledgers(&self, target: &str) -> Ledgers {
+        Ledgers { pool: self.clone(), spaces: Spaces::new(&self.name, target) }
+    }
+}
+
+impl PublisherState {
+    pub fn load(store: &dyn Store, pool: &str, target: &str) -> Result<Self, Error> {
+        let stored = store.get(PUBLISHERS, Spaces::new(pool, target).name())?;
+        Ok(stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default())
+    }
+}
+
+impl Ledgers {
+    pub fn publisher(&self) -> Result<PublisherState, Error> {
+        let (pool, target) = self.spaces.name().split_at(self.pool.name.len());
+        PublisherState::load(&**self.pool.engine.store(), pool, &target[1..])
+    }
+
+    /// The rows of one item.
+    pub fn rows(&self, row_type: usize, key: &str) -> Result<Vec<RowState>, Error> {
+        Ok(self.read(row_type, &[key])?.into_iter().flat_map(|ledger| ledger.rows).collect())
+    }
+
+    /// All rows, by item in key order. Fewer than `limit` items means that there are no more.
+    pub fn scan(&self, row_type: usize, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
+        let records =
+            self.pool.engine.store().scan(&self.spaces.ledger(self.object(row_type)), "", after, limit)?;
+        records.into_iter().map(|(key, bytes)| Ok((key, Ledger::decode(&bytes)?.rows))).collect()
+    }
+
+    /// As [`Ledgers::scan`], but only the rows in trouble. An item may have none.
+    pub fn troubled(&self, row_type: usize, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
+        let keys = self.keys(&self.spaces.troubled(self.object(row_type)), after, limit)?;
+        let ledgers = self.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let troubled = |ledger: Ledger| ledger.rows.into_iter().filter(|row| row.trouble.is_some()).collect();
+        Ok(keys.into_iter().zip(ledgers.into_iter().map(troubled)).collect())
+    }
+
+    /// Calls `visit` with every row and its item's key.
+    pub fn for_each(&self, row_type: usize, mut visit: impl FnMut(&str, &RowState)) -> Result<(), Error> {
+        let mut after = None;
+        loop {
+            let mut chunk = self.scan(row_type, after.as_deref(), CHUNK)?;
+            chunk.iter().for_each(|(key, rows)| rows.iter().for_each(|row| visit(key, row)));
+            if chunk.len() < CHUNK {
+                return Ok(());
+            }
+            after = chunk.pop().map(|(key, _)| key);
+        }
+    }
+
+    /// Whether some item waits to be published as this row type.
+    pub fn has_pending(&self, row_type: usize) -> Result<bool, Error> {
+        let spaces = [self.spaces.pending(self.object(row_type)), self.spaces.changed()];
+        Ok(!self.keys(&spaces[0], None, 1)?.is_empty() || !self.keys(&spaces[1], None, 1)?.is_empty())
+    }
+
+    /// Whether some row of this type waits to be deleted.
+    pub fn has_removals(&self, row_type: usize) -> Result<bool, Error> {
+        Ok(!self.keys(&self.spaces.removing(self.object(row_type)), None, 1)?.is_empty())
+    }
+
+    pub(super) fn object(&self, row_type: usize) -> &str {
+        &self.pool.model().rows[row_type].name
+    }
+
+    pub(super) fn keys(&self, space: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>, Error> {
+        Ok(self.pool.engine.store().scan(space, "", after, limit)?.into_iter().map(|(key, _)| key).collect())
+    }
+
+    pub(super) fn read(&self, row_type: usize, keys: &[&str]) -> Result<Vec<Ledger>, Error> {
+        self.pool.engine.read(&self.spaces.ledger(self.object(row_type)), keys, Ledger::decode)
+    }
+
+    pub(super) fn edits(&self, row_type: usize) -> Edits {
+        let object = self.object(row_type);
+        let indexes =
+            || [Group::new(&self.spaces.troubled(object)), Group::new(&self.spaces.removing(object))];
+        Edits {
+            accepted: Group::new(&self.spaces.accepted(object)),
+            entered: indexes(),
+            ledgers: Group::new(&self.spaces.ledger(object)),
+            left: indexes(),
+        }
+    }
+}
+
+/// Changed ledgers of one row type. An index gains an entry before the ledger changes and loses it after, so
+/// a crash leaves an entry too many at worst.
+pub(super) struct Edits {
+    pub accepted: Group,
+    entered: [Group; 2],
+    ledgers: Group,
+    left: [Group; 2],
+}
+
+impl Edits {
+    pub(super) fn save(&mut self, key: &str, ledger: &mut Ledger) {
+        ledger.rows.retain(|row| row.at_target() || row.trouble.is_some());
+        if ledger.rows.is_empty() {
+            self.ledgers.delete(key);
+        } else {
+            self.ledgers.put_with(key, |out| ledger.rows.iter().for_each(|row| row.encode(out)));
+        }
+        self.index(key, ledger);
+    }
+
+    /// Brings the indexes from what `ledger.indexed` says to what the rows say.
+    pub(super) fn index(&mut self, key: &str, ledger: &Ledger) {
+        for (index, belongs) in ledger.indexes().into_iter().enumerate() {
+            match (ledger.indexed[index], belongs) {
+                (false, true) => self.entered[index].put(key, &[]),
+                (true, false) => self.left[index].delete(key),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn into_changes(self) -> Changes {
+        let mut changes = Changes::default();
+        let groups = [self.accepted].into_iter().chain(self.entered).chain([self.ledgers]).chain(self.left);
+        groups.for_each(|group| changes.push(group));
+        changes
+    }
+}

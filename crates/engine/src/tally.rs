@@ -1,0 +1,153 @@
+//! What a pass did with each row.
+//!
+//! A row counts on the left (`received` or `carried`) when it is planned, and on the right when its outcome is
+//! known. Its state remembers both, so a row that comes up twice in a pass still has one outcome.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{RowState, Trouble, TroubleKind};
+
+const MAX_REASONS: usize = 40;
+const KEYS_PER_REASON: usize = 5;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub received: u64,
+    pub in_window: u64,
+    pub carried: u64,
+    pub stored: u64,
+    pub rejected: u64,
+    pub rejected_local: u64,
+    pub merged: u64,
+    pub unchanged: u64,
+    /// Conflicts included.
+    pub held: u64,
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    pub kind: ReasonKind,
+    pub code: String,
+    pub count: u64,
+    pub keys: Vec<String>,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonKind {
+    Rule,
+    Unmappable,
+    Rejected,
+    Held,
+    MassRemoval,
+}
+
+/// How many of a row's source rows this pass has read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Sources {
+    pub read: u64,
+    pub in_window: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    #[default]
+    None,
+    Stored,
+    Unchanged,
+    /// As the row's trouble says.
+    Troubled,
+}
+
+/// How a row was last counted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Counted {
+    pub pass: u64,
+    pub outcome: Outcome,
+    pub sources: Sources,
+}
+
+fn shift(counter: &mut u64, by: u64, sign: i64) {
+    *counter = counter.saturating_add_signed(by as i64 * sign);
+}
+
+impl Tally {
+    /// Counts source rows that were dropped before they became a target row.
+    pub fn drop_locally(&mut self, kind: ReasonKind, code: &str, key: &str, in_window: bool) {
+        self.enter(Sources { read: 1, in_window: in_window.into() }, 1);
+        self.rejected_local += 1;
+        self.reason(kind, code, key, None, 1);
+    }
+
+    /// The left side.
+    pub(crate) fn enter(&mut self, sources: Sources, sign: i64) {
+        shift(&mut self.received, sources.read, sign);
+        shift(&mut self.in_window, sources.in_window, sign);
+        shift(&mut self.merged, sources.read.saturating_sub(1), sign);
+        shift(&mut self.carried, (sources.read == 0).into(), sign);
+    }
+
+    /// The right side, as the row's state has it.
+    pub(crate) fn conclude(&mut self, row: &RowState, sign: i64) {
+        match (row.counted.outcome, &row.trouble) {
+            (Outcome::Stored, _) => shift(&mut self.stored, 1, sign),
+            (Outcome::Unchanged, _) => shift(&mut self.unchanged, 1, sign),
+            (Outcome::Troubled, Some(trouble)) => self.trouble(trouble, &row.id, sign),
+            _ => {}
+        }
+    }
+
+    /// Takes back both sides if this pass has counted the row, and says how it had.
+    pub(crate) fn retract(&mut self, row: &mut RowState, pass: u64) -> Option<Counted> {
+        let counted =
+            Some(row.counted).filter(|counted| counted.pass == pass && counted.outcome != Outcome::None)?;
+        self.enter(counted.sources, -1);
+        self.conclude(row, -1);
+        row.counted = Counted::default();
+        Some(counted)
+    }
+
+    /// Counts both sides. The row must have been retracted.
+    pub(crate) fn count(&mut self, row: &mut RowState, counted: Counted) {
+        row.counted = counted;
+        self.enter(counted.sources, 1);
+        self.conclude(row, 1);
+    }
+
+    fn trouble(&mut self, trouble: &Trouble, id: &str, sign: i64) {
+        let (counter, kind) = match trouble.kind {
+            TroubleKind::Unmappable => (&mut self.rejected_local, ReasonKind::Unmappable),
+            TroubleKind::Rejected => (&mut self.rejected, ReasonKind::Rejected),
+            TroubleKind::Held | TroubleKind::Conflict => (&mut self.held, ReasonKind::Held),
+            TroubleKind::MassRemoval => (&mut self.held, ReasonKind::MassRemoval),
+        };
+        shift(counter, 1, sign);
+        self.reason(kind, &trouble.code, id, Some(trouble.since), sign);
+    }
+
+    fn reason(&mut self, kind: ReasonKind, code: &str, key: &str, since: Option<Timestamp>, sign: i64) {
+        let find =
+            |code: &str| self.reasons.iter().position(|reason| reason.kind == kind && reason.code == code);
+        // A target that makes up a code for every row must not make the manifest grow.
+        let code = if self.reasons.len() < MAX_REASONS || find(code).is_some() { code } else { "other" };
+        let index = find(code).unwrap_or_else(|| {
+            self.reasons.push(Reason { kind, code: code.to_owned(), count: 0, keys: Vec::new(), since });
+            self.reasons.len() - 1
+        });
+        let reason = &mut self.reasons[index];
+        shift(&mut reason.count, 1, sign);
+        reason.since = reason.since.min(since);
+        if sign < 0 {
+            reason.keys.retain(|known| known != key);
+        } else if reason.keys.len() < KEYS_PER_REASON && !reason.keys.iter().any(|known| known == key) {
+            reason.keys.push(key.replace(duebridge_model::KEY_SEPARATOR, "-"));
+        }
+        if reason.count == 0 {
+            self.reasons.remove(index);
+        }
+    }
+}
