@@ -9,6 +9,7 @@ use crate::http::{Reply, Request};
 use crate::{Activity, Changes, Sandbox, Settings, real_today};
 
 const MOST_DAYS: u32 = 3_660;
+const MOST_EVENTS: usize = 10_000_000;
 const ROUTES: &str = "POST /sandbox/advance; GET, POST or DELETE /sandbox/faults; GET or PUT /sandbox/settings; \
     PUT or DELETE /sandbox/hidden/{company_code}; GET /sandbox/expected, /sandbox/diff, /sandbox/totals, \
     /sandbox/requests, /sandbox/loader and /sandbox/loader/{object}";
@@ -17,12 +18,14 @@ const ROUTES: &str = "POST /sandbox/advance; GET, POST or DELETE /sandbox/faults
 #[serde(default, deny_unknown_fields)]
 struct Advance {
     days: u32,
+    /// For each day, in place of the number that suits the utility's size.
+    events: Option<usize>,
     invisible: bool,
 }
 
 impl Default for Advance {
     fn default() -> Self {
-        Self { days: 1, invisible: false }
+        Self { days: 1, events: None, invisible: false }
     }
 }
 
@@ -134,14 +137,17 @@ fn advance(sandbox: &mut Sandbox, advance: &Advance) -> Result<Value, String> {
     }
     let changes = if advance.invisible { Changes::All } else { Changes::Visible };
     let utility = &mut sandbox.utility;
+    let per_day = advance.events.unwrap_or(utility.events_per_day());
+    if per_day.saturating_mul(advance.days as usize) > MOST_EVENTS {
+        return Err(format!("one request books at most {MOST_EVENTS} events; ask for fewer days or events"));
+    }
     let mut events = Activity::new();
     for _ in 0..advance.days {
         // A collector on the real clock has no use for tomorrow's postings, so the date stands still.
-        let day = if sandbox.follows_clock {
-            utility.work(utility.events_per_day(), changes)
-        } else {
-            utility.advance(changes)
-        };
+        if !sandbox.follows_clock {
+            utility.set_today(utility.in_days(1));
+        }
+        let day = utility.work(per_day, changes);
         day.into_iter().for_each(|(name, count)| *events.entry(name).or_default() += count);
     }
     Ok(json!({"today": utility.today(), "events": events}))

@@ -169,7 +169,7 @@ impl Utility {
         }
     }
 
-    fn in_days(&self, days: i32) -> Date {
+    pub(crate) fn in_days(&self, days: i32) -> Date {
         self.today.saturating_add(days.days())
     }
 }

@@ -80,6 +80,14 @@ fn on_the_real_clock_advancing_books_on_today() {
 }
 
 #[test]
+fn a_day_can_have_a_chosen_number_of_events() {
+    let server = Server::start(seeded(1, 100)).unwrap();
+    let advanced = admin(&server, "POST", "advance", json!({"events": 500}));
+    let booked: u64 = advanced["events"].as_object().unwrap().values().filter_map(Value::as_u64).sum();
+    assert!((400..=500).contains(&booked), "{booked}");
+}
+
+#[test]
 fn faults_and_settings_are_scripted_over_http() {
     let server = Server::start(seeded(1, 20)).unwrap();
     let items = || call(&server, "GET", ITEMS, Value::Null);
@@ -110,6 +118,7 @@ fn a_mistaken_admin_request_names_the_mistake() {
     for (method, route, body, cause) in [
         ("POST", "advance", json!({"day": 1}), "unknown field `day`"),
         ("POST", "advance", json!({"days": 1_000_000}), "from 1 to"),
+        ("POST", "advance", json!({"events": u64::MAX}), "at most"),
         ("POST", "advance?days=2", Value::Null, "JSON body"),
         ("POST", "faults", json!({"side": "sap", "effect": "explode"}), "expected one of"),
         ("POST", "faults", json!({"side": "sap", "effect": {"status": 42}}), "200 to 599"),
