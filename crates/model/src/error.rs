@@ -32,6 +32,18 @@ pub(crate) struct Fault {
 
 pub(crate) type Checked<T> = Result<T, Fault>;
 
+impl SourceFile {
+    /// Without what editors add: a byte order mark, carriage returns, and Ctrl-Z at the end.
+    pub(crate) fn new(name: &str, text: &str) -> Self {
+        let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\u{1a}', '\0']);
+        Self { name: name.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
+    }
+
+    pub(crate) fn line(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+    }
+}
+
 impl Span {
     pub(crate) fn fault(self, message: impl Into<String>) -> Fault {
         Fault { span: self, message: message.into() }
@@ -48,10 +60,10 @@ impl Span {
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Fault {
-        let known: Vec<&str> = known.into_iter().collect();
-        let lower: String = name.chars().take(100).flat_map(char::to_lowercase).collect();
-        let nearest =
-            known.iter().min_by_key(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &lower));
+        let known: Vec<&str> = known.into_iter().filter(|known| !known.is_empty()).collect();
+        let name = &name[..name.floor_char_boundary(100)];
+        let lower = name.to_lowercase();
+        let nearest = known.iter().min_by_key(|known| strsim::osa_distance(&known.to_lowercase(), &lower));
         self.fault(match nearest {
             Some(nearest) => format!("there is no {what} `{name}`; did you mean `{nearest}`?"),
             None => format!("there is no {what} `{name}`; declare it first"),
@@ -71,7 +83,7 @@ impl Fault {
             Renderer::plain().render(&[Level::ERROR.no_name().primary_title(&self.message).element(snippet)]);
         ModelError {
             file: file.name.clone(),
-            line: before.matches('\n').count() + 1,
+            line: file.line(start),
             column: before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1,
             message: self.message,
             report,

@@ -20,6 +20,7 @@ mod value;
 
 pub use error::ModelError;
 pub use expr::{Lookups, NoLookups};
+pub use file::ExampleResult;
 pub use layout::Layout;
 pub use mapper::{KEY_SEPARATOR, MAX_KEY_BYTES, Mapper, Stamp, Unreadable, Update};
 pub use model::{

@@ -10,7 +10,7 @@ use jiff::civil::Date;
 use crate::expr::{Env, Expr};
 use crate::model::{Change, Collect, Feed};
 use crate::state::{Cell, Collection, Element};
-use crate::{Item, Model, NoLookups, Record, Value, Version};
+use crate::{Item, Model, NoLookups, RawType, Record, Value, Version};
 
 /// Stands between the parts of an item's key.
 pub const KEY_SEPARATOR: char = '\u{1f}';
@@ -68,26 +68,55 @@ impl<'a> Mapper<'a> {
         let mut stack = std::mem::take(&mut self.stack);
         stack.clear();
         stack.push(Value::Record(raw.clone()));
-        let mut env = Env { stack: &mut stack, today: self.today, lookups: &mut NoLookups };
-        let result = self.map_feeds(raw_type, stamp, &mut env, out);
+        let mut lookups = NoLookups;
+        let mut env = Env::new(&mut stack, self.today, &mut lookups);
+        let result = self.map_feeds(raw_type, stamp, &mut env, out).or_else(|reason| {
+            out.truncate(length);
+            self.spoil_snapshots(raw_type, &reason, &mut env, out);
+            if out.len() > length { Ok(()) } else { Err(reason) }
+        });
         self.stack = stack;
-        result.inspect_err(|_| out.truncate(length))
+        result
+    }
+
+    /// Left out, the raw item would be missing from its document's sums without a trace.
+    fn spoil_snapshots(
+        &mut self,
+        raw_type: usize,
+        reason: &Arc<str>,
+        env: &mut Env<'_>,
+        out: &mut Vec<Update>,
+    ) {
+        for (feed, collect) in shared_snapshots(&self.model.raws[raw_type]) {
+            env.start_over();
+            bind(feed, env);
+            let Ok(true) = holds(feed.change.when.as_ref(), true, env) else { continue };
+            let Ok(Some(key)) = key(&feed.change.key, env) else { continue };
+            let own = self.next(&self.arrival.clone());
+            let snapshot =
+                self.snapshots.entry((feed.item, collect.slot, key.clone())).or_insert(own).clone();
+            let version = self.next(&snapshot);
+            let mut change = Item { touched: Some(version.clone()), ..Item::default() };
+            let elements = vec![spoiled(collect, version, reason.clone(), env)];
+            change.set(collect.slot, Cell::Collection(Collection { snapshot: Some(snapshot), elements }));
+            out.push(Update { item_type: feed.item, key, change });
+        }
     }
 
     /// An empty snapshot for each collection that the document of `raw` fills, of which only the key is read.
     pub fn vanish(&mut self, raw_type: usize, raw: &Record, out: &mut Vec<Update>) {
         self.arrival.position += 1;
         let version = Version { part: 0, ..self.arrival.clone() };
-        let mut env =
-            Env { stack: &mut vec![Value::Record(raw.clone())], today: self.today, lookups: &mut NoLookups };
-        for feed in self.model.raws[raw_type].feeds.iter().filter(|feed| feed.each.is_none()) {
-            for collect in feed.collects.iter().filter(|collect| collect.snapshot && collect.each.is_none()) {
-                if let Ok(Some(key)) = key(&feed.change.key, &mut env) {
-                    let mut change = Item { touched: Some(version.clone()), ..Item::default() };
-                    let empty = Collection { snapshot: Some(version.clone()), elements: Vec::new() };
-                    change.set(collect.slot, Cell::Collection(empty));
-                    out.push(Update { item_type: feed.item, key, change });
-                }
+        let (mut stack, mut lookups) = (vec![Value::Record(raw.clone())], NoLookups);
+        let mut env = Env::new(&mut stack, self.today, &mut lookups);
+        for (feed, collect) in shared_snapshots(&self.model.raws[raw_type]) {
+            env.start_over();
+            bind(feed, &mut env);
+            if let Ok(Some(key)) = key(&feed.change.key, &mut env) {
+                let mut change = Item { touched: Some(version.clone()), ..Item::default() };
+                let empty = Collection { snapshot: Some(version.clone()), elements: Vec::new() };
+                change.set(collect.slot, Cell::Collection(empty));
+                out.push(Update { item_type: feed.item, key, change });
             }
         }
     }
@@ -131,10 +160,7 @@ impl<'a> Mapper<'a> {
         env: &mut Env<'_>,
         out: &mut Vec<Update>,
     ) -> Mapped<()> {
-        for binding in &feed.lets {
-            let value = binding.eval(env);
-            env.stack.push(value);
-        }
+        bind(feed, env);
         if !holds(feed.change.when.as_ref(), true, env)? {
             return Ok(());
         }
@@ -146,7 +172,7 @@ impl<'a> Mapper<'a> {
         } else {
             change.cells.reserve_exact(feed.change.sets.iter().map(|(slot, _)| slot + 1).max().unwrap_or(1));
             for (slot, value) in &feed.change.sets {
-                match self.readable(value.eval(env))? {
+                match self.readable(value.eval_whole(env))? {
                     Value::Absent => {}
                     value => change.set(*slot, Cell::Attribute(version.clone(), value)),
                 }
@@ -194,13 +220,7 @@ impl<'a> Mapper<'a> {
             match self.element(collect, &version, env) {
                 Ok(None) => {}
                 Ok(Some(element)) => collection.insert(element),
-                // Nothing can tell which rows it belongs to, so it spoils them all.
-                Err(reason) if collect.snapshot => collection.insert(Element {
-                    key: "?".into(),
-                    touched: Some(version),
-                    values: vec![Value::Bad(reason); element_width(collect, env)].into(),
-                    ..Element::default()
-                }),
+                Err(reason) if collect.snapshot => collection.insert(spoiled(collect, version, reason, env)),
                 Err(reason) => return Err(reason),
             }
             Ok(())
@@ -220,7 +240,7 @@ impl<'a> Mapper<'a> {
             Some(Value::Record(raw)) => raw.clone(),
             _ => {
                 let mut values = vec![Value::Absent; element_width(collect, env)];
-                collect.change.sets.iter().for_each(|(slot, value)| values[*slot] = value.eval(env));
+                collect.change.sets.iter().for_each(|(slot, value)| values[*slot] = value.eval_whole(env));
                 values.into()
             }
         };
@@ -229,6 +249,27 @@ impl<'a> Mapper<'a> {
         }
         Ok(Some(Element { key, deleted: None, touched: Some(version.clone()), values, older: Vec::new() }))
     }
+}
+
+/// The snapshots that the raw items of one load make together.
+fn shared_snapshots(raw: &RawType) -> impl Iterator<Item = (&Feed, &Collect)> {
+    raw.feeds.iter().filter(|feed| feed.each.is_none()).flat_map(|feed| {
+        let shared = feed.collects.iter().filter(|collect| collect.snapshot && collect.each.is_none());
+        shared.map(move |collect| (feed, collect))
+    })
+}
+
+fn bind(feed: &Feed, env: &mut Env<'_>) {
+    for binding in &feed.lets {
+        let value = binding.eval(env);
+        env.stack.push(value);
+    }
+}
+
+/// Stands for an element without a key. Nothing can tell which rows it belongs to, so it spoils them all.
+fn spoiled(collect: &Collect, version: Version, reason: Arc<str>, env: &Env<'_>) -> Element {
+    let values = vec![Value::Bad(reason); element_width(collect, env)].into();
+    Element { key: "?".into(), touched: Some(version), values, ..Element::default() }
 }
 
 fn element_width(collect: &Collect, env: &Env<'_>) -> usize {

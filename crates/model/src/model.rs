@@ -284,8 +284,8 @@ impl ItemType {
 impl Reread {
     /// The texts to look for, given the item's record.
     pub fn values(&self, record: &Record, today: Date) -> Vec<String> {
-        let mut env = Env { stack: &mut vec![Value::Record(record.clone())], today, lookups: &mut NoLookups };
-        let values = self.values.eval(&mut env);
+        let values =
+            self.values.eval(&mut Env::new(&mut vec![Value::Record(record.clone())], today, &mut NoLookups));
         values.parts().iter().map(|value| value.as_str().to_owned()).filter(|text| !text.is_empty()).collect()
     }
 }

@@ -28,6 +28,12 @@ pub(crate) fn in_currency(mut amount: Decimal, currency: &str) -> Decimal {
     amount
 }
 
+/// Plain digits with a sign and a point, and no more of them than can be kept.
+pub(crate) fn parse(text: &str) -> Option<Decimal> {
+    // The library's parser recurses for each digit, and skips `_`.
+    (text.len() <= 64 && !text.contains('_')).then(|| Decimal::from_str_exact(text).ok())?
+}
+
 pub(crate) fn add(a: Decimal, b: Decimal) -> Option<Decimal> {
     let exact = |sum: &Decimal| a.is_zero() || b.is_zero() || sum.scale() >= a.scale().max(b.scale());
     a.checked_add(b).filter(exact)

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
-use crate::expr::Env;
+use crate::expr::{Env, Expr};
 use crate::mapper::{holds, key};
 use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, Value, field, json};
 
@@ -84,9 +84,10 @@ impl<'a> Renderer<'a> {
         };
         self.stack.clear();
         self.stack.push(Value::Record(self.model.items[row.item].record(key, item)));
-        let mut env = Env { stack: &mut self.stack, today: self.today, lookups: &mut NoLookups };
+        let mut lookups = NoLookups;
+        let mut env = Env::new(&mut self.stack, self.today, &mut lookups);
         item.elements(slot).any(|element| {
-            env.stack.truncate(1);
+            env.start_over();
             env.stack.push(Value::Record(element.clone()));
             filter.test(&mut env) != Ok(false)
         })
@@ -112,7 +113,7 @@ impl<'a> Renderer<'a> {
         let record = Value::Record(item_type.record(key, item));
         self.stack.clear();
         self.stack.push(record.clone());
-        let env = &mut Env { stack: &mut self.stack, today: self.today, lookups };
+        let env = &mut Env::new(&mut self.stack, self.today, lookups);
         let failed = item_type.complete.iter().filter(|(_, condition)| condition.test(env) != Ok(true));
         out.waits_for.extend(failed.map(|(name, _)| name.as_str()));
 
@@ -122,7 +123,7 @@ impl<'a> Renderer<'a> {
         let members = &mut self.members;
         members.clear();
         for source in sources.parts() {
-            env.stack.truncate(1);
+            env.start_over();
             env.stack.push(source.clone());
             match select(row, env, &mut out.dropped) {
                 Ok(None) => {}
@@ -138,7 +139,7 @@ impl<'a> Renderer<'a> {
             } else {
                 Value::List(group.iter().map(|m| m.1.clone()).collect())
             };
-            env.stack.truncate(1);
+            env.start_over();
             env.stack.extend([group[0].1.clone(), list.clone()]);
             for binding in &row.lets {
                 let value = binding.eval(env);
@@ -208,7 +209,7 @@ fn content(row: &RowType, id: &str, env: &mut Env<'_>, out: &mut Vec<u8>) -> Res
     out.extend_from_slice(b"{\"id\":");
     json::write_text(id, out);
     for column in &row.columns {
-        let value = column.value.expr.eval(env);
+        let value = column.value.expr.eval_whole(env);
         out.extend_from_slice(&column.label);
         json::write(&value, &column.value.kind, out).map_err(unreadable(&column.name))?;
         env.stack.push(value);
@@ -223,10 +224,14 @@ fn content(row: &RowType, id: &str, env: &mut Env<'_>, out: &mut Vec<u8>) -> Res
     let keep = holds(row.keep.as_ref(), false, env).map_err(unreadable("keep"))?;
     let balance = match &row.balance {
         Some([when, group, currency, amount]) if when.test(env).map_err(unreadable("balance"))? => {
+            let mut part = |part: &Expr| match part.eval(env) {
+                Value::Bad(reason) => Err(unreadable("balance")(reason)),
+                value => Ok(value),
+            };
             Some(Balance {
-                group: group.eval(env).as_str().into(),
-                currency: currency.eval(env).as_str().into(),
-                amount: amount.eval(env).number().unwrap_or_default(),
+                group: part(group)?.as_str().into(),
+                currency: part(currency)?.as_str().into(),
+                amount: part(amount)?.number().unwrap_or_default(),
             })
         }
         _ => None,

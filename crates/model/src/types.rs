@@ -57,6 +57,19 @@ impl Type {
         !matches!(self, Self::List(_) | Self::Record(_))
     }
 
+    /// How many types it is made of, and how deep they lie.
+    pub(crate) fn extent(&self) -> (usize, usize) {
+        let (size, depth) = match self {
+            Self::List(element) => element.extent(),
+            Self::Record(record) => {
+                let members = record.members.iter().map(|member| member.kind.extent());
+                members.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
+            }
+            _ => (0, 0),
+        };
+        (size + 1, depth + 1)
+    }
+
     /// The type that values of both fit.
     pub(crate) fn unify(&self, other: &Self) -> Option<Self> {
         match (self, other) {

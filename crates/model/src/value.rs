@@ -126,6 +126,7 @@ impl Value {
             Self::Text(text) => out.write_str(text),
             Self::Boolean(value) => write!(out, "{value}"),
             Self::Integer(value) => write!(out, "{value}"),
+            Self::Decimal(value) if value.is_zero() => write!(out, "{}", value.abs()),
             Self::Decimal(value) => write!(out, "{value}"),
             Self::Date(value) => write!(out, "{value}"),
             Self::Timestamp(value) => write!(out, "{value}"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::eval::{Arithmetic, Comparison};
 use super::parser::{Form, Syntax};
-use super::{Expr, Scope};
+use super::{COPY_STEPS, Expr, Scope};
 use crate::error::{Checked, Span};
 use crate::types::Member;
 use crate::{RecordType, Type, Value};
@@ -27,6 +27,12 @@ impl Scope<'_> {
     }
 
     pub(super) fn check(&mut self, syntax: &Syntax<'_>) -> Checked<(Expr, Type)> {
+        let (expr, kind) = self.check_form(syntax)?;
+        self.admit(&kind, syntax.span)?;
+        Ok((expr, kind))
+    }
+
+    fn check_form(&mut self, syntax: &Syntax<'_>) -> Checked<(Expr, Type)> {
         let parts = &syntax.parts;
         match &syntax.form {
             Form::Literal(value) => Ok((Expr::Constant(value.clone()), literal_type(value))),
@@ -93,6 +99,7 @@ impl Scope<'_> {
         };
         let member = record.member(name).ok_or_else(|| span.unknown("field", name, record.names()))?;
         if member.kind.is_scalar() {
+            self.globals.spend(member.origins.len() * COPY_STEPS, span)?;
             self.origins.extend_from_slice(&member.origins);
         }
         let expr = match owner {

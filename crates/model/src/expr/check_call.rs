@@ -103,12 +103,12 @@ impl Scope<'_> {
         Ok((Expr::Loop(method, [list, body_expr].into()), gives))
     }
 
-    fn check_scalars(&mut self, parts: &[Syntax<'_>]) -> Checked<Vec<Expr>> {
+    /// Single values, or also lists of them.
+    fn check_scalars(&mut self, parts: &[Syntax<'_>], or_lists: bool) -> Checked<Vec<Expr>> {
         let scalar = |part| match self.check(part)? {
-            (_, kind) if kind.element_record().is_some() || matches!(kind, Type::Record(_)) => {
-                Err(part.span.fault(format!("a {kind} cannot be written as text; pick one of its fields")))
-            }
-            (expr, _) => Ok(expr),
+            (expr, Type::List(element)) if or_lists && element.is_scalar() => Ok(expr),
+            (expr, kind) if kind.is_scalar() => Ok(expr),
+            (_, kind) => Err(part.span.fault(format!("this is a {kind}, but a single value is needed here"))),
         };
         parts.iter().map(scalar).collect()
     }
@@ -128,11 +128,12 @@ impl Scope<'_> {
                 (Expr::Coalesce(choices), kind)
             }
             ("between", [_, _, _]) => (Expr::Between(self.check_alike(parts)?.0), Type::Boolean),
-            ("text", [_]) => {
-                (Expr::Join(Expr::Constant(Value::Null).into(), self.check_scalars(parts)?), Type::Text)
-            }
+            ("text", [_]) => (
+                Expr::Join(Expr::Constant(Value::Null).into(), self.check_scalars(parts, false)?),
+                Type::Text,
+            ),
             ("join", [separator, rest @ ..]) if !rest.is_empty() => (
-                Expr::Join(self.check_as(separator, &Type::Text)?.into(), self.check_scalars(rest)?),
+                Expr::Join(self.check_as(separator, &Type::Text)?.into(), self.check_scalars(rest, true)?),
                 Type::Text,
             ),
             ("lookup", [item, key, pool @ ..]) if pool.len() <= 1 => {
@@ -180,7 +181,7 @@ impl Scope<'_> {
         }
         self.lookups.push((pool.clone(), index));
         Ok((
-            Expr::Lookup { pool, item: index, key: self.check_scalars(key_parts)? },
+            Expr::Lookup { pool, item: index, key: self.check_scalars(key_parts, false)? },
             Type::Record(record.clone()),
         ))
     }

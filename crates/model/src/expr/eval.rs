@@ -3,33 +3,12 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use jiff::civil::Date;
 
-use super::Table;
-use super::functions::{Function, bounded};
+use super::env::{full_weight, too_much_work, weight};
+use super::functions::{Function, MAX_TEXT_BYTES, bounded};
 use super::lists::Loop;
+use super::{Env, Table};
 use crate::{Value, field, mapper, money};
-
-/// Where `lookup` finds other items.
-pub trait Lookups {
-    /// The item's [record](crate::ItemType::record), or [`Value::Null`] if there is none.
-    fn find(&mut self, pool: Option<&str>, item: usize, key: &str) -> Value;
-}
-
-/// Finds nothing.
-pub struct NoLookups;
-
-impl Lookups for NoLookups {
-    fn find(&mut self, _: Option<&str>, _: usize, _: &str) -> Value {
-        Value::Null
-    }
-}
-
-pub(crate) struct Env<'a> {
-    pub stack: &'a mut Vec<Value>,
-    pub today: Date,
-    pub lookups: &'a mut dyn Lookups,
-}
 
 #[derive(Debug, Clone)]
 pub(crate) enum Expr {
@@ -110,6 +89,7 @@ impl Expr {
                 &owned
             }
         };
+        env.steps += weight(value);
         if let Value::Bad(_) = value { value.clone() } else { then(value) }
     }
 
@@ -129,16 +109,35 @@ impl Expr {
         };
         match (a, b) {
             (bad @ Value::Bad(_), _) | (_, bad @ Value::Bad(_)) => bad.clone(),
-            _ => then(a, b),
+            (Value::List(_) | Value::Record(_), _) | (_, Value::List(_) | Value::Record(_)) => {
+                env.steps += full_weight(a) + full_weight(b);
+                a.fault().or(b.fault()).map_or_else(|| then(a, b), |reason| Value::Bad(reason.clone()))
+            }
+            _ => {
+                env.steps += weight(a).max(weight(b));
+                then(a, b)
+            }
         }
     }
 
     #[inline]
     pub(crate) fn eval(&self, env: &mut Env<'_>) -> Value {
-        match self.peek(env.stack) {
+        let value = match self.peek(env.stack) {
             Some(value) => value.clone(),
             None => self.compute(env),
+        };
+        env.steps += weight(&value);
+        if env.is_spent() { too_much_work() } else { value }
+    }
+
+    /// For a value that is kept or written out, where a list counts each time that it is shared.
+    #[inline]
+    pub(crate) fn eval_whole(&self, env: &mut Env<'_>) -> Value {
+        let value = self.eval(env);
+        if let Value::List(_) | Value::Record(_) = value {
+            env.steps += full_weight(&value);
         }
+        value
     }
 
     /// A condition's truth, where empty is false.
@@ -152,10 +151,11 @@ impl Expr {
 
     fn compute(&self, env: &mut Env<'_>) -> Value {
         match self {
+            _ if env.is_spent() => too_much_work(),
             Self::Constant(_) | Self::Slot(_) | Self::Field(..) => self.eval(env),
             Self::Member(owner, index) => owner.with(env, |owner| member(owner, *index).clone()),
-            Self::List(elements) => Value::List(elements.iter().map(|element| element.eval(env)).collect()),
-            Self::Record(fields) => Value::Record(fields.iter().map(|field| field.eval(env)).collect()),
+            Self::List(parts) => Value::List(parts.iter().map(|part| part.eval_whole(env)).collect()),
+            Self::Record(parts) => Value::Record(parts.iter().map(|part| part.eval_whole(env)).collect()),
             Self::Not(operand) => operand.with(env, |value| Value::Boolean(!value.is_true())),
             Self::Logic { stop_at, operands } => match operands[0].test(env) {
                 Ok(first) if first == *stop_at => Value::Boolean(first),
@@ -165,9 +165,8 @@ impl Expr {
             Self::Compare(comparison, operands) => {
                 Self::with_both(operands, env, |a, b| Value::Boolean(comparison.holds(a, b)))
             }
-            Self::In(operands) => Self::with_both(operands, env, |wanted, list| match list.fault() {
-                Some(reason) => Value::Bad(reason.clone()),
-                None => Value::Boolean(list.parts().iter().any(|element| element.compare(wanted).is_eq())),
+            Self::In(operands) => Self::with_both(operands, env, |wanted, list| {
+                Value::Boolean(list.parts().iter().any(|element| element.compare(wanted).is_eq()))
             }),
             Self::Arithmetic(operator, operands) => {
                 Self::with_both(operands, env, |a, b| operator.apply(a, b))
@@ -201,7 +200,7 @@ impl Expr {
                 Err(reason) => Value::Bad(reason),
             },
             Self::Has(value) => value.with(env, |value| Value::Boolean(!value.is_empty())),
-            Self::Given(value) => value.with(env, |value| Value::Boolean(*value != Value::Absent)),
+            Self::Given(value) => value.with(env, |value| Value::Boolean(!matches!(value, Value::Absent))),
             Self::Size(list) => list.with(env, |list| Value::Integer(list.parts().len() as i64)),
             Self::End { last, list } => list.with(env, |list| {
                 if *last { list.parts().last() } else { list.parts().first() }.cloned().unwrap_or_default()
@@ -216,7 +215,7 @@ impl Expr {
                 }
                 value
             }
-            Self::Between(parts) => between([parts[0].eval(env), parts[1].eval(env), parts[2].eval(env)]),
+            Self::Between(parts) => between([0, 1, 2].map(|index| parts[index].eval_whole(env))),
             Self::Join(separator, parts) => join(separator, parts, env),
             Self::Today => Value::Date(env.today),
         }
@@ -248,7 +247,7 @@ fn join(separator: &Expr, parts: &[Expr], env: &mut Env<'_>) -> Value {
     let separator = separator.eval(env);
     let (mut text, mut given) = (CompactString::default(), false);
     for part in parts {
-        let value = part.eval(env);
+        let value = part.eval_whole(env);
         if let Some(reason) = value.fault().or(separator.fault()) {
             return Value::Bad(reason.clone());
         }
@@ -259,6 +258,10 @@ fn join(separator: &Expr, parts: &[Expr], env: &mut Env<'_>) -> Value {
                 text.push_str(separator.as_str());
             }
             piece.write_text(&mut text);
+            if text.len() > MAX_TEXT_BYTES {
+                env.steps += text.len();
+                return bounded(text);
+            }
         }
     }
     if given { bounded(text) } else { Value::Absent }

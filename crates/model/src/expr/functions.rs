@@ -8,7 +8,7 @@ use rust_decimal::{Decimal, RoundingStrategy};
 use crate::Type::{self, Boolean, Integer, Text};
 use crate::{Value, money, unpad};
 
-const MAX_TEXT_BYTES: usize = 1 << 20;
+pub(super) const MAX_TEXT_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Function {
@@ -24,6 +24,7 @@ impl Function {
     pub(super) fn apply(&self, arguments: &[Value]) -> Value {
         match arguments {
             _ if let Some(bad) = arguments.iter().find(|value| matches!(value, Value::Bad(_))) => bad.clone(),
+            [Value::Null] if self.name == "length" => Value::Integer(0),
             [empty @ (Value::Absent | Value::Null), ..] => empty.clone(),
             [Value::Text(text), ..]
                 if text.is_empty() && !matches!(self.gives, Text | Boolean) && self.name != "length" =>
@@ -64,17 +65,18 @@ pub(super) static FUNCTIONS: &[Function] = functions! {
     int(Text) -> Integer, |v| v[0].as_str().trim().parse().ok().map(Value::Integer);
     int(Type::Decimal) -> Integer,
         |v| v[0].number().filter(Decimal::is_integer).and_then(|n| n.try_into().ok()).map(Value::Integer);
-    decimal(Text) -> Type::Decimal, |v| Decimal::from_str_exact(v[0].as_str().trim()).ok().map(Value::Decimal);
+    decimal(Text) -> Type::Decimal, |v| money::parse(v[0].as_str().trim()).map(Value::Decimal);
     decimal(Type::Decimal) -> Type::Decimal, |v| v[0].number().map(Value::Decimal);
+    abs(Integer) -> Integer, |v| i64::try_from(v[0].number()?.abs()).ok().map(Value::Integer);
     abs(Type::Decimal) -> Type::Decimal, |v| Some(Value::Decimal(v[0].number()?.abs()));
     round(Type::Decimal, Integer) -> Type::Decimal, |v| round(v[0].number()?, &v[1]);
     divide(Type::Decimal, Type::Decimal, Integer) -> Type::Decimal,
-        |v| round(v[0].number()?.checked_div(v[1].number()?)?, &v[2]);
+        |v| v[1].number().map_or(Some(Value::Null), |by| round(v[0].number()?.checked_div(by)?, &v[2]));
     money(Type::Decimal, Text) -> Type::Decimal,
         |v| Some(Value::Decimal(money::in_currency(v[0].number()?, v[1].as_str())));
 
-    date(Text) -> Type::Date, |v| v[0].as_str().trim().parse().ok().map(Value::Date);
-    date(Text, Text) -> Type::Date, |v| Date::strptime(v[1].as_str(), v[0].as_str().trim()).ok().map(Value::Date);
+    date(Text) -> Type::Date, |v| date(&v[0], |text| text.parse());
+    date(Text, Text) -> Type::Date, |v| date(&v[0], |text| Date::strptime(v[1].as_str(), text));
     timestamp(Text) -> Type::Timestamp, |v| v[0].as_str().trim().parse::<Timestamp>().ok().map(Value::Timestamp);
     year(Type::Date) -> Integer, |v| Some(Value::Integer(day(&v[0])?.year().into()));
     month(Type::Date) -> Integer, |v| Some(Value::Integer(day(&v[0])?.month().into()));
@@ -115,7 +117,18 @@ fn replace(text: &str, old: &str, new: &str) -> Option<Value> {
 
 fn round(number: Decimal, digits: &Value) -> Option<Value> {
     let digits = u32::try_from(count(digits)?).ok()?;
-    Some(Value::Decimal(number.round_dp_with_strategy(digits, RoundingStrategy::MidpointAwayFromZero)))
+    let mut rounded = number.round_dp_with_strategy(digits, RoundingStrategy::MidpointAwayFromZero);
+    rounded.rescale(digits.min(Decimal::MAX_SCALE));
+    (rounded.scale() == digits).then_some(Value::Decimal(rounded))
+}
+
+/// SAP writes "no date" as zeros.
+fn date(text: &Value, parse: impl Fn(&str) -> Result<Date, jiff::Error>) -> Option<Value> {
+    let text = text.as_str().trim();
+    if text.bytes().all(|byte| b"0-./".contains(&byte)) {
+        return Some(Value::Null);
+    }
+    parse(text).ok().map(Value::Date)
 }
 
 fn shift(arguments: &[Value], span: fn(i64) -> Result<Span, jiff::Error>) -> Option<Value> {

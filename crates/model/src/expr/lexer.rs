@@ -1,5 +1,5 @@
-use crate::Value;
 use crate::error::{Checked, Span};
+use crate::{Value, money};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Token<'a> {
@@ -8,6 +8,8 @@ pub(super) enum Token<'a> {
     Symbol(&'static str),
     End,
 }
+
+const MAX_TOKENS: usize = 10_000;
 
 const SYMBOLS: [&str; 22] = [
     "==", "!=", "<=", ">=", "&&", "||", "<", ">", "!", "+", "-", "*", "?", ":", ".", ",", "(", ")", "[", "]",
@@ -48,6 +50,9 @@ pub(super) fn tokens<'a>(
             };
             return Err(fault(first.len_utf8(), message));
         };
+        if tokens.len() == MAX_TOKENS {
+            return Err(fault(length, "an expression may have 10,000 parts; move long lists to `constants`"));
+        }
         tokens.push((token, locate(start, start + length)));
         rest = rest[length..].trim_start();
     }
@@ -56,11 +61,7 @@ pub(super) fn tokens<'a>(
 }
 
 fn number(text: &str) -> Option<Value> {
-    if text.contains('.') {
-        rust_decimal::Decimal::from_str_exact(text).ok().map(Value::Decimal)
-    } else {
-        text.parse().ok().map(Value::Integer)
-    }
+    text.parse().ok().map(Value::Integer).or_else(|| money::parse(text).map(Value::Decimal))
 }
 
 /// The text between the quotes, and the length with them.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::env::weight;
 use super::eval::Arithmetic;
 use super::{Env, Expr};
 use crate::Value;
@@ -41,8 +42,9 @@ impl Loop {
     pub(super) fn run(self, list: Value, body: &Expr, env: &mut Env<'_>) -> Result<Value, Arc<str>> {
         let elements = list.parts();
         let mut each = |element: &Value| {
+            env.steps += weight(element);
             env.stack.push(element.clone());
-            let value = body.eval(env);
+            let value = body.eval_whole(env);
             env.stack.pop();
             match value {
                 Value::Bad(reason) => Err(reason),
@@ -85,6 +87,7 @@ impl Loop {
                 for element in elements {
                     let value = each(element)?;
                     result = match self {
+                        _ if let Some(reason) = value.fault() => return Err(reason.clone()),
                         _ if value.is_empty() => continue,
                         _ if result.is_empty() => value,
                         Self::Sum => match Arithmetic::Add.apply(&result, &value) {

@@ -3,6 +3,7 @@
 
 mod check;
 mod check_call;
+mod env;
 mod eval;
 mod functions;
 mod lexer;
@@ -10,6 +11,8 @@ mod lists;
 mod parser;
 mod scope;
 
-pub(crate) use eval::{Env, Expr};
-pub use eval::{Lookups, NoLookups};
-pub(crate) use scope::{Globals, Scope, Table, Typed};
+pub(crate) use env::Env;
+pub use env::{Lookups, NoLookups};
+pub(crate) use eval::Expr;
+pub(crate) use parser::free_names;
+pub(crate) use scope::{COPY_STEPS, Globals, Scope, Table, Typed};

@@ -1,4 +1,5 @@
 use super::lexer::{Token, tokens};
+use super::lists::LOOPS;
 use crate::Value;
 use crate::error::{Checked, Span};
 
@@ -38,6 +39,26 @@ pub(super) fn parse<'a>(text: &'a str, locate: &dyn Fn(usize, usize) -> Span) ->
         (Token::End, _) => Ok(syntax),
         (_, span) => {
             Err(span.fault("the expression should end here; is an operator such as `&&` or `+` missing?"))
+        }
+    }
+}
+
+/// The names that an expression takes from its scope. One that does not parse takes none.
+pub(crate) fn free_names(text: &str) -> Vec<&str> {
+    parse(text, &|_, _| Span::default()).map(|syntax| syntax.free_names()).unwrap_or_default()
+}
+
+impl<'a> Syntax<'a> {
+    fn free_names(&self) -> Vec<&'a str> {
+        match (&self.form, &self.parts[..]) {
+            (Form::Name(name), _) => vec![name],
+            (Form::Call(name, _), [list, Self { form: Form::Name(variable), .. }, body])
+                if LOOPS.iter().any(|(method, _)| method == name) =>
+            {
+                let inner = body.free_names().into_iter().filter(|name| name != variable);
+                inner.chain(list.free_names()).collect()
+            }
+            (_, parts) => parts.iter().flat_map(Self::free_names).collect(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What names mean while an expression is compiled.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,12 +10,30 @@ use super::Expr;
 use crate::error::{Checked, Span};
 use crate::{RecordType, Type, Value};
 
+/// Models are uploaded, and a short one can ask for types or copies without end.
+const MAX_COMPILE_STEPS: usize = 20_000_000;
+const MAX_TYPE_DEPTH: usize = 80;
+/// The steps that a copy of a name or a field counts as.
+pub(crate) const COPY_STEPS: usize = 50;
+
 #[derive(Debug, Default)]
 pub(crate) struct Globals {
     pub constants: BTreeMap<String, (Value, Type)>,
     pub tables: BTreeMap<String, Arc<Table>>,
     /// The item types that `lookup` can reach, each with how many parts its key has. Empty outside rows.
     pub items: Vec<(String, Arc<RecordType>, usize)>,
+    steps: Cell<usize>,
+}
+
+impl Globals {
+    pub(crate) fn spend(&self, steps: usize, span: Span) -> Checked<()> {
+        self.steps.update(|spent| spent + steps);
+        if self.steps.get() > MAX_COMPILE_STEPS {
+            return Err(span
+                .fault("the model has grown too large by here; use fewer fields, feeds or nested records"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug)]
@@ -41,7 +60,7 @@ enum Binding {
     Named {
         name: String,
         kind: Type,
-        origins: Vec<String>,
+        origins: Arc<[String]>,
     },
 }
 
@@ -69,7 +88,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn push(&mut self, name: &str, kind: Type, origins: Vec<String>) {
-        self.bindings.push(Binding::Named { name: name.to_owned(), kind, origins });
+        self.bindings.push(Binding::Named { name: name.to_owned(), kind, origins: origins.into() });
     }
 
     pub(crate) fn pop(&mut self) {
@@ -87,22 +106,41 @@ impl<'a> Scope<'a> {
         Ok(Typed { expr, kind, origins: std::mem::take(&mut self.origins) })
     }
 
+    /// Accounts for one checked part of an expression, which has the type `kind`.
+    pub(super) fn admit(&self, kind: &Type, span: Span) -> Checked<()> {
+        let (size, depth) = kind.extent();
+        if depth > MAX_TYPE_DEPTH {
+            return Err(
+                span.fault(format!("lists and records may be nested {MAX_TYPE_DEPTH} deep; flatten this"))
+            );
+        }
+        let names = self.bindings.iter().map(|binding| match binding {
+            Binding::Fields(record) => record.members.len(),
+            Binding::Named { .. } => 1,
+        });
+        self.globals.spend(size + names.sum::<usize>(), span)
+    }
+
     /// The innermost meaning of a name.
     pub(super) fn resolve(&mut self, wanted: &str, span: Span) -> Checked<(Expr, Type)> {
         for (slot, binding) in self.bindings.iter().enumerate().rev() {
             let (expr, kind, origins) = match binding {
-                Binding::Named { name, kind, origins } if name == wanted => (Expr::Slot(slot), kind, origins),
+                Binding::Named { name, kind, origins } if name == wanted => {
+                    (Expr::Slot(slot), kind, &origins[..])
+                }
                 Binding::Fields(record) if let Some(member) = record.member(wanted) => {
-                    (Expr::Field(slot, member.slot), &member.kind, &member.origins)
+                    (Expr::Field(slot, member.slot), &member.kind, &member.origins[..])
                 }
                 _ => continue,
             };
             if kind.is_scalar() {
+                self.globals.spend(origins.len() * COPY_STEPS, span)?;
                 self.origins.extend_from_slice(origins);
             }
             return Ok((expr, kind.clone()));
         }
         if let Some((value, kind)) = self.globals.constants.get(wanted) {
+            self.globals.spend(value.as_str().len(), span)?;
             return Ok((Expr::Constant(value.clone()), kind.clone()));
         }
         let bound = self.bindings.iter().flat_map(|binding| match binding {

@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rust_decimal::Decimal;
-
 use super::section::Section;
 use super::tree::{Content, Node};
 use crate::error::Checked;
 use crate::expr::{Globals, Table};
-use crate::{Type, Value};
+use crate::{Type, Value, money};
 
 pub(super) fn compile(top: &Section<'_>) -> Checked<Globals> {
     let mut globals = Globals::default();
-    for (name, node) in top.named("constants")? {
+    for (name, node) in top.read("constants", Node::names)?.unwrap_or_default() {
         let mut kind = Type::Any;
         globals.constants.insert(name.to_owned(), (literal(node, &mut kind)?, kind));
     }
@@ -38,8 +36,8 @@ fn literal(node: &Node, common: &mut Type) -> Checked<Value> {
         Content::Integer(number) => (Value::Integer(*number), Type::Integer),
         Content::Boolean(value) => (Value::Boolean(*value), Type::Boolean),
         Content::Decimal(text) => {
-            let number = Decimal::from_str_exact(text)
-                .map_err(|_| node.span.fault("write a plain decimal, as in 12.50"));
+            let number =
+                money::parse(text).ok_or_else(|| node.span.fault("write a plain decimal, as in 12.50"));
             (Value::Decimal(number?), Type::Decimal)
         }
         Content::Date(text) => match (text.parse(), text.parse()) {

@@ -7,10 +7,13 @@ use super::raws::{field_of, scalar_type};
 use super::section::{Section, check_name, index_of};
 use super::tree::Node;
 use crate::error::{Checked, Span};
-use crate::expr::{Expr, Globals, Scope, Typed};
+use crate::expr::{COPY_STEPS, Expr, Globals, Scope, Typed};
 use crate::model::{Change, Collect, Feed};
 use crate::types::Member;
 use crate::{ItemType, Layout, RawType, RecordType, Reread, Type};
+
+const MAX_KEY_PARTS: usize = 16;
+const MAX_ATTRIBUTES: usize = 2000;
 
 /// A stored record type while its feeds are read. Its fields take their types from what is put into them.
 struct Draft {
@@ -29,10 +32,15 @@ impl Draft {
     ) -> Checked<usize> {
         if let Some(member) = self.members.iter_mut().find(|member| member.name == name) {
             if !kind.fits(&member.kind) {
-                return Err(span.fault(format!("this is {kind}, but `{name}` is {} elsewhere", member.kind)));
+                return Err(span.fault(format!("this is {kind}, but `{name}` is {} elsewhere; convert it, or declare the type under `attributes`", member.kind)));
             }
             member.origins.extend_from_slice(origins);
             return Ok(member.slot);
+        }
+        if self.members.len() == MAX_ATTRIBUTES {
+            return Err(
+                span.fault("an item or element may have 2,000 attributes; leave out those that are not used")
+            );
         }
         let unclear =
             || span.fault(format!("`{name}` has no type that can be stored; declare one under `attributes`"));
@@ -70,6 +78,11 @@ pub(super) fn compile(
         let mut key_slots = Vec::new();
         for part in section.required("key")?.list() {
             let name = check_name(part.text()?, part.span)?;
+            if builder.key.len() == MAX_KEY_PARTS || builder.key.iter().any(|known| known == name) {
+                return Err(part
+                    .span
+                    .fault(format!("a key has up to {MAX_KEY_PARTS} parts, each with its own name")));
+            }
             key_slots.push(builder.item.add(name, Type::Text, &[], part.span, builder.layout)?);
             builder.key.push(name.to_owned());
         }
@@ -156,6 +169,7 @@ impl Builder<'_> {
                 |name: &str| self.key.iter().any(|key| key == name) || sets.iter().any(|set| set.0 == name);
             for member in source.1.members.iter().filter(|member| !taken(&member.name)) {
                 let span = section.required("copy")?.key_span;
+                globals.spend(member.kind.extent().0 + self.item.members.len() + 2 * COPY_STEPS, span)?;
                 let slot =
                     self.item.add(&member.name, member.kind.clone(), &member.origins, span, self.layout)?;
                 change.sets.push((slot, Expr::Field(source.0, member.slot)));
@@ -167,6 +181,7 @@ impl Builder<'_> {
                     .key_span
                     .fault("this is a part of the key, which `key` sets; use another name"));
             }
+            globals.spend(self.item.members.len(), node.span)?;
             let value = node.expression(&mut scope, &Type::Any)?;
             change
                 .sets
@@ -200,7 +215,10 @@ impl Builder<'_> {
         });
         match element {
             Err(record)
-                if copy && record.path.is_some() && *record == source.1 && section.get("set").is_none() => {}
+                if copy
+                    && record.path.is_some()
+                    && record.path == source.1.path
+                    && section.get("set").is_none() => {}
             Ok(draft) if !copy => {
                 for (name, node) in section.named("set")? {
                     let value = node.expression(&mut scope, &Type::Any)?;

@@ -1,5 +1,6 @@
 //! Reads and checks a model file.
 
+mod examples;
 mod globals;
 mod items;
 mod raws;
@@ -8,6 +9,7 @@ mod section;
 mod show;
 mod tree;
 
+pub use examples::ExampleResult;
 pub(crate) use tree::Node;
 
 use crate::error::{Checked, SourceFile, Span};
@@ -15,12 +17,23 @@ use crate::{Layout, Model, ModelError, bundled};
 
 const FORMAT: i64 = 1;
 const MAX_FILE_BYTES: usize = 1 << 20;
+const SETTINGS: [&str; 10] = [
+    "format",
+    "description",
+    "extends",
+    "constants",
+    "tables",
+    "raw",
+    "items",
+    "rows",
+    "examples",
+    "example_defaults",
+];
 
 impl Model {
     /// `file_name` is for errors. `extends` may name a bundled model.
     pub fn compile(file_name: &str, text: &str) -> Result<Self, ModelError> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let mut files = vec![SourceFile { name: file_name.to_owned(), text }];
+        let mut files = vec![SourceFile::new(file_name, text)];
         match resolve(&mut files) {
             Ok(tree) => build(files, tree, Layout::default()),
             Err(fault) => Err(fault.report(&files)),
@@ -34,25 +47,25 @@ impl Model {
 
     /// Changes with anything that could change a row, and not with comments or examples.
     pub fn fingerprint(&self) -> String {
-        let meaning = show::toml(&self.tree, &["description", "examples"]);
+        let meaning = show::toml(&self.tree, &["description"]);
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(meaning.as_bytes()))
     }
 
     /// The model as one file, with `extends` resolved and without its examples.
     pub fn show(&self) -> String {
-        show::toml(&self.tree, &["examples"])
+        show::toml(&self.tree, &[])
     }
 }
 
-/// The last of `files`, laid over the model that it extends.
-fn resolve(files: &mut Vec<SourceFile>) -> Checked<Node> {
+/// The last of `files`, if this version can read it.
+fn parse(files: &[SourceFile]) -> Checked<Node> {
     let file = files.len() - 1;
     if files[file].text.len() > MAX_FILE_BYTES {
         return Err(
             Span { file, start: 0, end: 0 }.fault("a model file may be 1 MiB long; is this the right file?")
         );
     }
-    let mut tree = Node::parse(file, &files[file].text)?;
+    let tree = Node::parse(file, &files[file].text)?;
     if let Some(format) = tree.at(&["format"])
         && format.integer()? != FORMAT
     {
@@ -60,29 +73,29 @@ fn resolve(files: &mut Vec<SourceFile>) -> Checked<Node> {
             .span
             .fault(format!("this version reads format {FORMAT}; upgrade Duebridge for a newer one")));
     }
+    tree.section(&SETTINGS)?;
+    Ok(tree)
+}
+
+/// The last of `files` without its examples, laid over the model that it extends.
+fn resolve(files: &mut Vec<SourceFile>) -> Checked<Node> {
+    let mut tree = parse(files)?;
+    tree.remove("examples");
+    tree.remove("example_defaults");
     let Some(extends) = tree.remove("extends") else { return Ok(tree) };
     let name = extends.text()?;
     let text =
         bundled::text(name).ok_or_else(|| extends.span.unknown("bundled model", name, bundled::names()))?;
-    files.push(SourceFile { name: format!("{name} (bundled)"), text: text.to_owned() });
+    files.push(SourceFile::new(&format!("{name} (bundled)"), text));
     let mut base = resolve(files)?;
-    base.remove("examples");
     base.overlay(tree);
     Ok(base)
 }
 
 fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model, ModelError> {
     let mut parts = || {
-        let top = tree.section(&[
-            "format",
-            "description",
-            "constants",
-            "tables",
-            "raw",
-            "items",
-            "rows",
-            "examples",
-        ])?;
+        let top = tree.section(&SETTINGS)?;
+        top.read("description", Node::text)?;
         let mut globals = globals::compile(&top)?;
         let mut raws = raws::compile(top.required("raw")?, &globals, &mut layout)?;
         let items = items::compile(top.required("items")?, &mut raws, &globals, &mut layout)?;

@@ -81,7 +81,24 @@ fn settings(node: &Node, name: &str, slot: usize, kind: RawKind) -> Checked<RawF
     };
     if let Content::Table(_) = node.content {
         let section = node.section(&FIELD_SETTINGS)?;
-        field.from = section.read("from", Node::text)?.map_or(field.from, str::to_owned);
+        let only_for = [
+            ("pad", Type::Text, Type::Text),
+            ("format", Type::Date, Type::Timestamp),
+            ("decimal_mark", Type::Decimal, Type::Integer),
+        ];
+        for (setting, usual, also) in only_for {
+            if let Some(node) = section.get(setting)
+                && !matches!(&field.kind, RawKind::Scalar(kind) if *kind == usual || *kind == also)
+            {
+                return Err(node.key_span.fault(format!("`{setting}` is for a {usual} field; remove it")));
+            }
+        }
+        if let Some(from) = section.get("from") {
+            field.from = from.text()?.to_owned();
+            if !(1..=255).contains(&field.from.len()) {
+                return Err(from.span.fault("give the source's name for this field, in up to 255 bytes"));
+            }
+        }
         field.pad = section.read("pad", |node| within(node, 1, 100))?.map(|width| width as usize);
         field.missing_clears =
             section.read("missing", |node| Ok(node.pick("choice", ["keep", "clear"].into_iter())? == 1))?;
@@ -160,8 +177,8 @@ fn odata(node: &Node, fields: &[RawField]) -> Checked<OData> {
     })?;
     Ok(OData {
         version: version.integer()? as u8,
-        service: path(section.required("service")?)?,
-        set: path(section.required("set")?)?,
+        service: path(section.required("service")?, true)?,
+        set: path(section.required("set")?, false)?,
         key: several(key.list(), &scalars)?,
         delta: several(section.list("delta"), &[Type::Date, Type::Timestamp])?,
         company_code: section.read("company_code", |node| field_of(node, fields, &[Type::Text]))?,
@@ -172,12 +189,17 @@ fn odata(node: &Node, fields: &[RawField]) -> Checked<OData> {
     })
 }
 
-fn path(node: &Node) -> Checked<String> {
+/// It is appended to `sap.base_url`, and must not lead SAP's credentials anywhere else.
+fn path(node: &Node, is_service: bool) -> Checked<String> {
     let text = node.text()?;
-    if text.is_empty() || text.contains("..") || text.contains("//") || text.contains(['?', '#', '\\', ' ']) {
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_-.~;=,()'".contains(&byte));
+    if text.is_empty() || !plain || text.contains("..") || text.contains("//") {
         return Err(node
             .span
             .fault("this must be a plain path below `sap.base_url`, without a host or a query"));
+    }
+    if text.starts_with('/') != is_service {
+        return Err(node.span.fault("`service` starts with `/`, and `set` does not"));
     }
     Ok(text.to_owned())
 }

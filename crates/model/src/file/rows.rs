@@ -61,9 +61,6 @@ fn row(
     let id = section.required("id")?.scalar(&mut scope)?;
     let requires = section.named_conditions("require", &mut scope)?;
     let columns = columns(section.required("fields")?, &mut scope)?;
-    for column in &columns {
-        scope.push(&column.name, column.value.kind.clone(), Vec::new());
-    }
     let (source, reads) = sources(section, raws, item)?;
     Ok(RowType {
         name: name.to_owned(),
@@ -92,9 +89,16 @@ fn columns(node: &Node, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
         }
         let (label, text) =
             (format!(",\"{name}\":").into_bytes(), node.text().unwrap_or_default().to_owned());
-        Ok(Column { name: name.to_owned(), label, text, value: node.expression(scope, &Type::Any)? })
+        let value = node.expression(scope, &Type::Any)?;
+        // Its value takes a place on the stack at once, but `name = "name"` must not hide the item's
+        // `name` from the fields after it.
+        scope.push("", Type::Any, Vec::new());
+        Ok(Column { name: name.to_owned(), label, text, value })
     };
-    node.named()?.into_iter().map(column).collect()
+    let columns: Vec<Column> = node.named()?.into_iter().map(column).collect::<Checked<_>>()?;
+    columns.iter().for_each(|_| scope.pop());
+    columns.iter().for_each(|column| scope.push(&column.name, column.value.kind.clone(), Vec::new()));
+    Ok(columns)
 }
 
 /// Without `source`, it is the first OData source that feeds the item; without `reads`, all of those.

@@ -1,11 +1,14 @@
 //! Reads settings, names and expressions out of the tree.
 
+use indexmap::IndexMap;
+
 use super::tree::{Content, Node};
 use crate::Type;
 use crate::error::{Checked, Span};
-use crate::expr::{Expr, Scope, Typed};
+use crate::expr::{Expr, Scope, Typed, free_names};
 
 const MAX_NAME_BYTES: usize = 64;
+const MAX_NAMES: usize = 1000;
 
 /// A table whose keys have been checked.
 pub(super) struct Section<'a>(&'a Node);
@@ -20,7 +23,26 @@ impl Node {
 
     /// A table whose keys are names of the author's choosing.
     pub(super) fn named(&self) -> Checked<Vec<(&str, &Self)>> {
-        self.table()?.iter().map(|(name, node)| Ok((check_name(name, node.key_span)?, node))).collect()
+        let entries = self.names()?;
+        // What `false` has taken out of the extended model is gone by now.
+        match entries.iter().find(|(_, node)| matches!(node.content, Content::Boolean(false))) {
+            Some((name, node)) if node.key_span.file != self.key_span.file => {
+                let others = entries.iter().map(|entry| entry.0).filter(|other| other != name);
+                Err(node.key_span.unknown("entry to take out named", name, others))
+            }
+            _ => Ok(entries),
+        }
+    }
+
+    /// Like [`named`](Self::named), where `false` is a value like any other.
+    pub(super) fn names(&self) -> Checked<Vec<(&str, &Self)>> {
+        let entries = self.table()?;
+        if let Some((_, node)) = entries.get_index(MAX_NAMES) {
+            return Err(node
+                .key_span
+                .fault("a table may have 1,000 names; leave out those that are not used"));
+        }
+        entries.iter().map(|(name, node)| Ok((check_name(name, node.key_span)?, node))).collect()
     }
 
     /// The index of the name that this text gives.
@@ -113,24 +135,38 @@ impl<'a> Section<'a> {
     }
 
     /// Compiles `let` into the scope. Its entries may stand in any order, since a variant's come last.
+    /// Within an entry, its own name means the field that it hides.
     pub(super) fn lets(&self, scope: &mut Scope<'_>) -> Checked<Vec<Expr>> {
-        let (mut waiting, mut compiled) = (self.named("let")?, Vec::new());
-        while !waiting.is_empty() {
-            let mut first_fault = None;
-            let before = waiting.len();
-            waiting.retain(|(name, node)| match node.expression(scope, &Type::Any) {
-                Ok(typed) => {
-                    scope.push(name, typed.kind, typed.origins);
-                    compiled.push(typed.expr);
-                    false
+        let lets: IndexMap<&str, &Node> = self.named("let")?.into_iter().collect();
+        let uses = |(own, node): (&&str, &&Node)| {
+            let names = free_names(node.text().unwrap_or_default()).into_iter().filter(|name| name != own);
+            names.filter_map(|name| lets.get_index_of(name)).collect()
+        };
+        let mut uses: Vec<Vec<usize>> = lets.iter().map(uses).collect();
+        let (mut done, mut compiled) = (vec![false; lets.len()], Vec::new());
+        for first in 0..lets.len() {
+            let mut path = vec![first];
+            while let Some((&index, (name, node))) =
+                path.last().and_then(|last| Some((last, lets.get_index(*last)?)))
+            {
+                match uses[index].pop() {
+                    Some(used) if done[used] => {}
+                    Some(used) if path.contains(&used) => {
+                        let other = lets.keys()[used];
+                        return Err(node.key_span.fault(format!(
+                            "`{name}` and `{other}` are computed from each other; change one of them"
+                        )));
+                    }
+                    Some(used) => path.push(used),
+                    None => {
+                        if !std::mem::replace(&mut done[index], true) {
+                            let typed = node.expression(scope, &Type::Any)?;
+                            scope.push(name, typed.kind, typed.origins);
+                            compiled.push(typed.expr);
+                        }
+                        path.pop();
+                    }
                 }
-                Err(fault) => {
-                    first_fault.get_or_insert(fault);
-                    true
-                }
-            });
-            if let Some(fault) = first_fault.filter(|_| waiting.len() == before) {
-                return Err(fault);
             }
         }
         Ok(compiled)

@@ -21,8 +21,12 @@ fn is_section(node: &Node) -> bool {
 
 fn table(node: &Node, path: &str, out: &mut String) {
     let Ok(entries) = node.table() else { return };
-    let (sections, values): (Vec<_>, Vec<_>) =
-        entries.iter().partition(|(_, node)| path.is_empty() && node.table().is_ok() || is_section(node));
+    // Tables keep their order, which decides between feeds: after one section, all are sections.
+    let mut in_sections = path.is_empty();
+    let (sections, values): (Vec<_>, Vec<_>) = entries.iter().partition(|(_, node)| {
+        in_sections |= is_section(node);
+        in_sections && node.table().is_ok()
+    });
     if !path.is_empty() && (!values.is_empty() || sections.is_empty()) {
         out.push_str(&format!("\n[{path}]\n"));
     }
@@ -36,7 +40,11 @@ fn table(node: &Node, path: &str, out: &mut String) {
 
 fn key(name: &str) -> String {
     let bare = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
+    if bare {
+        name.to_owned()
+    } else {
+        serde_json::Value::from(name).to_string().replace('\u{7f}', "\\u007F")
+    }
 }
 
 fn inline(node: &Node) -> String {

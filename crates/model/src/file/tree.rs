@@ -3,8 +3,11 @@
 use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
 use crate::error::{Checked, Fault, Span};
+
+const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Node {
@@ -27,8 +30,35 @@ pub(crate) enum Content {
     Table(IndexMap<String, Node>),
 }
 
+/// The parser limits brackets and dotted keys each by itself, and their product overflows the stack.
+fn check_depth(file: usize, text: &str) -> Checked<()> {
+    let (mut outer, mut depth) = (Vec::new(), 0);
+    for token in toml_parser::Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::Dot => depth += 1,
+            TokenKind::LeftCurlyBracket | TokenKind::LeftSquareBracket => {
+                depth += 1;
+                outer.push(depth);
+            }
+            TokenKind::RightCurlyBracket | TokenKind::RightSquareBracket => {
+                depth = outer.pop().map_or(0, |inner| inner - 1);
+            }
+            TokenKind::Comma | TokenKind::Newline => depth = outer.last().copied().unwrap_or(0),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            let span = Span { file, start: token.span().start(), end: token.span().end() };
+            return Err(span.fault(format!(
+                "keys and brackets may be nested {MAX_DEPTH} deep; is a bracket left open?"
+            )));
+        }
+    }
+    Ok(())
+}
+
 impl Node {
     pub(super) fn parse(file: usize, text: &str) -> Checked<Self> {
+        check_depth(file, text)?;
         let table = DeTable::parse(text).map_err(|error| {
             let place = error.span().unwrap_or(0..0);
             Span { file, start: place.start, end: place.end }

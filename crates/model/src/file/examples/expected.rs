@@ -1,0 +1,162 @@
+//! Holds what an example expects against what came of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde_json::Value as Json;
+
+use super::given::{State, written};
+use super::outcome::{self, Fate};
+use crate::error::{Checked, Span};
+use crate::file::section::{Section, index_of};
+use crate::file::tree::{Content, Node};
+use crate::{Model, RowType};
+
+/// A row type that any of these names is compared in all four.
+const KINDS: [&str; 4] = ["rows", "dropped", "held", "unmappable"];
+
+pub(super) fn compare(
+    model: &Model,
+    example: &Section<'_>,
+    span: Span,
+    state: &State,
+) -> Checked<Vec<String>> {
+    let mut row_types = BTreeSet::new();
+    for kind in KINDS {
+        for (name, node) in example.named(kind)? {
+            row_types.insert(index_of(
+                name,
+                node.key_span,
+                "row type",
+                model.rows.iter().map(|row| &*row.name),
+            )?);
+        }
+    }
+    let set_aside = example.read("set_aside", Node::integer)?;
+    if row_types.is_empty() && set_aside.is_none() {
+        return Err(span.fault("this example expects nothing; add `rows`, `dropped`, `held` or `unmappable`"));
+    }
+    let mut differences = Vec::new();
+    if set_aside.unwrap_or(0) != state.set_aside.len() as i64 {
+        let got = format!("{} {:?}", state.set_aside.len(), state.set_aside);
+        differences.push(difference("raw rows set aside", set_aside.unwrap_or(0), got));
+    }
+    for index in row_types {
+        let RowType { name, .. } = &model.rows[index];
+        let [rows, dropped, held, unmappable] = KINDS.map(|kind| example.get(kind)?.at(&[name]));
+        let expected = fates(&model.rows[index], rows, held, unmappable)?;
+        let mut outcome = outcome::render(model, index, state);
+        for id in expected.keys().chain(outcome.rows.keys()).collect::<BTreeSet<_>>() {
+            compare_fates(&format!("{name} {id}"), expected.get(id), outcome.rows.get(id), &mut differences);
+        }
+        let twice =
+            |id| difference(&format!("{name} {id}"), "one row", "rows from several items with this id");
+        differences.extend(outcome.repeated.iter().map(twice));
+        outcome.dropped.sort();
+        let dropped = dropped.map(sorted_texts).transpose()?.unwrap_or_default();
+        if dropped != outcome.dropped {
+            differences.push(difference(
+                &format!("{name}, dropped"),
+                Json::from(dropped),
+                Json::from(outcome.dropped),
+            ));
+        }
+    }
+    Ok(differences)
+}
+
+fn difference(what: &str, expected: impl fmt::Display, got: impl fmt::Display) -> String {
+    format!("{what}\n  - expected {expected}\n  + got      {got}")
+}
+
+fn sorted_texts(node: &Node) -> Checked<Vec<String>> {
+    let mut texts =
+        node.list().iter().map(|text| Ok(text.text()?.to_owned())).collect::<Checked<Vec<_>>>()?;
+    texts.sort();
+    Ok(texts)
+}
+
+/// What is expected of each id.
+fn fates(
+    row_type: &RowType,
+    rows: Option<&Node>,
+    held: Option<&Node>,
+    unmappable: Option<&Node>,
+) -> Checked<BTreeMap<String, Fate>> {
+    let mut fates = BTreeMap::new();
+    let mut expect = |id: &str, span: Span, fate| match fates.insert(id.to_owned(), fate) {
+        Some(_) => Err(span.fault("this id is expected twice; remove one")),
+        None => Ok(()),
+    };
+    let columns: Vec<&str> = row_type.columns().map(|(name, _)| name).chain(["id"]).collect();
+    for row in rows.map_or(&[][..], Node::list) {
+        for (name, node) in row.table()? {
+            index_of(name, node.key_span, "field", columns.iter().copied())?;
+        }
+        let id = row.at(&["id"]).ok_or_else(|| row.span.fault("`id` is missing here; add it"))?;
+        expect(id.text()?, id.span, Fate::Sent(json(row)?))?;
+    }
+    for (id, node) in held.map(Node::table).transpose()?.into_iter().flatten() {
+        expect(id, node.key_span, Fate::Held(sorted_texts(node)?))?;
+    }
+    for (id, node) in unmappable.map(Node::table).transpose()?.into_iter().flatten() {
+        expect(id, node.key_span, Fate::Unmappable(node.text()?.to_owned(), "".into()))?;
+    }
+    Ok(fates)
+}
+
+/// TOML has no null and a row has no empty text, so the one stands for the other.
+fn json(node: &Node) -> Checked<Json> {
+    Ok(match &node.content {
+        Content::Text(text, _) if text.is_empty() => Json::Null,
+        Content::Integer(number) => Json::from(*number),
+        Content::Boolean(value) => Json::from(*value),
+        Content::List(nodes) => Json::Array(nodes.iter().map(json).collect::<Checked<_>>()?),
+        Content::Table(entries) => Json::Object(
+            entries.iter().map(|(name, node)| Ok((name.clone(), json(node)?))).collect::<Checked<_>>()?,
+        ),
+        _ => Json::from(written(node)?),
+    })
+}
+
+fn compare_fates(what: &str, expected: Option<&Fate>, got: Option<&Fate>, out: &mut Vec<String>) {
+    match (expected, got) {
+        (Some(Fate::Sent(expected)), Some(Fate::Sent(got))) => compare_values(what, expected, got, out),
+        (Some(Fate::Held(expected)), Some(Fate::Held(got)))
+            if BTreeSet::from_iter(expected) == BTreeSet::from_iter(got) => {}
+        (Some(Fate::Unmappable(expected, _)), Some(Fate::Unmappable(got, _))) if expected == got => {}
+        _ => out.push(difference(what, described(expected), described(got))),
+    }
+}
+
+/// Fields that the example leaves out may be anything.
+fn compare_values(what: &str, expected: &Json, got: &Json, out: &mut Vec<String>) {
+    match (expected, got) {
+        (Json::Object(expected), Json::Object(got)) => {
+            for (name, expected) in expected {
+                let what = format!("{what}, {name}");
+                match got.get(name) {
+                    Some(got) => compare_values(&what, expected, got, out),
+                    None => out.push(difference(&what, expected, "no such field")),
+                }
+            }
+        }
+        (Json::Array(expected), Json::Array(got)) if expected.len() == got.len() => {
+            for (number, (expected, got)) in (1..).zip(expected.iter().zip(got)) {
+                compare_values(&format!("{what} no. {number}"), expected, got, out);
+            }
+        }
+        _ if expected == got => {}
+        _ => out.push(difference(what, expected, got)),
+    }
+}
+
+fn described(fate: Option<&Fate>) -> String {
+    match fate {
+        None => "no row".to_owned(),
+        Some(Fate::Sent(row)) => format!("the row {row}"),
+        Some(Fate::Held(names)) => format!("held for {}", names.join(", ")),
+        Some(Fate::Unmappable(code, message)) if message.is_empty() => format!("unmappable, {code}"),
+        Some(Fate::Unmappable(code, message)) => format!("unmappable, {code}: {message}"),
+    }
+}

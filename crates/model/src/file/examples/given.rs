@@ -1,0 +1,111 @@
+//! Reads an example's loads, and composes them.
+
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use jiff::civil::Date;
+
+use crate::error::Checked;
+use crate::file::section::index_of;
+use crate::file::tree::{Content, Node};
+use crate::{Item, Mapper, Model, RawField, RawKind, Record, Stamp, Type, Unreadable, Value, money};
+
+/// In place of a value, this clears it, as it does in a file's cell.
+const CLEAR: &str = "<clear>";
+const IDOC_KEEP: &str = "/";
+
+/// What an example's loads leave behind.
+pub(super) struct State {
+    pub today: Date,
+    /// By item type and key.
+    pub items: BTreeMap<(usize, CompactString), Item>,
+    pub set_aside: Vec<String>,
+}
+
+pub(super) fn date(node: &Node) -> Checked<Date> {
+    written(node)?.parse().map_err(|_| node.span.fault("write a date, as in 2026-03-31"))
+}
+
+/// A single value as the file has it.
+pub(super) fn written(node: &Node) -> Checked<String> {
+    match &node.content {
+        Content::Text(text, _) | Content::Decimal(text) | Content::Date(text) => Ok(text.clone()),
+        Content::Integer(number) => Ok(number.to_string()),
+        Content::Boolean(value) => Ok(value.to_string()),
+        Content::List(_) | Content::Table(_) => Err(node.span.fault("this must be a single value")),
+    }
+}
+
+pub(super) fn compose(model: &Model, loads: &Node, defaults: Option<&Node>, today: Date) -> Checked<State> {
+    let raw_type = |name, node: &Node| {
+        index_of(name, node.key_span, "raw type", model.raws.iter().map(|raw| &*raw.name))
+    };
+    for (name, node) in defaults.map(Node::table).transpose()?.into_iter().flatten() {
+        raw_type(name, node)?;
+    }
+    let mut state = State { today, items: BTreeMap::new(), set_aside: Vec::new() };
+    let noon = today.duration_since(Date::constant(1970, 1, 1)).as_secs() + 12 * 3600;
+    // As in the collector, each raw type's rows are a load of their own.
+    let tables = loads.list().iter().map(Node::table).collect::<Checked<Vec<_>>>()?;
+    for ((name, rows), load) in tables.into_iter().flatten().zip(1..) {
+        let index = raw_type(name, rows)?;
+        let raw = &model.raws[index];
+        let unreadable = if raw.odata.is_some() { Unreadable::Store } else { Unreadable::SetAside };
+        let mut mapper = Mapper::new(model, load, noon * 1_000_000, today, unreadable);
+        let mut updates = Vec::new();
+        for row in rows.list() {
+            let defaults = defaults.and_then(|defaults| defaults.at(&[name]));
+            let record = record(row, defaults, &raw.fields, raw.record.width(), raw.idoc)?;
+            if let Err(reason) = mapper.map(index, &record, &Stamp::default(), &mut updates) {
+                state.set_aside.push(format!("{name}: {reason}"));
+            }
+        }
+        for update in updates {
+            state.items.entry((update.item_type, update.key)).or_default().merge(update.change);
+        }
+    }
+    Ok(state)
+}
+
+fn record(
+    row: &Node,
+    defaults: Option<&Node>,
+    fields: &[RawField],
+    width: usize,
+    idoc: bool,
+) -> Checked<Record> {
+    let mut values = vec![Value::Absent; width];
+    for field in fields {
+        if field.missing_clears.unwrap_or(idoc && matches!(field.kind, RawKind::Scalar(_))) {
+            values[field.slot] = Value::Null;
+        }
+    }
+    for (name, node) in defaults.map(Node::table).transpose()?.into_iter().flatten().chain(row.table()?) {
+        let field = &fields[index_of(name, node.key_span, "field", fields.iter().map(|field| &*field.name))?];
+        values[field.slot] = match &field.kind {
+            RawKind::Nested { fields, width } => {
+                let element = |row| record(row, None, fields, *width, idoc).map(Value::Record);
+                Value::List(node.list().iter().map(element).collect::<Checked<_>>()?)
+            }
+            // Unquoted, a number would lose its zeros.
+            RawKind::Scalar(Type::Text) => scalar(node.text()?, &Type::Text, name, idoc),
+            RawKind::Scalar(kind) => scalar(&written(node)?, kind, name, idoc),
+        };
+    }
+    Ok(values.into())
+}
+
+fn scalar(text: &str, kind: &Type, name: &str, idoc: bool) -> Value {
+    let value = match kind {
+        _ if idoc && text == IDOC_KEEP => Some(Value::Absent),
+        _ if text == CLEAR => Some(Value::Null),
+        Type::Text => Some(Value::text(text)),
+        _ if text.is_empty() => Some(Value::Null),
+        Type::Integer => text.parse().ok().map(Value::Integer),
+        Type::Decimal => money::parse(text).map(Value::Decimal),
+        Type::Date => text.parse().ok().map(Value::Date),
+        Type::Timestamp => text.parse().ok().map(Value::Timestamp),
+        _ => text.parse().ok().map(Value::Boolean),
+    };
+    value.unwrap_or_else(|| Value::bad(&format!("`{name}` is no {kind}")))
+}

@@ -1,0 +1,62 @@
+//! What the model makes of an example's items.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::given::State;
+use crate::{Lookups, Model, Renderer, Value};
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// By id.
+    pub rows: BTreeMap<String, Fate>,
+    /// The rule behind each drop.
+    pub dropped: Vec<String>,
+    /// Ids that several items give.
+    pub repeated: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) enum Fate {
+    Sent(Json),
+    /// With what it waits for.
+    Held(Vec<String>),
+    /// With the code and the message.
+    Unmappable(String, Arc<str>),
+}
+
+/// An example has one pool, which stands for all.
+struct Items<'a>(&'a Model, &'a State);
+
+impl Lookups for Items<'_> {
+    fn find(&mut self, _: Option<&str>, item_type: usize, key: &str) -> Value {
+        let item = self.1.items.get(&(item_type, key.into())).filter(|item| item.is_live());
+        item.map_or(Value::Null, |item| Value::Record(self.0.items[item_type].record(key, item)))
+    }
+}
+
+pub(super) fn render(model: &Model, row_type: usize, state: &State) -> Outcome {
+    let (mut outcome, mut renderer) = (Outcome::default(), Renderer::new(model, state.today));
+    let items = state.items.iter().filter(|((item_type, _), _)| *item_type == model.rows[row_type].item);
+    for ((_, key), item) in items {
+        let rendered = renderer.render(row_type, key, item, &mut Items(model, state));
+        outcome.dropped.extend(rendered.dropped.iter().map(|(rule, _)| (*rule).to_owned()));
+        for row in &rendered.rows {
+            let fate = match &row.content {
+                _ if !rendered.waits_for.is_empty() => {
+                    Fate::Held(rendered.waits_for.iter().map(|name| (*name).to_owned()).collect())
+                }
+                Ok(ready) => {
+                    Fate::Sent(serde_json::from_slice(&rendered.json[ready.json.clone()]).unwrap_or_default())
+                }
+                Err(fault) => Fate::Unmappable(fault.code.clone(), fault.message.clone()),
+            };
+            if outcome.rows.insert(row.id.to_string(), fate).is_some() {
+                outcome.repeated.push(row.id.to_string());
+            }
+        }
+    }
+    outcome
+}
