@@ -1,1 +1,27 @@
-//! The control plane and its console.
+//! The control plane: it describes data handlers and watches their runs.
+//!
+//! [`App`] holds every rule and blocks; the API and the console are thin layers over it.
+//! [`ControlPlane`] serves both.
+
+mod access;
+mod api;
+mod app;
+mod db;
+mod error;
+mod findings;
+mod history;
+mod metrics;
+mod server;
+mod webhook;
+
+pub use access::{Action, Actor, Role};
+pub use api::openapi;
+pub use app::{
+    App, Change, Event, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant,
+    VariantUser, VariantVersion,
+};
+pub use error::Error;
+pub use findings::{Finding, FindingCode, Severity};
+pub use history::{LatestReconciliation, RunBrief};
+pub use server::ControlPlane;
+pub use webhook::Webhook;

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::rules::{bare_url, empty_as_null, one_line, rule, shortest_number, within};
+use crate::rules::{bare_url, empty_as_null, null_as_default, one_line, rule, shortest_number, within};
 use crate::{Invalid, check_http_url, check_id};
 
 /// Where rows go, and in what form.
@@ -13,7 +13,7 @@ use crate::{Invalid, check_http_url, check_id};
 pub struct Delivery {
     pub method: DeliveryMethod,
     /// `https://host/path`, or `sftp://host:port/folder`.
-    #[serde(serialize_with = "empty_as_null")]
+    #[serde(serialize_with = "empty_as_null", deserialize_with = "null_as_default")]
     #[schema(value_type = Option<String>, example = "https://loader.example.com/v1")]
     pub url: String,
     #[schema(minimum = 1, maximum = 5000)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::rules::{empty_as_null, one_line, rule, shortest_number, within, zone};
+use crate::rules::{empty_as_null, null_as_default, one_line, rule, shortest_number, within, zone};
 use crate::{Delivery, FieldError, Invalid, Retry, Schedule, Status};
 use crate::{check_http_url, check_id, check_secret_name, from_value, parse_document};
 
@@ -53,7 +53,7 @@ pub struct DesiredState {
     pub objects: Vec<String>,
     pub schedule: Schedule,
     pub sap: Sap,
-    #[serde(serialize_with = "untouched_as_null")]
+    #[serde(serialize_with = "untouched_as_null", deserialize_with = "null_as_default")]
     #[schema(value_type = Option<Delivery>)]
     pub delivery: Delivery,
     pub secrets: Secrets,
@@ -76,7 +76,7 @@ pub struct DesiredState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sap {
-    #[serde(serialize_with = "empty_as_null")]
+    #[serde(serialize_with = "empty_as_null", deserialize_with = "null_as_default")]
     #[schema(value_type = Option<String>, example = "https://api.example.com/s4")]
     pub base_url: String,
     /// Sent as `sap-client`.
@@ -96,10 +96,10 @@ pub struct Sap {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Secrets {
-    #[serde(serialize_with = "empty_as_null")]
+    #[serde(serialize_with = "empty_as_null", deserialize_with = "null_as_default")]
     #[schema(value_type = Option<String>)]
     pub sap: String,
-    #[serde(serialize_with = "empty_as_null")]
+    #[serde(serialize_with = "empty_as_null", deserialize_with = "null_as_default")]
     #[schema(value_type = Option<String>)]
     pub loader: String,
     /// Needed when there is a `control_plane_url`.
@@ -182,7 +182,12 @@ impl DesiredState {
     }
 
     /// Only names and types are checked: follow it with [`Self::validate_draft`].
-    pub fn unchecked(document: Value) -> Result<Self, Invalid> {
+    pub fn unchecked(mut document: Value) -> Result<Self, Invalid> {
+        // The control plane shows these beside a record.
+        if let Some(fields) = document.as_object_mut() {
+            fields
+                .retain(|name, value| !(matches!(name.as_str(), "missing" | "findings") && value.is_array()));
+        }
         let mut state: Self = from_value(document)?;
         if state.schedule.time_zone.is_empty() {
             state.schedule.time_zone = state.sap.zone().iana_name().unwrap_or("UTC").into();

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use jiff::tz::TimeZone;
-use serde::Serializer;
+use serde::{Deserialize, Deserializer, Serializer};
 use url::{Host, Url};
 
 /// A name that is safe in a URL, a file name and a command line.
@@ -78,6 +78,12 @@ pub(crate) fn rule(holds: bool, message: &str) -> Result<(), String> {
 /// A draft's text that is not filled in yet is null on the wire.
 pub(crate) fn empty_as_null<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
     if text.is_empty() { serializer.serialize_none() } else { serializer.serialize_str(text) }
+}
+
+pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// Writes 60 as `60`, not `60.0`, so that a record reads back as it was sent.

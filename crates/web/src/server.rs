@@ -68,7 +68,12 @@ impl Server {
 
     /// Serves until SIGTERM or Ctrl-C, then stops.
     pub fn run_until_signal(self) -> io::Result<()> {
-        self.runtime.block_on(signal())?;
+        self.announce_and_run(|| ())
+    }
+
+    /// Like [`Self::run_until_signal`]. From `announce` on, a signal is sure to stop it cleanly.
+    pub fn announce_and_run(self, announce: impl FnOnce()) -> io::Result<()> {
+        self.runtime.block_on(signal(announce))?;
         tracing::info!("stopping once the requests under way are answered");
         Ok(())
     }
@@ -84,17 +89,20 @@ impl Drop for Server {
 }
 
 #[cfg(unix)]
-async fn signal() -> io::Result<()> {
+async fn signal(announce: impl FnOnce()) -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    announce();
     tokio::select! {
         _ = terminate.recv() => Ok(()),
-        interrupt = tokio::signal::ctrl_c() => interrupt,
+        _ = interrupt.recv() => Ok(()),
     }
 }
 
 #[cfg(not(unix))]
-async fn signal() -> io::Result<()> {
+async fn signal(announce: impl FnOnce()) -> io::Result<()> {
+    announce();
     tokio::signal::ctrl_c().await
 }
 

@@ -2,12 +2,16 @@
 
 mod completions;
 mod sandbox;
+mod serve;
+mod token;
 
 use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Sandbox(sandbox::Args),
+    Serve(serve::Args),
+    Token(token::Args),
     Completions(completions::Args),
 }
 
@@ -15,6 +19,8 @@ impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
             Self::Sandbox(args) => sandbox::run(args),
+            Self::Serve(args) => serve::run(args),
+            Self::Token(args) => token::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

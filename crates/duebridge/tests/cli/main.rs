@@ -2,6 +2,7 @@
 
 mod frame;
 mod sandbox;
+mod serve;
 
 use std::process::Command;
 

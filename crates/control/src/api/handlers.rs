@@ -1,0 +1,165 @@
+use axum::Json;
+use axum::http::header::{ETAG, HOST, IF_MATCH, IF_NONE_MATCH, LOCATION};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::response::{IntoResponse, Response};
+use duebridge_protocol::{DesiredState, Mapping, Status};
+use duebridge_web::{JsonBody, Page, Paging, PathParams, Problem};
+use ring::digest::{SHA256, digest};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::{Caller, Later};
+use crate::{Action, Handler};
+
+/// Lists the data handlers, with their findings.
+#[utoipa::path(get, path = "/api/data-handlers", tag = "data handlers", params(Paging), responses(
+    (status = 200, body = Page<Handler>, description = "Newest first"),
+    (status = 403, description = "Needs an employee or viewer"),
+))]
+pub(super) async fn list_handlers(caller: Caller, paging: Paging) -> Result<Json<Page<Handler>>, Problem> {
+    caller.call(move |app, actor| app.handlers(actor, &paging)).await.map(Json)
+}
+
+/// Creates a draft.
+///
+/// Only `name`, `project` and `system` are required. Without an `id`, one is made.
+#[utoipa::path(post, path = "/api/data-handlers", tag = "data handlers",
+    request_body(content = DesiredState, example = json!({"name": "Musterstadt", "project": "musterstadt", "system": "prod"})),
+    responses(
+        (status = 201, body = Handler, description = "The record", headers(("ETag" = String), ("Location" = String))),
+        (status = 403, description = "Needs an employee"),
+        (status = 409, description = "The id is taken"),
+    ),
+)]
+pub(super) async fn create_handler(
+    caller: Caller,
+    body: Later<JsonBody<Value>>,
+) -> Result<Response, Problem> {
+    caller.actor.may(Action::Edit)?;
+    let JsonBody(document) = body?;
+    let handler = caller.call(|app, actor| app.create_handler(actor, document)).await?;
+    let location = [(LOCATION, format!("/api/data-handlers/{}", handler.record.id))];
+    Ok((StatusCode::CREATED, location, tagged(handler)).into_response())
+}
+
+/// Reads one data handler.
+#[utoipa::path(get, path = "/api/data-handlers/{id}", tag = "data handlers", params(("id" = String, Path)), responses(
+    (status = 200, body = Handler, description = "The record", headers(("ETag" = String))),
+    (status = 403, description = "Needs an employee or viewer"),
+))]
+pub(super) async fn get_handler(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+) -> Result<Response, Problem> {
+    caller.call(move |app, actor| app.handler(actor, &id)).await.map(tagged)
+}
+
+/// Replaces the description.
+///
+/// What is left out returns to its default. The fields that the server sets are ignored.
+#[utoipa::path(put, path = "/api/data-handlers/{id}", tag = "data handlers", request_body = DesiredState,
+    params(("id" = String, Path), ("If-Match" = Option<String>, Header, description = "The `ETag` that the edit began with")),
+    responses(
+        (status = 200, body = Handler, description = "The record", headers(("ETag" = String))),
+        (status = 403, description = "Needs an employee"),
+        (status = 412, description = "Somebody else has changed the record"),
+    ),
+)]
+pub(super) async fn update_handler(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    headers: HeaderMap,
+    body: Later<JsonBody<Value>>,
+) -> Result<Response, Problem> {
+    caller.actor.may(Action::Edit)?;
+    let JsonBody(document) = body?;
+    let conditional = headers.contains_key(IF_MATCH) && !tags(&headers, IF_MATCH).any(|tag| tag == "*");
+    let revisions = tags(&headers, IF_MATCH).filter_map(|tag| tag.split('-').next()?.parse().ok());
+    let revisions: Option<Vec<u64>> = conditional.then_some(revisions).map(Iterator::collect);
+    caller
+        .call(move |app, actor| app.update_handler(actor, &id, document, revisions.as_deref()))
+        .await
+        .map(tagged)
+}
+
+/// Reads what a pipeline builds from, which is also a valid `--config`.
+///
+/// A pipeline's first read moves a draft to `provisioning`.
+#[utoipa::path(get, path = "/api/data-handlers/{id}/desired-state", tag = "deployment",
+    params(("id" = String, Path), ("If-None-Match" = Option<String>, Header, description = "The `ETag` last seen")),
+    responses(
+        (status = 200, body = DesiredState, description = "The desired state", headers(("ETag" = String))),
+        (status = 304, description = "Nothing has changed"),
+        (status = 403, description = "Needs an employee, a viewer or this data handler's pipeline"),
+        (status = 409, description = "The record lacks what `missing` lists, or the server has no safe address"),
+    ),
+)]
+pub(super) async fn get_desired_state(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let scheme = if header("x-forwarded-proto").starts_with("https") { "https" } else { "http" };
+    let reached_at = format!("{scheme}://{}", header(HOST.as_str()));
+    let state = caller.call(move |app, actor| app.desired_state(actor, &id, &reached_at)).await?;
+    // The status is in the document but not in the revision, and a pipeline must see a pause.
+    let hash = hex::encode(digest(&SHA256, json!(state).to_string().as_bytes()));
+    let tag = format!("{}-{hash:.16}", state.revision.unwrap_or_default());
+    let etag = [(ETAG, format!("\"{tag}\""))];
+    Ok(if tags(&headers, IF_NONE_MATCH).any(|known| known == tag || known == "*") {
+        (StatusCode::NOT_MODIFIED, etag).into_response()
+    } else {
+        (etag, Json(state)).into_response()
+    })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StatusRequest {
+    status: Status,
+}
+
+/// Pauses or resumes, or reports a deployment.
+///
+/// An employee sends `paused` or `active`, a pipeline `active`. A pipeline never ends a pause.
+#[utoipa::path(post, path = "/api/data-handlers/{id}/status", tag = "deployment", params(("id" = String, Path)),
+    request_body = StatusRequest,
+    responses(
+        (status = 200, body = Handler, description = "The record; for a pipeline, without findings"),
+        (status = 403, description = "Needs an employee or this data handler's pipeline"),
+        (status = 409, description = "The lifecycle has no such step"),
+    ),
+)]
+pub(super) async fn set_status(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    body: Later<JsonBody<StatusRequest>>,
+) -> Result<Response, Problem> {
+    caller.actor.may_on(Action::SetStatus, &id)?;
+    let JsonBody(StatusRequest { status }) = body?;
+    caller.call(move |app, actor| app.set_status(actor, &id, status)).await.map(tagged)
+}
+
+/// Reads the variant that the next run uses, and the status.
+#[utoipa::path(get, path = "/api/data-handlers/{id}/mapping", tag = "runs", params(("id" = String, Path)), responses(
+    (status = 200, body = Mapping, description = "The pinned version, or the newest"),
+    (status = 403, description = "Needs an employee, a viewer or this data handler's collector"),
+))]
+pub(super) async fn get_mapping(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+) -> Result<Json<Mapping>, Problem> {
+    caller.call(move |app, actor| app.mapping(actor, &id)).await.map(Json)
+}
+
+fn tagged(handler: Handler) -> Response {
+    ([(ETAG, format!("\"{}\"", handler.revision()))], Json(handler)).into_response()
+}
+
+/// The entity tags of a header, bare. A proxy that compresses makes them weak, and people leave out the quotes.
+fn tags(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"'))
+}

@@ -1,0 +1,71 @@
+use axum::Json;
+use duebridge_protocol::Manifest;
+use duebridge_web::{JsonBody, Page, Paging, Params, PathParams, Problem};
+
+use super::{Caller, Later};
+use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};
+
+/// Reports one manifest.
+///
+/// It replaces the one with the same run and object, except that `running` never replaces a finished one.
+#[utoipa::path(post, path = "/api/data-handler-runs", tag = "runs", request_body = Manifest, responses(
+    (status = 200, body = Receipt, description = "The manifest is on disk"),
+    (status = 403, description = "Needs this data handler's collector"),
+    (status = 404, description = "There is no such data handler"),
+))]
+pub(super) async fn report_manifest(
+    caller: Caller,
+    body: Later<JsonBody<Manifest>>,
+) -> Result<Json<Receipt>, Problem> {
+    caller.actor.may(Action::Report)?;
+    let JsonBody(manifest) = body?;
+    caller.call(|app, actor| app.report(actor, manifest)).await.map(Json)
+}
+
+/// Lists the manifests.
+#[utoipa::path(get, path = "/api/data-handlers/{id}/runs", tag = "runs", params(("id" = String, Path), RunFilter, Paging), responses(
+    (status = 200, body = Page<Manifest>, description = "The latest run first"),
+    (status = 403, description = "Needs an employee or viewer"),
+))]
+pub(super) async fn list_runs(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    Params(filter): Params<RunFilter>,
+    paging: Paging,
+) -> Result<Json<Page<Manifest>>, Problem> {
+    caller.call(move |app, actor| app.manifests(actor, &id, &filter, &paging)).await.map(Json)
+}
+
+/// Lists what needs a look now.
+#[utoipa::path(get, path = "/api/data-handlers/{id}/findings", tag = "runs", params(("id" = String, Path), Paging), responses(
+    (status = 200, body = Page<Finding>, description = "Newest first"),
+    (status = 403, description = "Needs an employee or viewer"),
+))]
+pub(super) async fn list_findings(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    paging: Paging,
+) -> Result<Json<Page<Finding>>, Problem> {
+    let findings = caller.call(move |app, actor| app.handler(actor, &id)).await?.findings;
+    let after: Option<(i64, FindingCode, Option<String>)> = paging.position()?;
+    let mut findings: Vec<_> = findings
+        .into_iter()
+        .map(|it| ((-it.since.as_microsecond(), it.code, it.object.clone()), it))
+        .collect();
+    findings.retain(|(position, _)| Some(position) > after.as_ref());
+    findings.sort_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(Json(paging.page(findings)))
+}
+
+/// Lists the changes of status, record and variant.
+#[utoipa::path(get, path = "/api/data-handlers/{id}/events", tag = "data handlers", params(("id" = String, Path), Paging), responses(
+    (status = 200, body = Page<Event>, description = "Newest first"),
+    (status = 403, description = "Needs an employee or viewer"),
+))]
+pub(super) async fn list_events(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    paging: Paging,
+) -> Result<Json<Page<Event>>, Problem> {
+    caller.call(move |app, actor| app.events(actor, &id, &paging)).await.map(Json)
+}

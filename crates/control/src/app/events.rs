@@ -1,0 +1,72 @@
+use duebridge_protocol::Status;
+use duebridge_web::{Page, Paging};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::App;
+use super::handlers::record;
+use crate::db::{Sql, params};
+use crate::error::Result;
+use crate::{Action, Actor};
+
+/// Who changed what, and when.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// The token's name, or else its id.
+    pub actor: String,
+    pub role: String,
+    pub token_id: Option<String>,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Change {
+    Created,
+    /// `fields` are paths such as `sap.page_size`.
+    RecordChanged {
+        revision: u64,
+        fields: Vec<String>,
+    },
+    StatusChanged {
+        from: Status,
+        to: Status,
+    },
+    /// The variant that the data handler follows has a new version.
+    VariantChanged {
+        variant: String,
+        version: u32,
+    },
+}
+
+impl Event {
+    pub(super) fn record(
+        sql: &mut dyn Sql,
+        handler: &str,
+        actor: &Actor,
+        at: Timestamp,
+        change: Change,
+    ) -> Result<()> {
+        let token_id = Some(actor.token_id.clone()).filter(|id| !id.is_empty());
+        let event = Self { at, actor: actor.name.clone(), role: actor.role.to_string(), token_id, change };
+        let insert = "INSERT INTO control_events (handler, body) VALUES ($1, $2)";
+        sql.query(insert, params![handler, &serde_json::to_string(&event)?]).map(drop)
+    }
+}
+
+impl App {
+    pub fn events(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<Event>> {
+        actor.may(Action::Read)?;
+        let before = paging.position()?.unwrap_or(i64::MAX);
+        let rows = self.db.read(|sql| {
+            record(sql, id)?;
+            let select = "SELECT seq, body FROM control_events WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
+            sql.query(select, params![id, before, paging.limit() + 1])
+        })?;
+        Ok(paging.page(rows.iter().map(|row| Ok((row.int(0), row.json(1)?))).collect::<Result<Vec<_>>>()?))
+    }
+}

@@ -1,0 +1,55 @@
+//! Handing a data handler to its pipeline and its collector.
+
+use duebridge_protocol::{DesiredState, Mapping, Status, Trigger, check_http_url};
+
+use super::handlers::record;
+use super::variants::stored_version;
+use super::{App, Handler};
+use crate::error::{Error, Result};
+use crate::{Action, Actor, Role};
+
+impl App {
+    /// A valid `--config`. `reached_at` is the address that the caller used, for want of a public one.
+    pub fn desired_state(&self, actor: &Actor, id: &str, reached_at: &str) -> Result<DesiredState> {
+        actor.may_on(Action::ReadDesiredState, id)?;
+        let url = self.public_url().unwrap_or(reached_at);
+        let deployable = |record: &DesiredState| match record.missing() {
+            missing if missing.is_empty() => check_http_url(url, record.allow_http).map_err(Error::PublicUrl),
+            missing => Err(Error::Incomplete { missing }),
+        };
+        let mut state = self.db.read(|sql| record(sql, id))?;
+        deployable(&state)?;
+        if actor.role == Role::Pipeline && state.status == Some(Status::Draft) {
+            let ((), handler) = self.change(id, |entry| {
+                deployable(&entry.record)?;
+                entry.apply(actor, Trigger::PipelineRead)
+            })?;
+            state = handler.record;
+        }
+        Ok(DesiredState { control_plane_url: Some(url.into()), ..state })
+    }
+
+    /// An employee's pause or resume, or a pipeline's report.
+    pub fn set_status(&self, actor: &Actor, id: &str, status: Status) -> Result<Handler> {
+        actor.may_on(Action::SetStatus, id)?;
+        let trigger = match actor.role {
+            Role::Employee => Trigger::EmployeeSets(status),
+            _ => Trigger::PipelineReports(status),
+        };
+        let ((), mut handler) = self.change(id, |entry| entry.apply(actor, trigger))?;
+        if actor.may(Action::Read).is_err() {
+            handler.findings.clear();
+            handler.recent_runs.clear();
+        }
+        Ok(handler)
+    }
+
+    pub fn mapping(&self, actor: &Actor, id: &str) -> Result<Mapping> {
+        actor.may_on(Action::ReadMapping, id)?;
+        self.db.read(|sql| {
+            let DesiredState { variant, variant_version, status, .. } = record(sql, id)?;
+            let (stored, model) = stored_version(sql, &variant, variant_version)?;
+            Ok(Mapping { variant, version: stored.version, model, status: status.unwrap_or_default() })
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Taking in manifests.
+
+use duebridge_protocol::{Manifest, RunStatus, Status, Trigger};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::App;
+use super::entry::Entry;
+use super::runs::{COLUMNS, report, reports_of_run};
+use crate::db::params;
+use crate::error::Result;
+use crate::history::{Latest, LatestReconciliation, Report, RunBrief};
+use crate::{Action, Actor};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Receipt {
+    /// False for a repeat of a finished manifest, and for a `running` one that came after the end.
+    pub stored: bool,
+    /// The data handler's, after this manifest.
+    pub status: Status,
+}
+
+impl App {
+    pub fn report(&self, actor: &Actor, manifest: Manifest) -> Result<Receipt> {
+        actor.may_on(Action::Report, &manifest.data_handler_id)?;
+        manifest.validate()?;
+        let (stored, handler) =
+            self.change(&manifest.data_handler_id.clone(), |entry| entry.take(actor, manifest))?;
+        self.manifests_taken.inc();
+        Ok(Receipt { stored, status: handler.status() })
+    }
+}
+
+impl Entry<'_> {
+    fn take(&mut self, actor: &Actor, manifest: Manifest) -> Result<bool> {
+        let mut run = reports_of_run(self.sql, &self.record.id, &manifest.run_id)?;
+        let earlier =
+            run.iter().map(|report| &report.manifest).find(|earlier| earlier.object == manifest.object);
+        if earlier
+            .is_some_and(|it| it.status.is_finished() && (!manifest.status.is_finished() || *it == manifest))
+        {
+            return Ok(false);
+        }
+        // Arrival must keep its order when the clock steps back.
+        let arrival = self.summary.reported_at.map_or(self.now, |last| last.max(self.now));
+        let started_at =
+            manifest.started_at.or_else(|| run.iter().find_map(|report| report.manifest.started_at));
+        let report = Report { run_at: started_at.unwrap_or(arrival), reported_at: self.now, manifest };
+        self.store(&report)?;
+        self.summary.reported_at = Some(arrival);
+        self.summary.began_at =
+            Some(self.summary.began_at.map_or(report.run_at, |began| began.min(report.run_at)));
+        if report.manifest.status.is_finished() {
+            self.note_reconciliation(&report);
+            self.follow_outcome(actor, &report.manifest)?;
+        }
+        run.retain(|other| other.manifest.object != report.manifest.object);
+        run.push(report);
+        if let Some(brief) = RunBrief::of(&run, &self.record) {
+            brief.join(&mut self.recent_runs);
+        }
+        Ok(true)
+    }
+
+    fn store(&mut self, Report { run_at, reported_at, manifest }: &Report) -> Result<()> {
+        self.summary.turn += 1;
+        let upsert = "INSERT INTO control_manifests (handler, run_id, object, status, run_at, turn, reported_at, body) \
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (handler, run_id, object) \
+                      DO UPDATE SET status = $4, run_at = $5, turn = $6, reported_at = $7, body = $8";
+        let Manifest { data_handler_id, run_id, object, status, .. } = manifest;
+        let (turn, body) = (self.summary.turn, serde_json::to_string(manifest)?);
+        let values =
+            params![data_handler_id, run_id, object, status.as_str(), *run_at, turn, *reported_at, &body];
+        self.sql.query(upsert, values).map(drop)
+    }
+
+    fn note_reconciliation(&mut self, Report { run_at, manifest, .. }: &Report) {
+        if let Some(lines) = &manifest.reconciliation
+            && self.summary.reconciliation.as_ref().is_none_or(|known| known.started_at <= *run_at)
+        {
+            self.summary.reconciliation = Some(LatestReconciliation {
+                run_id: manifest.run_id.clone(),
+                started_at: *run_at,
+                finished_at: manifest.finished_at.unwrap_or(*run_at),
+                lines: lines.clone(),
+            });
+        }
+    }
+
+    /// Only an object's latest finished manifest bears on the status.
+    fn follow_outcome(&mut self, actor: &Actor, manifest: &Manifest) -> Result<()> {
+        let latest = self.latest(&manifest.object)?;
+        let newest = latest.failed.as_ref().or(latest.delivered.as_ref());
+        let is_latest = newest.is_some_and(|newest| newest.manifest.run_id == manifest.run_id);
+        if let Some(known) = self.summary.objects.get_mut(&manifest.object) {
+            *known = latest;
+        }
+        let another_is_failed = self.summary.objects.values().any(|latest| latest.failed.is_some());
+        match manifest.status {
+            RunStatus::Failed if is_latest => self.apply(actor, Trigger::Failed),
+            RunStatus::Delivered if is_latest => self.apply(actor, Trigger::Delivered { another_is_failed }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the summary cover just the configured objects.
+    pub(super) fn follow_objects(&mut self) -> Result<()> {
+        let objects = self.record.objects.clone().into_iter();
+        self.summary.objects =
+            objects.map(|object| Ok((object.clone(), self.latest(&object)?))).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn latest(&mut self, object: &str) -> Result<Latest> {
+        let mut newest = |condition: &str| {
+            let select = format!(
+                "SELECT {COLUMNS} FROM control_manifests WHERE handler = $1 AND object = $2 AND {condition} \
+                 ORDER BY run_at DESC, turn DESC LIMIT 1"
+            );
+            let row = self.sql.one(&select, params![&self.record.id, object])?;
+            row.map(|row| report(&row).map(Report::condensed)).transpose()
+        };
+        Ok(match newest("status <> 'running'")? {
+            Some(failed) if failed.manifest.status == RunStatus::Failed => {
+                Latest { failed: Some(failed), delivered: newest("status = 'delivered'")? }
+            }
+            delivered => Latest { failed: None, delivered },
+        })
+    }
+}

@@ -1,0 +1,249 @@
+use duebridge_model::{Model, bundled};
+use duebridge_protocol::{DesiredState, Invalid, check_id, nearest};
+use duebridge_web::{Page, Paging};
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{App, Change, Event};
+use crate::db::{Row, Sql, params};
+use crate::error::{Error, Result};
+use crate::{Action, Actor};
+
+const COLUMNS: &str = "name, version, bundled, created_at, created_by, objects";
+
+/// One version of a variant, without its text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+pub struct VariantVersion {
+    pub name: String,
+    pub version: u32,
+    /// It came with the program.
+    pub bundled: bool,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    pub created_by: String,
+    /// What it can deliver.
+    pub objects: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Variant {
+    #[serde(flatten)]
+    pub this: VariantVersion,
+    /// The text of the model file.
+    pub model: String,
+    /// Newest first.
+    pub versions: Vec<VariantVersion>,
+    pub used_by: Vec<VariantUser>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+pub struct VariantUser {
+    pub id: String,
+    pub name: String,
+    /// Null follows the newest.
+    pub variant_version: Option<u32>,
+}
+
+impl VariantVersion {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self {
+            name: row.text(0).into(),
+            version: row.int(1) as u32,
+            bundled: row.int(2) == 1,
+            created_at: row.time(3),
+            created_by: row.text(4).into(),
+            objects: row.json(5)?,
+        })
+    }
+}
+
+impl App {
+    /// The newest version of each.
+    pub fn variants(&self, actor: &Actor, paging: &Paging) -> Result<Page<VariantVersion>> {
+        actor.may(Action::Read)?;
+        let select = format!(
+            "SELECT {COLUMNS}, seq FROM control_variants AS this WHERE seq < $1 AND version = \
+             (SELECT MAX(version) FROM control_variants WHERE name = this.name) ORDER BY seq DESC LIMIT $2"
+        );
+        let before = paging.position()?.unwrap_or(i64::MAX);
+        let rows = self.db.read(|sql| sql.query(&select, params![before, paging.limit() + 1]))?;
+        let versions = rows.iter().map(|row| Ok((row.int(6), VariantVersion::from_row(row)?)));
+        Ok(paging.page(versions.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// The given version, or the newest.
+    pub fn variant(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
+        actor.may(Action::Read)?;
+        self.db.read(|sql| whole(sql, name, version))
+    }
+
+    /// Adds a version, unless `model` is the newest one's text. The flag tells whether it did.
+    pub fn put_variant(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
+        actor.may(Action::Edit)?;
+        check_id(name).map_err(|message| Invalid::at("name", message))?;
+        let objects = objects_of(&compile(name, model)?);
+        self.db.write(|sql| {
+            take_turn(sql)?;
+            let added = self.add_version(sql, actor, name, model, &objects, false)?;
+            Ok((whole(sql, name, None)?, added))
+        })
+    }
+
+    /// An upgrade's new text becomes a new version, but never on top of one that somebody has put there.
+    pub(super) fn add_bundled_variants(&self) -> Result<()> {
+        let program = Actor { name: format!("duebridge {}", env!("CARGO_PKG_VERSION")), ..Actor::operator() };
+        for (name, model) in bundled::names().filter_map(|name| Some((name, bundled::text(name)?))) {
+            let compiled = compile(name, model)?;
+            // The others are the hub's.
+            if compiled.raws.iter().all(|raw| raw.odata.is_none()) {
+                continue;
+            }
+            self.db.write(|sql| {
+                take_turn(sql)?;
+                let settled =
+                    "SELECT seq FROM control_variants WHERE name = $1 AND (model = $2 OR bundled = 0)";
+                if sql.one(settled, params![name, model])?.is_none() {
+                    self.add_version(sql, &program, name, model, &objects_of(&compiled), true)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn add_version(
+        &self,
+        sql: &mut dyn Sql,
+        actor: &Actor,
+        name: &str,
+        model: &str,
+        objects: &[String],
+        bundled: bool,
+    ) -> Result<bool> {
+        let version = match stored_version(sql, name, None) {
+            Ok((_, newest)) if newest == model => return Ok(false),
+            Ok((newest, _)) => newest.version + 1,
+            Err(Error::NotFound(_)) => 1,
+            Err(error) => return Err(error),
+        };
+        let now = self.now();
+        for follower in users(sql, name)?.iter().filter(|user| user.variant_version.is_none()) {
+            if let Some(object) = follower.objects.iter().find(|object| !objects.contains(object)) {
+                let id = &follower.id;
+                let message = format!(
+                    "lacks `{object}`, which `{id}` delivers; pin that handler or take the object out"
+                );
+                return Err(Invalid::at("model", message).into());
+            }
+            Event::record(
+                sql,
+                &follower.id,
+                actor,
+                now,
+                Change::VariantChanged { variant: name.into(), version },
+            )?;
+        }
+        sql.query(
+            &format!("INSERT INTO control_variants ({COLUMNS}, model) VALUES ($1, $2, $3, $4, $5, $6, $7)"),
+            params![
+                name,
+                version,
+                i64::from(bundled),
+                now,
+                &actor.name,
+                &serde_json::to_string(objects)?,
+                model
+            ],
+        )?;
+        Ok(true)
+    }
+}
+
+fn compile(name: &str, model: &str) -> Result<Model> {
+    Model::compile(&format!("{name}.toml"), model).map_err(|error| Error::Model {
+        line: error.line,
+        column: error.column,
+        rendered: error.to_string(),
+        message: error.message,
+    })
+}
+
+fn objects_of(model: &Model) -> Vec<String> {
+    model.rows.iter().map(|row| row.name.clone()).collect()
+}
+
+/// Versions are numbered by one writer at a time.
+fn take_turn(sql: &mut dyn Sql) -> Result<()> {
+    sql.lock_one("SELECT value FROM control_meta WHERE name = 'format'", &[]).map(drop)
+}
+
+fn users(sql: &mut dyn Sql, name: &str) -> Result<Vec<DesiredState>> {
+    let rows =
+        sql.query("SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id", params![name])?;
+    rows.iter().map(|row| row.json(0)).collect()
+}
+
+fn whole(sql: &mut dyn Sql, name: &str, version: Option<u32>) -> Result<Variant> {
+    let (this, model) = stored_version(sql, name, version)?;
+    let select = format!("SELECT {COLUMNS} FROM control_variants WHERE name = $1 ORDER BY version DESC");
+    let versions =
+        sql.query(&select, params![name])?.iter().map(VariantVersion::from_row).collect::<Result<_>>()?;
+    let user = |DesiredState { id, name, variant_version, .. }| VariantUser {
+        id,
+        name: name.unwrap_or_default(),
+        variant_version,
+    };
+    Ok(Variant { this, model, versions, used_by: users(sql, name)?.into_iter().map(user).collect() })
+}
+
+/// The given version or the newest, with its text.
+pub(super) fn stored_version(
+    sql: &mut dyn Sql,
+    name: &str,
+    version: Option<u32>,
+) -> Result<(VariantVersion, String)> {
+    let select = format!(
+        "SELECT {COLUMNS}, model FROM control_variants WHERE name = $1 AND version BETWEEN $2 AND $3 \
+         ORDER BY version DESC LIMIT 1"
+    );
+    let row = sql.one(&select, params![name, version.unwrap_or(1), version.unwrap_or(u32::MAX)])?;
+    let row = row.ok_or_else(|| {
+        Error::NotFound("there is no such variant or version; GET /api/variants lists them".into())
+    })?;
+    Ok((VariantVersion::from_row(&row)?, row.text(6).into()))
+}
+
+/// The record's variant must exist, and know its objects.
+pub(super) fn check_variant_of(sql: &mut dyn Sql, record: &DesiredState) -> Result<()> {
+    let advice = |typed: &str, names: Vec<&str>| match nearest(typed, names.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("use one of `{}`", names[..names.len().min(20)].join("`, `")),
+    };
+    let mut faults = Invalid::default();
+    match stored_version(sql, &record.variant, record.variant_version) {
+        Ok((VariantVersion { objects, .. }, _)) => {
+            for (index, object) in
+                record.objects.iter().enumerate().filter(|(_, object)| !objects.contains(object))
+            {
+                let advice = advice(object, objects.iter().map(String::as_str).collect());
+                faults.check(
+                    format!("objects[{index}]"),
+                    Err(format!("is no object of the variant; {advice}")),
+                );
+            }
+        }
+        Err(Error::NotFound(_)) => {
+            let all = sql
+                .query("SELECT name, MAX(version) FROM control_variants GROUP BY name ORDER BY name", &[])?;
+            if let Some(row) = all.iter().find(|row| row.text(0) == record.variant) {
+                faults.check("variant_version", Err(format!("does not exist; the newest is {}", row.int(1))));
+            } else {
+                let advice = advice(&record.variant, all.iter().map(|row| row.text(0)).collect());
+                faults.check("variant", Err(format!("is not a variant of this control plane; {advice}")));
+            }
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(faults.into_result()?)
+}

@@ -1,0 +1,37 @@
+use super::{Dialect, Sql, params};
+use crate::error::{Error, Result};
+
+/// Only ever add to this list. A change to a stored JSON document needs an entry too, even an empty one,
+/// so that an older program refuses it.
+const MIGRATIONS: [&str; 1] = [include_str!("001.sql")];
+
+pub(super) fn migrate(sql: &mut dyn Sql) -> Result<()> {
+    let serial_key = match sql.dialect() {
+        Dialect::Sqlite => "INTEGER PRIMARY KEY",
+        Dialect::Postgres => {
+            // Servers that start together take turns.
+            sql.query("SELECT pg_advisory_xact_lock(hashtext('duebridge control schema'))", &[])?;
+            "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+        }
+    };
+    sql.query("CREATE TABLE IF NOT EXISTS control_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)", &[])?;
+    let stored = sql.one("SELECT value FROM control_meta WHERE name = 'format'", &[])?;
+    let format: usize = stored.map_or(Ok(0), |row| row.json(0))?;
+    let Some(pending) = MIGRATIONS.get(format..) else {
+        return Err(Error::Storage(format!(
+            "the control plane's database has format {format}, and this program knows only up to {}. \
+             Nothing was changed; upgrade Duebridge",
+            MIGRATIONS.len()
+        )));
+    };
+    for (done, migration) in (format + 1..).zip(pending) {
+        for statement in migration.split(";\n").filter(|statement| !statement.trim().is_empty()) {
+            sql.query(&statement.replace("SERIAL_KEY,", &format!("{serial_key},")), &[])?;
+        }
+        sql.query(
+            "INSERT INTO control_meta VALUES ('format', $1) ON CONFLICT (name) DO UPDATE SET value = $1",
+            params![&done.to_string()],
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Sends the stored messages, signed as in the Standard Webhooks specification: in order, and each
+//! until it is taken.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use duebridge_net::{HttpTransport, Limits, Method, Request, Tls, Transport};
+use duebridge_protocol::{Invalid, check_http_url};
+use jiff::{SignedDuration, Timestamp};
+use ring::hmac;
+
+use crate::App;
+use crate::db::params;
+
+/// How long other servers leave a message to the one that is sending it. The transport must give up sooner.
+const CLAIM: SignedDuration = SignedDuration::from_secs(30);
+
+/// Where changes are announced.
+pub struct Webhook {
+    url: String,
+    key: hmac::Key,
+    transport: HttpTransport,
+}
+
+impl Webhook {
+    /// `secret` is `whsec_` and the key in Base64, or else the key itself.
+    pub fn new(url: &str, secret: &str) -> Result<Self, Invalid> {
+        let mut faults = Invalid::default();
+        faults.check("--webhook-url", check_http_url(url.split('?').next().unwrap_or_default(), true));
+        let key = match secret.trim().strip_prefix("whsec_") {
+            Some(encoded) => STANDARD.decode(encoded).unwrap_or_default(),
+            None => secret.trim().into(),
+        };
+        let remedy = "the webhook's secret must be at least 16 bytes, and Base64 after any `whsec_`; \
+                      `openssl rand -hex 32` makes one";
+        faults.require(key.len() >= 16, "", remedy);
+        let transport = HttpTransport::new(&Tls::default(), Limits::CONTROL);
+        faults.into_result().map(|()| Self {
+            url: url.into(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, &key),
+            transport,
+        })
+    }
+
+    fn send(&self, id: &str, body: &str) -> Result<(), String> {
+        let timestamp = Timestamp::now().as_second().to_string();
+        let signature = hmac::sign(&self.key, format!("{id}.{timestamp}.{body}").as_bytes());
+        let signature = format!("v1,{}", STANDARD.encode(signature));
+        let headers = [
+            ("content-type", "application/json"),
+            ("webhook-id", id),
+            ("webhook-timestamp", &timestamp),
+            ("webhook-signature", &signature),
+        ];
+        match self.transport.call(&Request {
+            method: Method::Post,
+            url: &self.url,
+            headers: &headers,
+            body: body.as_bytes(),
+        }) {
+            Ok(response) if (200..300).contains(&response.status) => Ok(()),
+            Ok(response) => Err(format!("the receiver answered {}; it must answer 2xx", response.status)),
+            // The path and query of such an address are often a secret.
+            Err(error) => Err(format!(
+                "the receiver cannot be reached: {}",
+                error.to_string().replace(&self.url, "its address")
+            )),
+        }
+    }
+}
+
+impl App {
+    /// Whether there was one to send. Claims go by the real time, as the receiver does.
+    pub(crate) fn send_next_webhook(&self) -> Result<bool, String> {
+        let Some(webhook) = &self.webhook else { return Ok(false) };
+        let write = |statement: &str, values: &[_]| {
+            self.db.write(|sql| sql.one(statement, values)).map_err(|e| e.to_string())
+        };
+        let oldest = "SELECT id, body, claimed_until, seq FROM control_webhooks ORDER BY seq LIMIT 1";
+        let Some(row) = self.db.read(|sql| sql.one(oldest, &[])).map_err(|e| e.to_string())? else {
+            return Ok(false);
+        };
+        let (id, claimed_until, seq, now) = (row.text(0), row.time(2), row.int(3), Timestamp::now());
+
+        // A claim from far ahead was made before the clock stepped back.
+        let claimed = now < claimed_until && claimed_until <= now + CLAIM * 2;
+        let claim = "UPDATE control_webhooks SET claimed_until = $4 WHERE seq = $1 AND id = $2 AND claimed_until = $3 RETURNING seq";
+        if claimed || write(claim, params![seq, id, claimed_until, now + CLAIM])?.is_none() {
+            return Ok(false);
+        }
+        let sent = webhook.send(id, row.text(1));
+        match sent {
+            Ok(()) => write("DELETE FROM control_webhooks WHERE seq = $1 AND id = $2", params![seq, id])?,
+            Err(_) => write(claim, params![seq, id, now + CLAIM, 0_i64])?,
+        };
+        sent.map(|()| true)
+    }
+}

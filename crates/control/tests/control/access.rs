@@ -1,0 +1,111 @@
+use std::collections::BTreeSet;
+
+use duebridge_control::{Actor, NewToken, Role};
+use serde_json::json;
+
+use crate::world::{Client, HANDLER, World, description, manifest};
+
+on_both_databases!(each_route_admits_only_its_roles, a_token_ends_when_it_expires_or_is_revoked);
+
+/// Employee, Viewer, and the handler's own Pipeline and Collector.
+const ROUTES: [(&str, &str, &str); 14] = [
+    ("GET", "/api/data-handlers", "EV"),
+    ("POST", "/api/data-handlers", "E"),
+    ("GET", "/api/data-handlers/{id}", "EV"),
+    ("PUT", "/api/data-handlers/{id}", "E"),
+    ("GET", "/api/data-handlers/{id}/desired-state", "EVP"),
+    ("POST", "/api/data-handlers/{id}/status", "EP"),
+    ("GET", "/api/data-handlers/{id}/mapping", "EVC"),
+    ("POST", "/api/data-handler-runs", "C"),
+    ("GET", "/api/data-handlers/{id}/runs", "EV"),
+    ("GET", "/api/data-handlers/{id}/findings", "EV"),
+    ("GET", "/api/data-handlers/{id}/events", "EV"),
+    ("GET", "/api/variants", "EV"),
+    ("GET", "/api/variants/{name}", "EV"),
+    ("PUT", "/api/variants/{name}", "E"),
+];
+
+#[test]
+fn the_table_of_roles_has_every_route() {
+    let mut served = BTreeSet::new();
+    for (path, methods) in duebridge_control::openapi()["paths"].as_object().unwrap() {
+        served
+            .extend(methods.as_object().unwrap().keys().map(|method| (method.to_uppercase(), path.clone())));
+    }
+    assert_eq!(served, ROUTES.map(|(method, path, _)| (method.to_owned(), path.to_owned())).into());
+}
+
+fn each_route_admits_only_its_roles(world: World) {
+    world.deploy(json!({}));
+    let client = |role, handler| Client::new(&world.plane, role, handler);
+    let holding = |token: &str| {
+        let mut client = world.employee.clone();
+        client.token = token.into();
+        client
+    };
+    let callers = [
+        ("none", holding(""), 401),
+        ("unknown", holding(&format!("{}0", world.employee.token)), 401),
+        ("another pipeline", client(Role::Pipeline, Some("other")), 403),
+        ("another collector", client(Role::Collector, Some("other")), 403),
+        ("V", client(Role::Viewer, None), 403),
+        ("C", world.collector.clone(), 403),
+        ("E", world.employee.clone(), 403),
+        ("P", world.pipeline.clone(), 403),
+    ];
+    let state = || {
+        ["", "/events", "/runs", "/mapping"].map(|part| world.employee.get(&format!("{HANDLER}{part}")).text)
+    };
+    for (method, route, admitted) in ROUTES {
+        for (who, caller, refusal) in &callers {
+            let body = match route.rsplit('/').next().unwrap() {
+                "status" => json!({"status": if *who == "P" { "active" } else { "paused" }}),
+                "data-handler-runs" => manifest(3, "debtors", "running"),
+                "{name}" => json!({"model": "extends = \"s4-fica\"\n"}),
+                "{id}" => description(),
+                _ => json!({"name": "n", "project": "p", "system": "s"}),
+            };
+            let before = (method != "GET").then(state);
+            let reply = caller.call(
+                method,
+                &route.replace("{id}", "ms").replace("{name}", "s4-fica"),
+                &[],
+                body.to_string(),
+            );
+            if admitted.contains(who) {
+                assert!(reply.status < 300, "{who}: {method} {route}: {}", reply.text);
+            } else {
+                assert_eq!(reply.status, *refusal, "{who}: {method} {route}");
+                assert!(
+                    before.is_none_or(|before| before == state()),
+                    "{who}: {method} {route} changed something"
+                );
+            }
+        }
+    }
+    world.collector.call("PUT", HANDLER, &[], "{").expect(403);
+}
+
+fn a_token_ends_when_it_expires_or_is_revoked(world: World) {
+    let (app, operator) = (world.plane.app(), Actor::operator());
+    let expires_at = "2026-03-04T00:00:00Z".parse().ok();
+    let brief =
+        app.issue_token(&operator, NewToken { expires_at, ..NewToken::new(Role::Viewer, None) }).unwrap();
+    let viewer = app.authenticate(&brief.secret).unwrap();
+    assert!(app.issue_token(&viewer, NewToken::new(Role::Employee, None)).is_err());
+    assert!(app.revoke_token(&viewer, &brief.token.id).is_err());
+    world.set_time("2026-03-04T00:00:00Z");
+    assert!(app.authenticate(&brief.secret).is_err() && app.actor_of_token(&brief.token.id).is_err());
+
+    world.employee.get("/api/variants").expect(200);
+    app.revoke_token(&operator, &world.employee.token).unwrap();
+    world.employee.get("/api/variants").expect(401);
+    let valid: Vec<_> =
+        app.tokens(&operator, None).unwrap().iter().map(|token| token.is_valid(app.now())).collect();
+    assert_eq!(valid, [false, true, true, false]);
+    assert_eq!(app.tokens(&operator, Some("ms")).unwrap().len(), 2);
+
+    for (role, handler) in [(Role::Collector, None), (Role::Employee, Some("ms"))] {
+        assert!(app.issue_token(&operator, NewToken::new(role, handler)).is_err());
+    }
+}

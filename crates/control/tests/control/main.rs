@@ -1,0 +1,28 @@
+//! The control plane through its API. Every scenario runs on SQLite and on PostgreSQL.
+
+macro_rules! on_both_databases {
+    ($($scenario:ident),* $(,)?) => {$(
+        mod $scenario {
+            #[test]
+            fn sqlite() {
+                super::$scenario($crate::world::World::new(None));
+            }
+
+            #[test]
+            #[ignore = "run by cargo xtask interop"]
+            fn postgres() {
+                super::$scenario($crate::world::World::new(Some(duebridge_adapters::postgres::test_database())));
+            }
+        }
+    )*};
+}
+
+mod access;
+mod findings;
+mod lifecycle;
+mod records;
+mod runs;
+mod storage;
+mod variants;
+mod webhook;
+mod world;
