@@ -12,13 +12,13 @@ const OXLINT: &str = "oxlint@1.99.0";
 pub fn run() -> Result<()> {
     let python = files(&["*.py"])?;
     if !python.is_empty() {
-        let bin = tools::python("lint", &[RUFF, MYPY])?;
+        let bin = tools::python("lint", &[RUFF, MYPY, crate::bench::MSGSPEC])?;
         let tool = |name: &str, arguments: &[&str], files: &[String]| {
             run_command(command(bin.join(name)).current_dir(workspace::root()).args(arguments).args(files))
         };
         tool("ruff", &["check", "--no-cache"], &python)?;
         tool("ruff", &["format", "--check", "--no-cache"], &python)?;
-        // The scripts' libraries are installed only where the scripts run.
+        // The scripts' larger libraries are installed only where the scripts run.
         let strict =
             ["--strict", "--ignore-missing-imports", "--allow-subclassing-any", "--allow-untyped-decorators"];
         tool(

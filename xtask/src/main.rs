@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 mod bench;
+mod dist;
 mod home;
 mod interop;
 mod lint;
@@ -11,6 +12,8 @@ mod postgres;
 mod process;
 mod tools;
 mod workspace;
+
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -20,14 +23,19 @@ use clap::Parser;
 enum Task {
     Interop(interop::Args),
     Bench(bench::Args),
+    Dist(dist::Args),
     /// Check the Python and JavaScript
     Lint,
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Interop(args) => interop::run(args),
         Task::Bench(args) => bench::run(&args),
+        Task::Dist(args) => dist::run(&args),
         Task::Lint => lint::run(),
-    }
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

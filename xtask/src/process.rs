@@ -108,6 +108,17 @@ impl Service {
         Ok(())
     }
 
+    /// Waits until it has printed a whole line that `read` makes something of.
+    pub fn wait_for_line<T>(&mut self, read: impl Fn(&str) -> Option<T>) -> Result<T> {
+        let (log, mut found) = (self.log.path().to_owned(), None);
+        self.wait_until(|| {
+            let printed = std::fs::read_to_string(&log).unwrap_or_default();
+            found = printed.split_inclusive('\n').find_map(|line| read(line.strip_suffix('\n')?));
+            found.is_some()
+        })?;
+        found.context("the line has gone")
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

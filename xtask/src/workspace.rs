@@ -55,8 +55,12 @@ pub fn binary() -> Result<PathBuf> {
     built(cargo_test(&["-p", "duebridge"]).arg("--no-run"))
 }
 
-pub fn release_binary() -> Result<PathBuf> {
-    built(cargo().args(["build", "--release", "--locked", "-p", "duebridge"]))
+/// Builds it, unless one is given.
+pub fn release_binary(given: Option<&Path>) -> Result<PathBuf> {
+    match given {
+        Some(binary) => binary.canonicalize().with_context(|| format!("cannot find {}", binary.display())),
+        None => built(cargo().args(["build", "--release", "--locked", "-p", "duebridge"])),
+    }
 }
 
 fn built(cargo: &mut Command) -> Result<PathBuf> {

@@ -1,16 +1,30 @@
 //! Benchmarks of the built binary.
 
+mod collector;
+mod reconcile;
+mod rig;
+mod scale;
+mod usage;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
 use crate::workspace;
+use usage::Usage;
+
+pub const MSGSPEC: &str = "msgspec==0.23.0";
+const MOST_MIB: f64 = 150.0;
 
 type Benchmark = fn(&Args) -> Result<()>;
 
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("collector", collector::with_gzip),
+    ("collector-plain", collector::without_gzip),
+    ("reconcile", reconcile::run),
+    ("scale", scale::run),
 ];
 
 /// Measure the release binary
@@ -25,11 +39,27 @@ pub struct Args {
     /// Measure this binary instead of building one
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// Of how many runs each figure is the median
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
 }
 
 impl Args {
     fn binary(&self) -> Result<PathBuf> {
-        self.binary.as_ref().map_or_else(workspace::release_binary, |binary| Ok(binary.canonicalize()?))
+        workspace::release_binary(self.binary.as_deref())
+    }
+
+    /// Repeats a round of several measurements, and gives the median of each.
+    fn medians<const N: usize>(&self, mut round: impl FnMut() -> Result<[Usage; N]>) -> Result<[Usage; N]> {
+        let mut rounds = Vec::new();
+        for number in 1..=self.runs {
+            let usages = round()?;
+            eprintln!("round {number} of {}: CPU s {:.2?}", self.runs, usages.map(|usage| usage.cpu_seconds));
+            rounds.push(usages);
+        }
+        Ok(std::array::from_fn(|index| {
+            Usage::median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>())
+        }))
     }
 }
 

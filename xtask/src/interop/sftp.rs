@@ -1,7 +1,7 @@
 //! Every ignored test with `openssh` in its name, against a real server.
 //!
-//! The server runs unprivileged. nss_wrapper shows it one made-up account, so the machine's own accounts and
-//! its SSH settings are not involved.
+//! The server runs unprivileged. nss_wrapper and pam_wrapper show it made-up accounts, so the machine's own
+//! accounts and SSH settings are not involved.
 
 use std::fs;
 
@@ -11,6 +11,7 @@ use crate::home::Home;
 use crate::process::{Service, command, free_port, output};
 use crate::{tools, workspace};
 
+const USERS: [&str; 2] = ["dropbox-user", "prompted-user"];
 const PASSWORD: &str = "throwaway pässword";
 const PASSPHRASE: &str = "throwaway passphrase";
 
@@ -27,7 +28,7 @@ const KEYS: &[(&str, &str, &str, &str)] = &[
 ];
 
 pub fn run() -> Result<()> {
-    tools::debian(&["openssh-server", "libnss-wrapper", "openssl"])?;
+    tools::debian(&["openssh-server", "libnss-wrapper", "libpam-wrapper", "putty-tools"])?;
     let home = Home::new()?;
     let folder = home.path().to_str().context("the temporary folder's name is not UTF-8")?;
     let write = |name: &str, text: &str| fs::write(home.path().join(name), text);
@@ -43,10 +44,18 @@ pub fn run() -> Result<()> {
         }
     }
     write("authorized_keys", &authorized)?;
-    let hash = output(command("openssl").args(["passwd", "-6", PASSWORD]))?;
-    write("passwd", &format!("dropbox-user:x:{}:{}::{folder}:/bin/sh\n", home.user, home.group))?;
-    write("group", &format!("dropbox-user:x:{}:\n", home.group))?;
-    write("shadow", &format!("dropbox-user:{}:20000:0:99999:7:::\n", hash.trim()))?;
+    output(home.command("puttygen").args(["user_ed25519", "-o", "user_putty"]))?;
+
+    let for_each_user = |line: &str| USERS.map(|user| format!("{user}:{line}\n")).concat();
+    write("passwd", &for_each_user(&format!("x:{}:{}::{folder}:/bin/sh", home.user, home.group)))?;
+    write("group", &for_each_user(&format!("x:{}:", home.group)))?;
+    write("passwords", &for_each_user(&format!("{PASSWORD}:sshd")))?;
+    let files = output(command("dpkg").args(["-L", "libpam-wrapper"]))?;
+    let module = files.lines().find(|file| file.ends_with("/pam_matrix.so")).context("no pam_matrix.so")?;
+    fs::create_dir(home.path().join("pam"))?;
+    let rules = ["auth", "account", "session"]
+        .map(|step| format!("{step} required {module} passdb={folder}/passwords\n"));
+    write("pam/sshd", &rules.concat())?;
 
     let port = free_port()?;
     write(
@@ -54,14 +63,17 @@ pub fn run() -> Result<()> {
         &format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host_ed25519\nHostKey {folder}/host_ecdsa\n\
              HostKey {folder}/host_rsa\nAuthorizedKeysFile {folder}/authorized_keys\nPidFile none\nStrictModes no\n\
-             UsePAM no\nPasswordAuthentication yes\nDisableForwarding yes\nMaxStartups 100\n\
-             Subsystem sftp internal-sftp\nForceCommand internal-sftp\n"
+             UsePAM yes\nKbdInteractiveAuthentication no\nDisableForwarding yes\nMaxStartups 100\n\
+             Subsystem sftp internal-sftp\nForceCommand internal-sftp\n\
+             Match User prompted-user\nPasswordAuthentication no\nKbdInteractiveAuthentication yes\n"
         ),
     )?;
     let mut sshd =
         home.command(tools::find("sshd").context("the package `openssh-server` brought no `sshd`")?);
-    sshd.args(["-D", "-e", "-f", &format!("{folder}/sshd_config")]).env("LD_PRELOAD", "libnss_wrapper.so");
-    for file in ["passwd", "group", "shadow"] {
+    sshd.args(["-D", "-e", "-f", &format!("{folder}/sshd_config")]);
+    sshd.env("LD_PRELOAD", "libpam_wrapper.so libnss_wrapper.so").env("PAM_WRAPPER", "1");
+    sshd.env("PAM_WRAPPER_SERVICE_DIR", home.path().join("pam"));
+    for file in ["passwd", "group"] {
         sshd.env(format!("NSS_WRAPPER_{}", file.to_uppercase()), home.path().join(file));
     }
     let server = Service::listening(&mut sshd, port)?;

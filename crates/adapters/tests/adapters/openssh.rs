@@ -69,7 +69,7 @@ fn assert_delivers(changes: Value) {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn every_kind_of_key_and_a_password_sign_in() {
-    for name in ["user_ed25519", "user_ecdsa", "user_rsa"] {
+    for name in ["user_ed25519", "user_ecdsa", "user_rsa", "user_putty"] {
         assert_delivers(json!({"private_key": key_file(name)}));
     }
     for line_end in ["\r\n", "\\n", "\n    "] {
@@ -77,6 +77,9 @@ fn every_kind_of_key_and_a_password_sign_in() {
     }
     assert_delivers(json!({"private_key": key_file("user_locked"), "passphrase": setting("PASSPHRASE")}));
     assert_delivers(json!({"private_key": null, "password": setting("PASSWORD")}));
+    assert_delivers(
+        json!({"username": "prompted-user", "private_key": null, "password": setting("PASSWORD")}),
+    );
     assert_delivers(json!({"private_key": key_file("stranger"), "password": setting("PASSWORD")}));
 }
 
@@ -124,9 +127,11 @@ fn a_wrong_host_key_is_refused_at_once_and_the_real_one_is_named() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn wrong_credentials_are_tried_once() {
-    for changes in
-        [json!({"private_key": null, "password": "hunter2"}), json!({"private_key": key_file("stranger")})]
-    {
+    for changes in [
+        json!({"private_key": null, "password": "hunter2"}),
+        json!({"username": "prompted-user", "private_key": null, "password": "hunter2"}),
+        json!({"private_key": key_file("stranger")}),
+    ] {
         let inbox = Inbox::new(vec![]);
         let message = send(&*inbox.target(changes, 5), 1, b"rows").unwrap_err();
         assert!(message.contains("refused the authentication") && !message.contains("hunter2"), "{message}");
@@ -209,4 +214,15 @@ fn an_empty_batch_tests_the_folder_and_leaves_nothing() {
     fs::set_permissions(&inbox.folder, Permissions::from_mode(0o555)).unwrap();
     assert!(fails_with(check(""), "denies access"));
     assert!(names_in(&inbox.folder).is_empty());
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_file_that_the_server_cannot_store_is_not_renamed() {
+    let inbox = Inbox::new(vec![]);
+    let part = FIRST.replace(".csv", ".part");
+    std::os::unix::fs::symlink("/dev/full", inbox.folder.join(&part)).unwrap();
+    let message = send(&*inbox.target(json!({}), 2), 1, b"rows").unwrap_err();
+    assert!(message.contains("disk or quota is full"), "{message}");
+    assert_eq!(names_in(&inbox.folder), [part]);
 }

@@ -1,4 +1,5 @@
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -131,6 +132,17 @@ fn reading_creates_nothing_and_sees_a_writer_that_starts_later() {
     assert_eq!(reader.store.get("items", "key").unwrap().unwrap(), b"value");
     drop(reader);
     assert_eq!(names_in(&data), ["state.sqlite"]);
+}
+
+#[test]
+fn a_write_protected_copy_can_be_read() {
+    let folder = tempdir().unwrap();
+    put(&SqliteStore::open(folder.path()).unwrap(), "key", b"value").unwrap();
+    let allow = |mode| std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(mode)).unwrap();
+    allow(0o500);
+    let value = SqliteStore::open_read_only(folder.path()).and_then(|store| store.get("items", "key"));
+    allow(0o700);
+    assert_eq!(value.unwrap().unwrap(), b"value");
 }
 
 #[test]

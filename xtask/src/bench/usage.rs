@@ -1,0 +1,80 @@
+//! What a whole process costs.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+const MIB: f64 = 1024.0 * 1024.0;
+
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// User and system time, of every thread and waited-for child.
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
+    pub peak_mib: f64,
+    pub written_mib: f64,
+}
+
+impl Usage {
+    /// Runs the command to its end. What it printed is shown only if it fails.
+    #[allow(unsafe_code)]
+    pub fn of(command: &mut Command) -> Result<Self> {
+        let log = tempfile::NamedTempFile::new()?;
+        command.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
+        let started = Instant::now();
+        let id = command.spawn().with_context(|| format!("cannot start {command:?}"))?.id().cast_signed();
+        let mut status = 0;
+        // SAFETY: all zeros is a valid `rusage`, both pointers outlive the call, and nothing else waits for the child.
+        let (waited, usage) = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            (libc::wait4(id, &raw mut status, 0, &raw mut usage), usage)
+        };
+        let wall_seconds = started.elapsed().as_secs_f64();
+        ensure!(waited == id && status == 0, "{command:?} failed\n{}", std::fs::read_to_string(log.path())?);
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        Ok(Self {
+            cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            wall_seconds,
+            // Linux counts these in KiB and in blocks of 512 bytes.
+            peak_mib: usage.ru_maxrss as f64 * 1024.0 / MIB,
+            written_mib: usage.ru_oublock as f64 * 512.0 / MIB,
+        })
+    }
+
+    /// Each figure's own median.
+    pub fn median(runs: &[Self]) -> Self {
+        let middle = |figure: fn(&Self) -> f64| {
+            let mut figures: Vec<f64> = runs.iter().map(figure).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[figures.len() / 2]
+        };
+        Self {
+            cpu_seconds: middle(|run| run.cpu_seconds),
+            wall_seconds: middle(|run| run.wall_seconds),
+            peak_mib: middle(|run| run.peak_mib),
+            written_mib: middle(|run| run.written_mib),
+        }
+    }
+}
+
+/// Prints a Markdown table.
+pub fn table(title: &str, rows: &[(impl AsRef<str>, Usage)]) {
+    println!("\n| {title:<44} |   CPU s |  Wall s | Peak MiB | Written MiB |");
+    println!("|{:-<46}|--------:|--------:|---------:|------------:|", "");
+    for (name, Usage { cpu_seconds, wall_seconds, peak_mib, written_mib }) in rows {
+        let name = name.as_ref();
+        println!(
+            "| {name:<44} | {cpu_seconds:7.2} | {wall_seconds:7.2} | {peak_mib:8.0} | {written_mib:11.1} |"
+        );
+    }
+    println!();
+}
+
+/// A miss is no error: times drift with the machine's load.
+pub fn goal(what: &str, measured: f64, most: f64) {
+    println!(
+        "{what}: {measured:.2} (goal: at most {most:.2}, {})",
+        if measured <= most { "met" } else { "MISSED" }
+    );
+}
