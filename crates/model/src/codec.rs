@@ -185,7 +185,8 @@ impl<'a> Reader<'a> {
             DECIMAL => Value::Decimal(self.decimal()?),
             DATE => {
                 let packed = self.signed()?;
-                let date = Date::new((packed >> 9) as i16, (packed >> 5 & 15) as i8, (packed & 31) as i8);
+                let year = i16::try_from(packed >> 9).map_err(|_| Damaged)?;
+                let date = Date::new(year, (packed >> 5 & 15) as i8, (packed & 31) as i8);
                 Value::Date(date.map_err(|_| Damaged)?)
             }
             TIMESTAMP => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::eval::{Arithmetic, Comparison};
+use super::operators::{Arithmetic, Comparison};
 use super::parser::{Form, Syntax};
 use super::{COPY_STEPS, Expr, Scope};
 use crate::error::{Checked, Span};

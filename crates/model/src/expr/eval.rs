@@ -7,8 +7,9 @@ use compact_str::CompactString;
 use super::env::{full_weight, too_much_work, weight};
 use super::functions::{Function, MAX_TEXT_BYTES, bounded};
 use super::lists::Loop;
+use super::operators::{Arithmetic, Comparison};
 use super::{Env, Table};
-use crate::{Value, field, mapper, money};
+use crate::{Value, field, mapper};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Expr {
@@ -47,23 +48,6 @@ pub(crate) enum Expr {
     Between(Vec<Expr>),
     Join(Box<Expr>, Vec<Expr>),
     Today,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
 }
 
 impl Expr {
@@ -187,7 +171,13 @@ impl Expr {
             Self::Table(table, key) => key.with(env, |key| {
                 let found = table.entries.get(key.as_str()).or(table.default.as_ref()).cloned();
                 found.unwrap_or_else(|| match key {
-                    Value::Absent | Value::Null => key.clone(),
+                    _ if key.is_empty() => {
+                        if *key == Value::Absent {
+                            Value::Absent
+                        } else {
+                            Value::Null
+                        }
+                    }
                     _ => Value::bad(&format!(
                         "the table `{}` lacks an entry; add it, or a default",
                         table.name
@@ -265,50 +255,4 @@ fn join(separator: &Expr, parts: &[Expr], env: &mut Env<'_>) -> Value {
         }
     }
     if given { bounded(text) } else { Value::Absent }
-}
-
-impl Comparison {
-    #[inline]
-    fn holds(self, a: &Value, b: &Value) -> bool {
-        let equal = || match (a, b) {
-            (Value::Text(a), Value::Text(b)) => a.len() == b.len() && (a.is_empty() || a == b),
-            _ => a.compare(b).is_eq(),
-        };
-        match self {
-            Self::Equal => equal(),
-            Self::NotEqual => !equal(),
-            _ if a.is_empty() || b.is_empty() => false,
-            Self::Less => a.compare(b).is_lt(),
-            Self::LessOrEqual => a.compare(b).is_le(),
-            Self::Greater => a.compare(b).is_gt(),
-            Self::GreaterOrEqual => a.compare(b).is_ge(),
-        }
-    }
-}
-
-impl Arithmetic {
-    pub(super) fn apply(self, a: &Value, b: &Value) -> Value {
-        let result = match (a, b) {
-            (Value::Absent, _) | (_, Value::Absent) => return Value::Absent,
-            (Value::Text(_), _) | (_, Value::Text(_)) => {
-                return bounded(CompactString::new(a.as_str()) + b.as_str());
-            }
-            (Value::Integer(a), Value::Integer(b)) => match self {
-                Self::Add => a.checked_add(*b),
-                Self::Subtract => a.checked_sub(*b),
-                Self::Multiply => a.checked_mul(*b),
-            }
-            .map(Value::Integer),
-            _ => {
-                let (Some(a), Some(b)) = (a.number(), b.number()) else { return Value::Null };
-                match self {
-                    Self::Add => money::add(a, b),
-                    Self::Subtract => money::add(a, -b),
-                    Self::Multiply => money::multiply(a, b),
-                }
-                .map(Value::Decimal)
-            }
-        };
-        result.unwrap_or_else(|| Value::bad("a result has too many digits to be exact"))
-    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::env::weight;
-use super::eval::Arithmetic;
+use super::operators::Arithmetic;
 use super::{Env, Expr};
 use crate::Value;
 

@@ -8,6 +8,7 @@ mod eval;
 mod functions;
 mod lexer;
 mod lists;
+mod operators;
 mod parser;
 mod scope;
 

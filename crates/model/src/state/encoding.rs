@@ -130,6 +130,6 @@ impl Item {
                 _ => return Err(Damaged),
             });
         }
-        Ok(Self { deleted, touched, cells })
+        decoder.reader.rest().is_empty().then_some(Self { deleted, touched, cells }).ok_or(Damaged)
     }
 }
