@@ -4,7 +4,7 @@ use crate::Value;
 use crate::error::{Checked, Span};
 
 /// How deep an expression's tree may be. Each link of a chain such as `a + b + c` counts as a level.
-const MAX_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 48;
 
 /// Loosest first.
 const LEVELS: [&[&str]; 5] =

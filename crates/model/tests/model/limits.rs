@@ -38,12 +38,12 @@ fn every_kind_of_nesting_works_up_to_its_limit_and_is_refused_past_it() {
         ] {
             let nested =
                 |depth: usize| with_field(&format!("{}1 {}", open.repeat(depth), close.repeat(depth)));
-            sample_row(&compile(&nested(98))).unwrap();
-            refused(&nested(101), "100 levels");
+            sample_row(&compile(&nested(46))).unwrap();
+            refused(&nested(49), "48 levels");
             refused(&nested(20_000), "10,000 parts");
         }
         let ladder = "true || true && 1 == 1 + 1 * int(".repeat(200);
-        refused(&with_field(&ladder), "100 levels");
+        refused(&with_field(&ladder), "48 levels");
     });
 }
 

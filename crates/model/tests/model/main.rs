@@ -124,7 +124,7 @@ fn sample_row(model: &Model) -> Result<serde_json::Value, String> {
     rows(model, 0, &fold(load(model, 1, &[(0, record(model, 0, &fields))]))).remove(0)
 }
 
-/// Servers compile models on threads of this size.
+/// Servers compile models on threads of 2 MiB, and need some of that themselves.
 fn on_small_stack(test: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new().stack_size(2 << 20).spawn(test).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(3 << 19).spawn(test).unwrap().join().unwrap();
 }
