@@ -1,9 +1,10 @@
-//! Every ignored test with `openssh` in its name, against a real server.
+//! Every ignored test with `openssh` in its name, against real servers.
 //!
-//! The server runs unprivileged. nss_wrapper and pam_wrapper show it made-up accounts, so the machine's own
+//! They run unprivileged. nss_wrapper and pam_wrapper show them a made-up account, so the machine's own
 //! accounts and SSH settings are not involved.
 
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -11,7 +12,7 @@ use crate::home::Home;
 use crate::process::{Service, command, free_port, output};
 use crate::{tools, workspace};
 
-const USERS: [&str; 2] = ["dropbox-user", "prompted-user"];
+const USER: &str = "dropbox-user";
 const PASSWORD: &str = "throwaway pässword";
 const PASSPHRASE: &str = "throwaway passphrase";
 
@@ -28,62 +29,92 @@ const KEYS: &[(&str, &str, &str, &str)] = &[
 ];
 
 pub fn run() -> Result<()> {
-    tools::debian(&["openssh-server", "libnss-wrapper", "libpam-wrapper", "putty-tools"])?;
+    tools::debian(&["openssh-server", "openssl", "libnss-wrapper", "libpam-wrapper", "putty-tools"])?;
     let home = Home::new()?;
-    let folder = home.path().to_str().context("the temporary folder's name is not UTF-8")?;
-    let write = |name: &str, text: &str| fs::write(home.path().join(name), text);
+    make_keys(&home)?;
+    make_account(&home)?;
 
+    let (port, prompting_port) = (free_port()?, free_port()?);
+    let mut plain = sshd(&home, port, "UsePAM no\nKbdInteractiveAuthentication no")?;
+    let plain = Service::listening(plain.env("LD_PRELOAD", "libnss_wrapper.so"), port)?;
+    // A second server, because pam_wrapper leaves a folder in /tmp for many a connection, and has few names for them.
+    let mut prompting = sshd(&home, prompting_port, "UsePAM yes\nPasswordAuthentication no")?;
+    prompting.env("LD_PRELOAD", "libpam_wrapper.so libnss_wrapper.so").env("PAM_WRAPPER", "1");
+    let prompting = Service::listening(
+        prompting.env("PAM_WRAPPER_SERVICE_DIR", home.path().join("pam")),
+        prompting_port,
+    )?;
+
+    let variables = [
+        ("DUEBRIDGE_TEST_SFTP_PORT", &*port.to_string()),
+        ("DUEBRIDGE_TEST_SFTP_PROMPTING_PORT", &prompting_port.to_string()),
+        ("DUEBRIDGE_TEST_SFTP_HOME", &home.path().to_string_lossy()),
+        ("DUEBRIDGE_TEST_SFTP_PASSWORD", PASSWORD),
+        ("DUEBRIDGE_TEST_SFTP_PASSPHRASE", PASSPHRASE),
+    ];
+    workspace::ignored_tests("openssh", &variables)
+        .inspect_err(|_| eprintln!("{}{}", plain.log(), prompting.log()))
+}
+
+fn make_keys(home: &Home) -> Result<()> {
     let mut authorized = String::new();
     for &(name, kind, format, passphrase) in KEYS {
         output(
             home.command("ssh-keygen")
-                .args(["-q", "-a", "1", "-f", name, "-t", kind, "-m", format, "-N", passphrase]),
+                .args(["-q", "-a1", "-f", name, "-t", kind, "-m", format, "-N", passphrase]),
         )?;
         if name.starts_with("user_") {
             authorized += &fs::read_to_string(home.path().join(format!("{name}.pub")))?;
         }
     }
-    write("authorized_keys", &authorized)?;
     output(home.command("puttygen").args(["user_ed25519", "-o", "user_putty"]))?;
+    Ok(fs::write(home.path().join("authorized_keys"), authorized)?)
+}
 
-    let for_each_user = |line: &str| USERS.map(|user| format!("{user}:{line}\n")).concat();
-    write("passwd", &for_each_user(&format!("x:{}:{}::{folder}:/bin/sh", home.user, home.group)))?;
-    write("group", &for_each_user(&format!("x:{}:", home.group)))?;
-    write("passwords", &for_each_user(&format!("{PASSWORD}:sshd")))?;
+fn make_account(home: &Home) -> Result<()> {
+    let folder = home.path().display();
+    let write = |name: &str, text: String| fs::write(home.path().join(name), text);
+    let hash = output(command("openssl").args(["passwd", "-6", PASSWORD]))?;
+    write("passwd", format!("{USER}:x:{}:{}::{folder}:/bin/sh\n", home.user, home.group))?;
+    write("group", format!("{USER}:x:{}:\n", home.group))?;
+    write("shadow", format!("{USER}:{}:20000:0:99999:7:::\n", hash.trim()))?;
+
+    write("passwords", format!("{USER}:{PASSWORD}:sshd\n"))?;
     let files = output(command("dpkg").args(["-L", "libpam-wrapper"]))?;
     let module = files.lines().find(|file| file.ends_with("/pam_matrix.so")).context("no pam_matrix.so")?;
+    let rule = |step| format!("{step} required {module} passdb={folder}/passwords\n");
     fs::create_dir(home.path().join("pam"))?;
-    let rules = ["auth", "account", "session"]
-        .map(|step| format!("{step} required {module} passdb={folder}/passwords\n"));
-    write("pam/sshd", &rules.concat())?;
+    Ok(write("pam/sshd", ["auth", "account", "session"].map(rule).concat())?)
+}
 
-    let port = free_port()?;
-    write(
-        "sshd_config",
-        &format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host_ed25519\nHostKey {folder}/host_ecdsa\n\
-             HostKey {folder}/host_rsa\nAuthorizedKeysFile {folder}/authorized_keys\nPidFile none\nStrictModes no\n\
-             UsePAM yes\nKbdInteractiveAuthentication no\nDisableForwarding yes\nMaxStartups 100\n\
-             Subsystem sftp internal-sftp\nForceCommand internal-sftp\n\
-             Match User prompted-user\nPasswordAuthentication no\nKbdInteractiveAuthentication yes\n"
-        ),
-    )?;
+fn sshd(home: &Home, port: u16, settings: &str) -> Result<Command> {
+    let folder = home.path().display();
+    let config = home.path().join(format!("sshd-{port}.conf"));
+    let common = format!(
+        "ListenAddress 127.0.0.1:{port}
+        HostKey {folder}/host_ed25519
+        HostKey {folder}/host_ecdsa
+        HostKey {folder}/host_rsa
+        AuthorizedKeysFile {folder}/authorized_keys
+        PidFile none
+        StrictModes no
+        DisableForwarding yes
+        MaxStartups 100
+        Subsystem sftp internal-sftp
+        ForceCommand internal-sftp"
+    );
+    fs::write(&config, format!("{common}\n{settings}\n"))?;
     let mut sshd =
         home.command(tools::find("sshd").context("the package `openssh-server` brought no `sshd`")?);
-    sshd.args(["-D", "-e", "-f", &format!("{folder}/sshd_config")]);
-    sshd.env("LD_PRELOAD", "libpam_wrapper.so libnss_wrapper.so").env("PAM_WRAPPER", "1");
-    sshd.env("PAM_WRAPPER_SERVICE_DIR", home.path().join("pam"));
-    for file in ["passwd", "group"] {
+    sshd.args(["-D", "-e", "-f"]).arg(config);
+    // Newer servers shut out an address whose connections fail, as these tests' do on purpose.
+    if output(command(sshd.get_program()).args(["-G", "-f", "/dev/null"]))
+        .is_ok_and(|all| all.contains("persourcepenalties"))
+    {
+        sshd.args(["-o", "PerSourcePenalties no"]);
+    }
+    for file in ["passwd", "group", "shadow"] {
         sshd.env(format!("NSS_WRAPPER_{}", file.to_uppercase()), home.path().join(file));
     }
-    let server = Service::listening(&mut sshd, port)?;
-
-    let port = port.to_string();
-    let variables = [
-        ("DUEBRIDGE_TEST_SFTP_PORT", port.as_str()),
-        ("DUEBRIDGE_TEST_SFTP_HOME", folder),
-        ("DUEBRIDGE_TEST_SFTP_PASSWORD", PASSWORD),
-        ("DUEBRIDGE_TEST_SFTP_PASSPHRASE", PASSPHRASE),
-    ];
-    workspace::ignored_tests("openssh", &variables).inspect_err(|_| eprintln!("{}", server.log()))
+    Ok(sshd)
 }

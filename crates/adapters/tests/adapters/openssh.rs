@@ -77,9 +77,6 @@ fn every_kind_of_key_and_a_password_sign_in() {
     }
     assert_delivers(json!({"private_key": key_file("user_locked"), "passphrase": setting("PASSPHRASE")}));
     assert_delivers(json!({"private_key": null, "password": setting("PASSWORD")}));
-    assert_delivers(
-        json!({"username": "prompted-user", "private_key": null, "password": setting("PASSWORD")}),
-    );
     assert_delivers(json!({"private_key": key_file("stranger"), "password": setting("PASSWORD")}));
 }
 
@@ -127,11 +124,9 @@ fn a_wrong_host_key_is_refused_at_once_and_the_real_one_is_named() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn wrong_credentials_are_tried_once() {
-    for changes in [
-        json!({"private_key": null, "password": "hunter2"}),
-        json!({"username": "prompted-user", "private_key": null, "password": "hunter2"}),
-        json!({"private_key": key_file("stranger")}),
-    ] {
+    for changes in
+        [json!({"private_key": null, "password": "hunter2"}), json!({"private_key": key_file("stranger")})]
+    {
         let inbox = Inbox::new(vec![]);
         let message = send(&*inbox.target(changes, 5), 1, b"rows").unwrap_err();
         assert!(message.contains("refused the authentication") && !message.contains("hunter2"), "{message}");
@@ -225,4 +220,18 @@ fn a_file_that_the_server_cannot_store_is_not_renamed() {
     let message = send(&*inbox.target(json!({}), 2), 1, b"rows").unwrap_err();
     assert!(message.contains("disk or quota is full"), "{message}");
     assert_eq!(names_in(&inbox.folder), [part]);
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn a_server_that_only_prompts_gets_the_password_once() {
+    let inbox =
+        Inbox { proxy: Proxy::to(setting("PROMPTING_PORT").parse().unwrap(), vec![]), ..Inbox::new(vec![]) };
+    let with = |password: &str| {
+        send(&*inbox.target(json!({"private_key": null, "password": password}), 5), 1, b"rows")
+    };
+    assert!(with("hunter2").unwrap_err().contains("refused the authentication"));
+    with(&setting("PASSWORD")).unwrap();
+    inbox.assert_holds_only(b"rows");
+    assert_eq!(inbox.proxy.connections(), 2);
 }
