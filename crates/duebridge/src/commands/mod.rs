@@ -1,6 +1,7 @@
 //! One file for each subcommand, with its `Args` and its `run`.
 
 mod completions;
+mod model;
 mod sandbox;
 mod serve;
 mod token;
@@ -9,6 +10,7 @@ use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Model(model::Args),
     Sandbox(sandbox::Args),
     Serve(serve::Args),
     Token(token::Args),
@@ -18,6 +20,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
+            Self::Model(args) => model::run(args),
             Self::Sandbox(args) => sandbox::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Token(args) => token::run(args),

@@ -1,6 +1,7 @@
 //! The built binary, run as a user runs it.
 
 mod frame;
+mod model;
 mod sandbox;
 mod serve;
 

@@ -1,4 +1,5 @@
 mod bundled;
+mod docs;
 mod documents;
 mod errors;
 mod examples;
