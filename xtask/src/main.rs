@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 mod bench;
+mod control;
 mod dist;
 mod home;
 mod interop;

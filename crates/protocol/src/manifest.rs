@@ -12,6 +12,7 @@ use crate::{Invalid, check_id};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
+    #[schema(example = "musterstadt-prod")]
     pub data_handler_id: String,
     pub run_id: String,
     #[schema(example = "open_items")]

@@ -6,6 +6,8 @@ mod rig;
 mod scale;
 mod usage;
 
+mod control;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -21,6 +23,8 @@ type Benchmark = fn(&Args) -> Result<()>;
 
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("control", control::sqlite),
+    ("control-postgres", control::postgres),
     ("collector", collector::with_gzip),
     ("collector-plain", collector::without_gzip),
     ("reconcile", reconcile::run),

@@ -1,5 +1,6 @@
 //! Tests against real programs. Each suite installs and starts what it needs, on loopback.
 
+mod control_api;
 mod postgres;
 mod sftp;
 
@@ -14,6 +15,7 @@ type Suite = fn() -> Result<()>;
 
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
+    ("control-api", control_api::run),
     ("postgres", postgres::run),
     ("sftp", sftp::run),
 ];

@@ -10,7 +10,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use duebridge_web::{Problem, bearer, blocking};
 use serde_json::Value;
-use utoipa::openapi::{InfoBuilder, OpenApiBuilder};
+use utoipa::openapi::{InfoBuilder, OpenApiBuilder, RefOr, Schema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -22,7 +22,7 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
                        as `Authorization: Bearer`. A viewer may read whatever an employee may.";
     let info =
         InfoBuilder::new().title("Duebridge control plane").version("1").description(Some(description));
-    OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())
+    let mut routes = OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())
         .routes(routes!(handlers::list_handlers, handlers::create_handler))
         .routes(routes!(handlers::get_handler, handlers::update_handler))
         .routes(routes!(handlers::get_desired_state))
@@ -33,7 +33,16 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(runs::list_findings))
         .routes(routes!(runs::list_events))
         .routes(routes!(variants::list_variants))
-        .routes(routes!(variants::get_variant, variants::put_variant))
+        .routes(routes!(variants::get_variant, variants::put_variant));
+
+    // A `Handler` is this schema and two more fields, which it would forbid if it stayed closed.
+    let components = routes.get_openapi_mut().components.as_mut();
+    if let Some(RefOr::T(Schema::Object(record))) =
+        components.and_then(|all| all.schemas.get_mut("DesiredState"))
+    {
+        record.additional_properties = None;
+    }
+    routes
 }
 
 /// What `/api/openapi.json` serves.

@@ -82,6 +82,12 @@ impl App {
     pub fn put_variant(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
         actor.may(Action::Edit)?;
         check_id(name).map_err(|message| Invalid::at("name", message))?;
+        // The compiler forgives them at a file's end, but PostgreSQL cannot hold one.
+        if model.contains('\0') {
+            return Err(
+                Invalid::at("model", "holds a NUL character; save the file again as UTF-8 text").into()
+            );
+        }
         let objects = objects_of(&compile(name, model)?);
         self.db.write(|sql| {
             take_turn(sql)?;

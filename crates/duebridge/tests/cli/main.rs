@@ -10,5 +10,6 @@ use std::process::Command;
 fn duebridge() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_duebridge"));
     command.env_remove("DUEBRIDGE_LOG").env_remove("DUEBRIDGE_LOG_FORMAT");
+    command.env_remove("DUEBRIDGE_CONTROL_DATABASE").env_remove("DUEBRIDGE_WEBHOOK_URL");
     command
 }
