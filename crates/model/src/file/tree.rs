@@ -61,8 +61,13 @@ impl Node {
         check_depth(file, text)?;
         let table = DeTable::parse(text).map_err(|error| {
             let place = error.span().unwrap_or(0..0);
-            Span { file, start: place.start, end: place.end }
-                .fault(format!("this is not TOML: {}", error.message()))
+            // Text copied from a web page or a mail brings these along, and they cannot be seen.
+            let near = text.get(place.start..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+            let cause = match near.contains('\u{a0}') {
+                true => "the line has a no-break space; type a plain one",
+                false => error.message(),
+            };
+            Span { file, start: place.start, end: place.end }.fault(format!("this is not TOML: {cause}"))
         })?;
         Self::from_toml(file, text, &Spanned::new(0..0, DeValue::Table(table.into_inner())))
     }

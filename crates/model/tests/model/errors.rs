@@ -112,6 +112,13 @@ fn a_service_is_only_ever_a_path_below_the_base() {
 }
 
 #[test]
+fn a_no_break_space_is_named() {
+    for spaced in ["rate\u{a0}= 0.19", "\u{a0}rate = 0.19", "rate =\u{a0}0.19"] {
+        assert!(mistake(&SMALL.replace("rate = 0.19", spaced)).message.contains("no-break space"));
+    }
+}
+
+#[test]
 fn an_empty_file_says_what_is_missing() {
     assert_eq!(Model::compile("empty.toml", "").unwrap_err().message, "`raw` is missing here; add it");
 }
