@@ -111,7 +111,8 @@ impl Client {
         let rows = self.get(accept, &mut size, |size| self.address.rows(source, ask, size), read)?;
         let size = size.unwrap_or_default();
         self.sizes.worked(source, size);
-        Ok(Reply { full: rows.link().is_some() || rows.len() >= size.min(self.sizes.cap(source)), rows })
+        let full = rows.link().is_some() || rows.len() >= size || self.sizes.is_cap(source, rows.len());
+        Ok(Reply { rows, full })
     }
 
     /// Asks until `read` takes a reply. `page_size` ends as the size that worked.

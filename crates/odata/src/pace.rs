@@ -47,7 +47,7 @@ pub(crate) struct PageSizes {
 struct Learnt {
     size: usize,
     good_pages: u32,
-    /// The fewest rows after which the server was seen to stop though it had more.
+    /// After how many rows the server last stopped, without a link, though it had more.
     cap: usize,
 }
 
@@ -77,10 +77,11 @@ impl PageSizes {
     }
 
     pub(crate) fn stopped_at(&self, source: &Source, rows: usize) {
-        self.with(source, |learnt| learnt.cap = learnt.cap.min(rows));
+        self.with(source, |learnt| learnt.cap = rows);
     }
 
-    pub(crate) fn cap(&self, source: &Source) -> usize {
-        self.with(source, |learnt| learnt.cap)
+    /// Whether a reply of this many rows looks capped. Until a cap has been seen, any round number does.
+    pub(crate) fn is_cap(&self, source: &Source, rows: usize) -> bool {
+        rows.is_multiple_of(100) || self.with(source, |learnt| learnt.cap == rows)
     }
 }

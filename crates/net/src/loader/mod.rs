@@ -125,12 +125,14 @@ impl Target for ApiTarget {
             ("Content-Type", "application/json"),
             ("Accept", "application/json"),
             ("Expect", "100-continue"),
+            // ureq reads an early answer only once the server closes.
+            ("Connection", "close"),
         ];
         let mut backoff = Backoff::new(&self.retry, &*self.clock);
         let mut ask_first = false;
         let mut other_trouble = None;
         loop {
-            let headers = &headers[..if ask_first { 5 } else { 4 }];
+            let headers = &headers[..if ask_first { 6 } else { 4 }];
             let result =
                 self.transport.call(&Request { method: Method::Post, url: &url, headers, body: batch.body });
             // A server that answers 413 and hangs up during the upload looks like a lost connection, on every

@@ -108,6 +108,10 @@ impl<'a> Parser<'a> {
         if self.scanner.peek() == b'n' {
             return self.scanner.word("null").map(|()| None);
         }
+        if self.scanner.peek() != b'"' {
+            self.scanner.skip(0)?;
+            return Err(Flaw::Foreign);
+        }
         let link = self.scanner.string()?;
         Ok(Some(self.scanner.decoded(link).into_owned()).filter(|link| !link.is_empty()))
     }
@@ -137,7 +141,11 @@ impl<'a> Parser<'a> {
     }
 
     fn row(&mut self, table: usize) -> Result<(), Flaw> {
-        self.scanner.expect(b'{')?;
+        if !self.scanner.eat(b'{') {
+            // Sound JSON in place of a row would come the same way again.
+            self.scanner.skip(0)?;
+            return Err(Flaw::Foreign);
+        }
         let bytes = self.scanner.text.as_bytes();
         let Table { width, rows, slots } = &mut self.index.tables[table];
         let base = slots.len();

@@ -1,0 +1,11 @@
+mod authentication;
+mod faults;
+mod groups;
+mod metadata;
+mod paging;
+mod public_data;
+mod queries;
+mod rig;
+mod rows;
+mod service;
+mod values;
