@@ -58,35 +58,37 @@ impl Handler {
     }
 }
 
-/// The summary is fetched only where time has overtaken the stored findings. `$1` is now.
-const SELECT: &str = "SELECT seq, record, findings, recent_runs, CASE WHEN check_at <= $1 THEN summary END FROM control_handlers";
+/// What findings are made from is fetched only where time has overtaken the stored ones.
+/// `$1` is now, and `$2` asks for the recent runs in any case.
+const SELECT: &str = "SELECT seq, record, findings, \
+                      CASE WHEN check_at <= $1 OR $2 = 1 THEN recent_runs ELSE '[]' END, \
+                      CASE WHEN check_at <= $1 THEN summary END FROM control_handlers";
 
 impl App {
     pub fn handler(&self, actor: &Actor, id: &str) -> Result<Handler> {
         actor.may(Action::Read)?;
         let now = self.now();
-        let row = self.db.read(|sql| sql.one(&format!("{SELECT} WHERE id = $2"), params![now, id]))?;
+        let row = self.db.read(|sql| sql.one(&format!("{SELECT} WHERE id = $3"), params![now, true, id]))?;
         Handler::from_row(&row.ok_or_else(|| no_such_handler(id))?, now)
     }
 
-    pub fn handlers(&self, actor: &Actor, paging: &Paging) -> Result<Page<Handler>> {
+    /// The API's list, which has no use for `recent_runs` and saves the time to read them.
+    pub(crate) fn handlers(&self, actor: &Actor, paging: &Paging) -> Result<Page<Handler>> {
         actor.may(Action::Read)?;
-        Ok(paging.page(self.handlers_before(paging.position()?.unwrap_or(i64::MAX), paging.limit() + 1)?))
+        let before = paging.position()?.unwrap_or(i64::MAX);
+        Ok(paging.page(self.handlers_before(before, paging.limit() + 1, false)?))
     }
 
     /// Every handler, newest first, in one query.
     pub fn overview(&self, actor: &Actor) -> Result<Vec<Handler>> {
         actor.may(Action::Read)?;
-        Ok(self
-            .handlers_before(i64::MAX, i32::MAX as usize)?
-            .into_iter()
-            .map(|(_, handler)| handler)
-            .collect())
+        let all = self.handlers_before(i64::MAX, i32::MAX as usize, true)?;
+        Ok(all.into_iter().map(|(_, handler)| handler).collect())
     }
 
-    fn handlers_before(&self, seq: i64, most: usize) -> Result<Vec<(i64, Handler)>> {
-        let (now, select) = (self.now(), format!("{SELECT} WHERE seq < $2 ORDER BY seq DESC LIMIT $3"));
-        let rows = self.db.read(|sql| sql.query(&select, params![now, seq, most]))?;
+    fn handlers_before(&self, seq: i64, most: usize, with_runs: bool) -> Result<Vec<(i64, Handler)>> {
+        let (now, select) = (self.now(), format!("{SELECT} WHERE seq < $3 ORDER BY seq DESC LIMIT $4"));
+        let rows = self.db.read(|sql| sql.query(&select, params![now, with_runs, seq, most]))?;
         rows.iter().map(|row| Ok((row.int(0), Handler::from_row(row, now)?))).collect()
     }
 

@@ -12,6 +12,8 @@ use crate::error::Result;
 use crate::history::{Latest, LatestReconciliation, Report, RunBrief};
 use crate::{Action, Actor};
 
+const FINISHED: &str = "status <> 'running'";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Receipt {
     /// False for a repeat of a finished manifest, and for a `running` one that came after the end.
@@ -89,11 +91,18 @@ impl Entry<'_> {
 
     /// Only an object's latest finished manifest bears on the status.
     fn follow_outcome(&mut self, actor: &Actor, manifest: &Manifest) -> Result<()> {
-        let latest = self.latest(&manifest.object)?;
-        let newest = latest.failed.as_ref().or(latest.delivered.as_ref());
-        let is_latest = newest.is_some_and(|newest| newest.manifest.run_id == manifest.run_id);
-        if let Some(known) = self.summary.objects.get_mut(&manifest.object) {
-            *known = latest;
+        let object = &manifest.object;
+        let newest = self.newest(object, FINISHED)?;
+        let is_this_run = |report: &Report| report.manifest.run_id == manifest.run_id;
+        let is_latest = newest.as_ref().is_some_and(is_this_run);
+        if let Some(Latest { delivered, .. }) = self.summary.objects.remove(object) {
+            // One more failure need not search back through all the others for the last delivery.
+            let stands = manifest.status == RunStatus::Failed && !delivered.as_ref().is_some_and(is_this_run);
+            let latest = match newest {
+                Some(failed) if stands && is_latest => Latest { failed: Some(failed), delivered },
+                newest => self.latest(object, newest)?,
+            };
+            self.summary.objects.insert(object.clone(), latest);
         }
         let another_is_failed = self.summary.objects.values().any(|latest| latest.failed.is_some());
         match manifest.status {
@@ -105,26 +114,30 @@ impl Entry<'_> {
 
     /// Makes the summary cover just the configured objects.
     pub(super) fn follow_objects(&mut self) -> Result<()> {
-        let objects = self.record.objects.clone().into_iter();
-        self.summary.objects =
-            objects.map(|object| Ok((object.clone(), self.latest(&object)?))).collect::<Result<_>>()?;
+        self.summary.objects.clear();
+        for object in self.record.objects.clone() {
+            let newest = self.newest(&object, FINISHED)?;
+            let latest = self.latest(&object, newest)?;
+            self.summary.objects.insert(object, latest);
+        }
         Ok(())
     }
 
-    fn latest(&mut self, object: &str) -> Result<Latest> {
-        let mut newest = |condition: &str| {
-            let select = format!(
-                "SELECT {COLUMNS} FROM control_manifests WHERE handler = $1 AND object = $2 AND {condition} \
-                 ORDER BY run_at DESC, turn DESC LIMIT 1"
-            );
-            let row = self.sql.one(&select, params![&self.record.id, object])?;
-            row.map(|row| report(&row).map(Report::condensed)).transpose()
-        };
-        Ok(match newest("status <> 'running'")? {
+    fn latest(&mut self, object: &str, finished: Option<Report>) -> Result<Latest> {
+        Ok(match finished {
             Some(failed) if failed.manifest.status == RunStatus::Failed => {
-                Latest { failed: Some(failed), delivered: newest("status = 'delivered'")? }
+                Latest { failed: Some(failed), delivered: self.newest(object, "status = 'delivered'")? }
             }
             delivered => Latest { failed: None, delivered },
         })
+    }
+
+    fn newest(&mut self, object: &str, condition: &str) -> Result<Option<Report>> {
+        let select = format!(
+            "SELECT {COLUMNS} FROM control_manifests WHERE handler = $1 AND object = $2 AND {condition} \
+             ORDER BY run_at DESC, turn DESC LIMIT 1"
+        );
+        let row = self.sql.one(&select, params![&self.record.id, object])?;
+        row.map(|row| report(&row).map(Report::condensed)).transpose()
     }
 }

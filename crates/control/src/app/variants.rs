@@ -152,15 +152,7 @@ impl App {
         }
         sql.query(
             &format!("INSERT INTO control_variants ({COLUMNS}, model) VALUES ($1, $2, $3, $4, $5, $6, $7)"),
-            params![
-                name,
-                version,
-                i64::from(bundled),
-                now,
-                &actor.name,
-                &serde_json::to_string(objects)?,
-                model
-            ],
+            params![name, version, bundled, now, &actor.name, &serde_json::to_string(objects)?, model],
         )?;
         Ok(true)
     }

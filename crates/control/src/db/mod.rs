@@ -98,6 +98,7 @@ macro_rules! param_from {
 
 param_from! {
     i64 => |number| Self::Int(Some(number));
+    bool => |flag| Self::Int(Some(flag.into()));
     u32 => |number| Self::Int(Some(number.into()));
     usize => |number| Self::Int(number.try_into().ok());
     Timestamp => |time| Self::Int(Some(time.as_microsecond()));

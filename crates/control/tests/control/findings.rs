@@ -9,6 +9,7 @@ on_both_databases!(
     a_run_is_overdue_a_quarter_of_an_hour_after_the_schedule_fired,
     a_run_is_stuck_an_hour_after_its_last_renewal,
     held_rows_and_reconciliations_age,
+    failures_leave_the_last_deliverys_findings_standing,
 );
 
 fn codes(world: &World) -> String {
@@ -132,4 +133,18 @@ fn held_rows_and_reconciliations_age(world: World) {
     assert_eq!(codes(&world), "reconciliation_stale");
     world.run(6, reconciled("100", "0"));
     assert_eq!(codes(&world), "");
+}
+
+fn failures_leave_the_last_deliverys_findings_standing(world: World) {
+    world.deploy(json!({"objects": ["open_items"]}));
+    world.run(3, json!({"stored": 9, "rejected": 1}));
+    for day in [4, 5] {
+        world.collector.report(&manifest(day, "open_items", "failed"));
+        assert_eq!(codes(&world), "loader_rejections run_failed");
+    }
+    // A delivery that is taken back counts no more.
+    world.run(6, json!({}));
+    assert_eq!(codes(&world), "");
+    world.collector.report(&manifest(6, "open_items", "failed"));
+    assert_eq!(codes(&world), "loader_rejections run_failed");
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::thread;
 
@@ -17,7 +17,10 @@ struct Served {
 
 impl Served {
     fn start(place: &[&str]) -> Self {
-        let mut command = duebridge();
+        Self::through(duebridge(), place)
+    }
+
+    fn through(mut command: Command, place: &[&str]) -> Self {
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(place);
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -96,17 +99,56 @@ fn sigterm_ends_the_server_with_success() {
     let folder = tempfile::tempdir().unwrap();
     let mut server = Served::start(&data(folder.path()));
     let kill = format!("kill -TERM {}", server.child.id());
-    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     assert!(server.child.wait().unwrap().success());
+}
+
+/// Creates the handler `ms`, and gives an employee's token and its collector's.
+fn with_a_handler(server: &Served, place: &[&str]) -> [String; 2] {
+    let employee = printed(token(place, "create --role employee"));
+    let draft = json!({"id": "ms", "name": "n", "project": "p", "system": "s"});
+    call(&format!("{}/api/data-handlers", server.url), &employee, Some(draft)).unwrap();
+    [employee, printed(token(place, "create --role collector --handler ms"))]
+}
+
+/// A limit on the size of files stands in for the disk.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_refuses_writes_and_keeps_exactly_the_acknowledged_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let place = &data(folder.path());
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 3000; exec "$0" "$@""#, env!("CARGO_BIN_EXE_duebridge")]);
+    limited.env_clear().stderr(Stdio::null());
+    let server = Served::through(limited, place);
+    let [employee, collector] = &with_a_handler(&server, place);
+    let url = &format!("{}/api/data-handler-runs", server.url);
+    let write_until_full = |writer: usize| {
+        let taken = (0..200).take_while(|index| {
+            let manifest = json!({"data_handler_id": "ms", "run_id": format!("{writer}-{index}"), "object": "debtors",
+                "status": "failed", "error": "x".repeat(30_000)});
+            let answer = call(url, collector, Some(manifest));
+            assert!(matches!(answer, Ok(_) | Err(ureq::Error::StatusCode(503))), "{answer:?}");
+            answer.is_ok()
+        });
+        taken.count()
+    };
+    let taken = thread::scope(|scope| {
+        [0, 1, 2, 3].map(|writer| scope.spawn(move || write_until_full(writer))).map(|it| it.join().unwrap())
+    });
+    assert!(taken.iter().all(|count| *count < 200) && taken.iter().any(|count| *count > 0), "{taken:?}");
+    let stored = |server: Served| {
+        let page =
+            call(&format!("{}/api/data-handlers/ms/runs?limit=1000", server.url), employee, None).unwrap();
+        page["items"].as_array().unwrap().len()
+    };
+    assert_eq!([stored(server), stored(Served::start(place))], [taken.iter().sum::<usize>(); 2]);
 }
 
 /// Kills the server in the midst of four writers, again and again.
 fn acknowledged_manifests_survive(place: &[&str]) {
     let mut server = Served::start(place);
-    let employee = printed(token(place, "create --role employee"));
-    let draft = json!({"id": "ms", "name": "n", "project": "p", "system": "s"});
-    call(&format!("{}/api/data-handlers", server.url), &employee, Some(draft)).unwrap();
-    let collector = &printed(token(place, "create --role collector --handler ms"));
+    let [employee, collector] = &with_a_handler(&server, place);
     let mut random = fastrand::Rng::with_seed(3);
 
     for round in 0..std::env::var("DUEBRIDGE_TEST_KILLS").map_or(10, |kills| kills.parse().unwrap()) {
@@ -129,7 +171,7 @@ fn acknowledged_manifests_survive(place: &[&str]) {
         promised.extend(acknowledged);
         server = Served::start(place);
         let runs = format!("{}/api/data-handlers/ms/runs?limit=1000&object={object}", server.url);
-        let stored = call(&runs, &employee, None).unwrap();
+        let stored = call(&runs, employee, None).unwrap();
         assert!(!promised.is_empty());
         promised.retain(|run| {
             stored["items"].as_array().unwrap().iter().all(|manifest| manifest["run_id"] != **run)
