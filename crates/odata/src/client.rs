@@ -83,12 +83,17 @@ impl Client {
 
     /// Whether every request of a read with this filter stays within the limit on URLs.
     pub fn fits(&self, source: &Source, filter: &Filter) -> bool {
-        // Room for key values of 64 bytes once escaped, and for a server's skip token.
+        // Room for key values of 64 bytes once escaped.
         let key = vec!["0".repeat(64); source.key.len()];
         let condition = Condition::of(Some(filter), source.version)
             .and(&Condition::at(source, &key[..source.group.min(key.len())]))
             .and(&Condition::after(source, &key));
-        let ask = Ask::Rows { condition: &condition, sorted: true, skip: u64::MAX, top: true };
+        self.has_room(source, &condition)
+    }
+
+    pub(crate) fn has_room(&self, source: &Source, condition: &Condition) -> bool {
+        // The margin is for a server's skip token.
+        let ask = Ask::Rows { condition, sorted: true, skip: u64::MAX, top: true };
         self.address.rows(source, ask, usize::MAX).len() + 200 <= MAX_URL
     }
 

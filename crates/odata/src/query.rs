@@ -81,7 +81,7 @@ impl Condition {
         }
     }
 
-    fn any(parts: Vec<Self>) -> Self {
+    pub(crate) fn any(parts: Vec<Self>) -> Self {
         // `and` binds tighter, but not in every service's hand-written parser.
         let enclosed =
             |text: &&str| if text.contains(" and ") { format!("({text})") } else { (*text).to_owned() };

@@ -136,12 +136,8 @@ fn check_key(source: &Source, set: &EntitySet, entity: &EntityType, found: &mut 
             true => "Reading whole groups needs that: have the service allow it",
             false => "Set the source's paging to \"skip\" or \"link\"",
         };
-        if (by_key || source.group > 0) && !set.can_sort(property) {
-            found.push(Problem::new(
-                &path,
-                "is a key field that cannot be sorted by",
-                remedy(source.group > 0),
-            ));
+        if by_key && !set.can_sort(property) {
+            found.push(Problem::new(&path, "is a key field that cannot be sorted by", remedy(false)));
         }
         if (by_key || in_group) && !set.can_filter(property) {
             found.push(Problem::new(&path, "is a key field that cannot be filtered by", remedy(in_group)));

@@ -25,7 +25,7 @@ impl Reader<'_> {
             self.client.sizes.stopped_at(self.source, rows.len());
         }
         if whole == 0 {
-            return Ok(Page::new(self.whole_group(last)?, self.past(rows.iter(), cursor)?));
+            return Ok(Page::new(self.whole_group(last, false)?, self.past(rows.iter(), cursor)?));
         }
         let rows = rows.only(0..whole);
         let next = self.past(rows.iter(), cursor)?;

@@ -1,8 +1,10 @@
 //! `$skip` and next links, for services that cannot filter or sort by key.
 
+use std::collections::HashSet;
+
 use super::{Cursor, Page, Reader, mark};
 use crate::client::Reply;
-use crate::query::Ask;
+use crate::query::{Ask, Condition};
 use crate::{Error, ErrorKind, Paging, Row, Rows};
 
 /// With `$skip`, this many rows are asked for again, so that as many may leave the result between two
@@ -25,9 +27,7 @@ impl Reader<'_> {
         let confirming = by_link && cursor.pages > 0 && cursor.link.is_none();
         let reply = match self.fetch(ask(unsorted)) {
             Err(error) if error.kind() == ErrorKind::Refused && confirming => return self.nothing(),
-            Err(error)
-                if error.kind() == ErrorKind::Refused && cursor.pages == 0 && self.source.group == 0 =>
-            {
+            Err(error) if error.kind() == ErrorKind::Refused && cursor.pages == 0 && !unsorted => {
                 unsorted = true;
                 self.fetch(ask(unsorted))?
             }
@@ -74,7 +74,13 @@ impl Reader<'_> {
     /// A position cannot be trusted to stay at a group's start, so the groups at a reply's edges are read by
     /// their keys.
     pub(super) fn groups_by_position(&self, cursor: &Cursor) -> Result<Page, Error> {
+        if cursor.unsorted {
+            return self.groups_unsorted(cursor);
+        }
         let (Reply { rows, .. }, next) = self.step_by_position(cursor)?;
+        if next.as_ref().is_some_and(|next| next.unsorted) {
+            return self.groups_unsorted(&Cursor::start(true));
+        }
         let (Some(first), Some(last)) = (rows.iter().next(), rows.iter().next_back()) else {
             return Ok(Page::new(Vec::new(), next));
         };
@@ -83,12 +89,23 @@ impl Reader<'_> {
         let mut parts = Vec::new();
         if cursor.pages > 0 && offset == 0 && !inner.is_empty() {
             inner.start += rows.iter().take_while(|row: &Row<'_>| self.same_unit(*row, first)).count();
-            parts = self.whole_group(first)?;
+            parts = self.whole_group(first, false)?;
         }
-        let tail = self.whole_group(last)?;
+        let tail = self.whole_group(last, false)?;
         parts.push(rows.only(inner));
         parts.extend(tail);
         Ok(Page::new(parts, next))
+    }
+
+    /// Unsorted, a group's other rows could be anywhere. So the reply only says which groups to read by key.
+    fn groups_unsorted(&self, cursor: &Cursor) -> Result<Page, Error> {
+        let (Reply { rows, .. }, mut next) = self.row_by_row(&Condition::Always).step_by_position(cursor)?;
+        let mut seen: HashSet<u64> = cursor.last_group.iter().copied().collect();
+        let members: Vec<_> = rows.iter().filter(|row| seen.insert(mark(*row, self.unit()))).collect();
+        if let (Some(next), Some(last)) = (&mut next, rows.iter().next_back()) {
+            next.last_group = vec![mark(last, self.unit())];
+        }
+        Ok(Page::new(self.whole_groups_unsorted(&members)?, next))
     }
 
     fn nothing(&self) -> Result<(Reply, Option<Cursor>), Error> {

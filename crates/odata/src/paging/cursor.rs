@@ -18,6 +18,9 @@ pub struct Cursor {
     pub(super) link: Option<String>,
     /// The service has refused `$orderby`.
     pub(super) unsorted: bool,
+    /// Then, the mark of the group that the last row belonged to, if there was one.
+    #[serde(with = "hexadecimal")]
+    pub(super) last_group: Vec<u64>,
     /// Marks of units just read.
     #[serde(with = "hexadecimal")]
     pub(super) recent: Vec<u64>,
@@ -31,23 +34,29 @@ pub struct Cursor {
 
 impl Default for Cursor {
     fn default() -> Self {
-        let (after, recent, landmarks, endings) = Default::default();
+        Self::start(false)
+    }
+}
+
+impl Cursor {
+    pub(super) fn start(unsorted: bool) -> Self {
+        let (pages, after, passed, overlap, link, last_group, recent, landmarks, endings) =
+            Default::default();
         Self {
             format: FORMAT,
-            pages: 0,
+            pages,
             after,
-            passed: 0,
-            overlap: 0,
-            link: None,
-            unsorted: false,
+            passed,
+            overlap,
+            link,
+            unsorted,
+            last_group,
             recent,
             landmarks,
             endings,
         }
     }
-}
 
-impl Cursor {
     pub(super) fn check(&self, source: &Source) -> Result<(), Error> {
         let problem = if self.format > FORMAT {
             "was written by a newer Duebridge. Run that version"

@@ -35,12 +35,12 @@ impl Reader<'_> {
 
     /// The group of `member` as it was at one moment. One reply is such a moment; several are taken for
     /// one when a second reading finds the same.
-    pub(super) fn whole_group(&self, member: Row<'_>) -> Result<Vec<Rows>, Error> {
+    pub(super) fn whole_group(&self, member: Row<'_>, unsorted: bool) -> Result<Vec<Rows>, Error> {
         let key = self.literals(member, self.unit())?;
         let reader = self.row_by_row(&Condition::at(self.source, &key));
         let mut earlier: Option<Vec<Rows>> = None;
         for _ in 0..MAX_READINGS {
-            let (parts, at_once) = reader.read_through()?;
+            let (parts, at_once) = reader.read_through(unsorted)?;
             if !parts.iter().flatten().all(|row| self.same_unit(row, member)) {
                 return Err(self.misled("a filter on one group's key brought other groups' rows"));
             }
@@ -56,10 +56,31 @@ impl Reader<'_> {
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
+    /// The groups of `members`, as many at a time as fit one URL and come side by side in one reply.
+    pub(super) fn whole_groups_unsorted(&self, members: &[Row<'_>]) -> Result<Vec<Rows>, Error> {
+        match members {
+            [] => return Ok(Vec::new()),
+            [member] => return self.whole_group(*member, true),
+            _ => {}
+        }
+        let at = |member: &Row<'_>| Ok(Condition::at(self.source, &self.literals(*member, self.unit())?));
+        let reader = self.row_by_row(&Condition::any(members.iter().map(at).collect::<Result<_, Error>>()?));
+        if self.client.has_room(self.source, &reader.condition) {
+            let (parts, at_once) = reader.read_through(true)?;
+            if at_once && parts.iter().all(|rows| self.last_group_start(rows).is_ok()) {
+                return Ok(parts);
+            }
+        }
+        let (some, others) = members.split_at(members.len() / 2);
+        let mut parts = self.whole_groups_unsorted(some)?;
+        parts.extend(self.whole_groups_unsorted(others)?);
+        Ok(parts)
+    }
+
     /// All rows, and whether they came in one reply that had room for more.
-    fn read_through(&self) -> Result<(Vec<Rows>, bool), Error> {
+    fn read_through(&self, unsorted: bool) -> Result<(Vec<Rows>, bool), Error> {
         let (mut parts, mut at_once, mut bytes) = (Vec::<Rows>::new(), true, 0);
-        let mut position = Some(Cursor::default());
+        let mut position = Some(Cursor::start(unsorted));
         while let Some(cursor) = position {
             let (reply, next) = self.step(&cursor)?;
             position = next;

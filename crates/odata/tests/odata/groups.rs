@@ -61,6 +61,30 @@ fn scattered_groups_are_an_error() {
 }
 
 #[test]
+fn a_service_that_refuses_to_sort_gives_whole_groups_wherever_their_rows_lie() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let sorted = table((0..10).map(|_| random.usize(1..5)));
+        let (mut rows, scattered) = (sorted.clone(), random.bool());
+        if scattered {
+            random.shuffle(&mut rows);
+        }
+        let (paging, size) = (MODES[random.usize(1..3)], random.usize(1..30));
+        let service =
+            Service { rows, cap: Some(size), links: true, refuses: &["$orderby"], ..Service::default() };
+        let pages = service.rig(size).pages(&items(paging, 1), None).unwrap();
+        let mut groups: Vec<_> =
+            pages.iter().flat_map(|page| page.chunk_by(|a, b| a[0] == b[0])).map(Vec::from).collect();
+        groups.iter_mut().for_each(|group| group.sort());
+        groups.sort();
+        if scattered {
+            groups.dedup();
+        }
+        assert_eq!(groups.concat(), sorted, "seed {seed}");
+    }
+}
+
+#[test]
 fn any_page_size_and_cap_gives_every_group_whole_on_one_page() {
     for seed in 0..400 {
         let mut random = fastrand::Rng::with_seed(seed);
