@@ -14,7 +14,6 @@ pub(crate) enum Code {
     /// Bad usage or configuration.
     Usage = 2,
     /// Another run holds the same state.
-    #[allow(dead_code)]
     Busy = 3,
 }
 

@@ -8,7 +8,10 @@ mod output;
 
 mod commands;
 mod exit;
+mod handler;
 mod logging;
+mod progress;
+mod run_table;
 
 use std::process::ExitCode;
 

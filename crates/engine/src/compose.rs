@@ -39,20 +39,25 @@ struct Listener {
     marks: Group,
 }
 
+/// Sorts updates by item, and merges those of one item.
+pub fn group(updates: &mut Vec<Update>) {
+    let same_item = |a: &Update, b: &Update| (a.item_type, &a.key).cmp(&(b.item_type, &b.key));
+    if !updates.is_sorted_by(|a, b| same_item(a, b).is_le()) {
+        updates.sort_by_cached_key(|update| (update.item_type, update.key.clone()));
+    }
+    updates.dedup_by(|later, earlier| {
+        let same = same_item(later, earlier).is_eq();
+        if same {
+            earlier.change.merge(std::mem::take(&mut later.change));
+        }
+        same
+    });
+}
+
 impl Pool {
     /// Nothing is written: the caller writes the result's `before`, together with its own records.
     pub fn compose(&self, mut updates: Vec<Update>, how: &Composition) -> Result<Commit, Error> {
-        let same_item = |a: &Update, b: &Update| (a.item_type, &a.key).cmp(&(b.item_type, &b.key));
-        if !updates.is_sorted_by(|a, b| same_item(a, b).is_le()) {
-            updates.sort_by_cached_key(|update| (update.item_type, update.key.clone()));
-        }
-        updates.dedup_by(|later, earlier| {
-            let same = same_item(later, earlier).is_eq();
-            if same {
-                earlier.change.merge(std::mem::take(&mut later.change));
-            }
-            same
-        });
+        group(&mut updates);
         let (mut commit, mut items) = (Commit::default(), Changes::default());
         for updates in updates.chunk_by_mut(|a, b| a.item_type == b.item_type) {
             items.push(self.compose_type(updates, how, &mut commit)?);

@@ -15,7 +15,7 @@ mod spaces;
 mod tally;
 mod totals;
 
-pub use compose::{Composition, Work};
+pub use compose::{Composition, Work, group};
 pub use error::Error;
 pub use ledger::{Accepted, RowState, Trouble, TroubleKind};
 pub use pool::{Engine, Pool, Route};

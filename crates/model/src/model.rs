@@ -247,6 +247,11 @@ impl RawType {
         self.feeds.iter().map(|feed| feed.item)
     }
 
+    /// Whether the source's own time or counter, and not just arrival, decides which update wins.
+    pub fn has_own_versions(&self) -> bool {
+        self.version.is_some() || self.counter.is_some()
+    }
+
     /// Whether it fills a collection of that item type, so that one item may take many of its rows.
     pub fn collects_into(&self, item_type: usize) -> bool {
         self.feeds.iter().any(|feed| feed.item == item_type && !feed.collects.is_empty())

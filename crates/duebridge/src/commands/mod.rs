@@ -2,6 +2,7 @@
 
 mod completions;
 mod model;
+mod run;
 mod sandbox;
 mod serve;
 mod token;
@@ -10,6 +11,7 @@ use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Run(run::Args),
     Model(model::Args),
     Sandbox(sandbox::Args),
     Serve(serve::Args),
@@ -20,6 +22,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
+            Self::Run(args) => run::run(args),
             Self::Model(args) => model::run(args),
             Self::Sandbox(args) => sandbox::run(args),
             Self::Serve(args) => serve::run(args),

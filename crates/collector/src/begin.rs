@@ -1,0 +1,174 @@
+//! The start of a run: may it use this state, and what must it read?
+
+use duebridge_engine::Commit;
+use duebridge_protocol::{DesiredState, Status};
+use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
+
+use crate::report::{self, SILENCE};
+use crate::session::Session;
+use crate::state::{Addresses, FullRead, Mode, Reset, Run, State};
+use crate::{Host, Moved, RunError, RunRequest, history, mapping, read};
+
+const KILLED: &str = "the run was killed or lost its state before it could finish. Nothing is lost: a later run goes on from it";
+
+/// `None` if the handler is paused. The caller holds the lease.
+pub(crate) fn begin<'a>(
+    host: &'a Host,
+    request: &RunRequest,
+    deadline: Option<Timestamp>,
+) -> Result<Option<Session<'a>>, RunError> {
+    let (started_at, lease) = (host.clock.now(), request.lease());
+    let (mapping, down) = mapping::current(host)?;
+    if mapping.status == Status::Paused {
+        mapping::save(&*host.store, &lease, &mapping)?;
+        report::send_backlog(host, &lease).ok();
+        return Ok(None);
+    }
+    let model = mapping::compile(&mapping)?;
+    let mut session = Session::open(host, &model, lease, &request.flags, host.day(started_at), deadline)?;
+    session.follow_move(request.flags.moved)?;
+    if host.only.is_none() {
+        // Before the first write, since it may be what makes room for that.
+        read::expire(host, started_at)?;
+    }
+    mapping::save(&*host.store, &session.lease, &mapping)?;
+
+    let mut commit = Commit::default();
+    if !session.run.id.is_empty() {
+        session.end_with(KILLED);
+        commit.before = history::file(
+            &*host.store,
+            &session.run,
+            session.publisher.state().pass,
+            host.control.is_some(),
+        )?;
+    }
+    session.run = session.new_run(request, started_at)?;
+    session.run.silent_until =
+        if down { started_at.saturating_add(SILENCE).unwrap_or(started_at) } else { Timestamp::UNIX_EPOCH };
+    session.publisher.begin(session.checkpoint(commit)?)?;
+    Ok(Some(session))
+}
+
+impl Addresses {
+    pub(crate) fn of(config: &DesiredState) -> Self {
+        let plain = |url: &str| url.trim_end_matches('/').to_owned();
+        Self {
+            sap: plain(&config.sap.base_url),
+            client: config.sap.client.clone(),
+            delivery: plain(&config.delivery.url),
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Binds the state to the configured addresses, if it may be.
+    pub(crate) fn follow_move(&mut self, moved: Option<Moved>) -> Result<(), RunError> {
+        let new = Addresses::of(&self.host.config);
+        let old = self.state.addresses.replace(new.clone()).unwrap_or_else(|| new.clone());
+        // An address that has never worked can simply be corrected.
+        let has_read = self.state.load > 0 || self.state.watermark.is_some();
+        let mut has_sent = self.state.watermark.is_some();
+        for row_type in 0..self.model.rows.len() {
+            has_sent = has_sent
+                || self
+                    .publisher
+                    .ledgers()
+                    .scan(row_type, None, 100)?
+                    .iter()
+                    .flat_map(|item| &item.1)
+                    .any(|row| row.at_target());
+        }
+        let change = if old.delivery != new.delivery && has_sent {
+            Some(format!("`delivery.url` was {} and is now {}", old.delivery, new.delivery))
+        } else if (&old.sap, &old.client) != (&new.sap, &new.client) && has_read {
+            let name =
+                |at: &Addresses| format!("{} (client {})", at.sap, at.client.as_deref().unwrap_or("not set"));
+            Some(format!("SAP was {} and is now {}", name(&old), name(&new)))
+        } else {
+            None
+        };
+        match (moved, change) {
+            (None, Some(change)) => {
+                return Err(RunError::Config(format!(
+                    "{change}. Run once with `--moved keep` if it is the same system under a new address, \
+                     or with `--moved resend` to read and send everything to another"
+                )));
+            }
+            (Some(Moved::Resend), _) => {
+                let reset = if old.delivery == new.delivery { Reset::Resend } else { Reset::Wipe };
+                let State { format, addresses, load, arrival, reset: unfinished, .. } =
+                    std::mem::take(&mut self.state);
+                self.state = State {
+                    format,
+                    addresses,
+                    load,
+                    arrival,
+                    reset: unfinished.max(Some(reset)),
+                    ..State::default()
+                };
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn new_run(&mut self, request: &RunRequest, started_at: Timestamp) -> Result<Run, RunError> {
+        let (host, flags) = (self.host, &request.flags);
+        let scope = mapping::scope(&host.config, &self.model, &self.rows);
+        if self.state.scope != scope {
+            self.state.scope.clear();
+            let resumed = self.state.full_read.take().filter(|full| full.scope == scope);
+            self.state.full_read = resumed.or_else(|| {
+                Some(FullRead { since: started_at, scope: scope.clone(), ..FullRead::default() })
+            });
+        }
+        let to = self.state.full_read.as_ref().map_or(started_at, |full| full.since);
+        // A watermark in the future is left from a clock that was wrong.
+        let watermark = self.state.watermark.map(|watermark| watermark.min(to));
+        let overlap = i64::from(host.config.sap.overlap_days).days();
+        let first_day = host.day(watermark.unwrap_or(to)).saturating_sub(overlap);
+        self.state.arrival = self.state.arrival.max(started_at);
+        Ok(Run {
+            id: request.id.clone(),
+            handler: host.config.id.clone(),
+            started_at,
+            flags: flags.clone(),
+            mode: self.mode(request)?,
+            scope,
+            objects: self.rows.iter().map(|&row_type| self.model.rows[row_type].name.clone()).collect(),
+            from: watermark
+                .map(|watermark| flags.since.map_or(watermark, |since| watermark.min(host.start_of(since)))),
+            to,
+            first_day: flags.since.map_or(first_day, |since| since.min(first_day)),
+            ..Run::default()
+        })
+    }
+
+    fn mode(&self, request: &RunRequest) -> Result<Mode, RunError> {
+        let config = &self.host.config;
+        let due = |last: Option<Date>, every: u32| {
+            let days = last.map(|last| last.duration_until(self.today).as_hours() / 24);
+            config.reconcile_every_days > 0
+                && every > 0
+                && days.is_none_or(|days| days < 0 || days >= every.into())
+        };
+        // Rows that are back in SAP must be seen before their deletes are let through.
+        let mut doubtful = request.flags.allow_mass_removal;
+        for &row_type in self.rows.iter().filter(|_| config.reconcile_every_days > 0) {
+            doubtful |=
+                self.model.rows[row_type].has_balance() && self.publisher.ledgers().has_removals(row_type)?;
+        }
+        Ok(if self.state.full_read.is_some() {
+            Mode::Full
+        } else if request.flags.reconcile || due(self.state.deep_reconciled, config.deep_reconcile_every_days)
+        {
+            Mode::Deep
+        } else if doubtful || due(self.state.reconciled, config.reconcile_every_days) {
+            Mode::Reconcile
+        } else {
+            Mode::Delta
+        })
+    }
+}

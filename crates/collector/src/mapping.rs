@@ -1,0 +1,88 @@
+//! Which model a run uses. The last one is stored, for its later steps and for when the control plane is down.
+
+use duebridge_model::{Model, bundled};
+use duebridge_net::ControlError;
+use duebridge_ports::{Changes, Lease, Store};
+use duebridge_protocol::{DesiredState, Mapping, Status, nearest};
+
+use crate::{Host, RunError};
+
+const SPACE: &str = "collector";
+const KEY: &str = "mapping";
+
+pub(crate) fn stored(store: &dyn Store) -> Result<Option<Mapping>, RunError> {
+    Ok(store.get(SPACE, KEY)?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+}
+
+pub(crate) fn save(store: &dyn Store, lease: &Lease, mapping: &Mapping) -> Result<(), RunError> {
+    if stored(store)?.as_ref() != Some(mapping) {
+        let mut changes = Changes::default();
+        changes.then(SPACE).put(KEY, &serde_json::to_vec(mapping)?);
+        store.write(Some(lease), &changes)?;
+    }
+    Ok(())
+}
+
+/// The mapping that a run would use now, and whether the control plane is down.
+pub(crate) fn current(host: &Host) -> Result<(Mapping, bool), RunError> {
+    let Some(control) = &host.control else { return Ok((local(host)?, false)) };
+    match control.mapping(&host.config.id) {
+        Ok(mapping) => Ok((mapping, false)),
+        Err(ControlError::Down(why)) => {
+            // Version 0 is a local variant, which the control plane's may differ from.
+            let last = stored(&*host.store)?.filter(|mapping| mapping.version > 0);
+            let last = last
+                .ok_or_else(|| RunError::Failed(format!("{why}. No mapping has been fetched from it yet")))?;
+            tracing::warn!("{why}; using the mapping last fetched, and keeping the manifests for later");
+            Ok((last, true))
+        }
+        Err(refused) => Err(RunError::Failed(refused.to_string())),
+    }
+}
+
+fn local(host: &Host) -> Result<Mapping, RunError> {
+    let variant = host.config.variant.clone();
+    let Some(model) = bundled::text(&variant).or(host.variant_file.as_deref()) else {
+        let names = bundled::names().collect::<Vec<_>>().join(", ");
+        return Err(RunError::Config(format!(
+            "`variant` is `{variant}`, which is neither bundled ({names}) nor a file; correct it, or set `control_plane_url`"
+        )));
+    };
+    Ok(Mapping { model: model.to_owned(), variant, version: 0, status: Status::Active })
+}
+
+pub(crate) fn compile(mapping: &Mapping) -> Result<Model, RunError> {
+    Model::compile(&mapping.variant, &mapping.model).map_err(|error| RunError::Config(error.to_string()))
+}
+
+/// The row types of the configured objects, in the model's order.
+pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<usize>, RunError> {
+    let row_type = |object: &String| match model.row(object) {
+        Some(row_type) if model.rows[row_type].source.is_some() => Ok(row_type),
+        Some(_) => {
+            Err(format!("the variant reads `{object}` from no OData source; take it out of `objects`"))
+        }
+        None => {
+            let names: Vec<&str> = model.rows.iter().map(|row| &*row.name).collect();
+            let hint = nearest(object, names.iter().copied())
+                .map_or(String::new(), |name| format!(" Did you mean `{name}`?"));
+            Err(format!("`objects` names `{object}`, but the variant has only {}.{hint}", names.join(", ")))
+        }
+    };
+    let mut rows =
+        config.objects.iter().map(row_type).collect::<Result<Vec<_>, _>>().map_err(RunError::Config)?;
+    rows.sort_unstable();
+    rows.dedup();
+    if rows.is_empty() {
+        return Err(RunError::Config("`objects` is empty; name at least one".to_owned()));
+    }
+    Ok(rows)
+}
+
+/// Changes when rows that no delta would bring may have come into view.
+pub(crate) fn scope(config: &DesiredState, model: &Model, rows: &[usize]) -> String {
+    let mut codes = config.company_codes.clone();
+    codes.sort();
+    let scope = serde_json::json!([model.fingerprint(), codes, rows, config.sap.start_date]);
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(scope.to_string().as_bytes()))
+}

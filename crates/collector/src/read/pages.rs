@@ -1,0 +1,107 @@
+//! SAP's replies in the archive, as `raw/DAY/RUN/LOAD-PART-SOURCE-FIRST-END.v1.json.zst`.
+//!
+//! Each is the reply as it came, packed with zstd. Rows `FIRST` up to `END` of it were loaded.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use duebridge_engine::CHUNK;
+use duebridge_odata::{Field, Rows};
+use duebridge_ports::Archive;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+use crate::{Host, RunError};
+
+const RAW: &str = "raw/";
+/// Pages that are no loads, on their way from one host to another.
+const SCRATCH: &str = "scratch/";
+const ENDING: &str = ".v1.json.zst";
+const LEVEL: i32 = 1;
+
+/// The day under which a load of that time is filed.
+pub(crate) fn day(arrival: Timestamp) -> Date {
+    arrival.to_zoned_datetime(TimeZone::UTC).date()
+}
+
+/// Where one run's pages of one source go.
+pub(super) struct Shelf {
+    archive: Arc<dyn Archive>,
+    folder: String,
+    source: String,
+}
+
+impl Shelf {
+    pub(super) fn new(
+        archive: Arc<dyn Archive>,
+        lasting: bool,
+        arrival: Timestamp,
+        run: &str,
+        source: &str,
+    ) -> Self {
+        let folder = format!("{}{}/{run}", if lasting { RAW } else { SCRATCH }, day(arrival));
+        Self { archive, folder, source: source.to_owned() }
+    }
+
+    pub(super) fn put(
+        &self,
+        load: u64,
+        part: usize,
+        body: &[u8],
+        rows: Range<usize>,
+    ) -> Result<String, RunError> {
+        let name = format!(
+            "{}/{load:010}-{part:03}-{}-{}-{}{ENDING}",
+            self.folder, self.source, rows.start, rows.end
+        );
+        let packed = zstd::bulk::compress(body, LEVEL)
+            .map_err(|error| RunError::Failed(format!("cannot pack a page: {error}")))?;
+        self.archive.put(&name, &packed)?;
+        Ok(name)
+    }
+}
+
+/// What a page's name says.
+#[allow(dead_code)]
+pub(crate) struct PageName<'a> {
+    pub run: &'a str,
+    pub load: u64,
+    pub source: &'a str,
+    pub rows: Range<usize>,
+}
+
+impl<'a> PageName<'a> {
+    pub(crate) fn parse(name: &'a str) -> Option<Self> {
+        let [_, _, run, file] = name.strip_suffix(ENDING)?.split('/').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let [load, _, source, first, end] = file.split('-').collect::<Vec<_>>()[..] else { return None };
+        Some(Self { run, load: load.parse().ok()?, source, rows: first.parse().ok()?..end.parse().ok()? })
+    }
+}
+
+pub(crate) fn get(archive: &dyn Archive, name: &str, fields: &[Field]) -> Result<Rows, RunError> {
+    let lost = || {
+        RunError::Failed(format!(
+            "the archived page {name} is missing or damaged; the next run reads it from SAP again"
+        ))
+    };
+    let (page, packed) = (PageName::parse(name).ok_or_else(lost)?, archive.get(name)?.ok_or_else(lost)?);
+    Ok(Rows::parse(zstd::decode_all(&packed[..]).map_err(|_| lost())?, fields, page.rows)?)
+}
+
+/// Deletes the pages that are older than the retention.
+pub(crate) fn expire(host: &Host, now: Timestamp) -> Result<(), RunError> {
+    let keep_from = format!("{RAW}{}", day(now).saturating_sub(i64::from(host.config.retention_days).days()));
+    let mut limit = 1;
+    loop {
+        let mut names = host.raw.list(RAW, None, limit)?;
+        names.retain(|name| *name < keep_from);
+        names.iter().try_for_each(|name| host.raw.delete(name))?;
+        if names.len() < limit {
+            return Ok(());
+        }
+        limit = CHUNK;
+    }
+}

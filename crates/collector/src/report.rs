@@ -1,0 +1,172 @@
+//! Keeps the control plane informed, and listens for a pause. Its outage never holds a run up.
+
+use duebridge_engine::Commit;
+use duebridge_net::{ControlClient, ControlError};
+use duebridge_ports::{Changes, Lease};
+use duebridge_protocol::{Manifest, Status};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::error::Halt;
+use crate::history::UNSENT;
+use crate::session::Session;
+use crate::state::Position;
+use crate::{Host, Next, RunError, mapping};
+
+/// How long a control plane that did not answer is left alone.
+pub(crate) const SILENCE: SignedDuration = SignedDuration::from_secs(60);
+const RENEWAL: SignedDuration = SignedDuration::from_secs(5);
+/// Where a report is a step of its own.
+const RENEWAL_BETWEEN_HOSTS: SignedDuration = SignedDuration::from_secs(120);
+const BACKLOG_CHUNK: usize = 100;
+
+pub(crate) enum Unreported {
+    Down(String),
+    Error(RunError),
+}
+
+impl<E: Into<RunError>> From<E> for Unreported {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+fn unreported(error: ControlError) -> Unreported {
+    match error {
+        ControlError::Down(why) => Unreported::Down(why),
+        refused => RunError::Failed(refused.to_string()).into(),
+    }
+}
+
+pub(crate) fn send(control: &ControlClient, manifest: &Manifest) -> Result<(), Unreported> {
+    match control.report(manifest) {
+        // Sending it again would end the same, and would hold up all later ones.
+        Err(ControlError::Refused { status: 400 | 409 | 413 | 422, message, .. }) => {
+            tracing::warn!(
+                run = manifest.run_id,
+                object = manifest.object,
+                "a manifest was dropped: {message}"
+            );
+            Ok(())
+        }
+        result => result.map_err(unreported),
+    }
+}
+
+/// Sends the manifests that earlier runs could not, oldest first.
+pub(crate) fn send_backlog(host: &Host, lease: &Lease) -> Result<(), Unreported> {
+    let Some(control) = &host.control else { return Ok(()) };
+    loop {
+        let (backlog, mut changes) = (host.store.scan(UNSENT, "", None, BACKLOG_CHUNK)?, Changes::default());
+        if backlog.is_empty() {
+            return Ok(());
+        }
+        let sent = changes.then(UNSENT);
+        for (key, bytes) in &backlog {
+            let manifest: Manifest = serde_json::from_slice(bytes)?;
+            // The handler has been given another id since, and this token cannot speak for the old one.
+            if manifest.data_handler_id == host.config.id {
+                send(control, &manifest)?;
+            }
+            sent.delete(key);
+        }
+        host.store.write(Some(lease), &changes)?;
+    }
+}
+
+impl Session<'_> {
+    fn has_control_plane(&self) -> bool {
+        self.host.config.control_plane_url.is_some()
+    }
+
+    pub(crate) fn announce(&mut self) -> Result<(), Halt> {
+        self.report()?;
+        self.run.announced = true;
+        self.save_at(Position::End)
+    }
+
+    pub(crate) fn report_if_due(&mut self) -> Result<(), Halt> {
+        let every = if self.host.only.is_some() { RENEWAL_BETWEEN_HOSTS } else { RENEWAL };
+        if self.has_control_plane()
+            && self.run.announced
+            && self.host.clock.now().duration_since(self.run.reported_at).abs() >= every
+        {
+            self.report()?;
+            self.save(Commit::default())?;
+        }
+        Ok(())
+    }
+
+    /// Sends what is unsent and, unless the handler has been paused, the current object's counts.
+    fn report(&mut self) -> Result<(), Halt> {
+        if !self.has_control_plane() {
+            return Ok(());
+        }
+        self.host.require(Next::Report)?;
+        let now = self.host.clock.now();
+        self.run.reported_at = now;
+        let silent = self.run.silent_until.duration_since(now);
+        let Some(control) = self.host.control.as_ref().filter(|_| !silent.is_positive() || silent > SILENCE)
+        else {
+            return Ok(());
+        };
+        let mut report = || {
+            self.send_finished(control)?;
+            let mapping = control.mapping(&self.host.config.id).map_err(unreported)?;
+            if mapping.status == Status::Paused {
+                // Remembered, so that an outage of the control plane does not end the pause.
+                let known = mapping::stored(&*self.host.store)?.unwrap_or(mapping);
+                mapping::save(
+                    &*self.host.store,
+                    &self.lease,
+                    &duebridge_protocol::Mapping { status: Status::Paused, ..known },
+                )?;
+                return Ok(true);
+            }
+            self.running().map_or(Ok(()), |manifest| send(control, &manifest)).map(|()| false)
+        };
+        match report() {
+            Ok(true) => Err(Halt::Paused),
+            Ok(false) => Ok(()),
+            Err(Unreported::Error(error)) => Err(error.into()),
+            Err(Unreported::Down(why)) => {
+                tracing::warn!("{why}; the run goes on, and its manifests are kept for later");
+                self.run.silent_until =
+                    self.host.clock.now().saturating_add(SILENCE).unwrap_or(Timestamp::UNIX_EPOCH);
+                Ok(())
+            }
+        }
+    }
+
+    fn send_finished(&mut self, control: &ControlClient) -> Result<(), Unreported> {
+        send_backlog(self.host, &self.lease)?;
+        while let Some(manifest) = self.run.manifests.get(self.run.sent) {
+            send(control, manifest)?;
+            self.run.sent += 1;
+        }
+        Ok(())
+    }
+
+    /// Sends an ended run's last manifests. What cannot be sent now is sent by a later run.
+    pub(crate) fn report_end(&mut self) {
+        let Some(control) = self.host.control.as_ref().filter(|_| self.run.sent < self.run.manifests.len())
+        else {
+            return;
+        };
+        let sent = self.run.sent;
+        match self.send_finished(control) {
+            Ok(()) => {}
+            Err(Unreported::Down(why)) => {
+                tracing::warn!("{why}; the next run will send this run's manifests")
+            }
+            Err(Unreported::Error(error)) => {
+                tracing::warn!("{error}; the next run will send this run's manifests");
+                // It may be the store that is broken, and the failure must be heard of all the same.
+                self.run.manifests.last().into_iter().for_each(|last| drop(send(control, last)));
+            }
+        }
+        if self.run.sent > sent {
+            // Sending a manifest twice does no harm.
+            self.save(Commit::default()).ok();
+        }
+    }
+}

@@ -1,0 +1,2 @@
+mod clearing;
+mod world;

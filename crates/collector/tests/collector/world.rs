@@ -1,0 +1,218 @@
+//! The real collector against the sandbox, without sockets and on a clock of the test's own.
+
+#![allow(dead_code)]
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use duebridge_collector::{Ending, Flags, Host, Next, RunReport, RunRequest};
+use duebridge_net::{
+    ApiFormat, ApiTarget, LoaderSecret, Method, Request, Response, SapSecret, Transport, TransportError,
+};
+use duebridge_odata::Client;
+use duebridge_ports::{Clock, ManualClock, MemoryArchive, MemoryStore, Store};
+use duebridge_protocol::{DesiredState, Manifest, RunStatus};
+use duebridge_sandbox::{Answer, Changes, Sandbox, Shape, Utility};
+use jiff::civil::{Date, date};
+
+pub const START: Date = date(2026, 3, 2);
+const ORIGIN: &str = "http://127.0.0.1:1";
+
+struct Wire(Arc<Mutex<Sandbox>>);
+
+impl Transport for Wire {
+    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
+        let method = if request.method == Method::Get { "GET" } else { "POST" };
+        let headers: Vec<_> = request
+            .headers
+            .iter()
+            .copied()
+            .filter(|(name, _)| !name.eq_ignore_ascii_case("accept-encoding"))
+            .collect();
+        match self.0.lock().unwrap().handle(method, request.url, &headers, request.body).answer {
+            Answer::Whole(reply) => {
+                Ok(Response { status: reply.status, headers: reply.headers, body: reply.body })
+            }
+            _ => Err(TransportError::Passing("the connection was cut".to_owned())),
+        }
+    }
+}
+
+pub struct World {
+    sandbox: Arc<Mutex<Sandbox>>,
+    pub clock: Arc<ManualClock>,
+    pub config: DesiredState,
+    pub variant: Option<String>,
+    pub store: Arc<dyn Store>,
+    pub raw: Arc<MemoryArchive>,
+    pub outbox: Arc<MemoryArchive>,
+}
+
+impl World {
+    pub fn new(utility: Utility) -> Self {
+        let clock = Arc::new(ManualClock::new(morning(utility.today())));
+        let sandbox = Sandbox::new(utility);
+        let mut config = DesiredState::from_json(sandbox.collector_config(ORIGIN)).unwrap();
+        config.retry.attempts = 2;
+        Self {
+            sandbox: Arc::new(Mutex::new(sandbox)),
+            store: Arc::new(MemoryStore::with_clock(clock.clone())),
+            raw: Arc::new(MemoryArchive::new()),
+            outbox: Arc::new(MemoryArchive::new()),
+            variant: None,
+            clock,
+            config,
+        }
+    }
+
+    pub fn empty() -> Self {
+        Self::new(Utility::empty(START))
+    }
+
+    pub fn seeded(seed: u64, items: usize) -> Self {
+        Self::new(Utility::seeded(&Shape::new(seed, START, items)))
+    }
+
+    pub fn sandbox(&self) -> MutexGuard<'_, Sandbox> {
+        self.sandbox.lock().unwrap()
+    }
+
+    pub fn sap<T>(&self, change: impl FnOnce(&mut Utility) -> T) -> T {
+        change(&mut self.sandbox().utility)
+    }
+
+    /// A day of business.
+    pub fn advance(&self, changes: Changes) {
+        self.sap(|utility| utility.advance(changes));
+        self.pass_days(0);
+    }
+
+    /// Days on which nothing happens.
+    pub fn pass_days(&self, days: i64) {
+        let today = self.sap(|utility| {
+            utility.set_today(utility.today() + jiff::Span::new().days(days));
+            utility.today()
+        });
+        self.clock.set(morning(today));
+    }
+
+    pub fn host(&self) -> Host {
+        let (config, wire) = (&self.config, Arc::new(Wire(self.sandbox.clone())));
+        let format = Arc::new(ApiFormat::new(&config.delivery.api));
+        let mut host = Host::new(
+            config.clone(),
+            self.store.clone(),
+            self.raw.clone(),
+            self.outbox.clone(),
+            format,
+            self.clock.clone(),
+        );
+        let sap = SapSecret::parse("sap", &self.sandbox().sap_secret(ORIGIN).to_string()).unwrap();
+        let loader = LoaderSecret::parse("loader", &Sandbox::loader_secret().to_string()).unwrap();
+        host.sap = Some(Arc::new(
+            Client::new(&config.sap, &config.retry, sap, wire.clone(), self.clock.clone()).unwrap(),
+        ));
+        host.loader = Some(Arc::new(
+            ApiTarget::new(&config.delivery, &config.retry, loader, wire, self.clock.clone()).unwrap(),
+        ));
+        host.variant_file = self.variant.clone();
+        host
+    }
+
+    pub fn request(&self, flags: Flags) -> RunRequest {
+        self.clock.advance(Duration::from_secs(60));
+        RunRequest::new(self.clock.now(), flags)
+    }
+
+    pub fn attempt(&self, flags: Flags) -> RunReport {
+        duebridge_collector::run(&self.host(), &self.request(flags))
+    }
+
+    /// A run that must deliver.
+    #[track_caller]
+    pub fn run_with(&self, flags: Flags) -> Run {
+        let report = self.attempt(flags);
+        assert_eq!(report.ending, Ending::Delivered);
+        self.checked(report.manifests)
+    }
+
+    #[track_caller]
+    pub fn run(&self) -> Run {
+        self.run_with(Flags::default())
+    }
+
+    /// A run that must fail, with its error.
+    #[track_caller]
+    pub fn fail(&self) -> (Run, String) {
+        let report = self.attempt(Flags::default());
+        let Ending::Failed(error) = report.ending else { panic!("the run did not fail") };
+        assert_eq!(report.manifests.last().unwrap().status, RunStatus::Failed);
+        (Run(report.manifests), error.to_string())
+    }
+
+    /// A run by four hosts that each have one power, and no time for more than one unit.
+    #[track_caller]
+    pub fn run_in_steps(&self) -> Run {
+        let (request, mut next) = (self.request(Flags::default()), Next::Report);
+        while next != Next::Done {
+            let mut host = Host { only: Some(next), overlap: false, ..self.host() };
+            host.sap.take_if(|_| next != Next::Collect);
+            host.loader.take_if(|_| next != Next::Deliver);
+            next = duebridge_collector::step(&host, &request, Some(self.clock.now())).unwrap();
+        }
+        self.checked(duebridge_collector::manifests(&*self.store, &request.id).unwrap())
+    }
+
+    #[track_caller]
+    fn checked(&self, manifests: Vec<Manifest>) -> Run {
+        assert_eq!(manifests.len(), self.config.objects.len());
+        for manifest in &manifests {
+            assert!(manifest.status == RunStatus::Delivered && manifest.adds_up(), "{manifest:#?}");
+        }
+        assert!(self.sandbox().loader.violations().is_empty(), "{:?}", self.sandbox().loader.violations());
+        Run(manifests)
+    }
+
+    #[track_caller]
+    pub fn assert_in_step(&self) {
+        let codes: Vec<&str> = self.config.company_codes.iter().map(String::as_str).collect();
+        let diff = self.sandbox().diff(&codes);
+        diff.assert_empty();
+    }
+
+    pub fn row(&self, object: &str, id: impl ToString) -> serde_json::Value {
+        self.sandbox().loader.row(object, &id.to_string()).unwrap_or_default()
+    }
+}
+
+fn morning(day: Date) -> jiff::Timestamp {
+    day.at(6, 0, 0, 0).in_tz("Europe/Berlin").unwrap().timestamp()
+}
+
+#[derive(Debug)]
+pub struct Run(pub Vec<Manifest>);
+
+impl std::ops::Index<&str> for Run {
+    type Output = Manifest;
+
+    fn index(&self, object: &str) -> &Manifest {
+        self.0.iter().find(|manifest| manifest.object == object).unwrap()
+    }
+}
+
+impl Run {
+    pub fn stored(&self) -> u64 {
+        self.0.iter().map(|manifest| manifest.stored).sum()
+    }
+
+    /// The counts that are not zero, as in "received 2, merged 1, stored 1".
+    pub fn counts(&self, object: &str) -> String {
+        let m = &self[object];
+        let names =
+            ["received", "carried", "merged", "stored", "unchanged", "held", "rejected", "rejected_local"];
+        let counts =
+            [m.received, m.carried, m.merged, m.stored, m.unchanged, m.held, m.rejected, m.rejected_local];
+        let named = names.into_iter().zip(counts).filter(|(_, count)| *count > 0);
+        named.map(|(name, count)| format!("{name} {count}")).collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,104 @@
+//! A data handler on this machine: from its files and folders to a collector's host.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use duebridge_adapters::Storage;
+use duebridge_collector::{Host, RunError};
+use duebridge_net::{LoaderSecret, LocalSecrets};
+use duebridge_ports::{Clock, SystemClock};
+use duebridge_protocol::{DesiredState, decode_text};
+
+use crate::exit::{Code, Failure, Outcome};
+
+/// Where a handler's state and secrets are.
+#[derive(Clone, clap::Args)]
+pub(crate) struct Folders {
+    /// The folder of the handler's state and raw archive
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+    /// The folder with one file for each secret [default: only environment variables]
+    #[arg(long, value_name = "DIR")]
+    pub secrets: Option<PathBuf>,
+    /// Keep the state in PostgreSQL instead: postgres://user@host/name
+    #[arg(long, value_name = "URL", env = "DUEBRIDGE_DATABASE", hide_env_values = true)]
+    pub database: Option<String>,
+}
+
+/// The flags that `run` and the operator's commands share.
+#[derive(clap::Args)]
+pub(crate) struct HandlerArgs {
+    /// The desired state, as JSON or TOML
+    #[arg(long, value_name = "FILE")]
+    pub config: PathBuf,
+    #[command(flatten)]
+    pub folders: Folders,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub(crate) fn failure(error: RunError) -> Failure {
+    match error {
+        RunError::Busy => Failure::new(Code::Busy, error),
+        RunError::Config(_) => Failure::usage(error),
+        RunError::Failed(_) | RunError::Unavailable(_) => Failure::failed(error),
+    }
+}
+
+impl HandlerArgs {
+    /// The desired state, and the text of its variant if that is a file.
+    pub(crate) fn read(&self) -> Outcome<(DesiredState, Option<String>)> {
+        let name = self.config.display();
+        let bytes = std::fs::read(&self.config)
+            .map_err(|error| Failure::usage(format!("cannot read --config {name}: {error}")))?;
+        let config =
+            DesiredState::parse(&bytes).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
+        let beside = self.config.parent().unwrap_or(Path::new("")).join(&config.variant);
+        let file = [beside, PathBuf::from(&config.variant)].into_iter().find(|path| path.is_file());
+        let read = |path: PathBuf| match std::fs::read(&path) {
+            Ok(bytes) => Ok(decode_text(&bytes).into_owned()),
+            Err(error) => Err(Failure::usage(format!("cannot read the variant {}: {error}", path.display()))),
+        };
+        Ok((config, file.map(read).transpose()?))
+    }
+}
+
+impl Folders {
+    pub(crate) fn secrets(&self) -> LocalSecrets {
+        LocalSecrets::new(self.secrets.as_deref())
+    }
+
+    /// A host on this state that is connected to nothing yet.
+    pub(crate) fn open(&self, config: DesiredState, clock: Arc<dyn Clock>) -> Result<Host, RunError> {
+        let storage = duebridge_adapters::open(&self.data, self.database.as_deref(), &namespace(&config))?;
+        Ok(host(config, storage, clock))
+    }
+
+    /// Resolves all the handler's secrets. Nothing is sent yet.
+    pub(crate) fn connect(&self, host: &mut Host) -> Result<(), RunError> {
+        let (secrets, config) = (self.secrets(), host.config.clone());
+        // First, so that it hears of a failure with the others.
+        host.connect_control(&secrets)?;
+        host.connect_sap(&secrets)?;
+        let secret = LoaderSecret::load(&secrets, &config.secrets.loader)?;
+        let (_, target) =
+            duebridge_adapters::delivery(&config.delivery, &config.retry, secret, Arc::new(SystemClock))?;
+        host.loader = Some(target);
+        Ok(())
+    }
+}
+
+/// Keeps handlers apart in a shared database.
+pub(crate) fn namespace(config: &DesiredState) -> String {
+    format!("collector/{}", config.id)
+}
+
+pub(crate) fn host(
+    config: DesiredState,
+    Storage { store, raw, outbox }: Storage,
+    clock: Arc<dyn Clock>,
+) -> Host {
+    let format = duebridge_adapters::format(&config.delivery);
+    Host::new(config, store, raw, outbox, format, clock)
+}
