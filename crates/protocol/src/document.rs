@@ -11,6 +11,10 @@ use crate::Invalid;
 
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
+/// These look like the right characters, so nobody finds them unless told.
+const PASTED: &str =
+    "The file has curly quotes or special spaces, as in text copied from a web page; type them again";
+
 /// UTF-8 or UTF-16, with or without a byte order mark; what is neither is read as Windows-1252.
 pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
@@ -32,7 +36,7 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Invalid> {
     // Old DOS tools end a file with Ctrl-Z.
     let text = text.trim_end_matches(['\u{1a}', '\0']);
     let json = without_comments(text);
-    match json.trim_ascii_start().first() {
+    let parsed = match json.trim_ascii_start().first() {
         None => Err(Invalid::at("", "the file is empty; write the settings in JSON or TOML")),
         Some(b'{') => parse_json(&json),
         Some(_) => text.parse().map(|table| from_toml(toml::Value::Table(table))).map_err(|error| {
@@ -42,7 +46,11 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Invalid> {
             let cause = error.message().trim().replace('\n', ", ");
             Invalid::at("", format!("line {line} is not valid TOML: {cause} (JSON would start with `{{`)"))
         }),
-    }
+    };
+    parsed.map_err(|error| match text.contains(['\u{a0}', '\u{200b}', '“', '”', '„']) {
+        true => Invalid::at("", format!("{error}. {PASTED}")),
+        false => error,
+    })
 }
 
 /// Reads strict JSON. A field that stands twice is an error, since either value might be the one meant.

@@ -127,3 +127,10 @@ fn the_third_secret_is_needed_only_with_a_control_plane() {
     let error = with("control_plane_url", json!("https://control.example.com")).unwrap_err();
     assert_eq!(error.errors[0].field, "secrets.control_plane");
 }
+
+#[test]
+fn characters_pasted_from_a_web_page_are_named_as_the_cause() {
+    for text in ["id\u{a0}= \"a\"", "{“id”: “a”}"] {
+        assert!(DesiredState::parse(text.as_bytes()).unwrap_err().to_string().contains("curly quotes"));
+    }
+}
