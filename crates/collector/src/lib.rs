@@ -16,8 +16,10 @@ mod report;
 mod session;
 mod state;
 mod step;
+mod table;
 
 pub use error::RunError;
 pub use history::manifests;
 pub use host::{Flags, Host, Moved, Next, RunRequest};
 pub use step::{Ending, RunReport, fail, run, step};
+pub use table::run_table;

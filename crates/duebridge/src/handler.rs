@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use duebridge_adapters::Storage;
-use duebridge_collector::{Host, RunError};
+use duebridge_collector::{Ending, Host, RunError, RunReport, RunRequest};
 use duebridge_net::{LoaderSecret, LocalSecrets};
-use duebridge_ports::{Clock, SystemClock};
+use duebridge_ports::{Clock, MemoryArchive, MemoryStore};
 use duebridge_protocol::{DesiredState, decode_text};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::exit::{Code, Failure, Outcome};
 
@@ -75,6 +77,31 @@ impl Folders {
         Ok(host(config, storage, clock))
     }
 
+    /// One run. Whatever stops it from starting is reported as its failure.
+    pub(crate) fn run(
+        &self,
+        config: DesiredState,
+        clock: Arc<dyn Clock>,
+        request: &RunRequest,
+        prepare: impl FnOnce(&mut Host),
+    ) -> RunReport {
+        let (mut host, opened) = match self.open(config.clone(), clock.clone()) {
+            Ok(host) => (host, Ok(())),
+            Err(error) => {
+                let nowhere = Arc::new(MemoryArchive::new());
+                let storage =
+                    Storage { store: Arc::new(MemoryStore::new()), raw: nowhere.clone(), outbox: nowhere };
+                (self::host(config, storage, clock), Err(error))
+            }
+        };
+        if let Err(error) = opened.and(self.connect(&mut host)) {
+            let manifests = duebridge_collector::fail(&host, request, &error.to_string());
+            return RunReport { ending: Ending::Failed(error), manifests };
+        }
+        prepare(&mut host);
+        duebridge_collector::run(&host, request)
+    }
+
     /// Resolves all the handler's secrets. Nothing is sent yet.
     pub(crate) fn connect(&self, host: &mut Host) -> Result<(), RunError> {
         let (secrets, config) = (self.secrets(), host.config.clone());
@@ -83,10 +110,19 @@ impl Folders {
         host.connect_sap(&secrets)?;
         let secret = LoaderSecret::load(&secrets, &config.secrets.loader)?;
         let (_, target) =
-            duebridge_adapters::delivery(&config.delivery, &config.retry, secret, Arc::new(SystemClock))?;
+            duebridge_adapters::delivery(&config.delivery, &config.retry, secret, host.clock.clone())?;
         host.loader = Some(target);
         Ok(())
     }
+}
+
+/// The first signal sets `stop`, and a second ends the process at once. Neither loses anything.
+pub(crate) fn stop_on_signals(stop: &Arc<AtomicBool>) -> std::io::Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, stop.clone())?;
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    Ok(())
 }
 
 /// Keeps handlers apart in a shared database.

@@ -6,12 +6,13 @@
 #[macro_use]
 mod output;
 
+mod agent;
 mod commands;
+mod demo;
 mod exit;
 mod handler;
 mod logging;
 mod progress;
-mod run_table;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,8 @@
 //! One file for each subcommand, with its `Args` and its `run`.
 
+mod agent;
 mod completions;
+mod demo;
 mod model;
 mod run;
 mod sandbox;
@@ -11,17 +13,21 @@ use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Demo(demo::Args),
     Run(run::Args),
     Model(model::Args),
     Sandbox(sandbox::Args),
     Serve(serve::Args),
     Token(token::Args),
+    Agent(agent::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
+            Self::Demo(args) => demo::run(args),
+            Self::Agent(args) => agent::run(args),
             Self::Run(args) => run::run(args),
             Self::Model(args) => model::run(args),
             Self::Sandbox(args) => sandbox::run(args),

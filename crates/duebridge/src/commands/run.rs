@@ -1,13 +1,11 @@
 use std::sync::Arc;
 
-use duebridge_collector::{Ending, Flags, RunError, RunReport, RunRequest};
+use duebridge_collector::{Ending, Flags, RunError, RunReport, RunRequest, run_table};
 use duebridge_ports::{Clock, SystemClock};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::exit::Outcome;
-use crate::handler::{HandlerArgs, failure};
+use crate::handler::{HandlerArgs, failure, stop_on_signals};
 use crate::progress::show_progress;
-use crate::run_table::run_table;
 
 /// Do one run: read what changed in SAP, and deliver it
 #[derive(clap::Args)]
@@ -44,18 +42,10 @@ pub(crate) fn run(args: Args) -> Outcome {
 
 fn attempt(Args { handler, flags }: &Args) -> Outcome<RunReport> {
     let (config, variant_file) = handler.read()?;
-    let mut host = handler.folders.open(config, Arc::new(SystemClock)).map_err(failure)?;
-    host.variant_file = variant_file;
-    let request = RunRequest::new(SystemClock.now(), flags.clone());
-    if let Err(error) = handler.folders.connect(&mut host) {
-        let manifests = duebridge_collector::fail(&host, &request, &error.to_string());
-        return Ok(RunReport { ending: Ending::Failed(error), manifests });
-    }
-    for signal in [SIGINT, SIGTERM] {
-        // The first ends the run after its current unit, and a second at once. Neither loses anything.
-        signal_hook::flag::register_conditional_default(signal, host.stop.clone())?;
-        signal_hook::flag::register(signal, host.stop.clone())?;
-    }
-    show_progress(&mut host);
-    Ok(duebridge_collector::run(&host, &request))
+    let (request, stop) = (RunRequest::new(SystemClock.now(), flags.clone()), Arc::default());
+    stop_on_signals(&stop)?;
+    Ok(handler.folders.run(config, Arc::new(SystemClock), &request, |host| {
+        (host.variant_file, host.stop) = (variant_file, stop);
+        show_progress(host);
+    }))
 }

@@ -7,7 +7,7 @@ use duebridge_protocol::{Manifest, ReasonKind};
 const HEADINGS: [&str; 10] =
     ["Object", "Read", "Carried", "Stored", "Unchanged", "Merged", "Held", "Rejected", "Dropped", "Status"];
 
-pub(crate) fn run_table(manifests: &[Manifest]) -> String {
+pub fn run_table(manifests: &[Manifest]) -> String {
     let Some(first) = manifests.first() else { return String::new() };
     let time =
         |time: Option<jiff::Timestamp>| time.map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string());

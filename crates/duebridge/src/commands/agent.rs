@@ -1,0 +1,73 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use duebridge_collector::{Ending, RunError};
+use duebridge_net::TokenSecret;
+use duebridge_ports::SystemClock;
+use duebridge_protocol::{check_http_url, check_id};
+
+use crate::agent::Agent;
+use crate::exit::{Failure, Outcome};
+use crate::handler::{Folders, stop_on_signals};
+
+const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
+const NAP: Duration = Duration::from_millis(100);
+
+/// Run a data handler on its schedule, as the control plane describes it
+#[derive(clap::Args)]
+#[command(after_help = "The pipeline's token is read from DUEBRIDGE_PIPELINE_TOKEN.\n\nExample:\n  \
+    duebridge agent --control-plane https://control.example.com --handler musterstadt-prod \\\n    \
+    --data ./data --secrets ./secrets")]
+pub(crate) struct Args {
+    /// The control plane's address
+    #[arg(long, value_name = "URL")]
+    control_plane: String,
+    /// The data handler's id
+    #[arg(long, value_name = "ID")]
+    handler: String,
+    #[command(flatten)]
+    folders: Folders,
+    /// How often to look for changes, pauses and due runs
+    #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=600))]
+    poll_seconds: u32,
+    /// Accept an http:// control plane that is not on this machine
+    #[arg(long)]
+    allow_http: bool,
+}
+
+pub(crate) fn run(args: Args) -> Outcome {
+    check_http_url(&args.control_plane, args.allow_http)
+        .map_err(|why| Failure::usage(format!("--control-plane {why}")))?;
+    check_id(&args.handler).map_err(|why| Failure::usage(format!("--handler {why}")))?;
+    let mut agent =
+        Agent::new(&args.control_plane, &args.handler, token()?, args.folders, Arc::new(SystemClock))?;
+    stop_on_signals(&agent.stop)?;
+    while !agent.stop.load(Ordering::Relaxed) {
+        if let Some(report) = agent.look(&|_| {})? {
+            let run = report.manifests.first().map(|manifest| manifest.run_id.as_str());
+            let stored: u64 = report.manifests.iter().map(|manifest| manifest.stored).sum();
+            match &report.ending {
+                Ending::Delivered => tracing::info!(run, stored, "delivered"),
+                Ending::Paused => tracing::info!(run, "paused"),
+                Ending::Failed(RunError::Busy) => tracing::info!("the state is in use; the run waits"),
+                Ending::Failed(error) => tracing::error!(run, "{error}"),
+            }
+        }
+        for _ in (0..args.poll_seconds * 10).take_while(|_| !agent.stop.load(Ordering::Relaxed)) {
+            std::thread::sleep(NAP);
+        }
+    }
+    Ok(())
+}
+
+/// The token itself, or a secret's JSON, which can add a CA.
+fn token() -> Outcome<TokenSecret> {
+    let value = std::env::var(TOKEN_VARIABLE).map_err(|_| {
+        Failure::usage(format!(
+            "{TOKEN_VARIABLE} is not set; `duebridge token create --role pipeline --handler ID` makes one"
+        ))
+    })?;
+    let read = if value.trim_start().starts_with('{') { TokenSecret::parse } else { TokenSecret::bare };
+    read(TOKEN_VARIABLE, &value).map_err(Failure::usage)
+}

@@ -1,0 +1,118 @@
+//! `demo`: two weeks of a few data handlers, and then the console for as long as it is wanted.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use duebridge_control::{NewToken, Role};
+use duebridge_protocol::Status;
+use duebridge_sandbox::{Changes, Effect, Fault, Sandbox, real_today};
+use serde_json::json;
+
+use super::Stage;
+use super::customer::Customer;
+use crate::exit::Outcome;
+use crate::handler::stop_on_signals;
+
+pub(crate) const DAYS: i64 = 14;
+
+/// What befalls a customer's systems on a day, before its run.
+type Script = fn(&mut Sandbox, i64);
+
+const CUSTOMERS: [(&str, &str, Script); 4] = [
+    ("Stadtwerke Musterstadt", "prod", outage_in_the_first_week),
+    ("Stadtwerke Musterstadt", "test", |_, _| {}),
+    ("Energie Beispielheim", "prod", locked_out_of_sap),
+    ("Wasserwerk Neudorf", "prod", bad_rows),
+];
+/// The one whose handler an employee pauses, and on which day.
+const PAUSE: (usize, i64) = (1, DAYS - 3);
+
+fn outage_in_the_first_week(sandbox: &mut Sandbox, day: i64) {
+    sandbox.faults.clear();
+    if day == 5 {
+        sandbox.faults.add(Fault::loader(Effect::Status(503)).on("open_items"));
+    }
+}
+
+fn locked_out_of_sap(sandbox: &mut Sandbox, day: i64) {
+    if day == DAYS - 2 {
+        sandbox.faults.add(Fault::sap(Effect::LogonPage).on("BPItem"));
+    }
+}
+
+fn bad_rows(sandbox: &mut Sandbox, day: i64) {
+    let newest = sandbox.utility.open_items().last();
+    if let Some(item) = newest.filter(|_| day == DAYS - 4) {
+        sandbox.utility.set_unmappable(item, true).ok();
+    }
+}
+
+pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
+    let stop = Arc::default();
+    stop_on_signals(&stop)?;
+    let stopped = || stop.load(Ordering::Relaxed);
+    errln!(
+        "Making two weeks of runs for {} data handlers against a simulated SAP FI-CA and Loader.",
+        CUSTOMERS.len()
+    );
+    let mut customers = Vec::new();
+    for (seed, (project, system, _)) in (1..).zip(CUSTOMERS) {
+        let mut customer = Customer::describe(stage, project, system, seed, items.div_ceil(seed as usize))?;
+        customer.look()?;
+        customers.push(customer);
+    }
+    let draft = json!({"id": "neudorf-test", "name": "Wasserwerk Neudorf test", "project": "Wasserwerk Neudorf", "system": "test"});
+    stage.app().create_handler(&stage.employee(), draft)?;
+
+    for day in 0..DAYS {
+        stage.wake_on(day)?;
+        if day == PAUSE.1 {
+            stage.app().set_status(&stage.employee(), &customers[PAUSE.0].id, Status::Paused)?;
+        }
+        for (customer, (.., script)) in customers.iter_mut().zip(CUSTOMERS) {
+            if stopped() {
+                return Ok(());
+            }
+            if day > 0 {
+                customer.sandbox.lock().utility.advance(Changes::All);
+            }
+            script(&mut customer.sandbox.lock(), day);
+            customer.look()?;
+        }
+    }
+    stage.clock.set(jiff::Timestamp::now());
+    summarize(stage, &customers[0])?;
+
+    while !stopped() {
+        for customer in &mut customers {
+            if customer.sandbox.lock().utility.today() < real_today() {
+                customer.sandbox.lock().utility.advance(Changes::All);
+            }
+            customer.look()?;
+        }
+        (0..50).take_while(|_| !stopped()).for_each(|_| std::thread::sleep(Duration::from_millis(100)));
+    }
+    Ok(())
+}
+
+fn summarize(stage: &Stage, first: &Customer) -> Outcome {
+    for handler in stage.app().overview(&stage.employee())? {
+        let mut findings: Vec<String> = handler
+            .findings
+            .iter()
+            .map(|finding| json!(finding.code).as_str().unwrap_or_default().to_owned())
+            .collect();
+        findings.dedup();
+        outln!(
+            "{}",
+            format!("  {:<18} {:<7} {}", handler.record.id, handler.status(), findings.join(", ")).trim_end()
+        );
+    }
+    outln!("\nWhat is open at {}", first.id);
+    first.compare()?;
+    let token = stage.app().issue_token(&stage.employee(), NewToken::new(Role::Employee, None))?;
+    outln!("\nOpen the console at {} and sign in with {}", stage.plane.url(), token.secret);
+    outln!("Ctrl-C ends the demo.");
+    Ok(())
+}
