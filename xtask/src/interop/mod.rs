@@ -2,6 +2,7 @@
 
 mod control_api;
 mod postgres;
+mod sap_mock;
 mod sftp;
 
 use std::time::Instant;
@@ -17,6 +18,7 @@ type Suite = fn() -> Result<()>;
 const SUITES: &[(&str, Suite)] = &[
     ("control-api", control_api::run),
     ("postgres", postgres::run),
+    ("sap-mock", sap_mock::run),
     ("sftp", sftp::run),
 ];
 

@@ -3,6 +3,7 @@
 mod frame;
 mod model;
 mod sandbox;
+mod sap_mock;
 mod serve;
 
 use std::process::Command;

@@ -1,0 +1,51 @@
+//! The collector against SAP's own OData mock server, and the reader against SAP's published files.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{Service, command};
+use crate::{tools, workspace};
+
+const MOCK_SERVER: &str = "@sap-ux/fe-mockserver-core@1.7.16";
+
+/// The files under `sap/` in the public data, and the GitHub repositories that publish them.
+const PUBLIC_FILES: [(&str, &str); 4] = [
+    ("API_BUSINESS_PARTNER.edmx", "SAP-samples/cloud-cap-samples-java"),
+    ("A_BusinessPartner_v2_sample.json", "SAP/cloud-s4-sdk-book (its partners, wrapped as a V2 reply)"),
+    ("gateway_v4_travel_metadata.xml", "SAP/open-ux-tools"),
+    ("gateway_v2_error_inner_object.json", "SAP/open-ux-tools"),
+];
+
+pub fn run() -> Result<()> {
+    let public = workspace::public_data().map(|folder| folder.join("sap"));
+    match &public {
+        Some(folder) => {
+            for (file, source) in PUBLIC_FILES {
+                ensure!(folder.join(file).is_file(), "{} lacks {file}, from {source}", folder.display());
+            }
+        }
+        None => {
+            println!(
+                "NOT RUN: the tests on SAP's published files. Set DUEBRIDGE_PUBLIC_DATA to a folder with"
+            );
+            PUBLIC_FILES.iter().for_each(|(file, source)| println!("  sap/{file}, from GitHub's {source}"));
+        }
+    }
+
+    let modules = tools::npm("sap-mock", &[MOCK_SERVER])?;
+    let scratch = tempfile::tempdir()?;
+    let mut node = command(tools::find("node").context("install Node.js 20 or newer")?);
+    node.arg(workspace::root().join("xtask/src/interop/sap_mock/serve.cjs"));
+    let mut server = Service::start(node.arg(scratch.path()).args(&public).env("NODE_PATH", modules))?;
+    let url = server.wait_for_line(|line| line.strip_prefix("listening on ").map(str::to_owned))?;
+
+    let test = |filter| {
+        workspace::ignored_tests(filter, &[("DUEBRIDGE_TEST_SAP_URL", &url)])
+            .inspect_err(|_| eprintln!("{}", server.log()))
+    };
+    test("sap_mock::own_data::")?;
+    if public.is_some() {
+        test("sap_mock::real_partners::")?;
+        test("sap_files::")?;
+    }
+    Ok(())
+}
