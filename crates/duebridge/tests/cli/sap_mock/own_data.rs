@@ -39,12 +39,13 @@ fn a_partial_payment_posted_today_arrives_with_the_next_delta() {
     let collector = Collector::new("2000", &OBJECTS, 5000);
     assert_eq!(collector.run(&[]), json!([1, 0]));
 
+    // The mock server keeps separate data for each client.
     let items = format!(
         "{}/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/BPItem",
         sap_url()
     );
     let open = format!(
-        "{items}(CADocumentNumber='000000000104',CARepetitionItemNumber='000',CABPItemNumber='0001',CASubItemNumber='000')"
+        "{items}(CADocumentNumber='000000000104',CARepetitionItemNumber='000',CABPItemNumber='0001',CASubItemNumber='000')?sap-client=100"
     );
     let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
     let mut paid: serde_json::Value =
@@ -54,7 +55,11 @@ fn a_partial_payment_posted_today_arrives_with_the_next_delta() {
         "CAClearingDocumentNumber": "000000000905", "CAClearingDate": real_today(),
     });
     paid.as_object_mut().unwrap().extend(clearing.as_object().unwrap().clone());
-    agent.post(&items).content_type("application/json").send(paid.to_string()).unwrap();
+    agent
+        .post(format!("{items}?sap-client=100"))
+        .content_type("application/json")
+        .send(paid.to_string())
+        .unwrap();
     agent
         .patch(&open)
         .content_type("application/json")
