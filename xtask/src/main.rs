@@ -14,6 +14,7 @@ mod process;
 mod tools;
 mod workspace;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -27,6 +28,11 @@ enum Task {
     Dist(dist::Args),
     /// Check the Python and JavaScript
     Lint,
+    #[command(hide = true)]
+    Measure {
+        program: OsString,
+        arguments: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -34,6 +40,7 @@ fn main() -> ExitCode {
         Task::Interop(args) => interop::run(args),
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
+        Task::Measure { program, arguments } => bench::measure(&program, &arguments),
         Task::Lint => lint::run(),
     };
     outcome

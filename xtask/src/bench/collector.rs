@@ -6,9 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::rig::Rig;
-use super::usage::{Usage, goal, table};
+use super::usage::{Usage, goal, measured, table};
 use super::{Args, MOST_MIB, MSGSPEC};
-use crate::process::command;
 use crate::{tools, workspace};
 
 const LIBRARIES: &[&str] = &["dlt==1.31.0", "pyarrow==27.0.0", "orjson==3.13.0", MSGSPEC, "isal==1.9.1"];
@@ -98,7 +97,7 @@ impl Peers {
             "select": self.select,
             "folder": rig.data(),
         });
-        let mut python = command(&self.python);
+        let mut python = measured(&self.python)?;
         python.arg(workspace::root().join("bench").join(script)).arg(job.to_string()).current_dir(rig.data());
         python
             .env_remove("PYTHONDONTWRITEBYTECODE")

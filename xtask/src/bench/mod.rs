@@ -15,6 +15,7 @@ use clap::builder::PossibleValuesParser;
 
 use crate::workspace;
 use usage::Usage;
+pub use usage::measure;
 
 pub const MSGSPEC: &str = "msgspec==0.23.0";
 const MOST_MIB: f64 = 150.0;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::usage::Usage;
+use super::usage::{Usage, measured};
 use crate::process::{Service, command, output};
 use crate::workspace;
 
@@ -80,7 +80,8 @@ impl Rig {
 
     /// One `duebridge run`.
     pub fn run(&self, flags: &[&str]) -> Result<Usage> {
-        let mut run = command(&self.binary);
+        let mut run = measured(&self.binary)?;
+        run.env_remove("DUEBRIDGE_DATABASE");
         run.args(["run", "--config", "config.json", "--secrets", "secrets", "--data", "data"]);
         Usage::of(run.args(flags).current_dir(self.folder.path()))
     }

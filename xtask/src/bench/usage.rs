@@ -1,9 +1,14 @@
 //! What a whole process costs.
 
-use std::process::Command;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::process::{command, output};
 
 const MIB: f64 = 1024.0 * 1024.0;
 
@@ -16,30 +21,40 @@ pub struct Usage {
     pub written_mib: f64,
 }
 
+/// Runs a program with its output on standard error, and prints the figures of [`Usage`].
+#[allow(unsafe_code)]
+pub fn measure(program: &OsStr, arguments: &[OsString]) -> Result<()> {
+    let started = Instant::now();
+    let child = Command::new(program).args(arguments).stdout(std::io::stderr()).spawn();
+    let id = child.with_context(|| format!("cannot start {}", program.display()))?.id().cast_signed();
+    let mut status = 0;
+    // SAFETY: all zeros is a valid `rusage`, both pointers outlive the call, and nothing else waits for the child.
+    let (waited, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(id, &raw mut status, 0, &raw mut usage), usage)
+    };
+    let wall = started.elapsed().as_secs_f64();
+    ensure!(waited == id && status == 0, "{} ended with {}", program.display(), ExitStatus::from_raw(status));
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+    // Linux counts these in KiB and in blocks of 512 bytes.
+    let (peak, written) = (usage.ru_maxrss as f64 * 1024.0 / MIB, usage.ru_oublock as f64 * 512.0 / MIB);
+    println!("{}", serde_json::json!([cpu, wall, peak, written]));
+    Ok(())
+}
+
+/// A command for [`Usage::of`]. A child's peak memory starts at its parent's, so a fresh, small xtask starts it.
+pub fn measured(program: &Path) -> Result<Command> {
+    let mut parent = command(std::env::current_exe()?);
+    parent.arg("measure").arg("--").arg(program);
+    Ok(parent)
+}
+
 impl Usage {
-    /// Runs the command to its end. What it printed is shown only if it fails.
-    #[allow(unsafe_code)]
+    /// Runs a [`measured`] command to its end. What it printed is shown only if it fails.
     pub fn of(command: &mut Command) -> Result<Self> {
-        let log = tempfile::NamedTempFile::new()?;
-        command.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
-        let started = Instant::now();
-        let id = command.spawn().with_context(|| format!("cannot start {command:?}"))?.id().cast_signed();
-        let mut status = 0;
-        // SAFETY: all zeros is a valid `rusage`, both pointers outlive the call, and nothing else waits for the child.
-        let (waited, usage) = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            (libc::wait4(id, &raw mut status, 0, &raw mut usage), usage)
-        };
-        let wall_seconds = started.elapsed().as_secs_f64();
-        ensure!(waited == id && status == 0, "{command:?} failed\n{}", std::fs::read_to_string(log.path())?);
-        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-        Ok(Self {
-            cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-            wall_seconds,
-            // Linux counts these in KiB and in blocks of 512 bytes.
-            peak_mib: usage.ru_maxrss as f64 * 1024.0 / MIB,
-            written_mib: usage.ru_oublock as f64 * 512.0 / MIB,
-        })
+        let [cpu_seconds, wall_seconds, peak_mib, written_mib] = serde_json::from_str(&output(command)?)?;
+        Ok(Self { cpu_seconds, wall_seconds, peak_mib, written_mib })
     }
 
     /// Each figure's own median.
