@@ -1,8 +1,5 @@
 //! Interop suites, benchmarks and packaging.
 
-// Until every suite has landed, some helpers have no caller.
-#![allow(dead_code)]
-
 mod bench;
 mod control;
 mod dist;

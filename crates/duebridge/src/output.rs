@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use crate::exit::{Failure, Outcome};
 
 /// Like `println!`, through [`Stdout`].
-#[allow(unused_macros)]
 macro_rules! outln {
     ($($arguments:tt)*) => {{
         use std::io::Write as _;

@@ -1,5 +1,6 @@
 //! The built binary, run as a user runs it.
 
+mod adapters;
 mod frame;
 mod model;
 mod sandbox;
