@@ -1,2 +1,5 @@
 mod clearing;
+mod outbox;
+mod reconciliation;
+mod watermark;
 mod world;

@@ -1,7 +1,5 @@
 //! The real collector against the sandbox, without sockets and on a clock of the test's own.
 
-#![allow(dead_code)]
-
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -67,6 +65,22 @@ impl World {
 
     pub fn empty() -> Self {
         Self::new(Utility::empty(START))
+    }
+
+    /// One debtor with one open invoice of 100.
+    pub fn with_invoice() -> (Self, duebridge_sandbox::AccountId, duebridge_sandbox::ItemId) {
+        let world = Self::empty();
+        let account = world.sap(|sap| sap.add_debtor("Stadtbad", "1000"));
+        let item = world.sap(|sap| sap.invoice(account, "100")).unwrap();
+        (world, account, item)
+    }
+
+    pub fn fault(&self, fault: duebridge_sandbox::Fault) {
+        self.sandbox().faults.add(fault);
+    }
+
+    pub fn mend(&self) {
+        self.sandbox().faults.clear();
     }
 
     pub fn seeded(seed: u64, items: usize) -> Self {

@@ -1,0 +1,144 @@
+use duebridge_collector::Flags;
+use duebridge_protocol::ReasonKind;
+use duebridge_sandbox::{Changes, Effect, Fault, ItemId};
+
+use crate::world::World;
+
+#[test]
+fn through_ninety_days_of_every_kind_of_change_the_loader_equals_sap_after_each_reconciliation() {
+    let mut world = World::seeded(11, 300);
+    world.config.sap.page_size = 120;
+    for day in 0..=90 {
+        let run = world.run();
+        let sap = world.sap(|sap| sap.open_totals(&[]));
+        let reported = run["open_items"].reconciliation.clone().unwrap();
+        assert_eq!(reported.len(), sap.len());
+        for (line, sap) in reported.iter().zip(&sap) {
+            assert_eq!((&line.company_code, &line.currency), (&sap.company_code, &sap.currency));
+            assert_eq!((line.sap_count, line.sap_amount), (sap.count, sap.amount), "day {day}");
+            assert_eq!((line.loader_count, line.loader_amount), (sap.count, sap.amount), "day {day}");
+        }
+        assert_eq!(world.sandbox().loader.open_totals(), sap, "day {day}");
+        // Only a deep one, every seventh day, sees addresses and changes to cleared items.
+        if day % 7 == 0 {
+            world.assert_in_step();
+        }
+        world.advance(Changes::All);
+    }
+    assert!(world.sandbox().invented_amounts().is_empty());
+}
+
+#[test]
+fn a_returned_debit_is_invisible_to_the_delta_and_found_by_the_daily_reconciliation() {
+    let (world, _, item) = World::with_invoice();
+    let payment = world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.pass_days(10);
+    world.run();
+    world.sap(|sap| sap.return_debit(item, payment)).unwrap();
+    assert_eq!(world.run().stored(), 0, "none is due twice on one day");
+
+    world.pass_days(1);
+    let run = world.run();
+    assert_eq!(
+        (run.counts("open_items").as_str(), run.counts("payments").as_str()),
+        ("received 1, stored 1", "carried 1, stored 1")
+    );
+    assert_eq!(world.sandbox().loader.count("payments"), 0);
+    world.assert_in_step();
+}
+
+#[test]
+fn a_vanished_open_item_goes_with_its_payments_and_an_archived_one_stays_with_them() {
+    let (world, account, vanishing) = World::with_invoice();
+    let archived = world.sap(|sap| sap.invoice(account, "40")).unwrap();
+    world.sap(|sap| sap.pay(vanishing, "30").and_then(|_| sap.pay(archived, "40"))).unwrap();
+    world.run();
+    world.sap(|sap| sap.vanish(vanishing.document).and_then(|()| sap.archive(archived.document))).unwrap();
+
+    let run = world.run_with(Flags { reconcile: true, ..Flags::default() });
+    assert_eq!(
+        (run.counts("open_items").as_str(), run.counts("payments").as_str()),
+        ("carried 1, stored 1", "carried 1, stored 1")
+    );
+    assert!(world.row("open_items", vanishing).is_null());
+    assert_eq!(world.row("open_items", archived)["status"], "paid");
+    assert_eq!(world.sandbox().loader.count("payments"), 1);
+}
+
+/// 150 partly paid invoices in company code 2000, and two open ones in 1000.
+fn two_companies() -> (World, [ItemId; 2]) {
+    let (world, account, first) = World::with_invoice();
+    let second = world.sap(|sap| {
+        let other = sap.add_debtor("Hallenbad", "2000");
+        for _ in 0..150 {
+            sap.invoice(other, "10").and_then(|item| sap.pay(item, "1")).unwrap();
+        }
+        sap.invoice(account, "5").unwrap()
+    });
+    world.pass_days(10);
+    world.run();
+    world.pass_days(1);
+    (world, [first, second])
+}
+
+#[test]
+fn a_lost_authorization_holds_its_deletes_delivers_the_rest_and_ends_when_the_rows_are_back() {
+    let (world, [paid, vanished]) = two_companies();
+    world.sap(|sap| {
+        sap.hide_company_code("2000");
+        sap.pay(paid, "100").and_then(|_| sap.vanish(vanished.document)).unwrap();
+    });
+    let run = world.run();
+    assert_eq!(run.counts("open_items"), "received 1, carried 151, stored 2, held 150");
+    assert_eq!(run.counts("payments"), "received 1, carried 150, stored 1, held 150");
+    assert_eq!(
+        (run["open_items"].reasons[0].kind, run["open_items"].reasons[0].code.as_str()),
+        (ReasonKind::MassRemoval, "2000")
+    );
+    assert!(
+        run["open_items"].reconciliation.as_ref().unwrap().iter().all(|line| line.unexplained().is_zero())
+    );
+    assert_eq!(world.run()["open_items"].held, 150);
+
+    world.sap(|sap| sap.show_company_code("2000"));
+    let back = world.run_with(Flags { allow_mass_removal: true, ..Flags::default() });
+    assert_eq!((back.stored(), back["open_items"].held, back["payments"].held), (0, 0, 0));
+    world.assert_in_step();
+}
+
+#[test]
+fn an_allowed_mass_removal_deletes_payments_before_their_items() {
+    let (world, _) = two_companies();
+    world.sap(|sap| sap.hide_company_code("2000"));
+    world.run();
+    let run = world.run_with(Flags { allow_mass_removal: true, ..Flags::default() });
+    assert_eq!(
+        [run.counts("open_items"), run.counts("payments")],
+        ["received 2, carried 150, stored 150, unchanged 2", "carried 150, stored 150"]
+    );
+    let counts = ["debtors", "open_items", "payments"].map(|object| world.sandbox().loader.count(object));
+    assert_eq!(counts, [2, 2, 0]);
+}
+
+#[test]
+fn a_scan_that_does_not_finish_deletes_nothing() {
+    let (mut world, [_, vanished]) = two_companies();
+    world.config.sap.page_size = 20;
+    world.sap(|sap| sap.vanish(vanished.document)).unwrap();
+    world.fault(Fault::sap(Effect::LogonPage).on("BPItem").after(4));
+    assert!(world.fail().1.contains("authentication"));
+    assert_eq!(world.sandbox().loader.count("open_items"), 152);
+}
+
+#[test]
+fn reconciling_what_is_unchanged_sends_and_archives_nothing() {
+    use duebridge_ports::Archive;
+    let (world, _) = two_companies();
+    let (pages, batches) =
+        (world.raw.list("raw/", None, 100).unwrap(), world.sandbox().loader.batches().len());
+    assert_eq!(world.run().counts("open_items"), "received 152, unchanged 152");
+    assert_eq!(
+        (world.raw.list("raw/", None, 100).unwrap(), world.sandbox().loader.batches().len()),
+        (pages, batches)
+    );
+}

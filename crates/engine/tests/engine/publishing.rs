@@ -1,0 +1,145 @@
+use std::sync::Arc;
+
+use duebridge_engine::IntermediateStates::{self, Hold, Once, Send};
+use duebridge_engine::{Engine, Error, Publisher, Route, TroubleKind};
+use duebridge_model::Model;
+use duebridge_ports::StoreError;
+use serde_json::{Value as Json, json};
+
+use crate::rig::Rig;
+
+const MODEL: &str = r#"
+raw.country.fields = { code = "text", name = "text" }
+raw.customer.fields = { id = "text", name = "text", country = "text", gone = "boolean" }
+raw.contract.fields = { id = "text", customer = "text", gone = "boolean" }
+
+items.country = { key = ["code"], from.country = { key = ["code"], copy = true } }
+items.customer = { key = ["id"], from.customer = { key = ["id"], delete = "gone", copy = true }, complete.name = "has(name)" }
+items.contract = { key = ["id"], from.contract = { key = ["id"], delete = "gone", copy = true } }
+
+rows.customers = { from = "customer", id = "id", fields = { name = "name", country = "lookup('country', country, 'shared').name" } }
+rows.contracts = { from = "contract", id = "id", fields = { customer = "customer" }, parents.customers = "customer" }
+"#;
+
+fn rig(states: IntermediateStates) -> Rig {
+    Rig::new(&Model::compile("contracts", MODEL).unwrap(), states)
+}
+
+fn trouble(rig: &Rig, row_type: usize) -> Vec<(TroubleKind, String)> {
+    let troubled = rig.engine.pool("main").ledgers("target").troubled(row_type, None, 1000).unwrap();
+    troubled
+        .into_iter()
+        .flat_map(|(_, rows)| rows)
+        .filter_map(|row| row.trouble)
+        .map(|trouble| (trouble.kind, trouble.message))
+        .collect()
+}
+
+fn customers(count: usize, gone: bool) -> Vec<Json> {
+    (0..count).map(|id| json!({"id": id.to_string(), "name": "A", "gone": gone})).collect()
+}
+
+#[test]
+fn a_child_waits_for_its_parent_and_a_parents_delete_for_its_child() {
+    let mut rig = rig(Hold);
+    rig.load("contract", &[json!({"id": "c", "customer": "1"}), json!({"id": "orphan", "customer": ""})]);
+    assert_eq!(rig.publish().0, ["contracts/orphan"]);
+    assert_eq!(trouble(&rig, 1), [(TroubleKind::Held, "waits for customers 1".to_owned())]);
+    rig.load("customer", &[json!({"id": "1", "name": "A"})]);
+    assert_eq!(rig.publish().0, ["customers/1", "contracts/c"]);
+
+    rig.load("customer", &[json!({"id": "1", "gone": true})]);
+    assert_eq!(rig.publish().0, [""; 0]);
+    assert_eq!(
+        trouble(&rig, 0),
+        [(TroubleKind::Held, "its delete waits for that of contracts c".to_owned())]
+    );
+    rig.load("contract", &[json!({"id": "c", "gone": true})]);
+    assert_eq!(rig.publish().0, ["-contracts/c", "-customers/1"]);
+
+    rig.load("contract", &[json!({"id": "d", "customer": "1"})]);
+    assert_eq!(rig.publish().0, [""; 0]);
+}
+
+#[test]
+fn each_kind_of_target_gets_the_states_that_it_can_take() {
+    let steps = [
+        json!({"country": "DE"}),
+        json!({"name": "A"}),
+        json!({"name": "B"}),
+        json!({"name": null}),
+        json!({"gone": true}),
+    ];
+    for (states, expected) in [(Send, [1, 1, 1, 1, 1]), (Hold, [0, 1, 1, 0, 1]), (Once, [0, 1, 0, 0, 0])] {
+        let mut rig = rig(states);
+        let sent = steps.clone().map(|mut step| {
+            step["id"] = "1".into();
+            rig.load("customer", &[step]);
+            rig.publish().0.len()
+        });
+        assert_eq!(sent, expected, "{states:?}");
+        assert_eq!(
+            trouble(&rig, 0).first().map(|trouble| trouble.0),
+            (states == Once).then_some(TroubleKind::Conflict)
+        );
+    }
+}
+
+#[test]
+fn a_row_goes_again_when_an_item_of_another_pool_that_it_looked_up_changes() {
+    let mut rig = rig(Hold);
+    rig.load(
+        "customer",
+        &[json!({"id": "1", "name": "A", "country": "DE"}), json!({"id": "2", "name": "B", "country": "AT"})],
+    );
+    rig.publish();
+    for name in ["Germany", "Deutschland"] {
+        let updates = rig.map("country", &[json!({"code": "DE", "name": name})]);
+        rig.compose("shared", updates);
+        assert_eq!(rig.publish().0, ["customers/1"]);
+        assert_eq!(rig.rows()["customers/1"]["country"], name);
+    }
+}
+
+#[test]
+fn deletes_are_held_only_above_both_a_hundred_rows_and_a_tenth() {
+    for (rows, deletes, held) in [(150, 100, 0), (150, 101, 101), (1010, 101, 0), (1009, 101, 101)] {
+        let mut rig = rig(Hold);
+        rig.settings.batch_size = 500;
+        rig.load("customer", &customers(rows, false));
+        rig.publish();
+        rig.load("customer", &customers(deletes, true));
+        assert_eq!(rig.publish().1["customers"].held, held, "{deletes} of {rows}");
+        rig.settings.allow_mass_removal = true;
+        rig.publish();
+        assert_eq!((rig.rows().len(), trouble(&rig, 0).len()), (rows - deletes, 0));
+    }
+}
+
+#[test]
+fn a_changed_model_publishes_stored_items_anew() {
+    let mut rig = rig(Hold);
+    rig.load("customer", &[json!({"id": "1", "name": "a"}), json!({"id": "2", "name": "B"})]);
+    rig.publish();
+    let changed = MODEL
+        .replace(r#"{ name = "name","#, r#"{ name = "upper(name)","#)
+        .replace("raw.customer.fields = {", r#"raw.customer.fields = { added = "date","#);
+    let route = Route { pool: "main".into(), target: "target".into(), rows: vec![0, 1] };
+    rig.engine = Engine::open(
+        Arc::clone(rig.engine.store()),
+        &Model::compile("changed", &changed).unwrap(),
+        vec![route],
+    )
+    .unwrap();
+    assert_eq!(rig.publish().0, ["customers/1"]);
+}
+
+#[test]
+fn a_publisher_that_has_lost_its_lease_sends_nothing() {
+    let mut rig = rig(Hold);
+    rig.load("customer", &customers(1, false));
+    let mut stale = Publisher::open(&rig.engine.pool("main"), rig.settings.clone()).unwrap();
+    rig.engine.store().release(&rig.settings.lease).unwrap();
+    assert!(matches!(stale.publish(), Err(Error::Store(StoreError::LeaseLost(_)))));
+    assert!(rig.rows().is_empty());
+}
