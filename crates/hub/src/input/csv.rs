@@ -1,0 +1,236 @@
+//! CSV as spreadsheets and people write it.
+//!
+//! The `csv` crate takes a quote that is never closed for one long cell, which would load a cut-off file,
+//! and does not see a quote after `, `. So rows are split here.
+
+use std::borrow::Cow;
+use std::io::{BufRead, Read};
+
+use duebridge_model::{RawField, RawType};
+
+use super::columns::{Cell, Ignored, field_named, field_names, trim};
+use super::{Fault, InputError, MAX_ITEM_BYTES, Text};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How far down the header may stand.
+const TITLE_LINES: u64 = 100;
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
+
+pub(super) struct Header {
+    line: u64,
+    text: String,
+    separator: u8,
+    /// The field of each column, up to the last one with a name.
+    fields: Vec<Option<usize>>,
+    /// With the nameless columns at the end.
+    width: usize,
+}
+
+impl Header {
+    /// The header is the line, among the first, that names the most fields.
+    pub(super) fn find(text: &mut Text, raw: &RawType, ignored: &mut Ignored) -> Result<Self, InputError> {
+        let mut lines = Lines { reader: text.reader()?, number: 0, row: String::new() };
+        let mut best = (0, 0, String::new(), b',');
+        while lines.number < TITLE_LINES && lines.start_row()? {
+            let row = &lines.row;
+            for separator in
+                SEPARATORS.into_iter().filter(|&mark| mark == b',' || row.contains(char::from(mark)))
+            {
+                let mut names = Vec::new();
+                // A header that cannot be split is no candidate, whatever it starts with.
+                let score = split(row, separator, |name| names.push(name)).map_or(0, |()| {
+                    names.iter().filter(|name| field_named(&raw.fields, trim(name)).is_some()).count()
+                });
+                if score > best.0 {
+                    best = (score, lines.number, row.clone(), separator);
+                }
+            }
+            if best.0 > raw.fields.len() / 2 {
+                break;
+            }
+        }
+        let (score, line, text, separator) = best;
+        if score == 0 {
+            let (name, names) = (&raw.name, field_names(&raw.fields));
+            let cause =
+                format!("this is neither JSON nor CSV with a header for `{name}`; name the columns {names}");
+            return Err(Fault::Unrecognized.at(1, cause));
+        }
+        let mut names = Vec::new();
+        split(&text, separator, |name| names.push(trim(&name).to_owned())).map_err(|fault| fault.at(line))?;
+        let width = names.len();
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        let mut fields = Vec::new();
+        for name in &names {
+            let field = field_named(&raw.fields, name);
+            match field {
+                None => ignored.note(name),
+                Some(index) if fields.contains(&field) => {
+                    let name = &raw.fields[index].from;
+                    let cause = format!("two columns stand for `{name}`; remove or rename one");
+                    return Err(Fault::Ambiguous.at(line, cause).in_column(name));
+                }
+                Some(_) => {}
+            }
+            fields.push(field);
+        }
+        if !text.ends_with('\n') && fields.contains(&None) {
+            let cause = "the body is one line, so it is cut off or has lost its line ends; \
+                         with curl, use `--data-binary @FILE` and not `-d`";
+            return Err(Fault::Malformed.at(line, cause));
+        }
+        Ok(Self { line, text, separator, fields, width })
+    }
+
+    /// Calls `each` with the line, the text and the cells of every row below the header.
+    pub(super) fn rows<E: From<InputError>>(
+        &self,
+        text: &mut Text,
+        fields: &[RawField],
+        mut each: impl FnMut(u64, &str, &[Cell<'_>]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut lines =
+            Lines { reader: text.reader().map_err(InputError::from)?, number: 0, row: String::new() };
+        while lines.start_row()? {
+            let line = lines.number;
+            // Files that were joined repeat their header.
+            if line <= self.line || lines.row.trim_start_matches('\u{feff}') == self.text {
+                continue;
+            }
+            loop {
+                match self.cells(&lines.row, fields.len(), line) {
+                    Ok(None) => break,
+                    Ok(Some(cells)) => break each(line, lines.row.trim_end_matches('\n'), &cells)?,
+                    Err(None) => lines.close_quote(line, self.separator)?,
+                    Err(Some(error)) => return Err(error.into()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `Ok(None)` is an empty row, and `Err(None)` one that goes on in the next line.
+    fn cells<'a>(
+        &self,
+        row: &'a str,
+        fields: usize,
+        line: u64,
+    ) -> Result<Option<Vec<Cell<'a>>>, Option<InputError>> {
+        let mut cells = vec![Cell::Missing; fields];
+        let (mut count, mut filled) = (0, 0);
+        let outcome = split(row, self.separator, |text| {
+            count += 1;
+            let cell = Cell::written(text);
+            if !matches!(cell, Cell::Missing) {
+                filled = count;
+                if let Some(Some(field)) = self.fields.get(count - 1) {
+                    cells[*field] = cell;
+                }
+            }
+        });
+        outcome.map_err(|fault| (fault != Flaw::OpenQuote).then(|| fault.at(line)))?;
+        let remedy = match filled {
+            0 => return Ok(None),
+            _ if filled > self.fields.len() => "put quotes around a value that holds the separator",
+            _ if count < self.fields.len() => {
+                "the file is cut off, or a value with a line break lacks its quotes"
+            }
+            _ => return Ok(Some(cells)),
+        };
+        let named = if count == self.width { self.fields.len() } else { self.width };
+        let cause = format!("this row has {count} cells, and the header in line {} has {named}", self.line);
+        Err(Some(Fault::Malformed.at(line, format!("{cause}; {remedy}"))))
+    }
+}
+
+struct Lines<R> {
+    reader: R,
+    number: u64,
+    row: String,
+}
+
+impl<R: BufRead> Lines<R> {
+    fn start_row(&mut self) -> Result<bool, InputError> {
+        self.row.clear();
+        self.extend_row(self.number + 1)
+    }
+
+    fn extend_row(&mut self, start: u64) -> Result<bool, InputError> {
+        let mut limited = (&mut self.reader).take((MAX_ITEM_BYTES - self.row.len()) as u64);
+        let read = limited.read_line(&mut self.row);
+        if limited.limit() == 0 {
+            return Err(InputError::item_too_large(start, "a row"));
+        }
+        self.number += 1;
+        Ok(read? > 0)
+    }
+
+    /// Adds lines until one ends outside of quotes. Each is looked at once, so that the time stays linear.
+    fn close_quote(&mut self, start: u64, separator: u8) -> Result<(), InputError> {
+        loop {
+            let known = self.row.len();
+            if !self.extend_row(start)? {
+                return Err(Flaw::OpenQuote.at(start));
+            }
+            if split(&format!("\"{}", &self.row[known..]), separator, drop) != Err(Flaw::OpenQuote) {
+                return Ok(());
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Flaw {
+    OpenQuote,
+    TextAfterQuote,
+    TooWide,
+}
+
+impl Flaw {
+    fn at(self, line: u64) -> InputError {
+        let cause = match self {
+            Self::OpenQuote => {
+                "a quote opens here and is never closed; the file is cut off, or the quote is astray"
+            }
+            Self::TextAfterQuote => {
+                "a quoted value goes on after its closing quote; double a quote inside a value"
+            }
+            Self::TooWide => "this row has more than 16,384 cells; check the file's line ends",
+        };
+        Fault::Malformed.at(line, cause)
+    }
+}
+
+fn split<'a>(row: &'a str, separator: u8, mut each: impl FnMut(Cow<'a, str>)) -> Result<(), Flaw> {
+    let mut rest = row.strip_suffix('\n').unwrap_or(row);
+    for _ in 0..MAX_COLUMNS {
+        let quoted = rest.trim_start_matches(' ').strip_prefix('"');
+        let (inside, after) = quoted.map(unquote).transpose()?.unzip();
+        rest = after.unwrap_or(rest);
+        let end = rest.bytes().position(|byte| byte == separator);
+        let outside = &rest[..end.unwrap_or(rest.len())];
+        match inside {
+            Some(_) if !trim(outside).is_empty() => return Err(Flaw::TextAfterQuote),
+            Some(text) => each(text),
+            None => each(outside.into()),
+        }
+        let Some(end) = end else { return Ok(()) };
+        rest = &rest[end + 1..];
+    }
+    Err(Flaw::TooWide)
+}
+
+/// The value that follows an opening quote, and what follows its closing one.
+fn unquote(text: &str) -> Result<(Cow<'_, str>, &str), Flaw> {
+    let mut end = 0;
+    let mut doubled = false;
+    loop {
+        end += memchr::memchr(b'"', &text.as_bytes()[end..]).ok_or(Flaw::OpenQuote)?;
+        if text.as_bytes().get(end + 1) != Some(&b'"') {
+            let value = if doubled { text[..end].replace("\"\"", "\"").into() } else { text[..end].into() };
+            return Ok((value, &text[end + 1..]));
+        }
+        (end, doubled) = (end + 2, true);
+    }
+}
