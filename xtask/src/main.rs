@@ -4,6 +4,7 @@ mod bench;
 mod control;
 mod dist;
 mod home;
+mod hub;
 mod interop;
 mod lint;
 mod postgres;

@@ -22,6 +22,13 @@ pub fn public_data() -> Option<PathBuf> {
     std::fs::canonicalize(folder).ok()
 }
 
+/// Not in /tmp, which may be memory: there, syncing costs nothing.
+pub fn folder_on_disk() -> Result<tempfile::TempDir> {
+    let target = root().join("target");
+    std::fs::create_dir_all(&target)?;
+    Ok(tempfile::Builder::new().prefix("bench-").tempdir_in(target)?)
+}
+
 pub fn cargo() -> Command {
     let mut cargo = command(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // `cargo run` sets these for xtask. Build scripts watch them, so passing them on would rebuild.

@@ -1,4 +1,30 @@
 //! The engine behind an HTTP API, for sources that push.
+//!
+//! A load is mapped to versioned updates as it arrives, and waits in a pool's queue. A composition merges
+//! the oldest loads into the engine's items, and a publication runs the engine's publisher for each target.
+//! All state is in the store, so hubs that share one share the work.
 
-#[allow(dead_code, unused_imports)]
+mod api;
+mod clean_up;
+mod compose;
+mod config;
+mod error;
+mod grouping;
+mod history;
+mod hub;
 mod input;
+mod items;
+mod leases;
+mod load;
+mod metrics;
+mod outlet;
+mod pool;
+mod publish;
+mod queue;
+mod schedule;
+mod signal;
+
+pub use duebridge_engine::{PublicationHandler, Verdict};
+pub use error::StartError;
+pub use grouping::{GroupingHandler, RawItem};
+pub use hub::{Hub, HubBuilder};

@@ -1,6 +1,7 @@
 //! Benchmarks of the built binary.
 
 mod collector;
+mod hub;
 mod reconcile;
 mod rig;
 mod scale;
@@ -28,6 +29,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("control-postgres", control::postgres),
     ("collector", collector::with_gzip),
     ("collector-plain", collector::without_gzip),
+    ("hub", hub::run),
     ("reconcile", reconcile::run),
     ("scale", scale::run),
 ];

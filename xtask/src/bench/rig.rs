@@ -22,10 +22,7 @@ pub struct Rig {
 impl Rig {
     /// SAP has that many open items, and a tenth as many debtors and accounts. The Loader is empty.
     pub fn start(binary: &Path, items: u64) -> Result<Self> {
-        // Not in /tmp, which may be memory: there, syncing costs nothing.
-        let target = workspace::root().join("target");
-        fs::create_dir_all(&target)?;
-        let folder = tempfile::Builder::new().prefix("bench-").tempdir_in(target)?;
+        let folder = workspace::folder_on_disk()?;
         let mut sandbox = command(binary);
         sandbox.args([
             "sandbox",

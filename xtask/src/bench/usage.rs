@@ -57,6 +57,23 @@ impl Usage {
         Ok(Self { cpu_seconds, wall_seconds, peak_mib, written_mib })
     }
 
+    /// Of a process that still runs, from Linux's `/proc`.
+    pub fn so_far(id: u32, started: Instant) -> Result<Self> {
+        let wall_seconds = started.elapsed().as_secs_f64();
+        let number = |file: &str, after: &str, index: usize| -> Result<f64> {
+            let text = std::fs::read_to_string(format!("/proc/{id}/{file}"))?;
+            let word = text.split_once(after).and_then(|(_, rest)| rest.split_whitespace().nth(index));
+            Ok(word.with_context(|| format!("/proc/{id}/{file} has no {after}"))?.parse()?)
+        };
+        Ok(Self {
+            // User and system time, in hundredths of a second.
+            cpu_seconds: (number("stat", ") ", 11)? + number("stat", ") ", 12)?) / 100.0,
+            wall_seconds,
+            peak_mib: number("status", "VmHWM:", 0)? * 1024.0 / MIB,
+            written_mib: number("io", "write_bytes:", 0)? / MIB,
+        })
+    }
+
     /// Each figure's own median.
     pub fn median(runs: &[Self]) -> Self {
         let middle = |figure: fn(&Self) -> f64| {

@@ -14,7 +14,6 @@ const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_co
                       response_headers_conformance,response_schema_conformance,unsupported_method,ignored_auth";
 
 pub fn run() -> Result<()> {
-    let schemathesis = tools::python("schemathesis", &["schemathesis==4.32.5"])?.join("st");
     let (binary, postgres) = (workspace::binary()?, Postgres::start()?);
     for database in [None, Some(postgres.url.clone())] {
         let plane = ControlPlane::start(binary.clone(), database)?;
@@ -25,28 +24,29 @@ pub fn run() -> Result<()> {
         plane.call(&collector, "/api/data-handler-runs", Some(&failed))?;
 
         // Generated ids would meet little but 403 and 404.
-        let folder = tempfile::tempdir()?;
         let known =
             format!("[parameters]\n\"path.id\" = \"{HANDLER}\"\n\"body.data_handler_id\" = \"{HANDLER}\"\n");
-        std::fs::write(folder.path().join("schemathesis.toml"), known)?;
         for (token, paths) in [
             (&collector, "handler-runs|mapping"),
             (&pipeline, "desired-state|status"),
             (&plane.employee, "."),
         ] {
-            let mut command = command(&schemathesis);
-            command.current_dir(folder.path()).env("NO_PROXY", "127.0.0.1");
-            command.args(["run", &format!("{}/api/openapi.json", plane.url), "--include-path-regex", paths]);
-            command.args(["--header", &format!("Authorization: Bearer {token}"), "--checks", CHECKS]);
-            command.args([
-                "--phases=examples,coverage,fuzzing",
-                "--max-examples=25",
-                "--seed=1",
-                "--warnings=off",
-            ]);
-            command.args(["--suppress-health-check=all", "--request-timeout=120", "--max-redirects=0"]);
-            process::run(&mut command).inspect_err(|_| println!("{}", plane.service.log()))?;
+            schemathesis(&plane.url, token, paths, &known)
+                .inspect_err(|_| println!("{}", plane.service.log()))?;
         }
     }
     Ok(())
+}
+
+/// Tries the routes that match `paths`. `settings` is the text of a `schemathesis.toml`.
+pub fn schemathesis(url: &str, token: &str, paths: &str, settings: &str) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join("schemathesis.toml"), settings)?;
+    let mut command = command(tools::python("schemathesis", &["schemathesis==4.32.5"])?.join("st"));
+    command.current_dir(folder.path()).env("NO_PROXY", "127.0.0.1");
+    command.args(["run", &format!("{url}/api/openapi.json"), "--include-path-regex", paths]);
+    command.args(["--header", &format!("Authorization: Bearer {token}"), "--checks", CHECKS]);
+    command.args(["--phases=examples,coverage,fuzzing", "--max-examples=25", "--seed=1", "--warnings=off"]);
+    command.args(["--suppress-health-check=all", "--request-timeout=120", "--max-redirects=0"]);
+    process::run(&mut command)
 }

@@ -1,6 +1,7 @@
 //! Tests against real programs. Each suite installs and starts what it needs, on loopback.
 
 mod control_api;
+mod hub;
 mod postgres;
 mod sap_mock;
 mod sftp;
@@ -17,6 +18,8 @@ type Suite = fn() -> Result<()>;
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
     ("control-api", control_api::run),
+    ("hub-api", hub::api),
+    ("idocs", hub::public_idocs),
     ("postgres", postgres::run),
     ("sap-mock", sap_mock::run),
     ("sftp", sftp::run),

@@ -3,6 +3,7 @@
 mod agent;
 mod completions;
 mod demo;
+mod hub;
 mod model;
 mod run;
 mod sandbox;
@@ -15,6 +16,7 @@ use crate::exit::Outcome;
 pub(crate) enum Command {
     Demo(demo::Args),
     Run(run::Args),
+    Hub(hub::Args),
     Model(model::Args),
     Sandbox(sandbox::Args),
     Serve(serve::Args),
@@ -29,6 +31,7 @@ impl Command {
             Self::Demo(args) => demo::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Run(args) => run::run(args),
+            Self::Hub(args) => hub::run(args),
             Self::Model(args) => model::run(args),
             Self::Sandbox(args) => sandbox::run(args),
             Self::Serve(args) => serve::run(args),

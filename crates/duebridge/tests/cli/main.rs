@@ -2,6 +2,7 @@
 
 mod adapters;
 mod frame;
+mod hub;
 mod model;
 mod sandbox;
 mod sap_mock;
@@ -13,5 +14,6 @@ fn duebridge() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_duebridge"));
     command.env_remove("DUEBRIDGE_LOG").env_remove("DUEBRIDGE_LOG_FORMAT");
     command.env_remove("DUEBRIDGE_CONTROL_DATABASE").env_remove("DUEBRIDGE_WEBHOOK_URL");
+    command.env_remove("DUEBRIDGE_HUB_DATABASE");
     command
 }

@@ -80,6 +80,14 @@ impl Ledgers {
         Ok(!self.keys(&self.spaces.removing(self.object(row_type)), None, 1)?.is_empty())
     }
 
+    /// Whether one item waits to be published, or lies within a batch of the outbox.
+    pub fn is_under_way(&self, row_type: usize, key: &str, state: &PublisherState) -> Result<bool, Error> {
+        let (object, store) = (self.object(row_type), self.pool.engine.store());
+        let mut batches = state.outbox.iter().filter(|batch| batch.object == object);
+        Ok(batches.any(|batch| (&*batch.items.0..=&*batch.items.1).contains(&key))
+            || !store.scan(&self.spaces.pending(object), &crate::spaces::mark(key, ""), None, 1)?.is_empty())
+    }
+
     pub(super) fn object(&self, row_type: usize) -> &str {
         &self.pool.model().rows[row_type].name
     }

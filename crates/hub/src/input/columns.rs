@@ -52,6 +52,16 @@ pub(crate) struct Conventions {
     pub date_order: Option<DateOrder>,
 }
 
+/// Who wrote the cells, which decides what a missing one means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Writer {
+    Person,
+    /// It leaves the blank fields of a segment out.
+    Sap,
+    /// It was given values that had been read already.
+    Handler,
+}
+
 /// The fields of a raw type or a segment. Cells come in the same order.
 pub(super) struct Columns<'a> {
     columns: Vec<Column<'a>>,
@@ -76,11 +86,12 @@ const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const ORDERS: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(fields: &'a [RawField], conventions: &Conventions, idoc: bool) -> Self {
+    pub(super) fn new(fields: &'a [RawField], conventions: &Conventions, writer: Writer) -> Self {
         let column = |field: &'a RawField| {
-            let mark = field.decimal_mark.filter(|_| !idoc).map(|mark| usize::from(mark == ','));
+            let mark =
+                field.decimal_mark.filter(|_| writer == Writer::Person).map(|mark| usize::from(mark == ','));
             let (nested, told) = match &field.kind {
-                RawKind::Nested { fields, .. } => (Some(Self::new(fields, conventions, idoc)), None),
+                RawKind::Nested { fields, .. } => (Some(Self::new(fields, conventions, writer)), None),
                 RawKind::Scalar(Type::Decimal | Type::Integer) => {
                     (None, mark.or(conventions.decimal_mark.map(|mark| mark as usize)))
                 }
@@ -88,7 +99,11 @@ impl<'a> Columns<'a> {
             };
             Column {
                 field,
-                missing_clears: field.missing_clears.unwrap_or(idoc && nested.is_none()),
+                missing_clears: match writer {
+                    Writer::Person => field.missing_clears == Some(true),
+                    Writer::Sap => field.missing_clears.unwrap_or(nested.is_none()),
+                    Writer::Handler => false,
+                },
                 nested,
                 format: field.format.as_deref(),
                 told,

@@ -3,7 +3,7 @@
 
 use duebridge_model::{Model, RawType, Record, Stamp};
 
-use super::columns::{Cell, Columns, Ignored, field_names};
+use super::columns::{Cell, Columns, Ignored, Writer, field_names};
 use super::csv::Header;
 use super::{Conventions, Fault, InputError, Parsed, Text, json};
 
@@ -38,7 +38,7 @@ impl<'a> File<'a> {
             }
             _ => Some(Header::find(&mut text, raw, &mut ignored)?),
         };
-        let (mut columns, mut any_field) = (Columns::new(&raw.fields, conventions, false), false);
+        let (mut columns, mut any_field) = (Columns::new(&raw.fields, conventions, Writer::Person), false);
         rows(&mut text, header.as_ref(), raw, &mut ignored, |line, _, cells| {
             any_field = any_field || cells.iter().any(|cell| !matches!(cell, Cell::Missing));
             columns.survey(cells, line);
@@ -88,6 +88,6 @@ pub(crate) fn read_object(object: &str, raw: &RawType, conventions: &Conventions
     let cells = json::cells(object, &raw.fields, &mut ignored).map_err(|error| error.to_string())?;
     match ignored.0.first() {
         Some(name) => Err(format!("`{}` has no field `{name}`", raw.name)),
-        None => Ok(Columns::new(&raw.fields, conventions, false).record(&cells)),
+        None => Ok(Columns::new(&raw.fields, conventions, Writer::Handler).record(&cells)),
     }
 }

@@ -4,7 +4,7 @@ use duebridge_model::{Model, RawField, RawKind, Stamp, unpad};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::columns::{Cell, Columns, trim};
+use super::columns::{Cell, Columns, Writer, trim};
 use super::xml::{Element, Found, each_idoc};
 use super::{Conventions, DateOrder, DecimalMark, InputError, Parsed, Text, dates, same_name};
 
@@ -19,7 +19,7 @@ pub(crate) fn read_idocs<E: From<InputError>>(
     let (decimal_mark, date_order) = (Some(DecimalMark::Point), Some(DateOrder::DayFirst));
     let conventions = Conventions { zone: zone.clone(), decimal_mark, date_order };
     let columns: Vec<_> =
-        model.raws.iter().map(|raw| Columns::new(&raw.fields, &conventions, true)).collect();
+        model.raws.iter().map(|raw| Columns::new(&raw.fields, &conventions, Writer::Sap)).collect();
     each_idoc(text, |Found { line, source, parent, element }| {
         let control = element.children().find(|child| matches!(child.name(), "EDI_DC40" | "EDI_DC40_U"));
         let (mut stamp, mut identity) = (Stamp::default(), None);

@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use flate2::read::MultiGzDecoder;
 use tempfile::SpooledTempFile;
 
 use super::{Fault, InputError, count_lines};
@@ -40,6 +41,34 @@ impl Spool {
             if block.is_empty() {
                 return Ok(());
             }
+        }
+    }
+
+    pub(crate) fn check_size(bytes: u64, limit_mib: u64) -> Result<(), InputError> {
+        if bytes <= limit_mib << 20 {
+            return Ok(());
+        }
+        let remedy = "send it in parts, or raise `max_body_mib`";
+        Err(Fault::TooLarge.because(format!("the body is over the limit of {limit_mib} MiB; {remedy}")))
+    }
+
+    /// The content of a gzip body, which must keep the limit too; any other body as it is.
+    pub(crate) fn unpacked(mut self, limit_mib: u64) -> Result<Self, InputError> {
+        if !self.head()?.starts_with(&[0x1f, 0x8b]) {
+            return Ok(self);
+        }
+        self.file.rewind()?;
+        let (mut content, mut packed) = (Self::new(&self.folder), MultiGzDecoder::new(self.file));
+        let (mut block, mut size) = (vec![0; BLOCK], 0);
+        loop {
+            let broken = |_| Fault::Malformed.because("the gzip body is damaged or cut off; send it again");
+            let length = packed.read(&mut block).map_err(broken)?;
+            if length == 0 {
+                return Ok(content);
+            }
+            size += length as u64;
+            Self::check_size(size, limit_mib)?;
+            content.append(&block[..length])?;
         }
     }
 
@@ -102,7 +131,9 @@ fn refuse_binary(head: &[u8]) -> Result<(), InputError> {
         _ if markup && holds("urn:schemas-microsoft-com:office") => {
             "this is a workbook; save it as CSV and send that"
         }
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => "the body is compressed; unpack it and send that",
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            "the body is compressed; send it plain, or in gzip once"
+        }
         [b'%', b'P', b'D', b'F', ..] => "this is a PDF; send CSV, JSON or IDoc XML",
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "this is UTF-32; save it as UTF-8",
         [b'-', b'-', ..] if holds("Content-Disposition: form-data") => {

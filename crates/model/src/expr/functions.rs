@@ -50,6 +50,7 @@ macro_rules! functions {
 
 pub(super) static FUNCTIONS: &[Function] = functions! {
     unpad(Text) -> Text, |v| Some(Value::text(unpad(v[0].as_str().trim_ascii())));
+    intact(Text) -> Text, |v| Some(if is_mangled(v[0].as_str()) { Value::bad(MANGLED) } else { v[0].clone() });
     pad(Text, Integer) -> Text, |v| pad(v[0].as_str(), count(&v[1])?);
     trim(Text) -> Text, |v| Some(Value::text(v[0].as_str().trim()));
     upper(Text) -> Text, |v| Some(Value::text(&v[0].as_str().to_uppercase()));
@@ -98,6 +99,22 @@ fn count(value: &Value) -> Option<usize> {
 
 fn day(value: &Value) -> Option<Date> {
     if let Value::Date(date) = value { Some(*date) } else { None }
+}
+
+const MANGLED: &str =
+    "a spreadsheet has rewritten an id as a number, like 1001.0, 1,001 or 1.0E+09; format its column as text";
+
+/// Whether an id has been through a number format. Loaded as it is, it would be somebody new.
+fn is_mangled(id: &str) -> bool {
+    let Some((head, rest)) = id.split_once(['.', ',', ' ', '\u{202f}', 'E', 'e']) else { return false };
+    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let exponent = id.split_once("E+").or_else(|| id.split_once("e+"));
+    let after_mark = !id[head.len()..].starts_with(['E', 'e']);
+    let mut groups = rest.split(['.', ',', ' ', '\u{202f}']);
+    digits(head)
+        && (exponent.is_some_and(|(_, power)| digits(power))
+            || after_mark
+                && groups.all(|group| digits(group) && (group.len() == 3 || matches!(group, "0" | "00"))))
 }
 
 /// Only all-digit text is padded, as in SAP.

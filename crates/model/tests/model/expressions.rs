@@ -69,6 +69,10 @@ fn text_functions_count_characters() {
     check(
         r#"
         [unpad('0010'), unpad('000'), unpad('0A1'), unpad(' 01 '), unpad(blank)] => ["10","0","0A1","1",null]
+        [intact('0010'), intact('1E5'), intact('K-1.000'), intact('10.25'), intact(blank)] => ["0010","1E5","K-1.000","10.25",null]
+        intact('1001.0') => !spreadsheet
+        intact('1,001,002') => !spreadsheet
+        intact('1.23457E+11') => !spreadsheet
         [pad('12', 4), pad('A1', 4), pad('12345', 4), pad(blank, 4)] => ["0012","A1","12345",null]
         [trim(' a '), upper(name), lower('ÄB'), substring(name, 1, 2), substring(name, 9, 2)] => ["a","MÜLLER","äb","ül",null]
         [length(name), length(blank), length(null)] => [6,0,0]

@@ -121,10 +121,10 @@ fn json_lists_are_read_and_a_wrong_shape_spoils_only_its_field() {
         json!([
             {"tags": [{"tag": "a", "weight": "1.250"}]},
             {
-                "id": {"bad": "`id` must be one value, not a list or an object"},
-                "tags": {"bad": "`tags` must be a list of objects"},
+                "id": {"unreadable": "`id` must be one value, not a list or an object"},
+                "tags": {"unreadable": "`tags` must be a list of objects"},
             },
-            {"id": {"bad": "`id` stands twice in one object"}},
+            {"id": {"unreadable": "`id` stands twice in one object"}},
         ])
     );
 }

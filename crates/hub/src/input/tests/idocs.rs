@@ -13,7 +13,10 @@ fn head(fields: &str) -> Json {
 
 #[test]
 fn a_missing_field_clears_and_a_slash_keeps() {
-    assert_eq!(head("<ID>1</ID><NETWR>/</NETWR><DATUM/>"), json!({"ID": "1", "NOTE": null, "DATUM": null}));
+    assert_eq!(
+        head("<ID>1</ID><NETWR>/</NETWR><DATUM/>"),
+        json!({"ID": "1", "/ACME/NOTE": null, "DATUM": null})
+    );
 }
 
 #[test]
@@ -22,7 +25,7 @@ fn values_are_read_as_sap_writes_them() {
                   <DATUM>00000000</DATUM><E1LINE><POSNR>000010</POSNR></E1LINE><Z1X><ID>9</ID></Z1X><E1LINE/>";
     assert_eq!(
         head(fields),
-        json!({"ID": "A & Bü<", "NOTE": "n", "NETWR": "-1.250", "DATUM": null, "E1LINE": [{"POSNR": 10}, {"POSNR": null}]})
+        json!({"ID": "A & Bü<", "/ACME/NOTE": "n", "NETWR": "-1.250", "DATUM": null, "E1LINE": [{"POSNR": 10}, {"POSNR": null}]})
     );
 }
 

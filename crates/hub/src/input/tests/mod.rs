@@ -3,7 +3,7 @@ mod fuzz;
 mod idocs;
 mod values;
 
-use duebridge_model::{Model, RawField, RawKind, Value, field};
+use duebridge_model::{Model, RawField, Value};
 use jiff::tz::TimeZone;
 use serde_json::{Value as Json, json};
 
@@ -60,19 +60,7 @@ fn text(body: &[u8]) -> Result<Text, InputError> {
 }
 
 fn show(record: &[Value], fields: &[RawField]) -> Json {
-    let entry = |raw: &RawField| {
-        let value = match (field(record, raw.slot), &raw.kind) {
-            (Value::Absent, _) => return None,
-            (Value::List(rows), RawKind::Nested { fields, .. }) => {
-                rows.iter().map(|row| show(row.parts(), fields)).collect()
-            }
-            (Value::Bad(reason), _) => json!({"bad": &**reason}),
-            (value, RawKind::Scalar(kind)) => value.to_json(kind),
-            _ => Json::Null,
-        };
-        Some((raw.name.clone(), value))
-    };
-    Json::Object(fields.iter().filter_map(entry).collect())
+    crate::grouping::to_json(record, fields).into()
 }
 
 fn refusal_of(error: InputError) -> Refusal {

@@ -47,7 +47,8 @@ fn an_unreadable_value_names_its_column_and_not_itself() {
     ] {
         for cell in cells {
             let value = column(name, &[cell]);
-            let reason = value[0]["bad"].as_str().unwrap_or_else(|| panic!("{cell} was read as {value}"));
+            let reason =
+                value[0]["unreadable"].as_str().unwrap_or_else(|| panic!("{cell} was read as {value}"));
             assert!(reason.starts_with(&format!("`{name}` is not")) && !reason.contains(cell), "{reason}");
         }
     }
@@ -83,7 +84,7 @@ fn what_nothing_settles_is_refused_by_column() {
 #[test]
 fn the_model_or_the_request_settles_a_column() {
     assert_eq!(column("price", &["1.234"]), json!(["1234"]));
-    assert!(column("price", &["12.5"])[0]["bad"].is_string());
+    assert!(column("price", &["12.5"])[0]["unreadable"].is_string());
     assert_eq!(column("born", &["03/04/26", "2026-03-04"]), json!(["2026-03-04", "2026-03-04"]));
     let told = Conventions {
         decimal_mark: Some(DecimalMark::Comma),

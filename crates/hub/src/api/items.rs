@@ -1,0 +1,94 @@
+//! Canonical items.
+
+use axum::Json;
+use duebridge_web::{Page, Paging, Params, PathParams, Problem, blocking};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{InPool, PoolPath, on_own_thread, position};
+use crate::items::{Filter, ItemView};
+use crate::load::Load;
+use crate::pool::Pool;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct TypePath {
+    /// One of the model's item types.
+    #[param(example = "customer")]
+    r#type: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct KeyPath {
+    /// With `|` between its parts.
+    key: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ByStatus {
+    /// Only items with such a row at some target, or only deleted ones.
+    status: Option<Filter>,
+}
+
+fn item_type(pool: &Pool, path: &TypePath) -> Result<usize, Problem> {
+    position("item type", &path.r#type, pool.model().items.iter().map(|item| item.name.as_str()))
+}
+
+/// List items in the order of their keys
+#[utoipa::path(
+    get, path = "/api/pools/{pool}/items/{type}", tag = "items", params(PoolPath, TypePath, ByStatus, Paging),
+    responses((status = 200, description = "A page", body = Page<ItemView>)),
+)]
+pub(super) async fn list_items(
+    InPool(pool): InPool,
+    PathParams(path): PathParams<TypePath>,
+    Params(ByStatus { status }): Params<ByStatus>,
+    paging: Paging,
+) -> Result<Json<Page<ItemView>>, Problem> {
+    let (item_type, after) = (item_type(&pool, &path)?, paging.position()?);
+    blocking(move || {
+        pool.items(item_type, status, after, paging.limit() + 1).map(|all| Json(paging.page(all)))
+    })
+    .await
+}
+
+/// Show one item, with the load that set each attribute and its state at each target
+#[utoipa::path(
+    get, path = "/api/pools/{pool}/items/{type}/{key}", tag = "items", params(PoolPath, TypePath, KeyPath),
+    responses((status = 200, description = "The item, or its tombstone", body = ItemView)),
+)]
+pub(super) async fn get_item(
+    InPool(pool): InPool,
+    PathParams(path): PathParams<TypePath>,
+    PathParams(KeyPath { key }): PathParams<KeyPath>,
+) -> Result<Json<ItemView>, Problem> {
+    let item_type = item_type(&pool, &path)?;
+    let item = blocking(move || pool.item(item_type, &key)).await?;
+    item.map(Json).ok_or(Problem::not_found("no item has this key; it may be set aside, or not composed yet"))
+}
+
+/// Delete an item
+///
+/// The delete is versioned above all that is stored or queued, and needs no composition.
+#[utoipa::path(
+    delete, path = "/api/pools/{pool}/items/{type}/{key}", tag = "items", params(PoolPath, TypePath, KeyPath),
+    responses(
+        (status = 200, description = "The delete, as a load", body = Load),
+        (status = 409, description = "A composition has not ended in time"),
+    ),
+)]
+pub(super) async fn delete_item(
+    InPool(pool): InPool,
+    PathParams(path): PathParams<TypePath>,
+    PathParams(KeyPath { key }): PathParams<KeyPath>,
+) -> Result<Json<Load>, Problem> {
+    let item_type = item_type(&pool, &path)?;
+    let keys = pool.spellings(item_type, &key);
+    let delete = move || keys.iter().find_map(|key| pool.delete(item_type, key).transpose()).transpose();
+    on_own_thread(delete)
+        .await?
+        .map(Json)
+        .ok_or(Problem::not_found("no item has this key, and nothing was deleted"))
+}

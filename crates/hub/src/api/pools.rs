@@ -1,0 +1,159 @@
+//! What can be asked of a pool as a whole.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use duebridge_protocol::Invalid;
+use duebridge_web::{JsonBody, Page, Params, Problem, RawBody, blocking};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{App, InPool, PoolPath, on_own_thread};
+use crate::clean_up::days_before;
+use crate::compose::Composition;
+use crate::config::among;
+use crate::error::Error;
+use crate::metrics::PoolStatus;
+use crate::outlet::Outlet;
+use crate::pool::Pool;
+use crate::publish::{Publication, Resend};
+
+/// List the pools, with what each has left to do
+#[utoipa::path(
+    get, path = "/api/pools", tag = "pools",
+    responses((status = 200, description = "All pools", body = Page<PoolStatus>)),
+)]
+pub(super) async fn list_pools(State(app): State<Arc<App>>) -> Result<Json<Page<PoolStatus>>, Problem> {
+    let items =
+        blocking(move || app.pools.iter().map(|pool| pool.status()).collect::<Result<_, Error>>()).await?;
+    Ok(Json(Page { items, next: None }))
+}
+
+/// Show what a pool has left to do
+#[utoipa::path(
+    get, path = "/api/pools/{pool}", tag = "pools", params(PoolPath),
+    responses((status = 200, description = "The pool", body = PoolStatus)),
+)]
+pub(super) async fn get_pool(InPool(pool): InPool) -> Result<Json<PoolStatus>, Problem> {
+    blocking(move || pool.status().map(Json)).await
+}
+
+/// Run one composition
+///
+/// It takes the oldest loads, as many as fit `max_composition_size`. Repeat it until `pending` is 0.
+#[utoipa::path(
+    post, path = "/api/pools/{pool}/compositions", tag = "compositions", params(PoolPath),
+    responses(
+        (status = 200, description = "It is done", body = Composition),
+        (status = 409, description = "Another composition has not ended in time"),
+    ),
+)]
+pub(super) async fn compose(InPool(pool): InPool) -> Result<Json<Composition>, Problem> {
+    on_own_thread(move || pool.compose(&pool.hold_items()?).map(Json)).await
+}
+
+/// These can stand in the query or in the body.
+#[derive(Default, Deserialize, IntoParams, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct PublicationRequest {
+    /// Lets the deletes through that were held as a mass removal.
+    allow_mass_removal: Option<bool>,
+    /// Only this target.
+    target: Option<String>,
+}
+
+/// Publish to each target
+///
+/// A target's failure is in the answer, which is still 200.
+#[utoipa::path(
+    post, path = "/api/pools/{pool}/publications", tag = "publications", params(PoolPath, PublicationRequest),
+    request_body = Option<PublicationRequest>,
+    responses((status = 200, description = "It is done", body = Publication)),
+)]
+pub(super) async fn publish(
+    InPool(pool): InPool,
+    Params(query): Params<PublicationRequest>,
+    RawBody(body): RawBody,
+) -> Result<Json<Publication>, Problem> {
+    let body: Option<PublicationRequest> =
+        if body.trim_ascii().is_empty() { None } else { JsonBody::parse(&body)?.0 };
+    let body = body.unwrap_or_default();
+    let allow_mass_removal = query.allow_mass_removal.or(body.allow_mass_removal).unwrap_or(false);
+    let target = known_target(&pool, query.target.or(body.target))?;
+    on_own_thread(move || pool.publish(&outlets(&pool, target.as_ref()), allow_mass_removal).map(Json)).await
+}
+
+fn known_target(pool: &Pool, target: Option<String>) -> Result<Option<String>, Invalid> {
+    let known =
+        target.iter().try_for_each(|name| among("target of this pool named", name, &pool.config.targets));
+    known.map(|()| target).map_err(|message| Invalid::at("target", message))
+}
+
+fn outlets<'a>(pool: &'a Pool, only: Option<&String>) -> Vec<&'a Outlet> {
+    pool.outlets.iter().filter(|outlet| only.is_none_or(|name| *name == outlet.name)).collect()
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ResendRequest {
+    rows: Resend,
+    /// Only this target.
+    target: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Marked {
+    /// How many rows the next publication takes up again.
+    rows: u64,
+}
+
+/// Have the next publication send rejected, conflicting or all rows again
+#[utoipa::path(
+    post, path = "/api/pools/{pool}/resends", tag = "publications", params(PoolPath), request_body = ResendRequest,
+    responses(
+        (status = 200, description = "The rows are marked", body = Marked),
+        (status = 409, description = "A publication has not ended in time"),
+    ),
+)]
+pub(super) async fn resend(
+    InPool(pool): InPool,
+    JsonBody(ResendRequest { rows, target }): JsonBody<ResendRequest>,
+) -> Result<Json<Marked>, Problem> {
+    let target = known_target(&pool, target)?;
+    let mark = move || outlets(&pool, target.as_ref()).iter().map(|outlet| pool.resend(outlet, rows)).sum();
+    Ok(Json(Marked { rows: on_own_thread(mark).await? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PurgeRequest {
+    /// Going by the version of each delete.
+    older_than_days: u32,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Purged {
+    /// How many items had such a tombstone, their own or an element's.
+    items: u64,
+}
+
+/// Purge old tombstones
+///
+/// An update that is older than a purged delete brings its item back.
+#[utoipa::path(
+    post, path = "/api/pools/{pool}/purges", tag = "items", params(PoolPath), request_body = PurgeRequest,
+    responses(
+        (status = 200, description = "They are gone", body = Purged),
+        (status = 409, description = "A composition has not ended in time"),
+    ),
+)]
+pub(super) async fn purge(
+    InPool(pool): InPool,
+    JsonBody(request): JsonBody<PurgeRequest>,
+) -> Result<Json<Purged>, Problem> {
+    let before = days_before(Timestamp::now(), request.older_than_days);
+    Ok(Json(Purged { items: on_own_thread(move || pool.purge(before)).await? }))
+}

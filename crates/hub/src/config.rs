@@ -1,0 +1,195 @@
+//! The hub's settings file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use duebridge_engine::IntermediateStates;
+use duebridge_model::{Model, bundled};
+use duebridge_protocol::{
+    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, Retry, check_id, check_secret_name,
+    decode_text, from_value, nearest, parse_document,
+};
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use crate::StartError;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub model: String,
+    pub api_secret: String,
+    pub max_composition_size: u64,
+    pub max_body_mib: u64,
+    pub retention_days: u32,
+    pub allow_http: bool,
+    /// For targets without their own.
+    pub retry: Retry,
+    pub pools: BTreeMap<String, PoolConfig>,
+    pub targets: BTreeMap<String, TargetConfig>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct PoolConfig {
+    pub feeds: Vec<String>,
+    pub time_zone: String,
+    pub targets: Vec<String>,
+    pub compose: Trigger,
+    pub publish: Trigger,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Trigger {
+    #[default]
+    Auto,
+    Manual,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct TargetConfig {
+    method: DeliveryMethod,
+    url: String,
+    batch_size: Option<usize>,
+    api: ApiSettings,
+    csv: CsvSettings,
+    pub secret: String,
+    pub retry: Option<Retry>,
+    pub intermediate_states: IntermediateStates,
+    /// The row types that it is sent; all, if empty.
+    pub objects: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            model: String::new(),
+            api_secret: String::new(),
+            max_composition_size: 50_000,
+            max_body_mib: 256,
+            retention_days: 30,
+            allow_http: false,
+            retry: Retry::default(),
+            pools: BTreeMap::new(),
+            targets: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for PoolConfig {
+    fn default() -> Self {
+        let (feeds, targets, compose, publish) = Default::default();
+        Self { feeds, time_zone: "Europe/Berlin".into(), targets, compose, publish }
+    }
+}
+
+impl TargetConfig {
+    pub(crate) fn delivery(&self) -> Delivery {
+        let Self { method, url, batch_size, api, csv, .. } = self.clone();
+        Delivery { method, url, batch_size: batch_size.unwrap_or(Delivery::default().batch_size), api, csv }
+    }
+
+    pub(crate) fn rows(&self, model: &Model) -> Vec<usize> {
+        let sent = |row: &usize| self.objects.is_empty() || self.objects.contains(&model.rows[*row].name);
+        (0..model.rows.len()).filter(sent).collect()
+    }
+}
+
+impl Config {
+    /// A model's path is relative to the settings file.
+    pub(crate) fn read(file: &Path) -> Result<(Self, Model), StartError> {
+        let at_fault = |invalid: Invalid| StartError::configuration(format!("{}: {invalid}", file.display()));
+        let bytes = std::fs::read(file).map_err(|error| {
+            StartError::configuration(format!("cannot read {}: {error}; check `--config`", file.display()))
+        })?;
+        let config: Self = parse_document(&bytes).and_then(from_value).map_err(at_fault)?;
+        let text = config.model_text(file.parent().unwrap_or(Path::new("."))).map_err(at_fault)?;
+        let model = Model::compile(&config.model, &text).map_err(StartError::configuration)?;
+        config.validate(&model).map_err(at_fault)?;
+        Ok((config, model))
+    }
+
+    fn model_text(&self, folder: &Path) -> Result<String, Invalid> {
+        if let Some(text) = bundled::text(&self.model) {
+            return Ok(text.to_owned());
+        }
+        let bytes = std::fs::read(folder.join(&self.model))
+            .or_else(|error| std::fs::read(&self.model).or(Err(error)));
+        bytes.map(|bytes| decode_text(&bytes).into_owned()).map_err(|error| {
+            let names = bundled::names().collect::<Vec<_>>().join(", ");
+            let cause =
+                if self.model.is_empty() { "is missing".into() } else { format!("cannot be read ({error})") };
+            Invalid::at("model", format!("{cause}; give the path of a model file, or one of {names}"))
+        })
+    }
+
+    fn validate(&self, model: &Model) -> Result<(), Invalid> {
+        let mut faults = Invalid::default();
+        faults.check("api_secret", check_secret_name(&self.api_secret));
+        let sizes = (1..=10_000_000).contains(&self.max_composition_size);
+        faults.require(sizes, "max_composition_size", "must be from 1 to 10000000");
+        faults.require((1..=2048).contains(&self.max_body_mib), "max_body_mib", "must be from 1 to 2048");
+        faults.require(self.retention_days <= 36_500, "retention_days", "must be at most 36500");
+        faults.require(!self.pools.is_empty(), "pools", "is missing; add a table such as [pools.customers]");
+        faults.nest("retry", self.retry.validate());
+        let mut feeds = Vec::new();
+        for (name, pool) in &self.pools {
+            let at = |field: &str| format!("pools.{name}.{field}");
+            faults.check(format!("pools.{name}"), check_id(name));
+            let zone = TimeZone::get(&pool.time_zone).is_ok();
+            faults.require(zone, at("time_zone"), "must name a time zone, such as Europe/Berlin");
+            for feed in &pool.feeds {
+                faults.check(at("feeds"), check_id(feed));
+                let twice = format!("names `{feed}` again; a feed belongs to one pool");
+                faults.require(!feeds.contains(&feed), at("feeds"), &twice);
+                feeds.push(feed);
+            }
+            for (index, target) in pool.targets.iter().enumerate() {
+                faults.check(at("targets"), among("target", target, self.targets.keys()));
+                faults.require(
+                    !pool.targets[..index].contains(target),
+                    at("targets"),
+                    "names a target twice",
+                );
+            }
+        }
+        for (name, target) in &self.targets {
+            let at = format!("targets.{name}");
+            faults.check(&at, check_id(name));
+            faults.nest(&at, target.delivery().validate(self.allow_http));
+            faults.nest(&format!("{at}.retry"), target.retry.as_ref().map_or(Ok(()), Retry::validate));
+            faults.check(format!("{at}.secret"), check_secret_name(&target.secret));
+            for object in &target.objects {
+                faults.check(
+                    format!("{at}.objects"),
+                    among("row type", object, model.rows.iter().map(|row| &row.name)),
+                );
+            }
+        }
+        for pool in model.rows.iter().flat_map(|row| &row.lookups).filter_map(|(pool, _)| pool.as_ref()) {
+            faults.check("model", among("pool to look up in named", pool, self.pools.keys()));
+        }
+        faults.into_result()
+    }
+}
+
+pub(crate) fn among<'a>(
+    what: &str,
+    name: &str,
+    known: impl IntoIterator<Item = &'a String>,
+) -> Result<(), String> {
+    let known: Vec<&str> = known.into_iter().map(String::as_str).collect();
+    if known.contains(&name) { Ok(()) } else { Err(unknown(what, name, known)) }
+}
+
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let remedy = match nearest(name, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => "none is defined".to_owned(),
+        None => format!("use one of {}", known.join(", ")),
+    };
+    format!("there is no {what} `{name:.64}`; {remedy}")
+}

@@ -1,0 +1,79 @@
+use axum::http::StatusCode;
+use duebridge_model::codec::Damaged;
+use duebridge_ports::StoreError;
+use duebridge_web::Problem;
+
+use crate::input::{Fault, InputError, Refusal};
+
+/// Why a hub did not start. The text names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct StartError {
+    message: String,
+    settings: bool,
+}
+
+impl StartError {
+    /// Whether the settings, the model or a secret are at fault, so that trying again is of no use.
+    pub fn is_configuration(&self) -> bool {
+        self.settings
+    }
+
+    pub(crate) fn configuration(cause: impl ToString) -> Self {
+        Self { message: cause.to_string(), settings: true }
+    }
+
+    pub(crate) fn failed(cause: impl ToString) -> Self {
+        Self { message: cause.to_string(), settings: false }
+    }
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error(transparent)]
+    Engine(#[from] duebridge_engine::Error),
+    #[error("{0} is under way and has not ended in time; try again later")]
+    Busy(&'static str),
+    #[error("this `Idempotency-Key` was used for another request; give each new body a new key")]
+    KeyReused,
+}
+
+macro_rules! from_engine {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Error {
+            fn from(cause: $cause) -> Self {
+                Self::Engine(cause.into())
+            }
+        }
+    )*};
+}
+
+from_engine!(StoreError, Damaged, serde_json::Error);
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Input(InputError::Refused(refusal)) => refused(refusal),
+            Error::Input(_) | Error::Engine(_) => Self::unavailable(error),
+            Error::Busy(_) => Self::new(StatusCode::CONFLICT, "busy", error.to_string()),
+            Error::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", error.to_string()),
+        }
+    }
+}
+
+fn refused(Refusal { kind, line, column, detail }: Refusal) -> Problem {
+    let (status, code) = match kind {
+        Fault::Malformed => (StatusCode::BAD_REQUEST, "malformed"),
+        Fault::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+        Fault::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_format"),
+        Fault::Ambiguous => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
+        Fault::Unrecognized => (StatusCode::UNPROCESSABLE_ENTITY, "unrecognized"),
+    };
+    let problem = Problem::new(status, code, format!("{detail}. Nothing was loaded"));
+    let problem = line.into_iter().fold(problem, |problem, line| problem.with("line", line));
+    column.into_iter().fold(problem, Problem::field)
+}

@@ -1,0 +1,171 @@
+//! What a pool has done and what it has left, for Prometheus and for the API.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::error::Result;
+use crate::items::Status;
+use crate::load::Load;
+use crate::outlet::Outlet;
+use crate::pool::{PAGE, Pool, paged};
+use crate::publish::Delivered;
+
+/// What a pool has left to do.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Pool)]
+pub(crate) struct PoolStatus {
+    name: String,
+    feeds: Vec<String>,
+    /// Raw items that wait to be composed.
+    pending: u64,
+    /// When the oldest of them arrived.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pending_since: Option<Timestamp>,
+    targets: BTreeMap<String, TargetStatus>,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+struct TargetStatus {
+    /// Whether a publication has anything to do or is under way.
+    pending: bool,
+    /// Batches that the target has not answered yet.
+    outbox: u64,
+    held: u64,
+    rejected: u64,
+    conflict: u64,
+    unmappable: u64,
+    /// Why the last publication failed.
+    error: Option<String>,
+}
+
+impl Pool {
+    pub(crate) fn status(&self) -> Result<PoolStatus> {
+        // The queue comes first, so that work on its way from there to a target is never missed.
+        let (pending, oldest) = (self.pending()?, self.queue().next().transpose()?);
+        let oldest = oldest.map(|waiting| self.entry::<Load>(waiting.load)).transpose()?.flatten();
+        let targets =
+            self.outlets.iter().map(|outlet| Ok((outlet.name.clone(), self.target_status(outlet)?)));
+        Ok(PoolStatus {
+            name: self.name.clone(),
+            feeds: self.config.feeds.clone(),
+            pending,
+            pending_since: oldest.map(|load| load.arrived_at),
+            targets: targets.collect::<Result<_>>()?,
+        })
+    }
+
+    fn target_status(&self, outlet: &Outlet) -> Result<TargetStatus> {
+        let mut status = TargetStatus {
+            pending: self.has_work(outlet)?,
+            outbox: outlet.ledgers.publisher()?.outbox.len() as u64,
+            error: self.last_pass(outlet)?.error,
+            ..TargetStatus::default()
+        };
+        for &row_type in &outlet.rows {
+            for entry in paged(None, |after| Ok(outlet.ledgers.troubled(row_type, after, PAGE)?)) {
+                for row in &entry?.1 {
+                    match Status::of(row) {
+                        Status::Held => status.held += 1,
+                        Status::Rejected => status.rejected += 1,
+                        Status::Conflict => status.conflict += 1,
+                        _ => status.unmappable += 1,
+                    }
+                }
+            }
+        }
+        Ok(status)
+    }
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.map(|(name, value)| (name, value.to_owned())).into()
+}
+
+/// Counters are this process's. Gauges are read from the store, so all hubs on it agree.
+#[derive(Default)]
+pub(crate) struct Metrics {
+    loads: Family<Labels, Counter>,
+    raw_items: Family<Labels, Counter>,
+    compositions: Family<Labels, Counter>,
+    publications: Family<Labels, Counter>,
+    rows: Family<Labels, Counter>,
+    pending: Family<Labels, Gauge>,
+    pending_age: Family<Labels, Gauge>,
+    outbox: Family<Labels, Gauge>,
+    troubled: Family<Labels, Gauge>,
+    target_up: Family<Labels, Gauge>,
+}
+
+impl Metrics {
+    pub(crate) fn registry(&self) -> Registry {
+        let mut registry = Registry::default();
+        let hub = registry.sub_registry_with_prefix("duebridge_hub");
+        hub.register("loads", "Loads stored", self.loads.clone());
+        hub.register("raw_items", "Raw items, by what became of them", self.raw_items.clone());
+        hub.register("compositions", "Compositions completed", self.compositions.clone());
+        hub.register("publications", "Passes to a target, by how they ended", self.publications.clone());
+        hub.register("rows", "Rows that a target has answered", self.rows.clone());
+        hub.register("pending_raw_items", "Raw items that wait to be composed", self.pending.clone());
+        hub.register(
+            "pending_age_seconds",
+            "How long the oldest of them has waited",
+            self.pending_age.clone(),
+        );
+        hub.register("outbox_batches", "Batches that a target has not answered", self.outbox.clone());
+        hub.register("undelivered_rows", "Rows that are held back or were rejected", self.troubled.clone());
+        hub.register("target_up", "Whether the last publication went through", self.target_up.clone());
+        registry
+    }
+
+    pub(crate) fn loaded(&self, pool: &str, load: &Load) {
+        self.loads.get_or_create(&labels([("pool", pool)])).inc();
+        let queued = load.count - load.set_aside - load.duplicates;
+        for (outcome, count) in
+            [("queued", queued), ("set_aside", load.set_aside), ("duplicate", load.duplicates)]
+        {
+            self.raw_items.get_or_create(&labels([("pool", pool), ("outcome", outcome)])).inc_by(count);
+        }
+    }
+
+    pub(crate) fn composed(&self, pool: &str, raw_items: u64) {
+        self.compositions.get_or_create(&labels([("pool", pool)])).inc();
+        self.raw_items.get_or_create(&labels([("pool", pool), ("outcome", "composed")])).inc_by(raw_items);
+    }
+
+    pub(crate) fn delivered(&self, pool: &str, target: &str, delivered: &Delivered) {
+        let with = |outcome| labels([("pool", pool), ("target", target), ("outcome", outcome)]);
+        self.publications
+            .get_or_create(&with(if delivered.error.is_some() { "failed" } else { "completed" }))
+            .inc();
+        self.rows.get_or_create(&with("stored")).inc_by(delivered.stored);
+        self.rows.get_or_create(&with("rejected")).inc_by(delivered.rejected);
+    }
+
+    pub(crate) fn refresh(&self, status: &PoolStatus) {
+        let pool = ("pool", status.name.as_str());
+        let age = status.pending_since.map_or(0, |since| Timestamp::now().duration_since(since).as_secs());
+        self.pending.get_or_create(&labels([pool])).set(status.pending as i64);
+        self.pending_age.get_or_create(&labels([pool])).set(age.max(0));
+        for (name, TargetStatus { outbox, held, rejected, conflict, unmappable, error, .. }) in
+            &status.targets
+        {
+            let target = ("target", name.as_str());
+            self.outbox.get_or_create(&labels([pool, target])).set(*outbox as i64);
+            self.target_up.get_or_create(&labels([pool, target])).set(error.is_none().into());
+            let counts =
+                [("held", held), ("rejected", rejected), ("conflict", conflict), ("unmappable", unmappable)];
+            for (status, count) in counts {
+                self.troubled.get_or_create(&labels([pool, target, ("status", status)])).set(*count as i64);
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The way from one pool to one target.
+
+use std::sync::{Arc, Mutex};
+
+use duebridge_engine::{IntermediateStates, Ledgers, PublicationHandler};
+use duebridge_net::{LoaderSecret, SecretError, SecretSource};
+use duebridge_ports::{Answer, Batch, Format, Target};
+use duebridge_protocol::{Delivery, Retry};
+
+use crate::signal::{Signal, lock};
+
+type Connection = (Arc<dyn Format>, Arc<dyn Target>);
+
+pub(crate) struct Outlet {
+    pub name: String,
+    /// The row types that it is sent.
+    pub rows: Vec<usize>,
+    pub ledgers: Ledgers,
+    pub intermediate_states: IntermediateStates,
+    pub handler: Option<Arc<dyn PublicationHandler>>,
+    pub connector: Connector,
+}
+
+pub(crate) struct Connector {
+    pub delivery: Delivery,
+    pub retry: Retry,
+    pub secrets: Arc<dyn SecretSource>,
+    pub secret: String,
+    pub signal: Arc<Signal>,
+    pub connection: Mutex<Option<Connection>>,
+}
+
+impl Connector {
+    pub(crate) fn connect(&self) -> Result<Connection, SecretError> {
+        let mut connection = lock(&self.connection);
+        if let Some(connection) = &*connection {
+            return Ok(connection.clone());
+        }
+        let secret = LoaderSecret::load(&*self.secrets, &self.secret)?;
+        let (format, target) =
+            duebridge_adapters::delivery(&self.delivery, &self.retry, secret, self.signal.clone())?;
+        let target = Arc::new(UntilStopped { target, signal: self.signal.clone() });
+        Ok(connection.insert((format, target)).clone())
+    }
+
+    /// The next publication reads the secret again, so that a new token needs no restart.
+    pub(crate) fn disconnect(&self) {
+        lock(&self.connection).take();
+    }
+}
+
+/// Ends a long publication between two batches when the hub stops.
+struct UntilStopped {
+    target: Arc<dyn Target>,
+    signal: Arc<Signal>,
+}
+
+impl Target for UntilStopped {
+    fn send(&self, batch: &Batch<'_>) -> Answer {
+        if self.signal.is_stopping() {
+            return Answer::Unanswered {
+                error: "the hub was stopped; the next publication goes on from here".into(),
+            };
+        }
+        self.target.send(batch)
+    }
+}

@@ -1,0 +1,96 @@
+//! The updates of consecutive raw items, compressed.
+//!
+//! A chunk starts with the names of the model's item types, so that it outlives a change of the model. Then
+//! each raw item has the number of its updates, and each update its type, key and encoded change.
+
+use std::ops::Range;
+
+use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
+use duebridge_model::{Item, Model, Update};
+
+#[derive(Default)]
+pub(super) struct ChunkWriter {
+    bytes: Vec<u8>,
+    change: Vec<u8>,
+}
+
+impl ChunkWriter {
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn add(&mut self, model: &Model, updates: &[Update]) {
+        if self.bytes.is_empty() {
+            put_number(model.items.len() as u64, &mut self.bytes);
+            model.items.iter().for_each(|item| put_text(&item.name, &mut self.bytes));
+        }
+        put_number(updates.len() as u64, &mut self.bytes);
+        for update in updates {
+            self.change.clear();
+            update.change.encode(&mut self.change);
+            put_number(update.item_type as u64, &mut self.bytes);
+            put_text(&update.key, &mut self.bytes);
+            put_number(self.change.len() as u64, &mut self.bytes);
+            self.bytes.extend_from_slice(&self.change);
+        }
+    }
+
+    pub(super) fn take(&mut self) -> std::io::Result<Vec<u8>> {
+        let packed = zstd::bulk::compress(&self.bytes, -1);
+        self.bytes.clear();
+        packed
+    }
+}
+
+pub(crate) struct Chunk {
+    bytes: Vec<u8>,
+    /// The raw items that are wanted.
+    range: Range<u64>,
+}
+
+/// An update that is not decoded yet, which would take ten times the memory.
+pub(crate) struct StoredUpdate<'a> {
+    pub item_type: usize,
+    pub key: &'a str,
+    change: &'a [u8],
+}
+
+impl StoredUpdate<'_> {
+    pub(crate) fn decode(&self) -> Result<Update, Damaged> {
+        Ok(Update { item_type: self.item_type, key: self.key.into(), change: Item::decode(self.change)? })
+    }
+}
+
+impl Chunk {
+    pub(super) fn open(packed: &[u8], range: Range<u64>) -> Result<Self, Damaged> {
+        let size =
+            zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|size| size >> 32 == 0);
+        let bytes = zstd::bulk::decompress(packed, size.ok_or(Damaged)? as usize).map_err(|_| Damaged)?;
+        Ok(Self { bytes, range })
+    }
+
+    /// Without those of item types that the model no longer has.
+    pub(crate) fn updates<'a>(
+        &'a self,
+        model: &Model,
+        out: &mut Vec<StoredUpdate<'a>>,
+    ) -> Result<(), Damaged> {
+        let mut reader = Reader::new(&self.bytes);
+        let types =
+            (0..reader.count()?).map(|_| Ok(model.item(reader.text()?))).collect::<Result<Vec<_>, _>>()?;
+        for index in 0..self.range.end {
+            if reader.rest().is_empty() {
+                break;
+            }
+            for _ in 0..reader.count()? {
+                let item_type = *types.get(reader.number()? as usize).ok_or(Damaged)?;
+                let (key, length) = (reader.text()?, reader.count()?);
+                let change = reader.bytes(length)?;
+                if let Some(item_type) = item_type.filter(|_| index >= self.range.start) {
+                    out.push(StoredUpdate { item_type, key, change });
+                }
+            }
+        }
+        Ok(())
+    }
+}

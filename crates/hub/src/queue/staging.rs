@@ -1,0 +1,166 @@
+//! Writes a load in parts that nobody sees until its last.
+
+use duebridge_model::Update;
+use duebridge_ports::{Changes, Group, StoreError};
+use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
+
+use super::chunk::ChunkWriter;
+use super::{Waiting, chunk_key, key};
+use crate::error::Result;
+use crate::history::{self, Ticket};
+use crate::input::InputError;
+use crate::load::SetAside;
+use crate::pool::{PAGE, Pool, Space};
+
+const CHUNK_BYTES: usize = 1 << 20;
+/// How much is gathered for one write.
+const WRITE_BYTES: usize = 4 << 20;
+/// A load gives up well before another hub could take its parts for a dead one's.
+const LONGEST_LOAD: SignedDuration = SignedDuration::from_hours(2);
+const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(24);
+
+/// Dropped before it is finished, it takes back what it has written.
+pub(crate) struct Staging<'a> {
+    pool: &'a Pool,
+    started: Timestamp,
+    waiting: Waiting,
+    queued: u64,
+    chunk: ChunkWriter,
+    chunks: Group,
+    set_aside: Group,
+    unwritten: usize,
+    has_parts: bool,
+}
+
+impl<'a> Staging<'a> {
+    pub(crate) fn new(pool: &'a Pool, ticket: Ticket) -> Self {
+        Self {
+            pool,
+            started: Timestamp::now(),
+            waiting: Waiting { load: ticket.id, ..Waiting::default() },
+            queued: 0,
+            chunk: ChunkWriter::default(),
+            chunks: Group::new(&pool.space(Space::Chunks)),
+            set_aside: Group::new(&pool.space(Space::SetAside)),
+            unwritten: 0,
+            has_parts: false,
+        }
+    }
+
+    /// The updates of one raw item.
+    pub(crate) fn add(&mut self, updates: &[Update]) -> Result<()> {
+        self.chunk.add(self.pool.model(), updates);
+        self.queued += 1;
+        if self.chunk.len() >= CHUNK_BYTES {
+            self.close_chunk()?;
+        }
+        self.write_if_full()
+    }
+
+    pub(crate) fn set_aside(&mut self, item: &SetAside) -> Result<()> {
+        let json = serde_json::to_vec(item)?;
+        self.set_aside.put(&format!("{}/{:08x}", history::key(item.load_id), self.waiting.set_aside), &json);
+        self.waiting.set_aside += 1;
+        self.unwritten += json.len();
+        self.write_if_full()
+    }
+
+    fn close_chunk(&mut self) -> Result<()> {
+        let packed = self.chunk.take().map_err(InputError::Spool)?;
+        self.chunks.put(&chunk_key(self.waiting.load, self.waiting.ends.len()), &packed);
+        self.waiting.ends.push(self.queued);
+        self.unwritten += packed.len();
+        Ok(())
+    }
+
+    fn take_parts(&mut self, changes: &mut Changes) {
+        for group in [&mut self.chunks, &mut self.set_aside] {
+            changes.push(std::mem::replace(group, Group::new(group.space())));
+        }
+        self.unwritten = 0;
+    }
+
+    fn write_if_full(&mut self) -> Result<()> {
+        if self.unwritten >= WRITE_BYTES {
+            let (mut changes, mark) =
+                (Changes::default(), serde_json::to_vec(&(self.waiting.load, self.started))?);
+            changes.then(&self.pool.space(Space::Staged)).put(&key(self.waiting.load), &mark);
+            self.take_parts(&mut changes);
+            self.has_parts = true;
+            self.pool.store().write(None, &changes)?;
+        }
+        Ok(())
+    }
+
+    /// The changes that make the load count. If they never land, the clean-up removes its earlier parts.
+    pub(crate) fn finish(mut self) -> Result<Changes> {
+        if Timestamp::now().duration_since(self.started) > LONGEST_LOAD {
+            return Err(StoreError::Unavailable("a load took over two hours, and was given up".into()).into());
+        }
+        if self.chunk.len() > 0 {
+            self.close_chunk()?;
+        }
+        let (mut changes, key) = (Changes::default(), key(self.waiting.load));
+        self.take_parts(&mut changes);
+        if self.queued + self.waiting.set_aside > 0 {
+            changes.then(&self.pool.space(Space::Queue)).put(&key, &serde_json::to_vec(&self.waiting)?);
+        }
+        if std::mem::take(&mut self.has_parts) {
+            changes.then(&self.pool.space(Space::Staged)).delete(&key);
+        }
+        Ok(changes)
+    }
+}
+
+impl Drop for Staging<'_> {
+    fn drop(&mut self) {
+        if self.has_parts
+            && let Err(error) = self.pool.discard(self.waiting.load)
+        {
+            tracing::warn!(%error, "the parts of a refused load stay until a later clean-up");
+        }
+    }
+}
+
+impl Pool {
+    /// Removes the parts of loads that were never finished.
+    pub(crate) fn discard_abandoned(&self, now: Timestamp) -> Result<()> {
+        for record in self.scan::<(u64, Timestamp)>(Space::Staged, "", None) {
+            let (_, (load, started)) = record?;
+            if now.duration_since(started) > ABANDONED_AFTER {
+                self.discard(load)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn discard(&self, load: u64) -> Result<()> {
+        // A chunk is large, and a scan brings its bytes.
+        self.delete_prefix(Space::Chunks, &key(load), 16)?;
+        self.forget_set_aside(load)?;
+        self.delete_prefix(Space::Staged, &key(load), 1)
+    }
+
+    pub(crate) fn forget_set_aside(&self, load: u64) -> Result<()> {
+        self.delete_prefix(Space::SetAside, &history::key(load), PAGE)
+    }
+
+    pub(crate) fn is_queued(&self, load: u64) -> Result<bool> {
+        Ok(self.get::<IgnoredAny>(Space::Queue, &key(load))?.is_some())
+    }
+
+    fn delete_prefix(&self, space: Space, prefix: &str, at_a_time: usize) -> Result<()> {
+        let space = self.space(space);
+        loop {
+            let (records, mut changes) =
+                (self.store().scan(&space, prefix, None, at_a_time)?, Changes::default());
+            if records.is_empty() {
+                return Ok(());
+            }
+            let gone = changes.then(&space);
+            records.iter().for_each(|(key, _)| gone.delete(key));
+            self.store().write(None, &changes)?;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Wakes the hub's threads when there is work, and when the hub stops.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use duebridge_ports::Clock;
+use jiff::Timestamp;
+
+/// What these mutexes guard stays sound when a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum News {
+    Loaded,
+    Composed,
+}
+
+#[derive(Default)]
+pub(crate) struct Signal {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    counts: [u64; 2],
+    stopping: bool,
+}
+
+impl Signal {
+    pub(crate) fn announce(&self, news: News) {
+        lock(&self.state).counts[news as usize] += 1;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn count(&self, news: News) -> u64 {
+        lock(&self.state).counts[news as usize]
+    }
+
+    pub(crate) fn stop(&self) {
+        lock(&self.state).stopping = true;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        lock(&self.state).stopping
+    }
+
+    /// Waits until the hub stops, the time is up, or there has been more of some news than was seen.
+    pub(crate) fn wait(&self, time: Duration, seen: Option<(News, u64)>) {
+        let quiet = |state: &mut State| {
+            !state.stopping && seen.is_none_or(|(news, count)| state.counts[news as usize] == count)
+        };
+        drop(self.changed.wait_timeout_while(lock(&self.state), time, quiet));
+    }
+}
+
+/// The system's clock, except that no pause between two attempts holds up a shutdown.
+impl Clock for Signal {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        self.wait(duration, None);
+    }
+}

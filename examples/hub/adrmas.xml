@@ -1,0 +1,26 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<ADRMAS03>
+  <IDOC BEGIN="1">
+    <EDI_DC40 SEGMENT="1">
+      <MANDT>100</MANDT>
+      <DOCNUM>0000000000004712</DOCNUM>
+      <IDOCTYP>ADRMAS03</IDOCTYP>
+      <SNDPRN>ERPCLNT100</SNDPRN>
+      <SERIAL>20260331101500</SERIAL>
+    </EDI_DC40>
+    <E1ADRMAS SEGMENT="1">
+      <OBJ_TYPE>KNA1</OBJ_TYPE>
+      <OBJ_ID>0000001001</OBJ_ID>
+      <E1BPAD1VL SEGMENT="1">
+        <CITY>Musterstadt</CITY>
+        <POSTL_COD1>12345</POSTL_COD1>
+        <STREET>Mühlenweg</STREET>
+        <HOUSE_NO>3</HOUSE_NO>
+        <COUNTRY>DE</COUNTRY>
+      </E1BPAD1VL>
+      <E1BPADSMTP SEGMENT="1">
+        <E_MAIL>rechnung@example.com</E_MAIL>
+      </E1BPADSMTP>
+    </E1ADRMAS>
+  </IDOC>
+</ADRMAS03>

@@ -1,0 +1,90 @@
+//! CSV rows through a hub with its default settings: loaded, composed and published. Each row names a
+//! customer at random, which is the worst order for the store.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::Args;
+use super::usage::{Usage, goal, table};
+use crate::hub::Hub;
+
+const HEADER: &str =
+    "customer,name,street,postal_code,city,country,email,language,credit_limit,customer_since\n";
+const SINGLE_ROWS: u64 = 21;
+
+pub fn run(args: &Args) -> Result<()> {
+    let (binary, rows) = (args.binary()?, args.items.unwrap_or(1_000_000).max(100));
+    let mut single_rows = Vec::new();
+    let [tenth, whole] = args.medians(|| {
+        let (tenth, _) = measure(&binary, rows / 10)?;
+        let (whole, hub) = measure(&binary, rows)?;
+        single_rows.extend(further_rows(&hub, rows)?);
+        Ok([tenth, whole])
+    })?;
+    let label = |rows| format!("{rows} rows for {} customers", customers(rows));
+    table("Hub", &[(label(rows / 10), tenth), (label(rows), whole)]);
+    single_rows.sort_by(f64::total_cmp);
+    println!("Rows a second: {:.0}", rows as f64 / whole.wall_seconds);
+    goal("Seconds for each 100,000 rows", whole.wall_seconds * 1e5 / rows as f64, 1.0);
+    goal("Time of ten times the rows, as a multiple", whole.wall_seconds / tenth.wall_seconds, 10.0);
+    goal("Milliseconds for one further row, median", single_rows[single_rows.len() / 2], 100.0);
+    goal("Milliseconds for one further row, slowest", single_rows[single_rows.len() - 1], 100.0);
+    Ok(())
+}
+
+fn customers(rows: u64) -> u64 {
+    rows * 3 / 10
+}
+
+fn row(customer: u64, version: u64, out: &mut String) -> Result<()> {
+    let (day, month, postal_code) = (customer % 28 + 1, customer % 12 + 1, 10_000 + customer % 89_999);
+    Ok(writeln!(
+        out,
+        "{},Müller {customer} GmbH,Hauptstraße {},{postal_code},Musterstadt,DE,k{customer}@example.com,DE,{}.50,2019-{month:02}-{day:02}",
+        1_000_000 + customer,
+        version % 200,
+        version % 90_000,
+    )?)
+}
+
+fn settle(hub: &Hub, every: Duration) -> Result<()> {
+    while !hub.is_settled()? {
+        std::thread::sleep(every);
+    }
+    Ok(())
+}
+
+/// From the start of the one request until the Loader's last answer is stored.
+fn measure(binary: &Path, rows: u64) -> Result<(Usage, Hub)> {
+    let mut order: Vec<u64> = (0..rows).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut order);
+    let mut file = HEADER.to_owned();
+    order.into_iter().try_for_each(|index| row(index % customers(rows), index, &mut file))?;
+
+    let hub = Hub::start(binary)?;
+    let started = Instant::now();
+    let load = hub.load(&file)?;
+    let loaded = started.elapsed();
+    settle(&hub, Duration::from_millis(10))?;
+    let usage = Usage::so_far(hub.service.id(), started)?;
+    eprintln!("{rows} rows: acknowledged after {loaded:.2?}, published after {:.2}s", usage.wall_seconds);
+    ensure!(load["count"] == rows && load["set_aside"] == 0, "{load}");
+    ensure!(hub.debtors_at_loader()? == customers(rows), "the Loader lacks debtors");
+    Ok((usage, hub))
+}
+
+/// The milliseconds that each takes from its request until the Loader's answer is stored.
+fn further_rows(hub: &Hub, rows: u64) -> Result<Vec<f64>> {
+    let time_one = |index| {
+        let mut file = HEADER.to_owned();
+        row(customers(rows) * index / SINGLE_ROWS, rows + index, &mut file)?;
+        let started = Instant::now();
+        hub.load(&file)?;
+        settle(hub, Duration::from_millis(1))?;
+        Ok(started.elapsed().as_secs_f64() * 1000.0)
+    };
+    (0..SINGLE_ROWS).map(time_one).collect()
+}

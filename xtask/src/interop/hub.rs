@@ -1,0 +1,38 @@
+//! The hub against schemathesis, and against IDocs that others have published. Two hubs on one database are
+//! part of the `postgres` suite.
+
+use anyhow::Result;
+
+use super::control_api::schemathesis;
+use crate::hub::{Hub, TOKEN};
+use crate::workspace;
+
+/// Generated names would meet nothing but 404.
+const KNOWN: &str = r#"[parameters]
+"path.pool" = "customers"
+"path.feed" = "erp"
+"path.raw_type" = "customer_row"
+"path.type" = "customer"
+"path.key" = "1"
+"path.id" = 1
+"#;
+
+pub fn api() -> Result<()> {
+    let hub = Hub::start(&workspace::binary()?)?;
+    hub.load(
+        "customer,name,postal_code,city,country\n1,Held,,,\n2,Sent,12345,Musterstadt,DE\n,Set aside,,,\n",
+    )?;
+    schemathesis(&hub.url, TOKEN, ".", KNOWN).inspect_err(|_| println!("{}", hub.service.log()))
+}
+
+pub fn public_idocs() -> Result<()> {
+    if workspace::public_data().is_some_and(|folder| folder.join("idoc").is_dir()) {
+        return workspace::ignored_tests("public_idocs", &[]);
+    }
+    println!(
+        "NOT RUN: set DUEBRIDGE_PUBLIC_DATA to a folder whose `idoc` holds R1CH01007_RAW_MAT_IDOC.xml and \
+         S1SP02677_FINISHED_MAT_IDOC.xml from github.com/SAP-samples/digital-manufacturing-extension-samples, and \
+         DELVRY03_Avon.xml from github.com/ballerina-platform/module-ballerinax-sap.jco"
+    );
+    Ok(())
+}
