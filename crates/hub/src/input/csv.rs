@@ -132,14 +132,17 @@ impl Header {
         outcome.map_err(|fault| (fault != Flaw::OpenQuote).then(|| fault.at(line)))?;
         let remedy = match filled {
             0 => return Ok(None),
-            _ if filled > self.fields.len() => "put quotes around a value that holds the separator",
+            // Even an empty cell too many: a stray separator has then shifted the ones before it.
+            _ if filled > self.fields.len() || count > self.width => {
+                "put quotes around a value that holds the separator"
+            }
             _ if count < self.fields.len() => {
                 "the file is cut off, or a value with a line break lacks its quotes"
             }
             _ => return Ok(Some(cells)),
         };
         let named = if count == self.width { self.fields.len() } else { self.width };
-        let cause = format!("this row has {count} cells, and the header in line {} has {named}", self.line);
+        let cause = format!("the header in line {} has {named} cells, and this row has {count}", self.line);
         Err(Some(Fault::Malformed.at(line, format!("{cause}; {remedy}"))))
     }
 }

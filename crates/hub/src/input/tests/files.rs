@@ -74,11 +74,12 @@ fn a_file_without_rows_is_an_empty_load() {
 
 #[test]
 fn a_broken_body_is_refused_with_its_line() {
-    let cases: [(&[u8], u64, &str); 17] = [
+    let cases: [(&[u8], u64, &str); 18] = [
         (b" \n", 1, "empty"),
         (b"id,full_name\n1,a\n\n2,\"cut\noff", 4, "never closed"),
-        (b"id,full_name\r\n1,\"a\r\nb\"\r\n2,b,c\r\n", 4, "3 cells"),
-        (b"id,full_name,\n1,a,b\n", 2, "3 cells"),
+        (b"id,full_name\r\n1,\"a\r\nb\"\r\n2,b,c\r\n", 4, "row has 3"),
+        (b"id,full_name,amount\n1,Meier, Jo,\n", 2, "row has 4"),
+        (b"id,full_name,\n1,a,b\n", 2, "row has 3"),
         (b"id,full_name,amount\n1,a,1\n2,b", 3, "cut off"),
         (b"id,full_name\n1,\"a\"b\n", 2, "closing quote"),
         (b"id,full_name,ID\n1,a,2\n", 1, "two columns"),
