@@ -228,7 +228,9 @@ fn two_hubs_on_postgres_of_which_one_is_killed_end_with_the_rows_of_one_hub() {
         let (mut doomed, survivor) = (site.start(), site.start());
         let urls = [doomed.url.clone(), survivor.url.clone()];
         feed(&[&urls[0], &urls[1]], |count| {
-            (count == kill_after).then(|| doomed.child.kill().unwrap()).unwrap_or(())
+            if count == kill_after {
+                doomed.child.kill().unwrap();
+            }
         });
         assert!(site.settled(&survivor) == expected, "killed after {kill_after} loads");
         let loads = call(&survivor.url, "pools/customers/loads?limit=1000", None).unwrap();

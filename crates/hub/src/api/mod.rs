@@ -64,8 +64,12 @@ pub(crate) fn router(shared: Arc<Shared>, pools: Vec<Arc<Pool>>, token: &TokenSe
         .route_layer(axum::middleware::from_fn_with_state(access::Token::new(token), access::check))
         .with_state(app.clone());
     let (registry, checked) = (app.shared.metrics.registry(), app.clone());
-    let refresh =
-        move || app.pools.iter().try_for_each(|pool| Ok(app.shared.metrics.refresh(&pool.status()?)));
+    let refresh = move || {
+        Ok(app
+            .pools
+            .iter()
+            .try_for_each(|pool| pool.status().map(|status| app.shared.metrics.refresh(&status)))?)
+    };
     let health = move || checked.pools.iter().take(1).try_for_each(|pool| Ok(pool.has_queue().map(drop)?));
     Service::new(routes).metrics(registry, refresh).health(health).into_router()
 }
