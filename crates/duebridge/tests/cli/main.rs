@@ -1,12 +1,16 @@
 //! The built binary, run as a user runs it.
 
 mod adapters;
+mod demo;
 mod frame;
 mod hub;
 mod model;
+mod reporting;
+mod run;
 mod sandbox;
 mod sap_mock;
 mod serve;
+mod site;
 
 use std::process::Command;
 

@@ -1,0 +1,116 @@
+//! A sandbox, and a folder with a handler's files that point at it.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use duebridge_control::{Actor, App, ControlPlane, NewToken, Role, Settings};
+use duebridge_protocol::{Manifest, Status};
+use duebridge_sandbox::{Sandbox, Server, Shape, Utility, real_today};
+use serde_json::{Value, json};
+
+use crate::duebridge;
+
+pub struct Site {
+    pub sandbox: Server,
+    pub config: Value,
+    folder: tempfile::TempDir,
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub code: Option<i32>,
+    pub manifests: Vec<Manifest>,
+    pub stderr: String,
+}
+
+impl Site {
+    pub fn new(items: usize) -> Self {
+        let sandbox =
+            Server::start(Sandbox::new(Utility::seeded(&Shape::new(1, real_today(), items)))).unwrap();
+        let (folder, mut config) = (tempfile::tempdir().unwrap(), sandbox.collector_config());
+        sandbox.write_config(folder.path()).unwrap();
+        config["retry"] = json!({"attempts": 2, "max_wait_seconds": 0.01});
+        Self { sandbox, config, folder }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn command(&self, words: &str) -> Command {
+        std::fs::write(self.path("config.json"), self.config.to_string()).unwrap();
+        let mut command = duebridge();
+        command.current_dir(self.folder.path()).args(words.split(' ')).args([
+            "--data",
+            "data",
+            "--secrets",
+            "secrets",
+        ]);
+        command.env_remove("DUEBRIDGE_DATABASE").stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn start_run(&self) -> Child {
+        self.command("run --json --config config.json").spawn().unwrap()
+    }
+
+    pub fn run(&self) -> Ended {
+        ended(self.start_run())
+    }
+
+    /// Describes the handler in a new control plane, and gives that with the pipeline's token.
+    pub fn describe(&mut self) -> (ControlPlane, String) {
+        let plane = self.control_plane("127.0.0.1:0");
+        self.config["secrets"]["control_plane"] = "control-plane".into();
+        let mut record = self.config.clone();
+        ["name", "project", "system"].into_iter().for_each(|field| record[field] = "test".into());
+        plane.app().create_handler(&Actor::operator(), record).unwrap();
+        let token = |role| {
+            plane.app().issue_token(&Actor::operator(), NewToken::new(role, Some("sandbox"))).unwrap().secret
+        };
+        std::fs::write(
+            self.path("secrets/control-plane"),
+            json!({"token": token(Role::Collector)}).to_string(),
+        )
+        .unwrap();
+        self.config["control_plane_url"] = plane.url().into();
+        let pipeline = token(Role::Pipeline);
+        (plane, pipeline)
+    }
+
+    pub fn control_plane(&self, listen: &str) -> ControlPlane {
+        ControlPlane::start(App::open(Settings::new(self.path("control"))).unwrap(), listen).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_in_step(&self) {
+        let diff = self.sandbox.lock().diff(&[]);
+        diff.assert_empty();
+    }
+}
+
+pub fn ended(child: Child) -> Ended {
+    let output = child.wait_with_output().unwrap();
+    let manifests = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    Ended { code: output.status.code(), manifests, stderr: String::from_utf8(output.stderr).unwrap() }
+}
+
+pub fn status(plane: &ControlPlane) -> Status {
+    plane.app().handler(&Actor::operator(), "sandbox").unwrap().status()
+}
+
+#[track_caller]
+pub fn wait_until(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(180), "it did not happen in three minutes");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn terminate(child: &Child) {
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap().success()
+    );
+}
