@@ -6,6 +6,7 @@ mod handlers;
 mod lifecycle;
 mod manifests;
 mod runs;
+mod sessions;
 mod tokens;
 mod variants;
 
@@ -21,11 +22,12 @@ pub use manifests::Receipt;
 use prometheus_client::metrics::counter::Counter;
 use ring::rand::{SecureRandom, SystemRandom};
 pub use runs::{Run, RunFilter};
+pub(crate) use sessions::Session;
 pub use tokens::{IssuedToken, NewToken, Token};
 pub use variants::{Variant, VariantUser, VariantVersion};
 
 use crate::Webhook;
-use crate::db::{Database, SQLITE_FILE, params};
+use crate::db::{Database, SQLITE_FILE};
 use crate::error::{Error, Result};
 
 pub struct Settings {
@@ -88,19 +90,6 @@ impl App {
 
     pub fn public_url(&self) -> Option<&str> {
         self.public_url.as_deref()
-    }
-
-    /// A random secret that every server on this database shares, to sign the console's cookies with.
-    pub fn signing_key(&self) -> Result<String> {
-        let fresh = random_hex(32)?;
-        self.db.write(|sql| {
-            sql.query(
-                "INSERT INTO control_meta VALUES ('signing_key', $1) ON CONFLICT DO NOTHING",
-                params![&fresh],
-            )?;
-            let stored = sql.one("SELECT value FROM control_meta WHERE name = 'signing_key'", &[])?;
-            Ok(stored.map_or(fresh.clone(), |row| row.text(0).to_owned()))
-        })
     }
 
     pub(crate) fn check_storage(&self) -> Result<()> {

@@ -66,7 +66,7 @@ impl Token {
 }
 
 /// A token is 256 random bits, so a fast hash without salt is enough.
-fn hash(secret: &str) -> String {
+pub(super) fn hash(secret: &str) -> String {
     hex::encode(digest(&SHA256, secret.as_bytes()))
 }
 
@@ -76,7 +76,7 @@ impl App {
     }
 
     /// The actor of a session that began with this token, while the token is valid.
-    /// An id is no secret: take it only from something that this server has signed.
+    /// An id is no secret: take it only from a stored session.
     pub fn actor_of_token(&self, token_id: &str) -> Result<Actor> {
         self.actor_where("id", token_id)
     }

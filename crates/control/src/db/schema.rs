@@ -3,7 +3,7 @@ use crate::error::{Error, Result};
 
 /// Only ever add to this list. A change to a stored JSON document needs an entry too, even an empty one,
 /// so that an older program refuses it.
-const MIGRATIONS: [&str; 1] = [include_str!("001.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("001.sql"), include_str!("002.sql")];
 
 pub(super) fn migrate(sql: &mut dyn Sql) -> Result<()> {
     let serial_key = match sql.dialect() {

@@ -56,12 +56,14 @@ fn a_refused_write_spoils_none_that_came_with_it(world: World) {
 
 fn opens_from_many_threads(database: Option<String>) {
     let folder = tempfile::tempdir().unwrap();
-    let open =
-        || App::open(Settings { database: database.clone(), ..Settings::new(folder.path()) })?.signing_key();
-    let keys = thread::scope(|scope| {
+    let open = || {
+        let app = App::open(Settings { database: database.clone(), ..Settings::new(folder.path()) })?;
+        app.variant(&duebridge_control::Actor::operator(), "s4-fica", None).map(|variant| variant.versions)
+    };
+    let seen = thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(open)).map(|opened| opened.join().unwrap().unwrap())
     });
-    assert!(keys.iter().all(|key| *key == keys[0]));
+    assert!(seen.iter().all(|versions| versions.len() == 1 && *versions == seen[0]));
 }
 
 #[test]
