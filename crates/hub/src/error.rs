@@ -54,6 +54,13 @@ macro_rules! from_engine {
 
 from_engine!(StoreError, Damaged, serde_json::Error);
 
+/// The hub's only files of its own are those of a load on its way in.
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::Input(cause.into())
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {

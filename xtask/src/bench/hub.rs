@@ -13,19 +13,22 @@ use crate::hub::Hub;
 
 const HEADER: &str =
     "customer,name,street,postal_code,city,country,email,language,credit_limit,customer_since\n";
+const PARTS: usize = 20;
 const SINGLE_ROWS: u64 = 21;
 
 pub fn run(args: &Args) -> Result<()> {
     let (binary, rows) = (args.binary()?, args.items.unwrap_or(1_000_000).max(100));
     let mut single_rows = Vec::new();
-    let [tenth, whole] = args.medians(|| {
-        let (tenth, _) = measure(&binary, rows / 10)?;
-        let (whole, hub) = measure(&binary, rows)?;
+    let [tenth, whole, in_parts] = args.medians(|| {
+        let (tenth, _) = measure(&binary, rows / 10, 1)?;
+        let (in_parts, _) = measure(&binary, rows, PARTS)?;
+        let (whole, hub) = measure(&binary, rows, 1)?;
         single_rows.extend(further_rows(&hub, rows)?);
-        Ok([tenth, whole])
+        Ok([tenth, whole, in_parts])
     })?;
     let label = |rows| format!("{rows} rows for {} customers", customers(rows));
-    table("Hub", &[(label(rows / 10), tenth), (label(rows), whole)]);
+    let parts_label = format!("The same in {PARTS} requests");
+    table("Hub", &[(label(rows / 10), tenth), (label(rows), whole), (parts_label, in_parts)]);
     single_rows.sort_by(f64::total_cmp);
     println!("Rows a second: {:.0}", rows as f64 / whole.wall_seconds);
     goal("Seconds for each 100,000 rows", whole.wall_seconds * 1e5 / rows as f64, 1.0);
@@ -57,21 +60,29 @@ fn settle(hub: &Hub, every: Duration) -> Result<()> {
     Ok(())
 }
 
-/// From the start of the one request until the Loader's last answer is stored.
-fn measure(binary: &Path, rows: u64) -> Result<(Usage, Hub)> {
+/// From the start of the first request until the Loader's last answer is stored.
+fn measure(binary: &Path, rows: u64, requests: usize) -> Result<(Usage, Hub)> {
     let mut order: Vec<u64> = (0..rows).collect();
     fastrand::Rng::with_seed(1).shuffle(&mut order);
-    let mut file = HEADER.to_owned();
-    order.into_iter().try_for_each(|index| row(index % customers(rows), index, &mut file))?;
+    let mut files = vec![HEADER.to_owned(); requests];
+    for (place, index) in order.into_iter().enumerate() {
+        row(index % customers(rows), index, &mut files[place % requests])?;
+    }
 
-    let hub = Hub::start(binary)?;
+    let (hub, mut loaded) = (Hub::start(binary)?, 0);
     let started = Instant::now();
-    let load = hub.load(&file)?;
-    let loaded = started.elapsed();
+    for file in &files {
+        let load = hub.load(file)?;
+        loaded += load["count"].as_u64().filter(|_| load["set_aside"] == 0).unwrap_or(0);
+    }
+    let acknowledged = started.elapsed();
     settle(&hub, Duration::from_millis(10))?;
     let usage = Usage::so_far(hub.service.id(), started)?;
-    eprintln!("{rows} rows: acknowledged after {loaded:.2?}, published after {:.2}s", usage.wall_seconds);
-    ensure!(load["count"] == rows && load["set_aside"] == 0, "{load}");
+    eprintln!(
+        "{rows} rows in {requests}: acknowledged in {acknowledged:.2?}, published in {:.2}s",
+        usage.wall_seconds
+    );
+    ensure!(loaded == rows, "{loaded} of {rows} rows were loaded");
     ensure!(hub.debtors_at_loader()? == customers(rows), "the Loader lacks debtors");
     Ok((usage, hub))
 }

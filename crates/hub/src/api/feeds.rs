@@ -17,7 +17,7 @@ use utoipa::IntoParams;
 
 use super::{App, position};
 use crate::error::Error;
-use crate::input::{Conventions, DateOrder, DecimalMark, InputError, Spool, same_name};
+use crate::input::{Conventions, DateOrder, DecimalMark, Spool, same_name};
 use crate::load::{Load, Request};
 use crate::pool::{Pool, Shared};
 
@@ -164,6 +164,6 @@ async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Spo
         length += chunk.len() as u64;
         check(length)?;
         // The file is never synced, so this is a copy in memory and needs no thread of its own.
-        spool.append(&chunk).map_err(|error| Error::from(InputError::from(error)))?;
+        spool.append(&chunk).map_err(Error::from)?;
     }
 }

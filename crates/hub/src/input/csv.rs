@@ -14,6 +14,8 @@ use super::{Fault, InputError, MAX_ITEM_BYTES, Text};
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand.
 const TITLE_LINES: u64 = 100;
+const TITLE_BYTES: usize = 256 << 10;
+const HEADER_LINES: usize = 20;
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
 
@@ -30,27 +32,7 @@ pub(super) struct Header {
 impl Header {
     /// The header is the line, among the first, that names the most fields.
     pub(super) fn find(text: &mut Text, raw: &RawType, ignored: &mut Ignored) -> Result<Self, InputError> {
-        let mut lines = Lines { reader: text.reader()?, number: 0, row: String::new() };
-        let mut best = (0, 0, String::new(), b',');
-        while lines.number < TITLE_LINES && lines.start_row()? {
-            let row = &lines.row;
-            for separator in
-                SEPARATORS.into_iter().filter(|&mark| mark == b',' || row.contains(char::from(mark)))
-            {
-                let mut names = Vec::new();
-                // A header that cannot be split is no candidate, whatever it starts with.
-                let score = split(row, separator, |name| names.push(name)).map_or(0, |()| {
-                    names.iter().filter(|name| field_named(&raw.fields, trim(name)).is_some()).count()
-                });
-                if score > best.0 {
-                    best = (score, lines.number, row.clone(), separator);
-                }
-            }
-            if best.0 > raw.fields.len() / 2 {
-                break;
-            }
-        }
-        let (score, line, text, separator) = best;
+        let (score, line, text, separator) = best_line(text, raw)?;
         if score == 0 {
             let (name, names) = (&raw.name, field_names(&raw.fields));
             let cause =
@@ -95,13 +77,13 @@ impl Header {
         while lines.start_row()? {
             let line = lines.number;
             // Files that were joined repeat their header.
-            if line <= self.line || lines.row.trim_start_matches('\u{feff}') == self.text {
-                continue;
-            }
-            loop {
+            while line > self.line && lines.row.trim_start_matches('\u{feff}') != self.text {
                 match self.cells(&lines.row, fields.len(), line) {
                     Ok(None) => break,
-                    Ok(Some(cells)) => break each(line, lines.row.trim_end_matches('\n'), &cells)?,
+                    Ok(Some(cells)) => {
+                        each(line, lines.row.trim_end_matches('\n'), &cells)?;
+                        break;
+                    }
                     Err(None) => lines.close_quote(line, self.separator)?,
                     Err(Some(error)) => return Err(error.into()),
                 }
@@ -145,6 +127,36 @@ impl Header {
         let cause = format!("the header in line {} has {named} cells, and this row has {count}", self.line);
         Err(Some(Fault::Malformed.at(line, format!("{cause}; {remedy}"))))
     }
+}
+
+/// The number of fields that it names, its last line, its text and its separator.
+fn best_line(text: &mut Text, raw: &RawType) -> Result<(usize, u64, String, u8), InputError> {
+    let mut lines = Lines { reader: text.reader()?, number: 0, row: String::new() };
+    let mut ends = vec![0];
+    while lines.number < TITLE_LINES && lines.row.len() < TITLE_BYTES && lines.extend_row(lines.number + 1)? {
+        ends.push(lines.row.len());
+    }
+    let mut best = (0, 0, "", b',');
+    for first in 1..ends.len() {
+        for separator in SEPARATORS {
+            // A spreadsheet's heading may have line breaks in it.
+            for last in (first..ends.len()).take(HEADER_LINES) {
+                let (row, mut score) = (&lines.row[ends[first - 1]..ends[last]], 0);
+                match split(row, separator, |name| {
+                    score += usize::from(field_named(&raw.fields, trim(&name)).is_some())
+                }) {
+                    Err(Flaw::OpenQuote) => continue,
+                    Ok(()) if score > best.0 => best = (score, last as u64, row, separator),
+                    _ => {}
+                }
+                break;
+            }
+        }
+        if best.0 > raw.fields.len() / 2 {
+            break;
+        }
+    }
+    Ok((best.0, best.1, best.2.to_owned(), best.3))
 }
 
 struct Lines<R> {

@@ -157,7 +157,8 @@ impl Pool {
     }
 
     fn commit(&self, intake: Intake<'_>, claim: Option<&Claim>) -> Result<Option<Load>> {
-        let Intake { load, staging, identities, .. } = intake;
+        let Intake { load, mut staging, identities, .. } = intake;
+        staging.seal()?;
         // Looking for a repeat and writing the load must be one step, or two repeats could both pass.
         let exclusive = claim.is_some() || !identities.is_empty();
         let name = format!("hub/{}/load", self.name);

@@ -8,10 +8,22 @@ use std::ops::Range;
 use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
 use duebridge_model::{Item, Model, Update};
 
+/// Appends one raw item. `change` is scratch space.
+pub(super) fn encode(updates: &[Update], change: &mut Vec<u8>, out: &mut Vec<u8>) {
+    put_number(updates.len() as u64, out);
+    for update in updates {
+        change.clear();
+        update.change.encode(change);
+        put_number(update.item_type as u64, out);
+        put_text(&update.key, out);
+        put_number(change.len() as u64, out);
+        out.extend_from_slice(change);
+    }
+}
+
 #[derive(Default)]
 pub(super) struct ChunkWriter {
     bytes: Vec<u8>,
-    change: Vec<u8>,
 }
 
 impl ChunkWriter {
@@ -19,20 +31,13 @@ impl ChunkWriter {
         self.bytes.len()
     }
 
-    pub(super) fn add(&mut self, model: &Model, updates: &[Update]) {
+    /// One [encoded](encode) raw item.
+    pub(super) fn add(&mut self, model: &Model, raw_item: &[u8]) {
         if self.bytes.is_empty() {
             put_number(model.items.len() as u64, &mut self.bytes);
             model.items.iter().for_each(|item| put_text(&item.name, &mut self.bytes));
         }
-        put_number(updates.len() as u64, &mut self.bytes);
-        for update in updates {
-            self.change.clear();
-            update.change.encode(&mut self.change);
-            put_number(update.item_type as u64, &mut self.bytes);
-            put_text(&update.key, &mut self.bytes);
-            put_number(self.change.len() as u64, &mut self.bytes);
-            self.bytes.extend_from_slice(&self.change);
-        }
+        self.bytes.extend_from_slice(raw_item);
     }
 
     pub(super) fn take(&mut self) -> std::io::Result<Vec<u8>> {

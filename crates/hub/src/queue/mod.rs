@@ -4,6 +4,7 @@
 //! size is there whole or not at all.
 
 mod chunk;
+mod sorter;
 mod staging;
 
 use duebridge_ports::Changes;

@@ -5,14 +5,15 @@ use duebridge_ports::{Changes, Group, StoreError};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
-use super::chunk::ChunkWriter;
+use super::chunk::{self, ChunkWriter};
+use super::sorter::Sorter;
 use super::{Waiting, chunk_key, key};
 use crate::error::Result;
 use crate::history::{self, Ticket};
-use crate::input::InputError;
 use crate::load::SetAside;
 use crate::pool::{PAGE, Pool, Space};
 
+const RUN_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
 /// How much is gathered for one write.
 const WRITE_BYTES: usize = 4 << 20;
@@ -26,6 +27,8 @@ pub(crate) struct Staging<'a> {
     started: Timestamp,
     waiting: Waiting,
     queued: u64,
+    sorter: Sorter,
+    scratch: Vec<u8>,
     chunk: ChunkWriter,
     chunks: Group,
     set_aside: Group,
@@ -40,6 +43,8 @@ impl<'a> Staging<'a> {
             started: Timestamp::now(),
             waiting: Waiting { load: ticket.id, ..Waiting::default() },
             queued: 0,
+            sorter: Sorter::new(&pool.shared.spool, RUN_BYTES),
+            scratch: Vec::new(),
             chunk: ChunkWriter::default(),
             chunks: Group::new(&pool.space(Space::Chunks)),
             set_aside: Group::new(&pool.space(Space::SetAside)),
@@ -50,12 +55,22 @@ impl<'a> Staging<'a> {
 
     /// The updates of one raw item.
     pub(crate) fn add(&mut self, updates: &[Update]) -> Result<()> {
-        self.chunk.add(self.pool.model(), updates);
-        self.queued += 1;
-        if self.chunk.len() >= CHUNK_BYTES {
-            self.close_chunk()?;
-        }
-        self.write_if_full()
+        let key = updates.first().map_or("", |update| &update.key);
+        Ok(self.sorter.add(key, |out| chunk::encode(updates, &mut self.scratch, out))?)
+    }
+
+    /// After the last raw item: writes all but the last part.
+    pub(crate) fn seal(&mut self) -> Result<()> {
+        let sorter = std::mem::replace(&mut self.sorter, Sorter::new(&self.pool.shared.spool, RUN_BYTES));
+        sorter.drain(|raw_item| {
+            self.chunk.add(self.pool.model(), raw_item);
+            self.queued += 1;
+            if self.chunk.len() >= CHUNK_BYTES {
+                self.close_chunk()?;
+            }
+            self.write_if_full()
+        })?;
+        if self.chunk.len() > 0 { self.close_chunk() } else { Ok(()) }
     }
 
     pub(crate) fn set_aside(&mut self, item: &SetAside) -> Result<()> {
@@ -67,7 +82,7 @@ impl<'a> Staging<'a> {
     }
 
     fn close_chunk(&mut self) -> Result<()> {
-        let packed = self.chunk.take().map_err(InputError::Spool)?;
+        let packed = self.chunk.take()?;
         self.chunks.put(&chunk_key(self.waiting.load, self.waiting.ends.len()), &packed);
         self.waiting.ends.push(self.queued);
         self.unwritten += packed.len();
@@ -93,13 +108,10 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
-    /// The changes that make the load count. If they never land, the clean-up removes its earlier parts.
+    /// The changes that make a sealed load count. If they never land, the clean-up removes its earlier parts.
     pub(crate) fn finish(mut self) -> Result<Changes> {
         if Timestamp::now().duration_since(self.started) > LONGEST_LOAD {
             return Err(StoreError::Unavailable("a load took over two hours, and was given up".into()).into());
-        }
-        if self.chunk.len() > 0 {
-            self.close_chunk()?;
         }
         let (mut changes, key) = (Changes::default(), key(self.waiting.load));
         self.take_parts(&mut changes);

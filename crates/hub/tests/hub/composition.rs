@@ -32,7 +32,10 @@ fn a_load_of_several_chunks_is_split_anywhere_and_composed_in_parallel() {
             .fold("customer,name\n".to_owned(), |file, row| file + &format!("{},{long}{row}\n", row % 5000)),
     );
     let passes: Value = (0..3).map(|_| pick(&world.compose(), "raw_items items pending")).collect();
-    assert_eq!(passes, json!([[2500, 2500, 3500], [2500, 2500, 1000], [1000, 1000, 0]]));
+    let items = [0, 1, 2].map(|pass| passes[pass][1].as_u64().unwrap());
+    assert_eq!(passes, json!([[2500, items[0], 3500], [2500, items[1], 1000], [1000, items[2], 0]]));
+    // The two rows of one customer stay together, unless a cut falls between them.
+    assert!(items.iter().sum::<u64>() <= 5002, "{items:?}");
     assert_eq!(world.settle()["stored"], 5000);
     assert!((0..5000).all(|id| world.debtor(id)["name"] == format!("{long}{}", if id < 1000 { id + 5000 } else { id })));
 }

@@ -43,6 +43,7 @@ fn every_layout_gives_the_clean_result() {
         format!(
             "id,full_name,amount\n1,Müller € GmbH,1234.56\n\u{feff}id,full_name,amount\n2,{name},-12.50\n"
         ),
+        format!("id;\"Full\nName\";amount\n1;Müller € GmbH;1234,56\n2;{name};-12,50\n"),
         serde_json::to_string_pretty(&clean()).unwrap().replace("\"-12.50\"", "-12.50"),
         format!("{}\n \n{:#}", clean()[0], clean()[1]).replace("full_name", "Full Name"),
     ] {
