@@ -6,6 +6,7 @@ mod dist;
 mod home;
 mod hub;
 mod interop;
+mod lambda;
 mod lint;
 mod postgres;
 mod process;
@@ -24,6 +25,7 @@ enum Task {
     Interop(interop::Args),
     Bench(bench::Args),
     Dist(dist::Args),
+    Lambda(lambda::Args),
     /// Check the Python and JavaScript
     Lint,
     #[command(hide = true)]
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Measure { program, arguments } => bench::measure(&program, &arguments),
+        Task::Lambda(args) => lambda::run(args),
         Task::Lint => lint::run(),
     };
     outcome

@@ -59,24 +59,32 @@ fn cargo_test(also: &[&str]) -> Command {
 
 /// The `duebridge` binary that the tests use.
 pub fn binary() -> Result<PathBuf> {
-    built(cargo_test(&["-p", "duebridge"]).arg("--no-run"))
+    binary_of("duebridge", "duebridge")
+}
+
+pub fn binary_of(package: &str, name: &str) -> Result<PathBuf> {
+    built(cargo_test(&["-p", package]).arg("--no-run"), name)
 }
 
 /// Builds it, unless one is given.
 pub fn release_binary(given: Option<&Path>) -> Result<PathBuf> {
     match given {
         Some(binary) => binary.canonicalize().with_context(|| format!("cannot find {}", binary.display())),
-        None => built(cargo().args(["build", "--release", "--locked", "-p", "duebridge"])),
+        None => release_binary_of("duebridge", "duebridge"),
     }
 }
 
-fn built(cargo: &mut Command) -> Result<PathBuf> {
+pub fn release_binary_of(package: &str, name: &str) -> Result<PathBuf> {
+    built(cargo().args(["build", "--release", "--locked", "-p", package, "--bin", name]), name)
+}
+
+fn built(cargo: &mut Command, name: &str) -> Result<PathBuf> {
     let messages = output(cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()))?;
     let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     artifacts
-        .filter(|artifact| artifact["target"]["name"] == "duebridge" && artifact["profile"]["test"] == false)
+        .filter(|artifact| artifact["target"]["name"] == name && artifact["profile"]["test"] == false)
         .find_map(|artifact| artifact["executable"].as_str().map(PathBuf::from))
-        .context("cargo built no `duebridge` binary")
+        .with_context(|| format!("cargo built no `{name}` binary"))
 }
 
 /// Runs the ignored tests whose names hold `filter`, with the variables set. Fails if there is none.

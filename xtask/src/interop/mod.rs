@@ -1,5 +1,6 @@
 //! Tests against real programs. Each suite installs and starts what it needs, on loopback.
 
+mod aws;
 mod control_api;
 mod hub;
 mod postgres;
@@ -20,6 +21,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("control-api", control_api::run),
     ("hub-api", hub::api),
     ("idocs", hub::public_idocs),
+    ("aws-module", aws::module),
+    ("aws-store", aws::store),
     ("postgres", postgres::run),
     ("sap-mock", sap_mock::run),
     ("sftp", sftp::run),

@@ -1,0 +1,186 @@
+//! A DynamoDB that panics at a breach of the documented limits, and misbehaves as the real one may.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use duebridge_net::{Request, Response, Transport, TransportError};
+use serde_json::{Value, json};
+
+use super::reply;
+
+type Key = (String, String);
+
+pub struct FakeDynamo(pub Mutex<State>);
+
+pub struct State {
+    pub items: BTreeMap<Key, Value>,
+    /// Of 100 calls, how many go wrong in each possible way.
+    pub fault_percent: u8,
+    /// Every call fails after this many more.
+    pub calls_left: usize,
+    pub faults_seen: BTreeSet<&'static str>,
+    applied_tokens: BTreeSet<String>,
+    random: fastrand::Rng,
+}
+
+impl FakeDynamo {
+    pub fn new(fault_percent: u8) -> Self {
+        Self(Mutex::new(State {
+            items: BTreeMap::new(),
+            fault_percent,
+            calls_left: usize::MAX,
+            faults_seen: BTreeSet::new(),
+            applied_tokens: BTreeSet::new(),
+            random: fastrand::Rng::with_seed(6),
+        }))
+    }
+
+    pub fn partitions(&self) -> BTreeSet<String> {
+        self.0.lock().unwrap().items.keys().map(|key| key.0.clone()).collect()
+    }
+}
+
+impl Transport for FakeDynamo {
+    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
+        let target = request.headers.iter().find(|header| header.0 == "x-amz-target").unwrap().1;
+        let input: Value = serde_json::from_slice(request.body).unwrap();
+        let mut state = self.0.lock().unwrap();
+        state.calls_left =
+            state.calls_left.checked_sub(1).ok_or(TransportError::Lasting("crashed".into()))?;
+        if state.fault("throttled") {
+            return Ok(reply(400, json!({"__type": "x#ProvisionedThroughputExceededException"})));
+        }
+        let response = match target.strip_prefix("DynamoDB_20120810.").unwrap() {
+            "BatchGetItem" => state.get(&input["RequestItems"]["state"]),
+            "BatchWriteItem" => state.write(input["RequestItems"]["state"].as_array().unwrap()),
+            "Query" => state.query(&input),
+            "TransactWriteItems" => {
+                assert!(request.body.len() <= 4_000_000);
+                state.transact(&input)
+            }
+            other => panic!("{other} is in no role's policy"),
+        };
+        Ok(if state.fault("failed after taking effect") { reply(500, "") } else { response })
+    }
+}
+
+impl State {
+    fn fault(&mut self, name: &'static str) -> bool {
+        let happens = self.random.u8(0..100) < self.fault_percent;
+        self.faults_seen.extend(happens.then_some(name));
+        happens
+    }
+
+    fn processed(&mut self, name: &'static str, asked: usize) -> usize {
+        if self.fault(name) { self.random.usize(0..asked) } else { asked }
+    }
+
+    fn get(&mut self, request: &Value) -> Response {
+        let keys = request["Keys"].as_array().unwrap();
+        assert_eq!(request["ConsistentRead"], true);
+        assert_distinct(keys.iter(), 100);
+        let (done, rest) = keys.split_at(self.processed("unprocessed keys", keys.len()));
+        let found: Vec<_> = done.iter().rev().filter_map(|item| self.items.get(&key(item))).collect();
+        let rest = if rest.is_empty() { json!({}) } else { json!({"state": {"Keys": rest}}) };
+        reply(200, json!({"Responses": {"state": found}, "UnprocessedKeys": rest}))
+    }
+
+    fn write(&mut self, requests: &[Value]) -> Response {
+        assert_distinct(requests.iter().map(|request| subject(only(request).1)), 25);
+        let (done, rest) = requests.split_at(self.processed("unprocessed items", requests.len()));
+        done.iter().for_each(|request| self.apply(only(request)));
+        reply(
+            200,
+            json!({"UnprocessedItems": if rest.is_empty() { json!({}) } else { json!({"state": rest}) }}),
+        )
+    }
+
+    fn query(&mut self, input: &Value) -> Response {
+        assert_eq!(input["ConsistentRead"], true);
+        let values = &input["ExpressionAttributeValues"];
+        let partition = values[":partition"]["S"].as_str().unwrap();
+        let prefix = values[":prefix"]["S"].as_str().inspect(|text| assert!(!text.is_empty())).unwrap_or("");
+        let after = input.get("ExclusiveStartKey").map(|start| key(start).1);
+        assert!(after.iter().all(|after| after.starts_with(prefix)), "the start is outside the range");
+        let asked = input["Limit"].as_u64().unwrap() as usize;
+        let limit = self.processed("short page", asked).max(1);
+        let matching = self.items.iter().filter(|((pk, sk), _)| {
+            pk == partition && sk.starts_with(prefix) && after.as_ref().is_none_or(|after| sk > after)
+        });
+        let items: Vec<_> = matching.map(|(_, item)| item).take(limit).collect();
+        let last = items.last().filter(|_| items.len() == limit);
+        let last = last.map(|item| json!({"pk": item["pk"], "sk": item["sk"]}));
+        reply(200, json!({"Items": items, "LastEvaluatedKey": last}))
+    }
+
+    fn transact(&mut self, input: &Value) -> Response {
+        let steps: Vec<_> = input["TransactItems"].as_array().unwrap().iter().map(only).collect();
+        let token = input["ClientRequestToken"].as_str().unwrap();
+        assert_distinct(steps.iter().map(|step| subject(step.1)), 100);
+        if self.applied_tokens.contains(token) {
+            return reply(200, "{}");
+        }
+        let verdict =
+            |step: &(&str, &Value)| if self.holds(step.1) { "None" } else { "ConditionalCheckFailed" };
+        let mut codes: Vec<_> = steps.iter().map(verdict).collect();
+        if self.fault("conflict") {
+            codes.fill("None");
+            codes[0] = "TransactionConflict";
+        }
+        if codes.iter().any(|code| *code != "None") {
+            let reasons: Vec<_> = codes.iter().map(|code| json!({ "Code": code })).collect();
+            return reply(
+                400,
+                json!({"__type": "x#TransactionCanceledException", "CancellationReasons": reasons}),
+            );
+        }
+        self.applied_tokens.insert(token.to_owned());
+        steps.into_iter().for_each(|step| self.apply(step));
+        reply(200, "{}")
+    }
+
+    fn holds(&self, step: &Value) -> bool {
+        let Some(expression) = step["ConditionExpression"].as_str() else { return true };
+        let item = self.items.get(&key(subject(step)));
+        let attribute = |name: &str| item?.get(step["ExpressionAttributeNames"][name].as_str().unwrap());
+        let value = |name: &str| &step["ExpressionAttributeValues"][name];
+        let number = |value: &Value| value["N"].as_str().unwrap().parse::<i64>().unwrap();
+        expression.split(" OR ").any(|term| match term.split([' ', '(', ')']).collect::<Vec<_>>()[..] {
+            ["attribute_not_exists", name, ""] => attribute(name).is_none(),
+            [name, "=", other] => attribute(name) == Some(value(other)),
+            [name, "<", other] => attribute(name).is_some_and(|own| number(own) < number(value(other))),
+            _ => panic!("cannot read {term}"),
+        })
+    }
+
+    fn apply(&mut self, (kind, body): (&str, &Value)) {
+        let item = subject(body);
+        if kind.starts_with("Put") {
+            let value_bytes = item["v"]["B"].as_str().map_or(0, |encoded| encoded.len() * 3 / 4);
+            assert!(value_bytes + 3072 <= 400 * 1024, "the item is too large");
+            self.items.insert(key(item), item.clone());
+        } else if kind.starts_with("Delete") {
+            self.items.remove(&key(item));
+        }
+    }
+}
+
+fn only(object: &Value) -> (&str, &Value) {
+    object.as_object().unwrap().iter().map(|(name, body)| (name.as_str(), body)).next().unwrap()
+}
+
+fn subject(body: &Value) -> &Value {
+    body.get("Item").unwrap_or(&body["Key"])
+}
+
+fn key(item: &Value) -> Key {
+    let [pk, sk] = ["pk", "sk"].map(|name| item[name]["S"].as_str().unwrap().to_owned());
+    assert!((1..=2048).contains(&pk.len()) && (1..=1024).contains(&sk.len()));
+    (pk, sk)
+}
+
+fn assert_distinct<'a>(items: impl ExactSizeIterator<Item = &'a Value>, most: usize) {
+    let count = items.len();
+    assert!((1..=most).contains(&count), "{count} items in one call");
+    assert_eq!(items.map(key).collect::<BTreeSet<_>>().len(), count, "a key stands twice in one call");
+}

@@ -1,0 +1,79 @@
+# One `bootstrap`, deployed five times. Each function has its own role, and so its own powers.
+
+locals {
+  functions = {
+    collect = {
+      job     = "Reads SAP and archives the pages"
+      secrets = ["sap"]
+      objects = { "s3:GetObject" = ["raw", "scratch"], "s3:PutObject" = ["raw", "scratch"], "s3:DeleteObject" = ["raw", "scratch"] }
+    }
+    transform = {
+      job     = "Composes archived pages into items"
+      secrets = []
+      objects = { "s3:GetObject" = ["raw", "scratch"], "s3:DeleteObject" = ["scratch"] }
+    }
+    deliver = {
+      job     = "Sends changed rows to the Loader"
+      secrets = ["loader"]
+      objects = { "s3:GetObject" = ["outbox"], "s3:PutObject" = ["outbox"], "s3:DeleteObject" = ["outbox"] }
+    }
+    report = {
+      job     = "Begins and ends a run, and talks to the control plane"
+      secrets = ["control_plane"]
+      objects = {}
+    }
+    operator = {
+      job     = "Runs the operator's commands"
+      secrets = ["sap", "loader", "control_plane"]
+      objects = { "s3:GetObject" = ["raw", "outbox", "scratch"], "s3:PutObject" = ["raw", "outbox", "scratch"], "s3:DeleteObject" = ["outbox", "scratch"] }
+    }
+  }
+
+  in_vpc = try(var.vpc.functions, toset([]))
+}
+
+resource "aws_cloudwatch_log_group" "function" {
+  for_each = local.functions
+
+  name              = "/aws/lambda/${local.name}-${each.key}"
+  retention_in_days = var.log_retention_days
+  tags              = local.tags
+}
+
+resource "aws_lambda_function" "function" {
+  for_each = local.functions
+
+  function_name    = "${local.name}-${each.key}"
+  description      = each.value.job
+  role             = aws_iam_role.function[each.key].arn
+  runtime          = "provided.al2023"
+  handler          = "bootstrap"
+  architectures    = [var.architecture]
+  filename         = var.lambda_zip
+  source_code_hash = filebase64sha256(var.lambda_zip)
+  memory_size      = var.memory_mb
+  timeout          = 900
+  tags             = local.tags
+
+  environment {
+    variables = merge(var.environment, {
+      DUEBRIDGE_FUNCTION      = each.key
+      DUEBRIDGE_TABLE         = aws_dynamodb_table.state.name
+      DUEBRIDGE_BUCKET        = aws_s3_object.desired_state.bucket
+      DUEBRIDGE_STATE_MACHINE = local.state_machine_arn
+      DUEBRIDGE_STATE_SHARDS  = var.state_shards
+      DUEBRIDGE_STEP_SECONDS  = var.step_seconds
+    })
+  }
+
+  dynamic "vpc_config" {
+    for_each = contains(local.in_vpc, each.key) ? [var.vpc] : []
+
+    content {
+      subnet_ids         = vpc_config.value.subnet_ids
+      security_group_ids = vpc_config.value.security_group_ids
+    }
+  }
+
+  depends_on = [aws_iam_role_policy.function]
+}
