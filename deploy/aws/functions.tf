@@ -5,12 +5,12 @@ locals {
     collect = {
       job     = "Reads SAP and archives the pages"
       secrets = ["sap"]
-      objects = { "s3:GetObject" = ["raw", "scratch"], "s3:PutObject" = ["raw", "scratch"], "s3:DeleteObject" = ["raw", "scratch"] }
+      objects = { "s3:PutObject" = ["raw", "scratch"] }
     }
     transform = {
       job     = "Composes archived pages into items"
       secrets = []
-      objects = { "s3:GetObject" = ["raw", "scratch"], "s3:DeleteObject" = ["scratch"] }
+      objects = { "s3:GetObject" = ["raw", "scratch"], "s3:PutObject" = ["outbox"], "s3:DeleteObject" = ["scratch"] }
     }
     deliver = {
       job     = "Sends changed rows to the Loader"
@@ -20,7 +20,7 @@ locals {
     report = {
       job     = "Begins and ends a run, and talks to the control plane"
       secrets = ["control_plane"]
-      objects = {}
+      objects = { "s3:DeleteObject" = ["outbox"] }
     }
     operator = {
       job     = "Runs the operator's commands"

@@ -3,6 +3,11 @@ output "name" {
   value       = local.name
 }
 
+output "handler_id" {
+  description = "The data handler that the stack belongs to."
+  value       = local.id
+}
+
 output "region" {
   description = "The stack's region."
   value       = local.region

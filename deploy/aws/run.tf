@@ -52,9 +52,7 @@ locals {
     "What next?" = {
       Type = "Choice"
       Choices = concat(
-        [for ending in ["done", "skipped", "busy"] : { Variable = "$.run.next", StringEquals = ending, Next = title(ending) }],
-        [{ Variable = "$.run.next", StringEquals = "failed", Next = "Failed" }],
-        [{ Variable = "$.run.next", StringEquals = "refused", Next = "Refused" }],
+        [for ending in ["done", "skipped", "busy", "failed", "refused"] : { Variable = "$.run.next", StringEquals = ending, Next = title(ending) }],
         [{ Variable = "$.steps", NumericGreaterThanEquals = var.steps_per_execution, Next = "Number the next part" }],
         [for name in keys(local.step_functions) : { Variable = "$.run.next", StringEquals = name, Next = title(name) }],
       )
@@ -91,7 +89,7 @@ locals {
       Resource   = local.step_functions.report
       Parameters = { crashed = { "run.$" = "$.run", "crash.$" = "$.crash" } }
       ResultPath = "$.run"
-      Next       = "Failed"
+      Next       = "What next?"
     })
 
     "Done"      = { Type = "Succeed" }

@@ -32,18 +32,19 @@ pub fn run(args: Args) -> Result<()> {
     let binary = args.binary.map_or_else(|| workspace::release_binary_of("duebridge-aws", BINARY), Ok)?;
     let out = args.out.unwrap_or_else(|| workspace::root().join("dist/duebridge-lambda.zip"));
     check_glibc(&binary)?;
-    pack(&binary, &out, CompressionMethod::Deflated)?;
+    pack(&binary, &out)?;
     println!("{}", out.display());
     Ok(())
 }
 
 /// The same binary always gives the same zip, so that a rebuild alone changes no plan.
-pub fn pack(binary: &Path, out: &Path, method: CompressionMethod) -> Result<()> {
+pub fn pack(binary: &Path, out: &Path) -> Result<()> {
     let code = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
     fs::create_dir_all(out.parent().unwrap_or(Path::new(".")))?;
     let mut zip =
         ZipWriter::new(File::create(out).with_context(|| format!("cannot write {}", out.display()))?);
-    let options = SimpleFileOptions::default().compression_method(method).unix_permissions(0o755);
+    let options =
+        SimpleFileOptions::default().compression_method(CompressionMethod::Deflated).unix_permissions(0o755);
     zip.start_file("bootstrap", options.last_modified_time(DateTime::default()))?;
     zip.write_all(&code)?;
     zip.finish()?;

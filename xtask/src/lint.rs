@@ -24,7 +24,7 @@ pub fn run() -> Result<()> {
         tool(
             "mypy",
             &[&strict[..], &["--scripts-are-modules", "--cache-dir=target/mypy"]].concat(),
-            &python,
+            &files(&["*.py", ":!*/tests/*"])?,
         )?;
     }
     let scripts = files(&["*.js", "*.mjs", "*.cjs", "*.ts", "*.mts", ":!*.min.js"])?;

@@ -66,7 +66,7 @@ impl Call<'_> {
 
 /// An identity in one region of AWS.
 #[derive(Clone)]
-pub struct Aws {
+pub(crate) struct Aws {
     transport: Arc<dyn Transport>,
     clock: Arc<dyn Clock>,
     credentials: Arc<CredentialSource>,

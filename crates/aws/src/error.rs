@@ -2,7 +2,7 @@ use duebridge_ports::StoreError;
 
 /// Why a call to AWS failed. The text names the cause and the remedy, and holds no stored value.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum AwsError {
+pub(crate) enum AwsError {
     #[error("AWS refused {action} with {code}: {message}. {}", remedy(*.status, .code))]
     Refused {
         /// As IAM writes it, such as `s3:PutObject`.

@@ -1,16 +1,21 @@
 //! Duebridge on AWS: the Lambda, and the commands that deploy and operate its stack.
 
+mod cli;
 mod client;
 mod credentials;
 mod dynamo;
 mod error;
+mod lambda;
 mod s3;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod wire;
 
-pub use client::Aws;
-pub use dynamo::DynamoStore;
-pub use error::AwsError;
-pub use s3::S3Archive;
-pub use secrets::SecretsManager;
+pub use cli::command_line;
+use client::Aws;
+use dynamo::DynamoStore;
+use error::AwsError;
+pub use lambda::serve;
+use s3::S3Archive;
+use secrets::SecretsManager;

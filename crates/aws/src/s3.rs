@@ -10,7 +10,7 @@ const IN_PATH: &AsciiSet = &URL_ESCAPED.remove(b'/');
 const NAMES_PER_LISTING: usize = 1000;
 
 /// Blobs as the objects of one bucket, each under its own name. The bucket's rules expire and encrypt them.
-pub struct S3Archive {
+pub(crate) struct S3Archive {
     aws: Aws,
     url: String,
 }

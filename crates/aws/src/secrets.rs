@@ -8,7 +8,7 @@ use crate::client::Service;
 use crate::{Aws, AwsError};
 
 /// Reads the current version at every call, so a rotated secret is used by the very next step.
-pub struct SecretsManager(pub Aws);
+pub(crate) struct SecretsManager(pub Aws);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]

@@ -60,7 +60,9 @@ class Recorder:
         environ["wsgi.input"] = io.BytesIO(body)
         signed = AUTHORIZATION.search(request.headers.get("Authorization", ""))
         if signed is None or not _is_rightly_signed(request, body, signed):
-            refusal = json.dumps({"__type": "InvalidSignatureException", "message": "botocore signs it otherwise"})
+            refusal = json.dumps(
+                {"__type": "InvalidSignatureException", "message": "botocore signs it otherwise"}
+            )
             reply: Iterable[bytes] = Response(refusal, 403)(environ, start_response)
             return reply
         call = _describe(request, body, signed)

@@ -1,5 +1,6 @@
 """Mends what moto lacks, or gets wrong, for this stack."""
 
+import json
 import threading
 from typing import Any
 
@@ -12,6 +13,7 @@ from moto.dynamodb.models import DynamoDBBackend
 from moto.dynamodb.responses import DynamoHandler
 from moto.s3.models import FakeBucket
 from moto.s3.responses import S3Response
+from moto.stepfunctions.parser.asl.component.state.exec.state_task.service import state_task_service_sfn
 from moto.stepfunctions.parser.backend import execution_worker
 from moto.stepfunctions.parser.models import StepFunctionsParserBackend
 from moto.stepfunctions.responses import StepFunctionResponse
@@ -21,6 +23,7 @@ Json = dict[str, Any]
 
 def close_gaps() -> None:
     _run_state_machines()
+    _let_state_machines_start_executions()
     _keep_tags_of_new_buckets()
     _serialize_dynamodb()
     DynamoDBBackend.transact_write_items = _transact
@@ -43,6 +46,22 @@ def _run_state_machines() -> None:
     StepFunctionResponse.list_state_machine_versions = lambda _: ActionResult({"stateMachineVersions": []})
     # On AWS `$$.Execution.StartTime` is text.
     execution_worker.ExecutionData = execution_context
+
+
+def _let_state_machines_start_executions() -> None:
+    """A task writes `StateMachineArn` where the API has `stateMachineArn`, and moto does not translate."""
+
+    def to_api(task: Any, parameters: Json) -> None:
+        parameters["input"] = json.dumps(parameters.pop("Input"))
+        parameters["name"] = parameters.pop("Name")
+        parameters["stateMachineArn"] = parameters.pop("StateMachineArn")
+
+    def from_api(task: Any, response: Json) -> None:
+        response["ExecutionArn"] = response.pop("executionArn")
+        response["StartDate"] = response.pop("startDate").isoformat()
+
+    state_task_service_sfn.StateTaskServiceSfn._normalise_parameters = to_api
+    state_task_service_sfn.StateTaskServiceSfn._normalise_response = from_api
 
 
 def _keep_tags_of_new_buckets() -> None:

@@ -8,9 +8,10 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::process::{Service, command, free_port, output, run};
-use crate::{tools, workspace};
+use crate::{lambda, tools, workspace};
 
 const MOTO: &[&str] = &["moto[server]==5.2.7", "pytest>=8"];
+const ASL_VALIDATOR: &str = "asl-validator@4.0.0";
 const TOFU: &[&str] =
     &["opentofu=1.11.5", "terraform-provider-aws=6.46.0", "terraform-provider-http=3.6.0", "tflint"];
 
@@ -31,6 +32,21 @@ pub fn module() -> Result<()> {
     output(tofu.command("tofu").arg("init").current_dir(&example))?;
     run(tofu.command("tofu").args(["validate", "-no-color"]).current_dir(&example))?;
     workspace::ignored_tests("tests::cron::", &tofu.variables())
+}
+
+/// A stack's whole life, with the real programs and the real `bootstrap`.
+pub fn story() -> Result<()> {
+    let tofu = Tofu::install()?;
+    let zip = tofu.folder.path().join("lambda.zip");
+    lambda::pack(&workspace::binary_of("duebridge-aws", lambda::BINARY)?, &zip)?;
+    let validator = tools::npm("asl-validator", &[ASL_VALIDATOR])?.join(".bin/asl-validator");
+    run(python()?.args(["-B", "-m", "pytest", "tests"]).envs(tofu.variables()).envs([
+        ("DUEBRIDGE_TEST_BINARY", workspace::binary()?),
+        ("DUEBRIDGE_TEST_CLI", workspace::binary_of("duebridge-aws", "duebridge-aws")?),
+        ("DUEBRIDGE_TEST_ZIP", zip),
+        ("DUEBRIDGE_TEST_ROOT", tofu.copy_of_module()?.join("example")),
+        ("DUEBRIDGE_TEST_ASL_VALIDATOR", validator),
+    ]))
 }
 
 /// Python in `xtask/aws`, with none of the user's AWS settings.

@@ -18,11 +18,12 @@ type Suite = fn() -> Result<()>;
 
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
+    ("aws", aws::story),
+    ("aws-module", aws::module),
+    ("aws-store", aws::store),
     ("control-api", control_api::run),
     ("hub-api", hub::api),
     ("idocs", hub::public_idocs),
-    ("aws-module", aws::module),
-    ("aws-store", aws::store),
     ("postgres", postgres::run),
     ("sap-mock", sap_mock::run),
     ("sftp", sftp::run),

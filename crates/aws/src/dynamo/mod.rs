@@ -33,7 +33,7 @@ const BYTES_PER_TRANSACTION: usize = 2_000_000;
 type Entry<'a> = (&'a str, Option<&'a [u8]>);
 
 /// The [`Store`] on DynamoDB. A write is not atomic: it lands in transactions of up to 99 records.
-pub struct DynamoStore {
+pub(crate) struct DynamoStore {
     table: Table,
     shards: u64,
 }

@@ -1,0 +1,138 @@
+//! The pipeline's job.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use duebridge_net::{ControlClient, HttpTransport, Limits, TokenSecret};
+use duebridge_ports::SystemClock;
+use duebridge_protocol::{DesiredState, Status, check_http_url};
+
+use super::stack::Stack;
+use super::terraform::{Outputs, Root};
+use super::{Failure, Outcome, print};
+use crate::credentials::variable;
+
+pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
+
+/// Build or update a handler's stack, report it active, and switch its schedule on
+#[derive(clap::Args)]
+#[command(after_help = "The pipeline token is read from DUEBRIDGE_PIPELINE_TOKEN.\n\nExample:\n  \
+    duebridge-aws deploy --control-plane https://duebridge.example.com --handler musterstadt-prod \
+    --root deploy/aws/example")]
+pub(super) struct Args {
+    /// The control plane's address
+    #[arg(long, value_name = "URL")]
+    control_plane: String,
+    /// The data handler's id
+    #[arg(long, value_name = "ID")]
+    handler: String,
+    /// The Terraform root of this handler, such as a copy of deploy/aws/example
+    #[arg(long, value_name = "DIR")]
+    root: PathBuf,
+    /// The Lambda's zip [default: built with `cargo xtask lambda`]
+    #[arg(long, value_name = "FILE")]
+    zip: Option<PathBuf>,
+    /// OpenTofu or Terraform
+    #[arg(long, value_name = "PROGRAM", default_value = "tofu")]
+    terraform: String,
+    /// Show what would change, and stop
+    #[arg(long)]
+    plan: bool,
+    /// Report a new stack active without checking that it reaches SAP and the Loader
+    #[arg(long)]
+    skip_check: bool,
+    /// Accept an http:// control plane beyond loopback
+    #[arg(long)]
+    allow_http: bool,
+}
+
+pub(super) fn run(args: &Args) -> Outcome {
+    let control = connect(args).map_err(Failure::usage)?;
+    if !args.root.is_dir() {
+        let root = args.root.display();
+        return Err(Failure::usage(anyhow!(
+            "--root {root} is no folder. Start from a copy of deploy/aws/example"
+        )));
+    }
+    let zip = take_or_build_zip(args).map_err(Failure::usage)?;
+    let mut desired = control.desired_state(&args.handler)?;
+    let root = Root { program: args.terraform.clone(), folder: args.root.clone() };
+    root.init()?;
+    if let Some(other) = root.outputs()?.filter(|deployed| deployed.handler_id != desired.id) {
+        return Err(Failure::usage(anyhow!(
+            "this root's state holds the stack of `{}`, which applying would replace. Give each handler a root or a workspace of its own",
+            other.handler_id
+        )));
+    }
+    root.set_zip(&zip)?;
+    if args.plan {
+        return Ok(root.plan(&desired)?);
+    }
+    // Twice for a new stack, whose schedule is built off. Once more if somebody changes it meanwhile.
+    loop {
+        root.apply(&desired)?;
+        let stack =
+            root.outputs()?.context("the root lacks `output \"duebridge\"`. Add it as in the example")?;
+        if desired.status == Some(Status::Provisioning) {
+            if !args.skip_check {
+                check(&stack)?;
+            }
+            control.report_active(&args.handler)?;
+        }
+        let latest = control.desired_state(&args.handler)?;
+        if as_built(&latest) == as_built(&desired) {
+            let status = latest.status.unwrap_or_default();
+            let schedule = if status.schedule_is_on() { "on" } else { "off" };
+            let Outputs { name, region, handler_id } = stack;
+            return print(&format!(
+                "{handler_id} is {status}: stack {name} in {region}, schedule {schedule}\n"
+            ));
+        }
+        desired = latest;
+    }
+}
+
+fn connect(args: &Args) -> anyhow::Result<ControlClient> {
+    check_http_url(&args.control_plane, args.allow_http)
+        .map_err(|problem| anyhow!("--control-plane {problem}"))?;
+    let token = variable(TOKEN_VARIABLE).with_context(|| {
+        format!("set {TOKEN_VARIABLE} to a token from `duebridge token create --role pipeline --handler ID`")
+    })?;
+    // As JSON, it can bring the authority of a control plane with a private certificate.
+    let read = if token.starts_with('{') { TokenSecret::parse } else { TokenSecret::bare };
+    let secret = read(TOKEN_VARIABLE, &token)?;
+    let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::DATA));
+    Ok(ControlClient::new(&args.control_plane, secret, transport, Arc::new(SystemClock))?)
+}
+
+fn take_or_build_zip(args: &Args) -> anyhow::Result<Vec<u8>> {
+    let build = || {
+        let built = Command::new("cargo").args(["xtask", "lambda"]).stderr(Stdio::inherit()).output();
+        let built = built.ok().filter(|built| built.status.success());
+        let path = built
+            .context("`cargo xtask lambda` failed. Deploy from a checkout of Duebridge, or give --zip")?;
+        anyhow::Ok(PathBuf::from(String::from_utf8(path.stdout)?.trim_end()))
+    };
+    let path = args.zip.clone().map_or_else(build, Ok)?;
+    let zip = std::fs::read(&path).with_context(|| format!("cannot read --zip {}", path.display()))?;
+    anyhow::ensure!(
+        zip.starts_with(b"PK"),
+        "{} is no zip. Build one with `cargo xtask lambda`",
+        path.display()
+    );
+    Ok(zip)
+}
+
+/// What of a desired state the stack depends on.
+fn as_built(desired: &DesiredState) -> DesiredState {
+    let status = desired.status.filter(|status| status.schedule_is_on()).map(|_| Status::Active);
+    DesiredState { status, revision: None, updated_at: None, ..desired.clone() }
+}
+
+fn check(stack: &Outputs) -> Outcome {
+    super::operate::check_quietly(&Stack::connect(&stack.name, Some(stack.region.clone()))?).map_err(|failure| {
+        failure.and("The stack is built, but not reported active. Deploy again once this is mended, or with --skip-check")
+    })
+}

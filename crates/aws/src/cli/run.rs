@@ -1,0 +1,115 @@
+//! A run outside the schedule.
+
+use std::time::Duration;
+
+use duebridge_collector::{Flags, RunError, RunRequest, run_table};
+use duebridge_protocol::Manifest;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::stack::{Stack, StackArgs};
+use super::{Failure, Outcome, note, print};
+use crate::client::Service;
+use crate::wire::{Command, Run, Stage};
+
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// Start a run now, and wait for its end
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  duebridge-aws run --stack duebridge-musterstadt-prod --reconcile")]
+pub(super) struct Args {
+    #[command(flatten)]
+    stack: StackArgs,
+    #[command(flatten)]
+    flags: Flags,
+    /// Print the execution's ARN, and do not wait
+    #[arg(long, conflicts_with = "json")]
+    detach: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Execution {
+    execution_arn: String,
+    status: Option<String>,
+    output: Option<String>,
+    error: Option<String>,
+    cause: Option<String>,
+}
+
+/// What the loop of `run.tf` carries.
+#[derive(Deserialize)]
+struct Output {
+    run: Run,
+    part: u32,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let stack = args.stack.connect()?;
+    let machine: String = stack.ask(&Command::StateMachine)?;
+    let request = RunRequest::new(Timestamp::now(), args.flags);
+    let input =
+        json!({"stateMachineArn": machine, "name": request.id, "input": json!(request.flags).to_string()});
+    let started: Execution = stack.aws.json(Service::StepFunctions, "StartExecution", &input)?;
+    if args.detach {
+        return print(&format!("{}\n", started.execution_arn));
+    }
+    note(&format!("started {}; it goes on if this command is interrupted", started.execution_arn));
+    let ending = follow(&stack, &started.execution_arn)?;
+    let manifests: Vec<Manifest> = stack.ask(&Command::Manifests { run_id: request.id })?;
+    print(&if args.stack.json { format!("{:#}\n", json!(manifests)) } else { run_table(&manifests) })?;
+    ending
+}
+
+/// Waits for the last execution of a run. The outer error is the waiting's, the inner one the run's.
+fn follow(stack: &Stack, first: &str) -> Outcome<Outcome> {
+    let mut execution = wait_for(stack, first)?;
+    while let Some(output) =
+        execution.output.as_deref().filter(|_| execution.status.as_deref() == Some("SUCCEEDED"))
+    {
+        let Output { run, part } = serde_json::from_str(output)?;
+        match run.next {
+            Stage::Done => return Ok(Ok(())),
+            Stage::Busy => return Ok(Err(Failure::from_refusal(RunError::Busy.into()))),
+            Stage::Skipped => {
+                note("the data handler is paused; an employee can resume it in the control plane");
+                return Ok(Ok(()));
+            }
+            _ => execution = wait_for(stack, &format!("{first}-part-{part}"))?,
+        }
+    }
+    let error = match (execution.error.as_deref(), execution.cause) {
+        (Some("Duebridge.Refused"), Some(cause)) => RunError::Config(cause),
+        (Some("Duebridge.RunFailed"), Some(cause)) => RunError::Failed(cause),
+        (error, cause) => RunError::Failed(format!(
+            "the execution {} ended as {} ({}). Nothing is lost: once its lease has expired, in 20 minutes at \
+             most, the next run goes on from it",
+            execution.execution_arn,
+            execution.status.unwrap_or_default(),
+            cause.as_deref().or(error).unwrap_or("no cause given"),
+        )),
+    };
+    Ok(Err(Failure::from_refusal(error.into())))
+}
+
+fn wait_for(stack: &Stack, arn: &str) -> Outcome<Execution> {
+    let mut wait = FIRST_WAIT;
+    loop {
+        stack.aws.clock().sleep(wait);
+        wait = wait.mul_f32(1.2).min(LONGEST_WAIT);
+        match stack.aws.json::<Execution>(
+            Service::StepFunctions,
+            "DescribeExecution",
+            &json!({"executionArn": arn}),
+        ) {
+            Ok(execution) if execution.status.as_deref() != Some("RUNNING") => return Ok(execution),
+            // A new execution may take a moment to be seen.
+            Err(error) if error.code() != Some("ExecutionDoesNotExist") || wait == LONGEST_WAIT => {
+                return Err(Failure::from(error).and("The run itself goes on"));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! One function's settings, and the collector's host that it can build from them.
+
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use duebridge_collector::{Host, Next, RunError};
+use duebridge_net::{HttpTransport, Limits, LoaderSecret, Tls};
+use duebridge_ports::{Archive, SystemClock};
+use duebridge_protocol::DesiredState;
+
+use crate::credentials::variable;
+use crate::{Aws, AwsError, DynamoStore, S3Archive, SecretsManager};
+
+const DESIRED_STATE: &str = "config/desired-state.json";
+/// Nothing renews the lease while a step hangs until Lambda's 15 minutes are up and is called again.
+const STEP_LEASE: Duration = Duration::from_secs(20 * 60);
+/// AWS answers in milliseconds, so a call that hangs is best made again soon.
+const AWS_LIMITS: Limits =
+    Limits { connect: Duration::from_secs(5), call: Duration::from_secs(60), reply_bytes: 128 << 20 };
+
+pub(super) struct Function {
+    /// `None` for the operator's function.
+    pub step: Option<Next>,
+    pub step_time: Duration,
+    pub state_machine: String,
+    aws: Aws,
+    table: String,
+    shards: u8,
+    store: OnceLock<Arc<DynamoStore>>,
+    archive: Arc<S3Archive>,
+}
+
+impl Function {
+    pub fn from_environment() -> Result<Self, AwsError> {
+        let name: String = setting("DUEBRIDGE_FUNCTION")?;
+        let step = match name.as_str() {
+            "operator" => None,
+            step => Some(serde_json::from_value(step.into()).map_err(|_| unusable("DUEBRIDGE_FUNCTION"))?),
+        };
+        let aws = Aws::from_environment(Arc::new(HttpTransport::new(&Tls::default(), AWS_LIMITS)), None)?;
+        Ok(Self {
+            step,
+            step_time: Duration::from_secs(setting("DUEBRIDGE_STEP_SECONDS")?),
+            state_machine: setting("DUEBRIDGE_STATE_MACHINE")?,
+            table: setting("DUEBRIDGE_TABLE")?,
+            shards: setting("DUEBRIDGE_STATE_SHARDS")?,
+            store: OnceLock::new(),
+            archive: Arc::new(S3Archive::new(aws.clone(), &setting::<String>("DUEBRIDGE_BUCKET")?)),
+            aws,
+        })
+    }
+
+    pub fn store(&self) -> Result<&Arc<DynamoStore>, RunError> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        let store = DynamoStore::open(self.aws.clone(), &self.table, self.shards)?;
+        Ok(self.store.get_or_init(|| Arc::new(store)))
+    }
+
+    /// On the desired state as last applied, and connected to nothing yet.
+    pub fn host(&self) -> Result<Host, RunError> {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            RunError::Config(format!(
+                "{DESIRED_STATE} in the stack's bucket is unusable: {cause}. Deploy again"
+            ))
+        };
+        let document = self.archive.get(DESIRED_STATE)?.ok_or_else(|| unusable(&"it is not there"))?;
+        let config = DesiredState::parse(&document).map_err(|invalid| unusable(&invalid))?;
+        let (format, archive) = (duebridge_adapters::format(&config.delivery), &self.archive);
+        let mut host = Host::new(
+            config,
+            self.store()?.clone(),
+            archive.clone(),
+            archive.clone(),
+            format,
+            Arc::new(SystemClock),
+        );
+        if self.step.is_some() {
+            (host.only, host.lease_ttl, host.overlap) = (self.step, STEP_LEASE, false);
+        }
+        Ok(host)
+    }
+
+    pub fn secrets(&self) -> SecretsManager {
+        SecretsManager(self.aws.clone())
+    }
+
+    /// Reads the one secret that a kind of step needs.
+    pub fn connect(&self, host: &mut Host, step: Next) -> Result<(), RunError> {
+        match step {
+            Next::Collect => host.connect_sap(&self.secrets()),
+            Next::Report => host.connect_control(&self.secrets()),
+            Next::Deliver => {
+                let DesiredState { delivery, retry, secrets, .. } = &host.config;
+                let secret = LoaderSecret::load(&self.secrets(), &secrets.loader)?;
+                let (_, loader) = duebridge_adapters::delivery(delivery, retry, secret, host.clock.clone())?;
+                host.loader = Some(loader);
+                Ok(())
+            }
+            Next::Transform | Next::Done => Ok(()),
+        }
+    }
+}
+
+fn setting<T: FromStr>(name: &str) -> Result<T, AwsError> {
+    variable(name).and_then(|text| text.parse().ok()).ok_or_else(|| unusable(name))
+}
+
+fn unusable(name: &str) -> AwsError {
+    AwsError::Setup(format!(
+        "{name} is missing or wrong. This program is the `bootstrap` of the stack in deploy/aws"
+    ))
+}

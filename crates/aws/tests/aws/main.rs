@@ -1,0 +1,50 @@
+//! The two programs, as far as they go without a stack. The rest is `cargo xtask interop aws`.
+
+use std::net::TcpListener;
+use std::process::Command;
+
+/// With no identity, no AWS CLI to ask for one, and an endpoint on a port of this test's own.
+fn run(program: &str, arguments: &[&str], variables: &[(&str, &str)]) -> (i32, String) {
+    let endpoint = TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(&folder).env_clear().env("PATH", folder.path());
+    command.env("AWS_ENDPOINT_URL", format!("http://{}", endpoint.local_addr().unwrap()));
+    let output = command.envs(variables.iter().copied()).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn assert_usage_error(arguments: &str, variables: &[(&str, &str)], remedy: &str) {
+    let arguments: Vec<_> = arguments.split(' ').collect();
+    let (code, said) = run(env!("CARGO_BIN_EXE_duebridge-aws"), &arguments, variables);
+    assert!(code == 2 && said.contains(remedy), "exit {code}: {said}");
+}
+
+#[test]
+fn a_missing_region_or_identity_is_named_with_its_remedy() {
+    assert_usage_error("run --stack a", &[], "set AWS_REGION");
+    assert_usage_error("run --stack a --region Frankfurt", &[], "like eu-central-1");
+    assert_usage_error("run --stack a --region eu-central-1", &[], "Set AWS_ACCESS_KEY_ID");
+    assert_usage_error("run --stack arn:aws:states", &[], "no stack's name");
+}
+
+#[test]
+fn deploy_checks_its_own_input_before_it_calls_anything() {
+    let control = TcpListener::bind("127.0.0.1:0").unwrap();
+    let deploy = format!("deploy --handler a --control-plane http://{}", control.local_addr().unwrap());
+    let token = [("DUEBRIDGE_PIPELINE_TOKEN", "token")];
+    assert_usage_error(&format!("{deploy} --root ."), &[], "set DUEBRIDGE_PIPELINE_TOKEN");
+    assert_usage_error(&format!("{deploy} --root nowhere"), &token, "deploy/aws/example");
+    assert_usage_error(
+        &format!("{deploy} --root . --zip nothing.zip"),
+        &token,
+        "cannot read --zip nothing.zip",
+    );
+    assert_usage_error(&format!("{deploy} --root ."), &token, "or give --zip");
+}
+
+#[test]
+fn the_lambda_says_what_it_is_when_started_by_hand() {
+    let (code, said) = run(env!("CARGO_BIN_EXE_duebridge-lambda"), &[], &[]);
+    assert!(code == 1 && said.contains("the stack in deploy/aws"), "exit {code}: {said}");
+}

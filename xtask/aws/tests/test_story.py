@@ -1,0 +1,224 @@
+"""The life of one stack, from a draft to its removal. Each test starts where the one before it ended."""
+
+import json
+import os
+import subprocess
+import threading
+from collections import Counter
+
+from rig.calls import Permission
+from rig.policy import covers, grants
+from world import OBJECTS, STACK, wait_for
+
+STEPS = ["collect", "transform", "deliver", "report"]
+WRITES = {"TransactWriteItems", "PutObject", "DeleteObject"}
+BUCKET = f"{STACK}-123456789012"
+
+
+def outcome(execution):
+    assert execution["status"] == "SUCCEEDED", execution.get("cause")
+    return json.loads(execution["output"])["run"]["next"]
+
+
+def statuses(manifests):
+    return {name: manifest["status"] for name, manifest in manifests.items()}
+
+
+def assert_delivered(world):
+    assert statuses(world.manifests()) == dict.fromkeys(OBJECTS, "delivered")
+    assert world.status() == "active"
+    world.assert_loader_equals_sap()
+
+
+def test_an_incomplete_desired_state_stops_the_plan_and_names_what_is_missing(world):
+    world.set_module_inputs()
+    world.tofu("init")
+    for _, error in [world.plan_with_the_token(expect=1), world.deploy(expect=1)]:
+        assert "sap.base_url" in error and "secrets.loader" in error
+    assert world.status() == "draft"
+
+
+def test_a_secret_that_does_not_exist_stops_the_plan_and_is_named(world):
+    world.describe_whole()
+    world.store_secret("prod/sap")
+    world.store_secret("prod/control-plane")
+    _, error = world.deploy(expect=1)
+    assert "prod/loader" in error and "prod/sap" not in error.partition("Error:")[2]
+    assert world.s3.list_buckets()["Buckets"] == []
+    world.store_secret("prod/loader")
+
+
+def test_one_command_makes_it_active_with_the_schedule_on(world):
+    said, _ = world.deploy()
+    assert said == f"musterstadt-prod is active: stack {STACK} in eu-central-1, schedule on\n"
+    assert world.status() == "active"
+    schedule = world.schedule()
+    assert schedule["State"] == "ENABLED"
+    assert schedule["ScheduleExpression"] == "cron(30 6 ? * 2-6 *)"
+    assert schedule["ScheduleExpressionTimezone"] == "Europe/Vienna"
+
+
+def test_a_second_plan_is_empty(world):
+    assert "No changes" in world.plan_with_the_token(expect=0)[0]
+
+
+def test_raw_pages_expire_and_the_outbox_does_not(world):
+    rules = world.s3.get_bucket_lifecycle_configuration(Bucket=BUCKET)["Rules"]
+    assert {rule["Filter"]["Prefix"]: rule["Expiration"]["Days"] for rule in rules} == {
+        "raw/": 30,
+        "scratch/": 7,
+    }
+
+
+def test_the_state_machine_is_valid_by_another_reading_of_the_language(world):
+    definition = world.states.describe_state_machine(stateMachineArn=world.schedule()["Target"]["Arn"])[
+        "definition"
+    ]
+    subprocess.run([os.environ["DUEBRIDGE_TEST_ASL_VALIDATOR"], "--json-definition", definition], check=True)
+
+
+def test_an_execution_delivers_five_objects_and_five_manifests_arrive(world):
+    assert outcome(world.scheduled_run()) == "done"
+    assert_delivered(world)
+    assert all(manifest["stored"] > 0 for manifest in world.manifests().values())
+    folders = {item["Key"].split("/")[0] for item in world.s3.list_objects_v2(Bucket=BUCKET)["Contents"]}
+    assert folders == {"config", "raw"}
+
+
+def test_a_loader_outage_fails_the_run_and_the_next_one_catches_up(world):
+    watermark = world.manifests()["debtors"]["watermark_to"]
+    world.admin("POST", "/advance")
+    world.admin("POST", "/faults", {"side": "loader", "effect": {"status": 503}, "object": "open_items"})
+    failed = world.scheduled_run()
+    assert (failed["status"], failed["error"]) == ("FAILED", "Duebridge.RunFailed") and "503" in failed[
+        "cause"
+    ]
+    assert statuses(world.manifests()) == dict(zip(OBJECTS, ["delivered", "delivered", "failed"]))
+    assert world.status() == "error"
+
+    world.admin("DELETE", "/faults")
+    assert outcome(world.scheduled_run()) == "done"
+    assert_delivered(world)
+    assert {manifest["watermark_from"] for manifest in world.manifests().values()} == {watermark}
+
+
+def test_a_lambda_killed_in_mid_step_is_called_again_and_nothing_is_lost(world):
+    writes, killed = Counter(), []
+
+    def kill_after_the_third_write(call):
+        writes[call.role] += call.operation in WRITES
+        if writes[call.role] == 3 and call.role not in killed:
+            killed.append(call.role)
+            world.rig.lambdas.kill(call.key_id)
+
+    world.admin("POST", "/advance")
+    world.rig.recorder.after_call = kill_after_the_third_write
+    assert outcome(world.scheduled_run()) == "done"
+    assert sorted(killed) == sorted(f"{STACK}-{step}" for step in STEPS)
+    assert_delivered(world)
+
+
+def test_a_step_that_crashes_every_time_is_reported_as_failed(world):
+    def kill_collect(call):
+        if call.role == f"{STACK}-collect":
+            world.rig.lambdas.kill(call.key_id)
+
+    world.rig.recorder.after_call = kill_collect
+    manifests = world.cli_json("run", expect=1)
+    assert [manifest["status"] for manifest in manifests] == ["failed"]
+    assert "its step `collect`, on every attempt" in world.manifests()["debtors"]["error"]
+    assert world.status() == "error"
+
+
+def test_a_server_that_echoes_a_secret_fails_the_run_without_it(world):
+    world.admin("POST", "/faults", {"side": "sap", "effect": {"echo_credentials": 401}})
+    assert "401" in world.cli("run", expect=1)[1]
+
+
+def test_of_two_executions_at_once_only_one_runs(world):
+    gate = threading.Event()
+    world.rig.recorder.after_call = lambda call: call.role != f"{STACK}-collect" or gate.wait(45)
+    both = [world.fire_schedule(), world.fire_schedule()]
+    assert outcome(wait_for(lambda: world.ended(both[0]) or world.ended(both[1]))) == "busy"
+    assert "another run" in world.cli("run", expect=3)[1]
+    gate.set()
+    assert sorted(outcome(wait_for(lambda one=one: world.ended(one))) for one in both) == ["busy", "done"]
+    assert_delivered(world)
+
+
+def test_a_misspelt_input_is_refused_and_begins_no_run(world):
+    before = world.manifests()
+    execution = world.start('{"reconcil": true}')
+    refused = wait_for(lambda: world.ended(execution))
+    assert refused["error"] == "Duebridge.Refused" and "`reconcile`" in refused["cause"]
+    assert world.manifests() == before
+
+
+def test_a_changed_stack_finishes_a_run_of_many_steps_in_further_executions(world):
+    world.describe(sap={"base_url": world.sandbox["sap"], "page_size": 100})
+    world.set_module_inputs(step_seconds=0, steps_per_execution=40)
+    world.deploy()
+    before = set(world.executions())
+    world.admin("POST", "/advance", {"invisible": True})
+    manifests = world.cli_json(
+        "run", "--reconcile", "--since", "2020-01-01", "--allow-mass-removal", "--moved", "keep"
+    )
+    assert [manifest["object"] for manifest in manifests] == OBJECTS
+    assert manifests[2]["reconciliation"] and manifests[2]["watermark_from"].startswith("2019-12-31T23")
+    assert_delivered(world)
+    parts = set(world.executions()) - before
+    assert len(parts) > 1
+    # At this rate, and with every retry used, the most steps that the module allows fit the history.
+    assert max(len(world.history(part)) for part in parts) / 40 + 4 * 3 < 25_000 / 1000
+
+
+def test_a_pause_skips_runs_and_the_next_deploy_switches_the_schedule_off(world):
+    world.control("POST", "/status", {"status": "paused"})
+    assert world.cli_json("run") == []
+    assert world.deploy()[0].endswith("schedule off\n")
+    assert (world.schedule()["State"], world.status()) == ("DISABLED", "paused")
+
+
+def test_each_role_allows_every_call_that_its_lambda_made_and_no_others_secret(world):
+    secrets = {"collect": ["sap"], "transform": [], "deliver": ["loader"], "report": ["control-plane"]}
+    for function in [*STEPS, "operator"]:
+        role = f"{STACK}-{function}"
+        granted = grants(world.iam.get_role_policy(RoleName=role, PolicyName="duebridge")["PolicyDocument"])
+        needs = {need for call in world.rig.recorder.calls if call.role == role for need in call.needs}
+        assert needs, function
+        assert {need for need in needs if not any(covers(grant, need) for grant in granted)} == set(), (
+            function
+        )
+
+        names = ["sap", "loader", "control-plane"]
+        reads = {
+            name: Permission("secretsmanager:GetSecretValue", f"*:secret:prod/{name}-??????")
+            for name in names
+        }
+        readable = [name for name in names if any(covers(grant, reads[name]) for grant in granted)]
+        assert readable == secrets.get(function, names)
+
+
+def test_no_secrets_value_is_in_the_state_a_history_or_a_log(world):
+    values = [world.pipeline] + [
+        value
+        for secret in world.secret_values.values()
+        for field, value in secret.items()
+        if field != "origin"
+    ]
+    places = {
+        "state": "".join(file.read_text() for file in world.root.glob("terraform.tfstate*")),
+        "histories": repr([world.history(execution) for execution in world.executions()]),
+        "logs": world.rig.lambdas.log.read_text(),
+        "output": "".join(world.said),
+    }
+    assert "prod/sap" in places["state"] and "401" in places["histories"] and "401" in places["logs"]
+    assert [place for place, text in places.items() if any(value in text for value in values)] == []
+
+
+def test_destroy_removes_the_stack_and_keeps_the_customers_secrets(world):
+    world.tofu("destroy", "-auto-approve")
+    assert world.s3.list_buckets()["Buckets"] == []
+    assert world.dynamodb.list_tables()["TableNames"] == []
+    assert world.iam.list_roles()["Roles"] == []
+    assert len(world.secrets.list_secrets()["SecretList"]) == 3
