@@ -29,3 +29,8 @@ fn main() -> anyhow::Result<()> {
     assert_eq!(debtors.keys().collect::<Vec<_>>(), ["1001", "1002"]);
     Ok(())
 }
+
+#[test]
+fn the_example_runs() {
+    main().unwrap();
+}

@@ -34,3 +34,8 @@ fn main() -> anyhow::Result<()> {
     assert_eq!(debtors["539007547034"]["creditor_reference"], "RF18539007547034");
     Ok(())
 }
+
+#[test]
+fn the_example_runs() {
+    main().unwrap();
+}

@@ -1,3 +1,5 @@
+use std::fs;
+
 use duebridge_sandbox::{Effect, Fault, Strictness};
 use serde_json::{Value, json};
 
@@ -135,4 +137,28 @@ fn a_target_that_is_added_later_gets_all_that_is_stored() {
     world.config["pools"]["customers"]["targets"] = json!(["loader", "later"]);
     assert_eq!(world.started().settle()["stored"], 0);
     assert_eq!(later.lock().loader.count("debtors"), 1);
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn one_pool_publishes_to_an_api_and_to_openssh() {
+    let setting = |name| std::env::var(format!("DUEBRIDGE_TEST_SFTP_{name}")).unwrap();
+    let inbox = tempfile::tempdir_in(setting("HOME")).unwrap();
+    fs::set_permissions(&inbox, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    let world = World::with(|world| {
+        let host_key = fs::read_to_string(setting("HOME") + "/host_ed25519.pub").unwrap();
+        let secret =
+            json!({"username": "dropbox-user", "password": setting("PASSWORD"), "host_key": host_key});
+        fs::write(world.path().join("secrets/sftp"), secret.to_string()).unwrap();
+        let url = format!("sftp://127.0.0.1:{}{}", setting("PORT"), inbox.path().display());
+        world.config["targets"]["files"] = json!({"method": "sftp", "url": url, "secret": "sftp"});
+        world.config["pools"]["customers"]["targets"] = json!(["loader", "files"]);
+    });
+    for file in [NAME_ONLY, ADDRESS] {
+        world.load(file);
+        assert_eq!(world.settle()["stored"], 1);
+    }
+    let files = fs::read_dir(&inbox).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    let files: Vec<String> = files.collect();
+    assert!(files.len() == 1 && files[0].contains("\n1,Müller,,01067,Dresden,DE,"), "{files:?}");
 }
