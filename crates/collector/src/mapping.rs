@@ -1,5 +1,8 @@
 //! Which model a run uses. The last one is stored, for its later steps and for when the control plane is down.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use duebridge_model::{Model, bundled};
 use duebridge_net::ControlError;
 use duebridge_ports::{Changes, Lease, Store};
@@ -51,8 +54,18 @@ fn local(host: &Host) -> Result<Mapping, RunError> {
     Ok(Mapping { model: model.to_owned(), variant, version: 0, status: Status::Active })
 }
 
-pub(crate) fn compile(mapping: &Mapping) -> Result<Model, RunError> {
-    Model::compile(&mapping.variant, &mapping.model).map_err(|error| RunError::Config(error.to_string()))
+/// Compiling costs more than a short step's work, so a thread keeps its last model for the next step.
+pub(crate) fn compile(mapping: &Mapping) -> Result<Arc<Model>, RunError> {
+    thread_local!(static LAST: RefCell<Option<(Mapping, Arc<Model>)>> = const { RefCell::new(None) });
+    LAST.with_borrow_mut(|last| {
+        if let Some((_, model)) = last.as_ref().filter(|(known, _)| known == mapping) {
+            return Ok(model.clone());
+        }
+        let model = Model::compile(&mapping.variant, &mapping.model);
+        let model = Arc::new(model.map_err(|error| RunError::Config(error.to_string()))?);
+        *last = Some((mapping.clone(), model.clone()));
+        Ok(model)
+    })
 }
 
 /// The row types of the configured objects, in the model's order.

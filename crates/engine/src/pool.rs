@@ -57,7 +57,7 @@ impl Engine {
             if *model.layout() == layout
                 || store.swap(ENGINE, FORMAT_KEY, stored.as_deref(), Some(&header))?
             {
-                return Ok(Self { model: Arc::new(model), store, routes: routes.into() });
+                return Ok(Self { model, store, routes: routes.into() });
             }
         }
     }

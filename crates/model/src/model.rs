@@ -1,6 +1,6 @@
 //! A compiled model. Types refer to each other by their index in the [`Model`]'s lists.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jiff::civil::Date;
 
@@ -19,6 +19,9 @@ pub struct Model {
     pub(crate) files: Vec<SourceFile>,
     /// The file with `extends` resolved.
     pub(crate) tree: Node,
+    /// Kept because every step of a run asks for them again.
+    pub(crate) fingerprint: OnceLock<String>,
+    pub(crate) last_bound: Mutex<Option<(Layout, Arc<Model>)>>,
 }
 
 /// What a source sends. A raw item is a [`Record`] with each field in its slot.

@@ -12,6 +12,8 @@ mod tree;
 pub use examples::ExampleResult;
 pub(crate) use tree::Node;
 
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
 use crate::error::{Checked, SourceFile, Span};
 use crate::{Layout, Model, ModelError, bundled};
 
@@ -41,14 +43,22 @@ impl Model {
     }
 
     /// The same model for data that was stored under `layout`, which it extends as needed.
-    pub fn with_layout(&self, layout: Layout) -> Result<Self, ModelError> {
-        build(self.files.clone(), self.tree.clone(), layout)
+    pub fn with_layout(&self, layout: Layout) -> Result<Arc<Self>, ModelError> {
+        let mut last = self.last_bound.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, model)) =
+            last.as_ref().filter(|(asked, model)| *asked == layout || model.layout == layout)
+        {
+            return Ok(model.clone());
+        }
+        let model = Arc::new(build(self.files.clone(), self.tree.clone(), layout.clone())?);
+        *last = Some((layout, model.clone()));
+        Ok(model)
     }
 
     /// Changes with anything that could change a row, and not with comments or examples.
     pub fn fingerprint(&self) -> String {
-        let meaning = show::toml(&self.tree, &["description"]);
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(meaning.as_bytes()))
+        let hash = || xxhash_rust::xxh3::xxh3_128(show::toml(&self.tree, &["description"]).as_bytes());
+        self.fingerprint.get_or_init(|| format!("{:032x}", hash())).clone()
     }
 
     /// The model as one file, with `extends` resolved and without its examples.
@@ -106,7 +116,16 @@ fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model
         Checked::Ok((raws, items, rows))
     };
     match parts() {
-        Ok((raws, items, rows)) => Ok(Model { raws, items, rows, layout, files, tree }),
+        Ok((raws, items, rows)) => Ok(Model {
+            raws,
+            items,
+            rows,
+            layout,
+            files,
+            tree,
+            fingerprint: OnceLock::new(),
+            last_bound: Mutex::default(),
+        }),
         Err(fault) => Err(fault.report(&files)),
     }
 }

@@ -79,7 +79,7 @@ fn values_that_cannot_be_are_damaged() {
     }
 }
 
-fn model(fields: &str, layout: &Layout) -> Model {
+fn model(fields: &str, layout: &Layout) -> std::sync::Arc<Model> {
     let stored = serde_json::from_str(&serde_json::to_string(layout).unwrap()).unwrap();
     let text = format!(
         "raw.row.fields = {{ {fields} }}
