@@ -41,7 +41,9 @@ pub(crate) fn file(store: &dyn Store, run: &Run, pass: u64, reports: bool) -> Re
         runs.delete(&old);
     }
     let unsent = changes.then(UNSENT);
-    for (index, manifest) in run.manifests.iter().enumerate().skip(run.sent).filter(|_| reports) {
+    // All of them: a run that could not read its state has reported its first object as the one that failed.
+    let owed = reports && run.sent < run.manifests.len();
+    for (index, manifest) in run.manifests.iter().enumerate().filter(|_| owed) {
         unsent.put(&format!("{pass:020}-{index:04}"), &serde_json::to_vec(manifest)?);
     }
     Ok(changes)

@@ -197,6 +197,13 @@ pub fn fail(host: &Host, request: &RunRequest, error: &str) -> Vec<Manifest> {
 /// For a run that never began, or whose state cannot be opened.
 fn fail_unrecorded(host: &Host, request: &RunRequest, error: String) -> Vec<Manifest> {
     let (now, state) = (host.clock.now(), State::load(&*host.store).unwrap_or_default());
+    if state.run.as_ref().is_some_and(|run| run.id != request.id) {
+        // A later run has taken over, and reports how this one ended.
+        let filed = history::manifests(&*host.store, &request.id).unwrap_or_default();
+        if !filed.is_empty() {
+            return filed;
+        }
+    }
     let mut run = state.run.filter(|run| run.id == request.id).unwrap_or_else(|| {
         let mut objects = host.config.objects.clone();
         objects.sort_by_key(|object| {
