@@ -1,5 +1,6 @@
 mod clearing;
 mod outbox;
 mod reconciliation;
+mod simulation;
 mod watermark;
 mod world;

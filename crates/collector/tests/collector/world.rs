@@ -14,25 +14,29 @@ use duebridge_sandbox::{Answer, Changes, Sandbox, Shape, Utility};
 use jiff::civil::{Date, date};
 
 pub const START: Date = date(2026, 3, 2);
-const ORIGIN: &str = "http://127.0.0.1:1";
+pub const ORIGIN: &str = "http://127.0.0.1:1";
 
 struct Wire(Arc<Mutex<Sandbox>>);
 
 impl Transport for Wire {
     fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
-        let method = if request.method == Method::Get { "GET" } else { "POST" };
-        let headers: Vec<_> = request
-            .headers
-            .iter()
-            .copied()
-            .filter(|(name, _)| !name.eq_ignore_ascii_case("accept-encoding"))
-            .collect();
-        match self.0.lock().unwrap().handle(method, request.url, &headers, request.body).answer {
-            Answer::Whole(reply) => {
-                Ok(Response { status: reply.status, headers: reply.headers, body: reply.body })
-            }
-            _ => Err(TransportError::Passing("the connection was cut".to_owned())),
+        exchange(&mut self.0.lock().unwrap(), request)
+    }
+}
+
+pub fn exchange(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Response, TransportError> {
+    let method = if request.method == Method::Get { "GET" } else { "POST" };
+    let headers: Vec<_> = request
+        .headers
+        .iter()
+        .copied()
+        .filter(|(name, _)| !name.eq_ignore_ascii_case("accept-encoding"))
+        .collect();
+    match sandbox.handle(method, request.url, &headers, request.body).answer {
+        Answer::Whole(reply) => {
+            Ok(Response { status: reply.status, headers: reply.headers, body: reply.body })
         }
+        _ => Err(TransportError::Passing("the connection was cut".to_owned())),
     }
 }
 

@@ -1,0 +1,325 @@
+//! The promises of docs/guarantees.md. Each failure starts with the name of its check.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use duebridge_collector::Ending;
+use duebridge_engine::{Engine, PublisherState, RowState};
+use duebridge_model::Model;
+use duebridge_ports::{Archive, Changes as Writes, Clock, Store};
+use duebridge_protocol::RunStatus;
+use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::universe::{Universe, day};
+
+/// What the checks and the story must remember.
+#[derive(Default)]
+pub struct Past {
+    /// Rows that the Loader chokes on, by object.
+    pub poison: Vec<(&'static str, Effect)>,
+    /// SAP hides a company code.
+    pub hidden: bool,
+    /// The last run to move the watermark went on with an earlier run's full read.
+    pub resumed: bool,
+    /// It left a row waiting for its parent.
+    pub waits_for_parent: bool,
+    pub rendered_on_wrong_day: bool,
+    /// What the Loader ought to have held after each change, and whether SAP hid some of it.
+    states: Vec<(Expected, bool)>,
+    /// For each run, the state in which it found SAP.
+    starts: BTreeMap<String, usize>,
+    /// The same by the time at which a run says that it started.
+    times: BTreeMap<Timestamp, usize>,
+    watermark: Option<Timestamp>,
+    /// The last run whose watermark was checked.
+    vouched: String,
+}
+
+/// As much of the publisher's record as the checks need.
+#[derive(Deserialize)]
+struct Stored {
+    checkpoint: Checkpoint,
+}
+
+#[derive(Deserialize)]
+struct Checkpoint {
+    watermark: Option<Timestamp>,
+    run: Run,
+}
+
+#[derive(Deserialize)]
+struct Run {
+    id: String,
+    started_at: Timestamp,
+    to: Timestamp,
+    mode: String,
+}
+
+impl Past {
+    pub fn note_start(&mut self, run: &str) {
+        self.starts.insert(run.to_owned(), self.states.len() - 1);
+    }
+}
+
+thread_local! {
+    static MODEL: Model = Model::compile("s4-fica", duebridge_model::bundled::text("s4-fica").unwrap()).unwrap();
+}
+
+impl Universe {
+    pub fn remember_sap(&self) {
+        let codes = self.handler().config().company_codes;
+        let sap = &self.sandbox().utility;
+        let expected = sap.expected(&codes.iter().map(String::as_str).collect::<Vec<_>>(), sap.today());
+        let mut past = self.past();
+        let state = (expected, past.hidden);
+        past.states.push(state);
+    }
+
+    /// Where the Loader departs from SAP as it is now.
+    pub fn differences(&self) -> Vec<Difference> {
+        let latest = self.past().states.len() - 1;
+        self.differences_from(latest)
+    }
+
+    fn differences_from(&self, state: usize) -> Vec<Difference> {
+        let (handler, sandbox, past) = (self.handler().clone(), self.sandbox(), self.past());
+        let (config, first, expected) = (handler.config(), &past.states[0].0, &past.states[state].0);
+        let in_scope = |account: &Value| {
+            config.company_codes.is_empty()
+                || config.company_codes.iter().any(|code| account["company_code"] == **code)
+        };
+        let before_start = |row: &Value, field: &str| {
+            config
+                .sap
+                .start_date
+                .is_some_and(|start| row[field].as_str().unwrap() < start.to_string().as_str())
+        };
+        let mut differences = expected.diff(&sandbox.loader).differences;
+        differences.retain(|Difference { object, id, expected: row, actual }| match (*object, row, actual) {
+            _ if !config.objects.iter().any(|sent| sent == object) => false,
+            // The rows of a company code that was taken out are left as they are.
+            (_, None, _) => !handler.narrowed,
+            ("contract_accounts", Some(row), _) if handler.narrowed && !in_scope(row) => false,
+            // A parent from another company code is owed only with a child, and the child is checked.
+            ("contract_accounts", Some(row), None) => in_scope(row),
+            ("debtors", Some(_), None) => expected.rows["contract_accounts"]
+                .values()
+                .any(|row| row["debtor_id"] == **id && in_scope(row)),
+            ("open_items", Some(row), None) => {
+                let closed = !["open", "in_installment_plan"].iter().any(|status| row["status"] == *status);
+                let paid_since = expected.rows["payments"]
+                    .values()
+                    .any(|payment| payment["item_id"] == **id && !before_start(payment, "date"));
+                !(closed
+                    && before_start(row, "posting_date")
+                    && !paid_since
+                    && first.rows[object].get(id) == Some(row))
+            }
+            ("payments", Some(row), None) => {
+                !before_start(row, "date")
+                    || sandbox.loader.row("open_items", row["item_id"].as_str().unwrap()).is_some()
+            }
+            _ => true,
+        });
+        differences
+    }
+
+    /// Looks at the state after each write, since a watermark must be true from the moment it lands.
+    pub fn watch_state(&self, writes: &Writes) {
+        let Some(group) = writes.groups().find(|group| group.space() == "publishers") else { return };
+        let Checkpoint { watermark, run } =
+            serde_json::from_slice::<Stored>(group.sorted()[0].1.unwrap()).unwrap().checkpoint;
+        let mut past = self.past();
+        let start = past.starts[&run.id];
+        past.times.entry(run.started_at).or_insert(start);
+        past.rendered_on_wrong_day |= day(run.started_at) != day(self.time.now());
+        if std::mem::replace(&mut past.watermark, watermark) != watermark {
+            drop(past);
+            assert!(
+                watermark == Some(run.to),
+                "watermark: {} moved it to {watermark:?}, not to {}",
+                run.id,
+                run.to
+            );
+            self.check_watermark(&run);
+        }
+    }
+
+    /// Every row is as SAP had it when the window ended or later, or else is kept with a reason.
+    fn check_watermark(&self, run: &Run) {
+        let troubled = self.troubled();
+        let mut past = self.past();
+        past.vouched.clone_from(&run.id);
+        past.resumed = run.to != run.started_at;
+        past.waits_for_parent = troubled.values().any(|row| row.trouble.as_ref().unwrap().parent.is_some());
+        let states = past.times[&run.to]..past.states.len();
+        let (resumed, wrong_day, waits) = (past.resumed, past.rendered_on_wrong_day, past.waits_for_parent);
+        let blind = past.states[states.clone()].iter().any(|(_, hidden)| *hidden);
+        drop(past);
+        for (kind, _) in [("full_read_resumed", resumed), ("row_held", waits)].iter().filter(|(_, met)| *met)
+        {
+            self.met(kind);
+        }
+        // A window in the future finds nothing. What counts is that the runs after the clock is set right do.
+        if blind || day(run.to) > day(self.time.now()) {
+            return;
+        }
+        let is_open = |row: &Option<Value>| row.as_ref().is_some_and(|row| row["status"] == "open");
+        let changed_meanwhile = |object: &str, id: &str, row: &Option<Value>| {
+            self.past().states[states.clone()]
+                .iter()
+                .any(|(state, _)| state.rows[object].get(id) != row.as_ref())
+        };
+        let mut stale = self.differences_from(states.start);
+        stale.retain(|Difference { object, id, expected, actual }| match (*object, &*run.mode) {
+            _ if troubled.contains_key(&(*object, id.clone())) => false,
+            ("debtors", _) if wrong_day => false,
+            // A plan's header and its installments are two reads, and SAP changed it between them.
+            ("installment_plans", _) if changed_meanwhile(object, id, expected) => false,
+            (_, "deep" | "full") => true,
+            _ if self.changes == Changes::Visible => true,
+            // An item that is cleared between the delta and the scan is the next delta's.
+            ("open_items", "reconcile") => {
+                (is_open(expected) || is_open(actual)) && !changed_meanwhile(object, id, expected)
+            }
+            _ => false,
+        });
+        for state in states.skip(1) {
+            if !stale.is_empty() {
+                let later = self.differences_from(state);
+                stale.retain(|row| {
+                    later.iter().any(|other| (other.object, &other.id) == (row.object, &row.id))
+                });
+            }
+        }
+        self.met("watermark_checked");
+        assert!(stale.is_empty(), "watermark: {} ({}) moved it past {}", run.id, run.mode, stale[0]);
+    }
+
+    /// The rows that the engine lists as held, rejected or unmappable.
+    fn troubled(&self) -> BTreeMap<(&'static str, String), RowState> {
+        let engine = MODEL.with(|model| Engine::open(self.store.clone(), model, Vec::new())).unwrap();
+        let (ledgers, mut all) = (engine.pool("sap").ledgers("loader"), BTreeMap::new());
+        for object in OBJECTS {
+            let items = ledgers.troubled(engine.model().row(object).unwrap(), None, usize::MAX).unwrap();
+            all.extend(
+                items.into_iter().flat_map(|(_, rows)| rows).map(|row| ((object, row.id.to_string()), row)),
+            );
+        }
+        all
+    }
+
+    /// What must hold after every run, however it ended.
+    pub fn check_run(&self, run: &str, ending: Option<&Ending>) {
+        let manifests = duebridge_collector::manifests(&*self.store, run).unwrap();
+        for manifest in manifests.iter().filter(|manifest| manifest.status == RunStatus::Delivered) {
+            assert!(manifest.adds_up(), "manifest: it does not add up: {}", serde_json::json!(manifest));
+        }
+        if ending == Some(&Ending::Delivered) {
+            let delivered =
+                manifests.iter().filter(|manifest| manifest.status == RunStatus::Delivered).count();
+            assert!(
+                delivered == self.handler().config().objects.len(),
+                "manifest: {run} delivered only {delivered}"
+            );
+            let checkpoint = PublisherState::load(&*self.store, "sap", "loader").unwrap().checkpoint;
+            let latest = Checkpoint::deserialize(checkpoint).unwrap().run;
+            // With the clock behind, a run delivers without moving the watermark.
+            if latest.id == run && self.past().vouched != run {
+                self.check_watermark(&latest);
+            }
+        }
+        let sandbox = self.sandbox();
+        if let Some(breach) = sandbox.loader.violations().first() {
+            panic!("protocol: {:?}: {}", breach.violation, breach.detail);
+        }
+        if let Some(row) = sandbox.invented_amounts().first() {
+            panic!("amount: SAP never had {row}");
+        }
+    }
+
+    pub fn check_equal(&self, objects: &[&str]) {
+        let mut differences = self.differences();
+        differences.retain(|difference| objects.contains(&difference.object));
+        assert!(
+            differences.is_empty(),
+            "equal: {} rows differ, such as {}",
+            differences.len(),
+            differences[0]
+        );
+    }
+
+    /// What must hold in the end.
+    pub fn check_at_rest(&self) {
+        self.check_versions();
+        let troubled = self.troubled();
+        assert!(troubled.is_empty(), "rest: still in trouble: {troubled:?}");
+        let left = self.outbox.list("outbox/", None, 1).unwrap();
+        assert!(left.is_empty(), "rest: the outbox still holds {left:?}");
+        for space in self.store.spaces() {
+            let work = ["pending/", "removing/", "wanted/", "probes/", "unsent"]
+                .iter()
+                .any(|kind| space.starts_with(kind));
+            assert!(!work, "rest: {space} still holds {:?}", self.store.scan(&space, "", None, 3).unwrap());
+        }
+        if self.handler().config().control_plane_url.is_none() {
+            return;
+        }
+        let (control, runs) = (self.control(), self.past().starts.clone());
+        for own in runs.keys().flat_map(|run| duebridge_collector::manifests(&*self.store, run).unwrap()) {
+            let heard =
+                control.manifests.get(&(own.run_id.clone(), own.object.clone())).map(|heard| heard.status);
+            assert!(
+                heard == Some(own.status),
+                "report: {} {} was {:?}, and is {heard:?} there",
+                own.run_id,
+                own.object,
+                own.status
+            );
+        }
+        for manifest in control.manifests.values() {
+            assert!(
+                manifest.status != RunStatus::Running,
+                "report: {} {} runs for ever",
+                manifest.run_id,
+                manifest.object
+            );
+        }
+    }
+
+    /// No receivable went back to an older amount, and payments and installments were sent as SAP had them.
+    fn check_versions(&self) {
+        let (sandbox, past, mut reached) = (self.sandbox(), self.past(), BTreeMap::new());
+        let mut deleted = BTreeSet::new();
+        for (batch, row) in
+            sandbox.loader.batches().iter().flat_map(|batch| batch.rows.iter().map(move |row| (batch, row)))
+        {
+            let id = row["id"].as_str().unwrap();
+            let field = match batch.object.as_str() {
+                _ if row["deleted"] == true => {
+                    deleted.insert(id);
+                    continue;
+                }
+                "open_items" if batch.applied => {
+                    let (history, at) = (sandbox.utility.amount_history(id), reached.entry(id).or_insert(0));
+                    let later =
+                        history[*at..].iter().position(|(_, open)| row["open_amount"] == open.to_string());
+                    *at += later.unwrap_or_else(|| panic!("order: {id} went back to {}", row["open_amount"]));
+                    continue;
+                }
+                "payments" => "amount",
+                "installment_plans" if row["status"] == "active" => "installments",
+                _ => continue,
+            };
+            let had: Vec<_> =
+                past.states.iter().filter_map(|(state, _)| state.rows[&*batch.object].get(id)).collect();
+            assert!(
+                had.is_empty() || had.iter().any(|had| had[field] == row[field]),
+                "amount: SAP never had {row}"
+            );
+        }
+        deleted.iter().for_each(|_| self.met("row_deleted"));
+    }
+}

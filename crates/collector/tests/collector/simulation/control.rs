@@ -1,0 +1,38 @@
+//! A control plane that hands out the mapping and keeps the manifests.
+
+use std::collections::BTreeMap;
+
+use duebridge_net::{Method, Request, Response};
+use duebridge_protocol::{Manifest, Mapping, RunStatus, Status};
+
+use super::handler::Handler;
+
+#[derive(Default)]
+pub struct ControlPlane {
+    pub down: bool,
+    pub paused: bool,
+    /// By run and object.
+    pub manifests: BTreeMap<(String, String), Manifest>,
+}
+
+impl ControlPlane {
+    pub fn answer(&mut self, request: &Request<'_>, handler: &Handler) -> Response {
+        let mut body = Vec::new();
+        if request.method == Method::Get {
+            let status = if self.paused { Status::Paused } else { Status::Active };
+            let (variant, version) = ("variant".to_owned(), handler.variant_version);
+            body =
+                serde_json::to_vec(&Mapping { variant, version, model: handler.variant(), status }).unwrap();
+        } else {
+            let manifest: Manifest = serde_json::from_slice(request.body).unwrap();
+            manifest.validate().unwrap();
+            let key = (manifest.run_id.clone(), manifest.object.clone());
+            // As in the real one, `running` never replaces a finished manifest, and all else does.
+            let is_finished = |manifest: &Manifest| manifest.status != RunStatus::Running;
+            if is_finished(&manifest) || !self.manifests.get(&key).is_some_and(is_finished) {
+                self.manifests.insert(key, manifest);
+            }
+        }
+        Response { status: 200, headers: Vec::new(), body }
+    }
+}

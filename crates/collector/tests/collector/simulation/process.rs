@@ -1,0 +1,219 @@
+//! One run, as the processes that work on it and the mishaps that their calls meet.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use duebridge_collector::{Ending, Flags, Host, Next, RunError, RunRequest};
+use duebridge_net::{ApiFormat, ApiTarget, ControlClient, LoaderSecret, SapSecret, TokenSecret};
+use duebridge_odata::Client;
+use duebridge_ports::Clock;
+use duebridge_sandbox::{Effect, Sandbox};
+use jiff::SignedDuration;
+
+use super::ports::{Blobs, Peer};
+use super::script::{Mishap, Moment, Port, Script};
+use super::universe::{Universe, lock};
+use crate::world::ORIGIN;
+
+pub const LEASE: Duration = Duration::from_secs(60);
+/// What each call of a port takes.
+const CALL: Duration = Duration::from_millis(10);
+const STEP_RETRIES: u32 = 2;
+/// Far more than any run here needs, so one that makes them all is going round in circles.
+const MAX_CALLS: u32 = 100_000;
+
+/// The ports of a run. A process that dies is followed by the next, if its host retries steps.
+pub struct Process {
+    pub universe: Arc<Universe>,
+    script: Mutex<Script>,
+    calls: Mutex<BTreeMap<Port, u32>>,
+    dead: AtomicBool,
+    /// A fault of the sandbox, and for how many more requests to that port.
+    pub faults: Mutex<Vec<(Port, Effect, u32)>>,
+}
+
+/// The call failed, or its caller is dead.
+pub struct Failed;
+
+impl Process {
+    /// Makes one call under the script. `effect` is given a function to call if it has a middle, which says
+    /// whether to go on.
+    pub fn call<T>(
+        &self,
+        port: Port,
+        effect: impl FnOnce(&mut dyn FnMut() -> bool) -> T,
+    ) -> Result<T, Failed> {
+        if self.dead.load(Ordering::Relaxed) {
+            return Err(Failed);
+        }
+        self.universe.time.advance(CALL);
+        let number = *lock(&self.calls).entry(port).and_modify(|calls| *calls += 1).or_default();
+        assert!(number < MAX_CALLS, "progress: a run made {number} calls of {port:?}");
+        let mut due = lock(&self.script).0.remove(&(port, number));
+        let mut sound = true;
+        let mut reach = |now: Moment| {
+            let is_due = |(mishap, moment): &mut (Mishap, Moment)| {
+                *moment == now
+                    || now == Moment::After
+                    || matches!(mishap, Mishap::Fault(..) | Mishap::SapChanges)
+            };
+            if let Some((mishap, _)) = due.take_if(is_due) {
+                self.universe.log(format!("{mishap:?} {now:?} call {number} of {port:?}"));
+                sound = self.suffer(mishap, port, now);
+            }
+            sound
+        };
+        if !reach(Moment::Before) {
+            return Err(Failed);
+        }
+        let result = effect(&mut || reach(Moment::Midway));
+        if reach(Moment::After) { Ok(result) } else { Err(Failed) }
+    }
+
+    /// Says whether the call goes on.
+    fn suffer(&self, mishap: Mishap, port: Port, moment: Moment) -> bool {
+        let universe = &self.universe;
+        let when = ["before", "in_mid_write", "after"][moment as usize];
+        match mishap {
+            Mishap::Death => {
+                universe.met(&format!("death_{when}"));
+                self.dead.store(true, Ordering::Relaxed);
+                return false;
+            }
+            Mishap::Error => {
+                match port {
+                    Port::Store | Port::Mark | Port::Write => universe.met(&format!("store_error_{when}")),
+                    Port::Archive => universe.met("archive_error"),
+                    _ => universe.met("connection_lost"),
+                }
+                return false;
+            }
+            Mishap::Stall => {
+                universe.time.advance(LEASE * 2);
+                universe.do_business(3);
+                if run(universe, Script::draw(&mut universe.rng()).for_overtaking(), Flags::default())
+                    .is_some()
+                {
+                    universe.met(match (port, moment) {
+                        (_, Moment::Midway) => "lease_lost_in_mid_write",
+                        (Port::Loader, _) => "lease_lost_while_sending",
+                        _ => "lease_lost",
+                    });
+                }
+                universe.log("the stalled process wakes".to_owned());
+            }
+            Mishap::ClockBack => {
+                universe.met("clock_back");
+                *universe.skew() -=
+                    SignedDuration::from_secs(universe.rng().choice([1, 90, 3600, 200_000]).unwrap());
+            }
+            Mishap::SapChanges => {
+                universe.met("sap_changed_between_pages");
+                universe.do_business(universe.rng().usize(1..6));
+            }
+            Mishap::Pause => universe.control().paused = true,
+            Mishap::Fault(effect, times) => lock(&self.faults).push((port, effect, times)),
+        }
+        true
+    }
+
+    fn host(self: &Arc<Self>) -> Host {
+        let (handler, clock) = (self.universe.handler().clone(), self.universe.clone());
+        let config = handler.config();
+        let peer = |port| Arc::new(Peer(self.clone(), port));
+        let sap = SapSecret::parse("sap", &self.universe.sandbox().sap_secret(ORIGIN).to_string()).unwrap();
+        let loader = LoaderSecret::parse("loader", &Sandbox::loader_secret().to_string()).unwrap();
+        let mut host = Host::new(
+            config.clone(),
+            self.clone(),
+            Arc::new(Blobs(self.clone(), |universe| &universe.raw)),
+            Arc::new(Blobs(self.clone(), |universe| &universe.outbox)),
+            Arc::new(ApiFormat::new(&config.delivery.api)),
+            clock.clone(),
+        );
+        let sap = Client::new(&config.sap, &config.retry, sap, peer(Port::Sap), clock.clone());
+        let loader =
+            ApiTarget::new(&config.delivery, &config.retry, loader, peer(Port::Loader), clock.clone());
+        host.sap = Some(Arc::new(sap.unwrap()));
+        host.loader = Some(Arc::new(loader.unwrap()));
+        host.control = config.control_plane_url.map(|url| {
+            let token = TokenSecret::parse("control-plane", r#"{"token": "collector-token"}"#).unwrap();
+            Arc::new(ControlClient::new(&url, token, peer(Port::Control), clock).unwrap())
+        });
+        (host.variant_file, host.overlap, host.lease_ttl) = (Some(handler.variant()), false, LEASE);
+        host
+    }
+
+    /// As a state machine runs it: each step is a process with one power and little time.
+    fn in_steps(&self, whole: &Host, request: &RunRequest) -> Option<Ending> {
+        let universe = &self.universe;
+        let patience = CALL * universe.rng().choice([0, 40, 10_000, 10_000]).unwrap();
+        let host = |step: Next| {
+            let mut host = Host { only: Some(step), ..whole.clone() };
+            host.sap.take_if(|_| step != Next::Collect);
+            host.loader.take_if(|_| step != Next::Deliver);
+            host.control.take_if(|_| step != Next::Report);
+            host
+        };
+        let (mut next, mut retries) = (Next::Report, 0);
+        while next != Next::Done {
+            let mut result = duebridge_collector::step(&host(next), request, Some(universe.now() + patience));
+            if self.dead.swap(false, Ordering::Relaxed) {
+                if universe.one_in(4) {
+                    // The whole execution was aborted.
+                    return None;
+                }
+                result = Err(RunError::Unavailable("the step was killed".to_owned()));
+            }
+            match result {
+                Ok(step) => (next, retries) = (step, 0),
+                Err(RunError::Unavailable(_)) if retries < STEP_RETRIES => {
+                    universe.met("step_retried");
+                    retries += 1;
+                }
+                Err(RunError::Busy) => return Some(Ending::Failed(RunError::Busy)),
+                Err(error) => {
+                    duebridge_collector::fail(&host(Next::Report), request, &error.to_string());
+                    return Some(Ending::Failed(error));
+                }
+            }
+        }
+        let manifests = duebridge_collector::manifests(&*universe.store, &request.id).unwrap();
+        let delivered = manifests.iter().filter(|manifest| manifest.error.is_none()).count();
+        Some(if delivered == whole.config.objects.len() { Ending::Delivered } else { Ending::Paused })
+    }
+}
+
+/// One run, and the checks after it. `None` if it died.
+pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<Ending> {
+    universe.journal().runs += 1;
+    let request = RunRequest { id: format!("run-{}", universe.journal().runs), flags };
+    universe.log(format!("{} begins at {} with {:?}", request.id, universe.now(), request.flags));
+    universe.past().note_start(&request.id);
+    let process = Arc::new(Process {
+        universe: universe.clone(),
+        script: script.into(),
+        calls: Mutex::default(),
+        dead: AtomicBool::new(false),
+        faults: Mutex::default(),
+    });
+    let (host, four_hosts) = (process.host(), universe.handler().four_hosts);
+    let ending = match four_hosts {
+        true => process.in_steps(&host, &request),
+        false => Some(duebridge_collector::run(&host, &request).ending),
+    };
+    let ending = ending.filter(|_| !process.dead.load(Ordering::Relaxed));
+    universe.log(format!("{} ends as {ending:?} after {:?}", request.id, lock(&process.calls)));
+    match &ending {
+        Some(Ending::Failed(RunError::Busy)) => universe.met("busy"),
+        Some(Ending::Failed(error)) if error.to_string().contains("given up") => {
+            universe.met("batch_given_up")
+        }
+        Some(Ending::Paused) => universe.met("paused"),
+        _ => {}
+    }
+    universe.check_run(&request.id, ending.as_ref());
+    ending
+}

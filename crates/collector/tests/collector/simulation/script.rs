@@ -1,0 +1,116 @@
+//! What is to go wrong in one run.
+
+use std::collections::BTreeMap;
+
+use duebridge_sandbox::Effect;
+use fastrand::Rng;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Port {
+    /// Any call of the store but `write`.
+    Store,
+    /// A write of one record, which mostly just moves the run on.
+    Mark,
+    /// A write of several records.
+    Write,
+    Archive,
+    Sap,
+    Loader,
+    Control,
+}
+
+/// How far a call has got when the mishap strikes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    Before,
+    /// Only a write to a store that is not atomic has a middle; for any other call this is `After`.
+    Midway,
+    After,
+}
+
+#[derive(Debug, Clone)]
+pub enum Mishap {
+    /// This call and all later ones of the process fail.
+    Death,
+    /// This call fails.
+    Error,
+    /// The process hangs until its lease has expired and another run has come and gone.
+    Stall,
+    ClockBack,
+    SapChanges,
+    Pause,
+    /// The sandbox answers so, to so many requests in a row.
+    Fault(Effect, u32),
+}
+
+/// Mishaps by the port and the number of the call that they meet, counted over all steps of the run.
+#[derive(Debug, Clone, Default)]
+pub struct Script(pub BTreeMap<(Port, u32), (Mishap, Moment)>);
+
+impl Script {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let mut script = Self::default();
+        for _ in 0..rng.choice([1, 1, 2, 2, 3, 5]).unwrap() {
+            let own =
+                [Port::Write, Port::Write, Port::Write, Port::Write, Port::Mark, Port::Store, Port::Archive];
+            let any =
+                rng.choice([&own[..], &[Port::Sap, Port::Loader, Port::Loader, Port::Control]].concat());
+            let (port, mishap) = match rng.u8(..20) {
+                0..5 => (any, Mishap::Death),
+                5..8 => (any, Mishap::Error),
+                8..10 => (any, Mishap::Stall),
+                10 => (any, Mishap::ClockBack),
+                11 => (any, Mishap::Pause),
+                12..14 => (Some(Port::Sap), Mishap::Fault(sap_fault(rng), rng.u32(1..=2))),
+                _ => {
+                    (Some(Port::Loader), Mishap::Fault(loader_fault(rng), rng.choice([1, 2, 2, 5]).unwrap()))
+                }
+            };
+            script.add(port.unwrap(), mishap, rng);
+        }
+        for _ in 0..rng.choice([0, 1, 3]).unwrap() {
+            script.add(Port::Sap, Mishap::SapChanges, rng);
+        }
+        script
+    }
+
+    fn add(&mut self, port: Port, mishap: Mishap, rng: &mut Rng) {
+        // About as many calls as a short run makes; now and then, as a long one does.
+        let calls = match port {
+            Port::Store => 200,
+            Port::Mark => 50,
+            Port::Write | Port::Archive => 20,
+            Port::Sap | Port::Control => 12,
+            Port::Loader => 7,
+        };
+        let calls = calls * rng.choice([1, 1, 1, 3]).unwrap();
+        let moment = rng.choice([Moment::Before, Moment::Midway, Moment::Midway, Moment::After]).unwrap();
+        self.0.insert((port, rng.u32(..calls)), (mishap, moment));
+    }
+
+    /// For a run that overtakes a stalled one. No lease can call back a request that is on its way, so the
+    /// promise is only for a batch that the Loader then takes under its own key (docs/guarantees.md).
+    pub fn for_overtaking(mut self) -> Self {
+        self.0.retain(|(port, _), (mishap, _)| match mishap {
+            Mishap::Stall | Mishap::Pause => false,
+            Mishap::Fault(..) => *port != Port::Loader,
+            _ => true,
+        });
+        self
+    }
+}
+
+fn sap_fault(rng: &mut Rng) -> Effect {
+    use Effect::*;
+    let statuses =
+        [Status(401), Status(500), Status(503), RetryAfter(7), SpikeArrest(500), EchoCredentials(400)];
+    let others = [NoAnswer, CutBody, HalfBody, LogonPage, TooBigBody, GatewayTimeout];
+    rng.choice([statuses, others].concat()).unwrap()
+}
+
+fn loader_fault(rng: &mut Rng) -> Effect {
+    use Effect::*;
+    let before = [400, 401, 409, 413, 500, 500, 503].map(Status).into_iter().chain([NoAnswer, RetryAfter(7)]);
+    let after = [StatusAfter(500), StatusAfter(500), StatusAfter(504), NoAnswerAfter, CutBody, HalfBody];
+    rng.choice(before.chain(after).chain([Miscount, Miscount, LogonPage]).collect::<Vec<_>>()).unwrap()
+}

@@ -1,0 +1,158 @@
+//! What a seed lives through: some days on which runs go wrong, and then calm.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duebridge_collector::{Ending, Flags};
+use duebridge_ports::Clock;
+use duebridge_sandbox::{Changes, Effect, ItemId, OBJECTS};
+use jiff::{SignedDuration, ToSpan};
+
+use super::process::{LEASE, run};
+use super::script::{Mishap, Moment, Port, Script};
+use super::universe::{Universe, ZONE, day};
+
+const HIDDEN_CODE: &str = "1000";
+
+pub fn stormy_days(universe: &Arc<Universe>) {
+    let mut spoiled = Vec::new();
+    if universe.one_in(2) {
+        run(universe, Script::default(), Flags::default());
+    }
+    for _ in 0..universe.rng().u8(2..=5) {
+        pass_time(universe);
+        universe.do_business(universe.rng().usize(..12));
+        upset(universe, &mut spoiled);
+        let flags = Flags { reconcile: universe.one_in(10), ..Flags::default() };
+        let script = if universe.one_in(6) { Script::default() } else { Script::draw(&mut universe.rng()) };
+        run(universe, script, flags);
+    }
+    universe.change_sap(|sap| {
+        sap.show_company_code(HIDDEN_CODE);
+        // It may have vanished since.
+        spoiled.into_iter().for_each(|item| drop(sap.set_unmappable(item, false)));
+    });
+    calm(universe);
+}
+
+/// A first run, a busy day, and a run that dies at this call.
+pub fn sudden_death(universe: &Arc<Universe>, port: Port, call: u32) {
+    run(universe, Script::default(), Flags::default());
+    universe.time.advance(Duration::from_hours(24));
+    universe.do_business(12);
+    run(universe, Script([((port, call), (Mishap::Death, Moment::After))].into()), Flags::default());
+    calm(universe);
+}
+
+fn pass_time(universe: &Universe) {
+    let today = day(universe.time.now());
+    let next = match universe.rng().u8(..10) {
+        0 => return,
+        1..4 => return universe.time.advance(LEASE * 2),
+        4 => {
+            universe.met("midnight");
+            today.at(23, 59, 58, 0)
+        }
+        5 => (today + 5.days()).at(6, 0, 0, 0),
+        _ => (today + 1.day()).at(6, 0, 0, 0),
+    };
+    universe.time.set(universe.time.now().max(next.in_tz(ZONE).unwrap().timestamp()));
+}
+
+/// Changes that last beyond one run.
+fn upset(universe: &Universe, spoiled: &mut Vec<ItemId>) {
+    universe.control().down = universe.one_in(5);
+    universe.control().paused = false;
+    if universe.one_in(4) {
+        universe.past().poison.clear();
+    }
+    if universe.one_in(3) {
+        *universe.skew() = SignedDuration::ZERO;
+    }
+    let invisible = universe.changes == Changes::All;
+    match universe.rng().u8(..24) {
+        0..6 => poison_a_row(universe),
+        6 => {
+            universe.met("mapping_changed");
+            universe.handler().variant_version += 1;
+        }
+        7 => {
+            universe.met("scope_changed");
+            universe.handler().narrowed ^= true;
+            universe.remember_sap();
+        }
+        8 => {
+            universe.met("clock_ahead");
+            *universe.skew() += SignedDuration::from_hours(24 * 60);
+        }
+        9..12 if invisible => universe.change_sap(|sap| {
+            if let Some(item) = universe.rng().choice(sap.open_items().collect::<Vec<_>>()) {
+                universe.met("unmappable");
+                sap.set_unmappable(item, true).unwrap();
+                spoiled.push(item);
+            }
+        }),
+        12 if invisible => {
+            universe.met("hidden_company_code");
+            universe.past().hidden = true;
+            universe.change_sap(|sap| sap.hide_company_code(HIDDEN_CODE));
+        }
+        13..17 if invisible => universe.do_business(15),
+        _ => {}
+    }
+}
+
+/// Makes the Loader choke on a row, by preference on one that is about to be sent.
+fn poison_a_row(universe: &Universe) {
+    let mut rng = universe.rng();
+    let due = universe.differences().into_iter().map(|difference| (difference.object, difference.id));
+    let held =
+        OBJECTS.map(|object| universe.sandbox().loader.rows(object).into_keys().map(move |id| (object, id)));
+    let rows: Vec<_> = if rng.u8(..4) > 0 { due.collect() } else { held.into_iter().flatten().collect() };
+    let Some((object, id)) = rng.choice(rows) else { return };
+    let effect = match rng.choice([None, Some(400), Some(500), Some(500)]).unwrap() {
+        Some(status) => Effect::FailOnRow { id, status },
+        None => Effect::RejectRow(id),
+    };
+    universe.log(format!("poison in {object}: {effect:?}"));
+    universe.past().poison.push((object, effect));
+}
+
+/// Faults stop, and then data must flow again.
+fn calm(universe: &Arc<Universe>) {
+    universe.log("calm".to_owned());
+    (universe.control().down, universe.handler().narrowed) = (false, false);
+    universe.control().paused = false;
+    *universe.skew() = SignedDuration::ZERO;
+    universe.past().poison.clear();
+    universe.past().hidden = false;
+    universe.time.advance(Duration::from_secs(600));
+    universe.change_sap(|_| {});
+
+    let deliver = |reconcile: bool| {
+        let flags = Flags { reconcile, ..Flags::default() };
+        let mut ending = run(universe, Script::default(), flags.clone());
+        // The Loader repeats its first answer to a key, even one that miscounted.
+        if matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains("does not account")) {
+            ending = run(universe, Script::default(), flags);
+        }
+        assert!(ending == Some(Ending::Delivered), "flow: with no fault left, a run ended as {ending:?}");
+    };
+    let deep = universe.changes == Changes::All;
+    deliver(deep);
+    if universe.past().resumed {
+        // That run finished an earlier one's full read, and speaks only for the time when that began.
+        deliver(deep);
+    }
+    if universe.past().waits_for_parent {
+        // A parent that no read brings is fetched by key, by the next run.
+        deliver(false);
+    }
+    if universe.past().rendered_on_wrong_day {
+        // An address is chosen by the collector's date, and chosen again by a deep reconciliation.
+        universe.check_equal(&OBJECTS[1..]);
+        deliver(true);
+    }
+    universe.check_equal(&OBJECTS);
+    universe.check_at_rest();
+}
