@@ -57,7 +57,7 @@ impl<R: BufRead> Objects<R> {
         loop {
             let byte = self.reader.fill_buf()?.first().copied();
             self.place = match (self.place, byte) {
-                (place, Some(byte)) if byte.is_ascii_whitespace() => place,
+                (place, Some(b' ' | b'\t' | b'\n')) => place,
                 (Start | BetweenLines | End, None) => return Ok(None),
                 (Start | BetweenLines, Some(b'{')) => return self.object(BetweenLines),
                 (AfterBracket | AfterComma, Some(b'{')) => return self.object(AfterElement),

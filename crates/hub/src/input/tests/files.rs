@@ -75,7 +75,7 @@ fn a_file_without_rows_is_an_empty_load() {
 
 #[test]
 fn a_broken_body_is_refused_with_its_line() {
-    let cases: [(&[u8], u64, &str); 18] = [
+    let cases: [(&[u8], u64, &str); 19] = [
         (b" \n", 1, "empty"),
         (b"id,full_name\n1,a\n\n2,\"cut\noff", 4, "never closed"),
         (b"id,full_name\r\n1,\"a\r\nb\"\r\n2,b,c\r\n", 4, "row has 3"),
@@ -93,6 +93,7 @@ fn a_broken_body_is_refused_with_its_line() {
         (b"[{\"id\": 1},\n2]", 2, "object must start"),
         (b"[{\"id\": 1}]\n[]", 2, "follows the end"),
         (b"{\"items\": [{\"id\": 1}]}", 1, "bare array"),
+        (b"[{\"id\": 1},\x0c{\"id\": 2}]", 1, "object must start"),
         (b"<DEBMAS07/>", 1, "`idocs`"),
     ];
     for (body, line, cause) in cases {
