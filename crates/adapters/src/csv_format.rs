@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use duebridge_ports::{ColumnKind, Format, Framing, Shape};
-use duebridge_protocol::CsvSettings;
+use duebridge_protocol::{CsvSettings, is_formula};
 use jiff::civil::Date;
 use serde_json::value::RawValue;
 
@@ -47,11 +47,6 @@ impl CsvFormat {
         };
         cell.into()
     }
-}
-
-fn is_formula(text: &str) -> bool {
-    text.starts_with(['\t', '\r', '\n'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
 fn columns(shape: &Shape) -> impl Iterator<Item = (&str, ColumnKind)> {

@@ -34,16 +34,7 @@ pub(crate) fn begin<'a>(
     }
     mapping::save(&*host.store, &session.lease, &mapping)?;
 
-    let mut commit = Commit::default();
-    if !session.run.id.is_empty() {
-        session.end_with(KILLED);
-        commit.before = history::file(
-            &*host.store,
-            &session.run,
-            session.publisher.state().pass,
-            host.control.is_some(),
-        )?;
-    }
+    let commit = session.file_last_run()?;
     session.run = session.new_run(request, started_at)?;
     session.run.silent_until =
         if down { started_at.saturating_add(SILENCE).unwrap_or(started_at) } else { Timestamp::UNIX_EPOCH };
@@ -63,6 +54,21 @@ impl Addresses {
 }
 
 impl Session<'_> {
+    /// Moves the run before this one into the history, as failed if it never ended.
+    pub(crate) fn file_last_run(&mut self) -> Result<Commit, RunError> {
+        let mut commit = Commit::default();
+        if !self.run.id.is_empty() {
+            self.end_with(KILLED);
+            commit.before = history::file(
+                &*self.host.store,
+                &self.run,
+                self.publisher.state().pass,
+                self.host.control.is_some(),
+            )?;
+        }
+        Ok(commit)
+    }
+
     /// Binds the state to the configured addresses, if it may be.
     pub(crate) fn follow_move(&mut self, moved: Option<Moved>) -> Result<(), RunError> {
         let new = Addresses::of(&self.host.config);

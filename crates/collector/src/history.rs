@@ -10,7 +10,7 @@ use crate::state::{Run, State};
 const RUNS: &str = "runs";
 /// One manifest each, oldest first.
 pub(crate) const UNSENT: &str = "unsent";
-const KEPT_RUNS: usize = 100;
+pub(crate) const KEPT_RUNS: usize = 100;
 
 /// The final manifests of the current run or one of the last hundred. A skipped run has none.
 pub fn manifests(store: &dyn Store, run_id: &str) -> Result<Vec<Manifest>, RunError> {

@@ -11,6 +11,7 @@ mod host;
 mod itinerary;
 mod manifest;
 mod mapping;
+pub mod operator;
 mod read;
 mod report;
 mod session;

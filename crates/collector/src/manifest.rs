@@ -45,7 +45,7 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
     })
 }
 
-fn reason(engine::Reason { kind, code, count, keys, since }: engine::Reason) -> Reason {
+pub(crate) fn reason(engine::Reason { kind, code, count, keys, since }: engine::Reason) -> Reason {
     let kind = match kind {
         engine::ReasonKind::Rule => ReasonKind::Rule,
         engine::ReasonKind::Unmappable => ReasonKind::Unmappable,

@@ -93,6 +93,11 @@ impl RowState {
         self.accepted.is_some() || self.unknown
     }
 
+    /// Whether this JSON is the version that the target last accepted.
+    pub fn is_accepted_as(&self, json: &[u8]) -> bool {
+        self.accepted.as_ref().is_some_and(|accepted| accepted.hash == xxhash_rust::xxh3::xxh3_64(json))
+    }
+
     pub fn balance(&self) -> Option<&Balance> {
         self.accepted.as_ref()?.balance.as_ref()
     }

@@ -229,3 +229,9 @@ impl Retry {
         faults.into_result()
     }
 }
+
+/// Whether a spreadsheet would take a cell with this text for a formula.
+pub fn is_formula(text: &str) -> bool {
+    text.starts_with(['\t', '\r', '\n'])
+        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}

@@ -10,7 +10,7 @@ mod rules;
 mod schedule;
 mod typed;
 
-pub use delivery::{ApiNames, ApiSettings, CsvSettings, Delivery, DeliveryMethod, Retry};
+pub use delivery::{ApiNames, ApiSettings, CsvSettings, Delivery, DeliveryMethod, Retry, is_formula};
 pub use desired_state::{DEFAULT_OBJECTS, DesiredState, Sap, Secrets};
 pub use document::{MAX_DOCUMENT_BYTES, decode_text, parse_document, parse_json};
 pub use invalid::{FieldError, Invalid, nearest};

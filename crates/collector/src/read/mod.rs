@@ -12,11 +12,14 @@ mod wanted;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+pub(crate) use convert::Converter;
 use duebridge_engine::Commit;
 use fetch::{Fetched, Fetcher};
-pub(crate) use pages::expire;
+pub(crate) use load::{ERASED, SET_ASIDE, SetAside};
+pub(crate) use pages::{PageName, day, expire, get as page};
+pub(crate) use query::{odata, one_of, source};
 pub(crate) use reconcile::seen_space;
-pub(crate) use wanted::wanted_spaces;
+pub(crate) use wanted::{Wanted, document_key, forms, number_field, want_document, wanted_spaces};
 
 use crate::error::Halt;
 use crate::itinerary::Read;

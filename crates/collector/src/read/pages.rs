@@ -63,9 +63,7 @@ impl Shelf {
 }
 
 /// What a page's name says.
-#[allow(dead_code)]
 pub(crate) struct PageName<'a> {
-    pub run: &'a str,
     pub load: u64,
     pub source: &'a str,
     pub rows: Range<usize>,
@@ -73,11 +71,11 @@ pub(crate) struct PageName<'a> {
 
 impl<'a> PageName<'a> {
     pub(crate) fn parse(name: &'a str) -> Option<Self> {
-        let [_, _, run, file] = name.strip_suffix(ENDING)?.split('/').collect::<Vec<_>>()[..] else {
+        let [_, _, _, file] = name.strip_suffix(ENDING)?.split('/').collect::<Vec<_>>()[..] else {
             return None;
         };
         let [load, _, source, first, end] = file.split('-').collect::<Vec<_>>()[..] else { return None };
-        Some(Self { run, load: load.parse().ok()?, source, rows: first.parse().ok()?..end.parse().ok()? })
+        Some(Self { load: load.parse().ok()?, source, rows: first.parse().ok()?..end.parse().ok()? })
     }
 }
 

@@ -5,6 +5,7 @@ mod completions;
 mod demo;
 mod hub;
 mod model;
+mod operator;
 mod run;
 mod sandbox;
 mod serve;
@@ -17,6 +18,8 @@ pub(crate) enum Command {
     Demo(demo::Args),
     Run(run::Args),
     Hub(hub::Args),
+    #[command(flatten)]
+    Operator(operator::Command),
     Model(model::Args),
     Sandbox(sandbox::Args),
     Serve(serve::Args),
@@ -32,6 +35,7 @@ impl Command {
             Self::Agent(args) => agent::run(args),
             Self::Run(args) => run::run(args),
             Self::Hub(args) => hub::run(args),
+            Self::Operator(command) => operator::run(command),
             Self::Model(args) => model::run(args),
             Self::Sandbox(args) => sandbox::run(args),
             Self::Serve(args) => serve::run(args),

@@ -2,6 +2,7 @@
 
 mod decide;
 mod deliver;
+mod erase;
 mod handler;
 mod ledgers;
 mod links;

@@ -156,7 +156,7 @@ impl Publisher {
         tally.count(row, Counted { pass, outcome: Outcome::Troubled, sources: Sources::default() });
     }
 
-    fn send_deletes(
+    pub(super) fn send_deletes(
         &mut self,
         row_type: usize,
         tally: Tally,

@@ -1,0 +1,219 @@
+//! A store and an archive that read through to the real ones, and keep every change to themselves.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duebridge_ports::{Archive, Changes, Lease, MemoryArchive, MemoryStore, Record, Store, StoreError};
+
+/// The first byte of a record in `top`.
+const DELETED: u8 = 0;
+const PUT: u8 = 1;
+
+pub(super) struct Overlay {
+    base: Arc<dyn Store>,
+    top: Arc<dyn Store>,
+}
+
+impl Overlay {
+    /// The changes go into `top`, which must be empty, or else into memory.
+    pub(super) fn on(base: &Arc<dyn Store>, top: Option<Arc<dyn Store>>) -> Arc<dyn Store> {
+        Arc::new(Self { base: base.clone(), top: top.unwrap_or_else(|| Arc::new(MemoryStore::new())) })
+    }
+}
+
+impl Store for Overlay {
+    fn get_many(
+        &self,
+        space: &str,
+        keys: &[&str],
+        found: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<(), StoreError> {
+        let mut covered = vec![false; keys.len()];
+        self.top.get_many(space, keys, &mut |index, bytes| {
+            covered[index] = true;
+            if let [PUT, value @ ..] = bytes {
+                found(index, value);
+            }
+        })?;
+        let (places, rest): (Vec<usize>, Vec<&str>) =
+            keys.iter().copied().enumerate().filter(|(index, _)| !covered[*index]).unzip();
+        self.base.get_many(space, &rest, &mut |index, bytes| found(places[index], bytes))
+    }
+
+    fn scan(
+        &self,
+        space: &str,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Record>, StoreError> {
+        let (mut records, mut after, mut size) = (Vec::new(), after.map(str::to_owned), limit);
+        while records.len() < limit {
+            let base = self.base.scan(space, prefix, after.as_deref(), size)?;
+            let top = self.top.scan(space, prefix, after.as_deref(), size)?;
+            // Past the end of a full chunk, nothing is known of its side.
+            after = [&base, &top]
+                .into_iter()
+                .filter_map(|side| side.get(size - 1))
+                .map(|last| &last.0)
+                .min()
+                .cloned();
+            let mut merged: BTreeMap<String, Vec<u8>> = base.into_iter().collect();
+            for (key, bytes) in top {
+                match &bytes[..] {
+                    [PUT, value @ ..] => merged.insert(key, value.to_vec()),
+                    _ => merged.remove(&key),
+                };
+            }
+            records.extend(
+                merged.into_iter().take_while(|(key, _)| after.as_ref().is_none_or(|end| key <= end)),
+            );
+            if after.is_none() {
+                break;
+            }
+            size = size.max(duebridge_engine::CHUNK);
+        }
+        records.truncate(limit);
+        Ok(records)
+    }
+
+    fn write(&self, _: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {
+        let mut marked = Changes::default();
+        for group in changes.groups() {
+            let (top, mut deleted) = (marked.then(group.space()), Vec::new());
+            for (key, value) in group.sorted() {
+                match value {
+                    Some(value) => top.put_with(key, |out| out.extend([PUT].iter().chain(value))),
+                    None => {
+                        top.delete(key);
+                        deleted.push(key);
+                    }
+                }
+            }
+            // Only where there is something to hide: every scan would have to step over the others.
+            self.base
+                .get_many(group.space(), &deleted, &mut |index, _| top.put(deleted[index], &[DELETED]))?;
+        }
+        self.top.write(None, &marked)
+    }
+
+    fn swap(
+        &self,
+        space: &str,
+        key: &str,
+        expected: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<bool, StoreError> {
+        if self.get(space, key)?.as_deref() != expected {
+            return Ok(false);
+        }
+        let mut changes = Changes::default();
+        match new {
+            Some(value) => changes.then(space).put(key, value),
+            None => changes.then(space).delete(key),
+        }
+        self.write(None, &changes).map(|()| true)
+    }
+
+    /// It has one writer, and is thrown away after a failure.
+    fn is_atomic(&self) -> bool {
+        true
+    }
+
+    fn acquire(&self, _: &Lease, _: Duration) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
+    fn renew(&self, _: &Lease, _: Duration) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn release(&self, _: &Lease) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+/// An outbox that can send the real one's batches. It lists only its own, so that none of those is an orphan.
+pub(super) struct OutboxOverlay {
+    pub base: Arc<dyn Archive>,
+    pub top: MemoryArchive,
+}
+
+impl Archive for OutboxOverlay {
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
+        self.top.put(name, bytes)
+    }
+
+    fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        self.top.get(name)?.map_or_else(|| self.base.get(name), |bytes| Ok(Some(bytes)))
+    }
+
+    fn delete(&self, name: &str) -> Result<(), StoreError> {
+        self.top.delete(name)
+    }
+
+    fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>, StoreError> {
+        self.top.list(prefix, after, limit)
+    }
+}
+
+/// An archive that keeps nothing.
+pub(super) struct Nowhere;
+
+impl Archive for Nowhere {
+    fn put(&self, _: &str, _: &[u8]) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn get(&self, _: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(None)
+    }
+
+    fn delete(&self, _: &str) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn list(&self, _: &str, _: Option<&str>, _: usize) -> Result<Vec<String>, StoreError> {
+        Ok(Vec::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overlay_reads_like_one_store_with_all_the_changes_and_leaves_its_base_alone() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut change = |stores: [&Arc<dyn Store>; 2]| {
+                let mut changes = Changes::default();
+                let group = changes.then("s");
+                for _ in 0..30 {
+                    let key = format!("{}{}", random.char('a'..='c'), random.u8(..12));
+                    if random.bool() {
+                        group.put(&key, &vec![0; random.usize(..3)])
+                    } else {
+                        group.delete(&key)
+                    }
+                }
+                stores.iter().for_each(|store| store.write(None, &changes).unwrap());
+            };
+            let [base, model]: [Arc<dyn Store>; 2] = [(); 2].map(|()| Arc::new(MemoryStore::new()) as _);
+            change([&base, &model]);
+            let (before, overlay) = (base.scan("s", "", None, 99).unwrap(), Overlay::on(&base, None));
+            for limit in [1, 2, 5, 99] {
+                change([&overlay, &model]);
+                for (prefix, after) in [("", None), ("b", None), ("", Some("b3")), ("c", Some("a"))] {
+                    let scan = |store: &Arc<dyn Store>| store.scan("s", prefix, after, limit).unwrap();
+                    assert_eq!(scan(&overlay), scan(&model), "seed {seed}");
+                }
+                for key in ["a1", "b2", "c3"] {
+                    assert_eq!(overlay.get("s", key).unwrap(), model.get("s", key).unwrap(), "seed {seed}");
+                }
+            }
+            assert_eq!(base.scan("s", "", None, 99).unwrap(), before);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What the Loader has accepted, before and after a run.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+
+use duebridge_engine::{CHUNK, RowState, Totals};
+use duebridge_protocol::Reconciliation;
+use jiff::civil::Date;
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::RunError;
+use crate::operator::text::{Table, plain};
+use crate::operator::view::View;
+
+/// Of each kind of change, for each object.
+const EXAMPLES: u64 = 2;
+
+type Fields = Map<String, Value>;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Difference {
+    pub new: u64,
+    pub changed: u64,
+    pub deleted: u64,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Example {
+    change: String,
+    id: String,
+    /// The Loader's version, if the state can still give it.
+    before: Option<Fields>,
+    after: Option<Fields>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct OpenTotal {
+    company_code: String,
+    currency: String,
+    loader: Sum,
+    after: Sum,
+    /// If the run would read every open item.
+    sap: Option<Sum>,
+    /// The amount of the rows that would be held or unmappable.
+    #[serde(with = "rust_decimal::serde::str")]
+    explained: Decimal,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Sum {
+    count: u64,
+    #[serde(with = "rust_decimal::serde::str")]
+    amount: Decimal,
+}
+
+/// One state's ledgers of one object, in key order.
+struct Side<'a> {
+    view: Option<(&'a View, usize)>,
+    chunk: VecDeque<(String, Vec<RowState>)>,
+    /// `None` once all are read.
+    after: Option<Option<String>>,
+}
+
+impl<'a> Side<'a> {
+    fn new(view: Option<&'a View>, object: &str) -> Self {
+        let view = view.and_then(|view| Some((view, view.model.row(object)?)));
+        Self { view, chunk: VecDeque::new(), after: Some(None) }
+    }
+
+    fn next_key(&mut self) -> Result<Option<String>, RunError> {
+        if self.chunk.is_empty()
+            && let (Some((view, row_type)), Some(after)) = (self.view, self.after.take())
+        {
+            self.chunk = view.ledgers.scan(row_type, after.as_deref(), CHUNK)?.into();
+            self.after = self.chunk.get(CHUNK - 1).map(|(key, _)| Some(key.clone()));
+        }
+        Ok(self.chunk.front().map(|(key, _)| key.clone()))
+    }
+
+    fn take(&mut self, key: &str) -> Vec<RowState> {
+        self.chunk.pop_front_if(|(front, _)| front == key).map(|(_, rows)| rows).unwrap_or_default()
+    }
+
+    /// The version of a row that was accepted.
+    fn fields(&self, key: &str, row: Option<&RowState>, today: Date) -> Result<Option<Fields>, RunError> {
+        let (Some((view, row_type)), Some(row)) = (self.view, row) else { return Ok(None) };
+        let json = view.render(row_type, key, &row.id, today)?.filter(|json| row.is_accepted_as(json));
+        Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)
+    }
+}
+
+pub(super) struct Comparison<'a> {
+    views: [Option<&'a View>; 2],
+    totals: [Totals; 2],
+    today: Date,
+}
+
+impl<'a> Comparison<'a> {
+    pub(super) fn new(before: Option<&'a View>, after: &'a View, today: Date) -> Self {
+        Self { views: [before, Some(after)], totals: Default::default(), today }
+    }
+
+    pub(super) fn object(&mut self, object: &str) -> Result<Difference, RunError> {
+        let ([mut before, mut after], mut difference) =
+            (self.views.map(|view| Side::new(view, object)), Difference::default());
+        while let Some(key) = [before.next_key()?, after.next_key()?].into_iter().flatten().min() {
+            let sides = [before.take(&key), after.take(&key)];
+            for (rows, totals) in sides.iter().zip(&mut self.totals) {
+                rows.iter().for_each(|row| totals.add_row(row));
+            }
+            for id in sides.iter().flatten().map(|row| &row.id).collect::<BTreeSet<_>>() {
+                let [old, new] = sides
+                    .each_ref()
+                    .map(|rows| rows.iter().find(|row| row.id == *id && row.accepted.is_some()));
+                let (change, count) = match (old, new) {
+                    (None, Some(_)) => ("new", &mut difference.new),
+                    (Some(_), None) => ("deleted", &mut difference.deleted),
+                    (Some(old), Some(new)) if old.accepted != new.accepted => {
+                        ("changed", &mut difference.changed)
+                    }
+                    _ => continue,
+                };
+                *count += 1;
+                if *count <= EXAMPLES {
+                    let (before, after) =
+                        (before.fields(&key, old, self.today)?, after.fields(&key, new, self.today)?);
+                    difference.examples.push(Example {
+                        change: change.to_owned(),
+                        id: id.to_string(),
+                        before,
+                        after,
+                    });
+                }
+            }
+        }
+        Ok(difference)
+    }
+
+    /// Of the objects compared so far.
+    pub(super) fn totals(&self, in_sap: &[Reconciliation]) -> Vec<OpenTotal> {
+        let stored =
+            self.totals.iter().flat_map(|totals| &totals.0).map(|total| (&total.group, &total.currency));
+        let groups: BTreeSet<_> =
+            stored.chain(in_sap.iter().map(|line| (&line.company_code, &line.currency))).collect();
+        let line = |group: (&String, &String)| {
+            let [before, after] = self.totals.each_ref().map(|totals| {
+                totals
+                    .0
+                    .iter()
+                    .find(|total| (&total.group, &total.currency) == group)
+                    .cloned()
+                    .unwrap_or_default()
+            });
+            // A sum of nothing has no digits of its own.
+            let zero = Decimal::new(0, before.amount.scale().max(after.amount.scale()));
+            let written = |amount: Decimal| if amount.is_zero() { zero } else { amount };
+            let sap = in_sap.iter().find(|line| (&line.company_code, &line.currency) == group);
+            OpenTotal {
+                company_code: group.0.clone(),
+                currency: group.1.clone(),
+                loader: Sum { count: before.count, amount: written(before.amount) },
+                after: Sum { count: after.count, amount: written(after.amount) },
+                sap: sap.map(|line| Sum { count: line.sap_count, amount: line.sap_amount }),
+                explained: written(after.explained),
+            }
+        };
+        groups.into_iter().map(line).collect()
+    }
+}
+
+impl OpenTotal {
+    pub(super) fn table(totals: &[Self]) -> Table<6> {
+        let sum = |Sum { count, amount }| format!("{amount} ({count})");
+        let lines = totals.iter().map(|total| {
+            let (code, currency) = (total.company_code.clone(), total.currency.clone());
+            let sap = total.sap.map_or("not read".to_owned(), sum);
+            [code, currency, sum(total.loader), sum(total.after), sap, total.explained.to_string()]
+        });
+        Table::new(["Company code", "Currency", ">Loader now", ">Loader after", ">SAP", ">Held back"], lines)
+    }
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fields: Vec<String> = match (&self.before, &self.after) {
+            (Some(before), Some(after)) => {
+                let old = |name: &str| before.get(name).unwrap_or(&Value::Null);
+                let differing = after.iter().filter(|(name, value)| old(name) != *value);
+                differing.map(|(name, value)| format!("{name} {} -> {value}", old(name))).collect()
+            }
+            (before, after) => {
+                let all = before
+                    .iter()
+                    .chain(after)
+                    .flatten()
+                    .filter(|(name, value)| *name != "id" && !value.is_null());
+                all.map(|(name, value)| format!("{name} {value}")).collect()
+            }
+        };
+        let colon = if fields.is_empty() { "" } else { ": " };
+        f.write_str(&plain(&format!("{} ({}){colon}{}", self.id, self.change, fields.join(", "))))
+    }
+}

@@ -1,0 +1,207 @@
+//! `preview`: the real run, on an overlay of the state and with a Loader that takes everything and keeps nothing.
+
+mod difference;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use duebridge_engine::PublisherState;
+use duebridge_ports::{Answer, Batch, MemoryArchive, Target};
+use duebridge_protocol::Reconciliation;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use self::difference::{Difference, OpenTotal};
+use super::errand::{Errand, counts, go_on, walk};
+use super::overlay::{Nowhere, OutboxOverlay, Overlay};
+use super::text::{Counts, Table};
+use super::view::View;
+use super::{Means, archive};
+use crate::itinerary::{Read, Task};
+use crate::read::PageName;
+use crate::state::{Addresses, POOL, Position, Reset, Stashed, State, TARGET};
+use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, step};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct PreviewRequest {
+    /// Use the archived pages of this run instead of asking SAP; `status` lists the ids
+    #[arg(long, value_name = "ID", conflicts_with_all = ["since", "moved", "reconcile"])]
+    pub run: Option<String>,
+    #[command(flatten, next_help_heading = "As for `run`")]
+    pub flags: Flags,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Preview {
+    /// The archived run, if the rows are not live.
+    run: Option<String>,
+    objects: Vec<Object>,
+    totals: Vec<OpenTotal>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Object {
+    #[serde(flatten)]
+    counts: Counts,
+    #[serde(flatten)]
+    difference: Difference,
+}
+
+struct TakesEverything;
+
+impl Target for TakesEverything {
+    fn send(&self, batch: &Batch<'_>) -> Answer {
+        Answer::Counted { accepted: batch.rows, rejected: Vec::new() }
+    }
+}
+
+pub(super) fn preview(
+    mut host: Host,
+    request: &PreviewRequest,
+    means: &Means<'_>,
+) -> Result<Preview, RunError> {
+    means.connect_control(&mut host)?;
+    let (mapping, _) = mapping::current(&host)?;
+    // The copy knows no control plane, so it reports nothing and a pause does not stop it.
+    let mut copy = Host {
+        store: Overlay::on(&host.store, means.scratch.clone()),
+        outbox: Arc::new(OutboxOverlay { base: host.outbox.clone(), top: MemoryArchive::new() }),
+        loader: Some(Arc::new(TakesEverything)),
+        control: None,
+        ..host.clone()
+    };
+    if host.control.is_some() {
+        (copy.config.variant, copy.variant_file) =
+            (format!("{}@{}", mapping.variant, mapping.version), Some(mapping.model));
+    }
+    copy.config.control_plane_url = None;
+    let (all, in_sap) = match &request.run {
+        Some(run) => (replay(&copy, run, &request.flags, means.deadline)?, Vec::new()),
+        None => {
+            means.connect_sap(&mut copy)?;
+            copy.raw = Arc::new(Nowhere);
+            live(&copy, &request.flags, means.deadline)?
+        }
+    };
+
+    let state = State::load(&*host.store)?;
+    let elsewhere = state.addresses.is_some_and(|old| old.delivery != Addresses::of(&host.config).delivery);
+    let new_loader =
+        state.reset == Some(Reset::Wipe) || (elsewhere && request.flags.moved == Some(Moved::Resend));
+    let before = View::open(&host.store)?.filter(|_| !new_loader);
+    let after = View::open(&copy.store)?.ok_or_else(duebridge_engine::Error::damaged)?;
+    let mut comparison = difference::Comparison::new(before.as_ref(), &after, host.day(host.clock.now()));
+    let objects =
+        all.into_iter().map(|counts| Ok(Object { difference: comparison.object(&counts.object)?, counts }));
+    let objects = objects.collect::<Result<_, RunError>>()?;
+    Ok(Preview { run: request.run.clone(), objects, totals: comparison.totals(&in_sap) })
+}
+
+/// The counts, and SAP's totals if the run reconciles.
+fn live(
+    host: &Host,
+    flags: &Flags,
+    deadline: Option<Timestamp>,
+) -> Result<(Vec<Counts>, Vec<Reconciliation>), RunError> {
+    let request = RunRequest::new(host.clock.now(), flags.clone());
+    let stopped =
+        || RunError::Failed("`preview` was stopped before it had finished. Nothing was changed".to_owned());
+    match step(host, &request, deadline) {
+        Ok(Next::Done) => {}
+        Err(error) if !host.stop.load(Ordering::Relaxed) => return Err(error),
+        _ => return Err(stopped()),
+    }
+    let mut tallies = PublisherState::load(&*host.store, POOL, TARGET)?.tallies;
+    let (mut all, mut in_sap) = (Vec::new(), Vec::new());
+    for manifest in crate::manifests(&*host.store, &request.id)? {
+        all.push(Counts::of_tally(&manifest.object, tallies.remove(&manifest.object).unwrap_or_default()));
+        in_sap.extend(manifest.reconciliation.into_iter().flatten());
+    }
+    Ok((all, in_sap))
+}
+
+/// Hands a run's archived pages to the tasks that would have fetched them.
+fn replay(
+    host: &Host,
+    run: &str,
+    flags: &Flags,
+    deadline: Option<Timestamp>,
+) -> Result<Vec<Counts>, RunError> {
+    let mut names = Vec::new();
+    if !run.contains('/') && duebridge_ports::check_blob_name(run).is_ok() {
+        for day in archive::days(&*host.raw)? {
+            names.extend(archive::pages(&*host.raw, day, Some(run))?);
+        }
+    }
+    let pages: Vec<(PageName<'_>, &String)> =
+        names.iter().filter_map(|name| Some((PageName::parse(name)?, name))).collect();
+    if pages.is_empty() {
+        return Err(RunError::Config(format!(
+            "the archive has no page of a run {run:?}: it read no rows, its pages have expired, or the id is \
+             misspelt. `status` lists the last runs"
+        )));
+    }
+    Errand { name: "preview", sends: false, flags: flags.clone(), deadline }.run(host, |session| {
+        walk(session, |session, row_type, task| {
+            let Task::Fetch(raw, Read::Wanted) = task else {
+                return Ok(matches!(task, Task::Pending | Task::Retry | Task::Remove));
+            };
+            for load in pages.chunk_by(|a, b| a.0.load == b.0.load) {
+                if load[0].0.source == session.model.raws[raw].name {
+                    go_on(session)?;
+                    let pages = load.iter().map(|(_, name)| (*name).clone()).collect();
+                    session.run.inbox.push_back(Stashed { pages, next: Position::Start });
+                    session.read(row_type, raw, Read::Rows)?;
+                }
+            }
+            Ok(false)
+        })?;
+        Ok(counts(session))
+    })
+}
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.run {
+            Some(run) => {
+                writeln!(f, "What the pages of run {run} would send today. Nothing was sent or stored.")?
+            }
+            None => writeln!(f, "What a run would send now. Nothing was sent or stored.")?,
+        }
+        let lines = self.objects.iter().map(|Object { counts: c, difference: d }| {
+            let counts =
+                [c.received, c.stored, d.new, d.changed, d.deleted, c.unchanged, c.held, c.rejected_local];
+            let [read, sent, new, changed, deleted, unchanged, held, dropped] =
+                counts.map(|count| count.to_string());
+            [c.object.clone(), read, sent, new, changed, deleted, unchanged, held, dropped]
+        });
+        let headings = [
+            "Object",
+            ">Read",
+            ">To send",
+            ">New",
+            ">Changed",
+            ">Deleted",
+            ">Unchanged",
+            ">Held",
+            ">Dropped",
+        ];
+        write!(f, "{}", Table::new(headings, lines))?;
+        self.objects.iter().try_for_each(|object| object.counts.write_notes(f))?;
+        if !self.totals.is_empty() {
+            write!(f, "\nOpen amounts, with the number of open items\n{}", OpenTotal::table(&self.totals))?;
+        }
+        if self.objects.iter().any(|object| !object.difference.examples.is_empty()) {
+            writeln!(f, "\nExamples")?;
+        }
+        for Object { counts, difference } in &self.objects {
+            difference
+                .examples
+                .iter()
+                .try_for_each(|example| writeln!(f, "  {} {example}", counts.object))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! `rejects`: every row that the Loader lacks, or has in an earlier version, and why.
+
+use std::fmt::Write;
+
+use duebridge_engine::{RowState, TroubleKind};
+use duebridge_protocol::is_formula;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::text::{Table, time};
+use super::view::View;
+use crate::read::{SET_ASIDE, SetAside};
+use crate::{Host, RunError};
+
+/// How many items a page covers, unless their rows reach [`PAGE_BYTES`] first.
+const PAGE: usize = 2000;
+const PAGE_BYTES: usize = 1 << 20;
+const COLUMNS: [&str; 6] = ["object", "id", "kind", "code", "since", "message"];
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct RejectsRequest {
+    /// Print CSV, in which no text becomes a spreadsheet's formula
+    #[arg(long)]
+    pub csv: bool,
+    /// The `next` of the page before.
+    #[arg(skip)]
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Rejects {
+    /// May be empty before the last page.
+    rows: Vec<Reject>,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Reject {
+    /// Of a row that was set aside, its source.
+    pub object: String,
+    pub id: String,
+    pub kind: String,
+    pub code: String,
+    pub since: Timestamp,
+    pub message: String,
+}
+
+pub(super) fn kind_name(kind: TroubleKind) -> &'static str {
+    match kind {
+        TroubleKind::Unmappable => "unmappable",
+        TroubleKind::Rejected => "rejected",
+        TroubleKind::Held | TroubleKind::Conflict => "held",
+        TroubleKind::MassRemoval => "mass_removal",
+    }
+}
+
+impl Reject {
+    pub(super) fn of(object: &str, row: &RowState) -> Option<Self> {
+        row.trouble.as_ref().map(|trouble| Self {
+            object: object.to_owned(),
+            id: row.id.to_string(),
+            kind: kind_name(trouble.kind).to_owned(),
+            code: trouble.code.clone(),
+            since: trouble.since,
+            message: trouble.message.clone(),
+        })
+    }
+
+    fn set_aside(SetAside { source, key, reason, at, .. }: SetAside) -> Self {
+        let (kind, code) = ("unmappable".to_owned(), "unreadable_key".to_owned());
+        Self { object: source, id: key, kind, code, since: at, message: reason }
+    }
+
+    fn cells(&self, since: String) -> [String; 6] {
+        let Self { object, id, kind, code, message, .. } = self.clone();
+        [object, id, kind, code, since, message]
+    }
+}
+
+/// A cursor is a part's number and the last key given of it. The parts are the row types, then what is set aside.
+pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, RunError> {
+    let Some(view) = View::open(&host.store)? else { return Ok(Rejects::default()) };
+    let (first, mut after) = match request.cursor.as_deref() {
+        None => (0, None),
+        Some(cursor) => cursor
+            .split_once(':')
+            .and_then(|(part, key)| Some((part.parse().ok()?, Some(key))))
+            .ok_or_else(|| RunError::Config("the cursor is not one that `rejects` gave".to_owned()))?,
+    };
+    let (mut page, mut items, mut bytes) = (Rejects::default(), 0, 0);
+    for part in first..=view.model.rows.len() {
+        let chunk: Vec<(String, Vec<Reject>)> = match view.model.rows.get(part) {
+            Some(row) => {
+                let rejects = |rows: Vec<RowState>| {
+                    rows.iter().filter_map(|state| Reject::of(&row.name, state)).collect()
+                };
+                let chunk = view.ledgers.troubled(part, after.take(), PAGE)?;
+                chunk.into_iter().map(|(key, rows)| (key, rejects(rows))).collect()
+            }
+            None => {
+                let chunk = host.store.scan(SET_ASIDE, "", after.take(), PAGE)?.into_iter();
+                let chunk = chunk
+                    .map(|(key, bytes)| Ok((key, vec![Reject::set_aside(serde_json::from_slice(&bytes)?)])));
+                chunk.collect::<Result<_, RunError>>()?
+            }
+        };
+        for (key, rows) in chunk {
+            items += 1;
+            bytes += rows.iter().map(|row| 150 + row.id.len() + row.message.len()).sum::<usize>();
+            page.rows.extend(rows);
+            if items == PAGE || bytes >= PAGE_BYTES {
+                return Ok(Rejects { next: Some(format!("{part}:{key}")), ..page });
+            }
+        }
+    }
+    Ok(page)
+}
+
+/// Writes pages as one table, JSON array or CSV file.
+pub(super) struct Listing {
+    json: bool,
+    csv: bool,
+    begun: bool,
+    rows: usize,
+}
+
+impl Listing {
+    pub(super) fn new(json: bool, csv: bool) -> Self {
+        Self { json, csv, begun: false, rows: 0 }
+    }
+
+    pub(super) fn page(&mut self, page: &Rejects) -> Result<String, RunError> {
+        let (first, last) = (!std::mem::replace(&mut self.begun, true), page.next.is_none());
+        let (mut out, before) = (String::new(), self.rows);
+        self.rows += page.rows.len();
+        if self.json {
+            out.push_str(if first { "[" } else { "" });
+            for (index, row) in page.rows.iter().enumerate() {
+                let _ = write!(
+                    out,
+                    "{}\n  {}",
+                    if before + index > 0 { "," } else { "" },
+                    serde_json::to_string(row)?
+                );
+            }
+            out.push_str(match (last, self.rows) {
+                (false, _) => "",
+                (true, 0) => "]\n",
+                (true, _) => "\n]\n",
+            });
+        } else if self.csv {
+            let head = first.then(|| COLUMNS.map(str::to_owned));
+            for cells in head.into_iter().chain(page.rows.iter().map(|row| row.cells(row.since.to_string())))
+            {
+                let _ = write!(out, "{}\r\n", cells.map(csv_cell).join(","));
+            }
+        } else if !page.rows.is_empty() {
+            let lines = page.rows.iter().map(|row| row.cells(time(row.since)));
+            out = Table::new(["Object", "Id", "Kind", "Code", "Since", "Reason"], lines).to_string();
+        } else if last && self.rows == 0 {
+            out.push_str("No row is rejected, unmappable or held.\n");
+        }
+        Ok(out)
+    }
+}
+
+/// A German spreadsheet cuts lines at semicolons, whatever the quotes, so a formula must not follow one either.
+fn csv_cell(text: String) -> String {
+    let guarded =
+        |part: &str| format!("{}{part}", if is_formula(part.trim_start_matches('"')) { "'" } else { "" });
+    let text: String = text.split_inclusive([';', '\n', '\r', '\t']).map(guarded).collect();
+    if text.contains([',', '"', ';', '\r', '\n']) {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text
+    }
+}

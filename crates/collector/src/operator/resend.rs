@@ -1,0 +1,70 @@
+//! `resend`: stops believing that the Loader has what it once accepted.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::errand::{Errand, go_on};
+use super::text::Table;
+use super::view::{row_type, unknown_row};
+use crate::{Flags, Host, RunError};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResendRequest {
+    /// Only this object, such as open_items [default: all]
+    pub object: Option<String>,
+    /// Only the row with this id
+    pub id: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resent {
+    objects: Vec<Marked>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Marked {
+    object: String,
+    marked: u64,
+}
+
+pub(super) fn resend(
+    host: &Host,
+    request: &ResendRequest,
+    deadline: Option<Timestamp>,
+) -> Result<Resent, RunError> {
+    let id = request.id.as_deref().map(str::trim);
+    Errand { name: "resend", sends: false, flags: Flags::default(), deadline }.run(host, |session| {
+        let mut rows = session.rows.clone();
+        if let Some(object) = &request.object {
+            let only = row_type(&session.model, object)?;
+            rows.retain(|&row_type| row_type == only);
+            if rows.is_empty() {
+                let error =
+                    format!("no run would send {object}, since it is not among the handler's `objects`");
+                return Err(RunError::Config(error).into());
+            }
+        }
+        let mut objects = Vec::new();
+        for row_type in rows {
+            go_on(session)?;
+            let marked = session.publisher.resend(row_type, &|row| id.is_none_or(|id| row.id == id))?;
+            objects.push(Marked { object: session.model.rows[row_type].name.clone(), marked });
+        }
+        match (&request.object, id) {
+            (Some(object), Some(id)) if objects.iter().all(|object| object.marked == 0) => {
+                Err(unknown_row(object, id).into())
+            }
+            _ => Ok(Resent { objects }),
+        }
+    })
+}
+
+impl fmt::Display for Resent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.objects.iter().map(|object| [object.object.clone(), object.marked.to_string()]);
+        writeln!(f, "{}The next run sends these rows.", Table::new(["Object", ">Marked"], lines))
+    }
+}

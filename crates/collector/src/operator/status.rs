@@ -1,0 +1,198 @@
+//! `status`: where a handler stands.
+
+use std::fmt;
+
+use duebridge_engine::{CHUNK, PublisherState, TroubleKind};
+use duebridge_ports::Store;
+use duebridge_protocol::{Manifest, RunStatus};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::text::{Table, or_never, plain, time, total};
+use super::view::View;
+use crate::read::{ERASED, SET_ASIDE};
+use crate::state::{POOL, State, TARGET};
+use crate::{Host, RunError, history, manifest, mapping};
+
+const RUNS_SHOWN: usize = 5;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct StatusRequest {
+    /// Show one row of this object, such as open_items
+    #[arg(requires = "id")]
+    pub object: Option<String>,
+    /// The row's id, as the Loader has it
+    pub id: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    data_handler_id: String,
+    variant: Option<String>,
+    /// As last heard from the control plane.
+    paused: bool,
+    /// Of all objects.
+    watermark: Option<Timestamp>,
+    /// The start of a read of everything that has not finished.
+    full_read_since: Option<Timestamp>,
+    reconciled: Option<Date>,
+    deep_reconciled: Option<Date>,
+    outbox: Outbox,
+    objects: Vec<Object>,
+    set_aside: u64,
+    erased_debtors: u64,
+    unsent_manifests: u64,
+    /// Newest first, each as its manifests.
+    runs: Vec<Vec<Manifest>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Outbox {
+    batches: usize,
+    rows: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Object {
+    object: String,
+    held: u64,
+    mass_removal: u64,
+    rejected: u64,
+    unmappable: u64,
+    /// Some rows wait to be compared with the Loader's.
+    pending: bool,
+}
+
+pub(super) fn status(host: &Host) -> Result<Status, RunError> {
+    let store = &*host.store;
+    let publisher = PublisherState::load(store, POOL, TARGET)?;
+    let (state, mapping) = (State::of(&publisher)?, mapping::stored(store)?);
+    let mut runs = history::recent(store, history::KEPT_RUNS)?;
+    if let Some(run) = &state.run
+        && let Some(running) = manifest::running(run, |object| publisher.tallies.get(object).cloned())
+    {
+        runs.retain(|manifests| manifests[0].run_id != run.id);
+        runs.insert(0, run.manifests.iter().cloned().chain([running]).collect());
+    }
+    runs.truncate(RUNS_SHOWN);
+    Ok(Status {
+        data_handler_id: host.config.id.clone(),
+        paused: mapping.as_ref().is_some_and(|mapping| mapping.status == duebridge_protocol::Status::Paused),
+        variant: mapping.map(|mapping| mapping.variant),
+        watermark: state.watermark,
+        full_read_since: state.full_read.map(|full| full.since),
+        reconciled: state.reconciled,
+        deep_reconciled: state.deep_reconciled,
+        outbox: Outbox {
+            batches: publisher.outbox.len(),
+            rows: publisher.outbox.iter().map(|batch| batch.rows).sum(),
+        },
+        objects: View::open(&host.store)?.map_or(Ok(Vec::new()), |view| objects(&view))?,
+        set_aside: count(store, SET_ASIDE)?,
+        erased_debtors: count(store, ERASED)?,
+        unsent_manifests: count(store, history::UNSENT)?,
+        runs,
+    })
+}
+
+fn objects(view: &View) -> Result<Vec<Object>, RunError> {
+    let object = |row_type: usize| {
+        let (object, pending) = (view.model.rows[row_type].name.clone(), view.ledgers.has_pending(row_type)?);
+        let mut counts = Object { object, pending, ..Object::default() };
+        view.troubled(row_type, |row| match row.trouble.as_ref().map(|trouble| trouble.kind) {
+            Some(TroubleKind::Rejected) => counts.rejected += 1,
+            Some(TroubleKind::Unmappable) => counts.unmappable += 1,
+            Some(TroubleKind::MassRemoval) => counts.mass_removal += 1,
+            _ => counts.held += 1,
+        })?;
+        Ok(counts)
+    };
+    (0..view.model.rows.len()).map(object).collect()
+}
+
+fn count(store: &dyn Store, space: &str) -> Result<u64, RunError> {
+    let (mut count, mut after) = (0, None);
+    loop {
+        let chunk = store.scan(space, "", after.as_deref(), CHUNK)?;
+        count += chunk.len() as u64;
+        after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
+        if after.is_none() {
+            return Ok(count);
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = &self.data_handler_id;
+        let Some(variant) = &self.variant else {
+            return writeln!(
+                f,
+                "{id} has not run on this state yet. If it should have, check --data and --database."
+            );
+        };
+        writeln!(f, "{id} ({variant}){}", if self.paused { ", paused at its last run" } else { "" })?;
+        writeln!(f, "  Watermark    {}", self.watermark.map_or("none yet".to_owned(), time))?;
+        if let Some(since) = self.full_read_since {
+            writeln!(f, "  Full read    begun {}, not finished", time(since))?;
+        }
+        writeln!(
+            f,
+            "  Reconciled   {} (deep: {})",
+            or_never(self.reconciled),
+            or_never(self.deep_reconciled)
+        )?;
+        match self.outbox {
+            Outbox { batches: 0, .. } => writeln!(f, "  Outbox       empty")?,
+            Outbox { batches, rows } => writeln!(f, "  Outbox       batches: {batches}, rows: {rows}")?,
+        }
+        let others = [
+            ("Set aside", self.set_aside, "rows without a readable key"),
+            ("Erased", self.erased_debtors, "debtors"),
+            ("Unreported", self.unsent_manifests, "manifests for the control plane"),
+        ];
+        for (name, count, what) in others.into_iter().filter(|other| other.1 > 0) {
+            writeln!(f, "  {name:<12} {what}: {count}")?;
+        }
+
+        let objects = self.objects.iter().map(|o| {
+            let [held, mass_removal, rejected, unmappable] =
+                [o.held, o.mass_removal, o.rejected, o.unmappable].map(|count| count.to_string());
+            let pending = if o.pending { "yes" } else { "no" }.to_owned();
+            [o.object.clone(), held, mass_removal, rejected, unmappable, pending]
+        });
+        let headings = ["Object", ">Held", ">Mass removal", ">Rejected", ">Unmappable", "Pending"];
+        write!(f, "\n{}", Table::new(headings, objects))?;
+
+        let runs = self.runs.iter().filter_map(|run| Some((run, run.last()?))).map(|(run, last)| {
+            let status = match last.status {
+                RunStatus::Delivered => "delivered".to_owned(),
+                RunStatus::Running => format!("running, or killed, at {}", last.object),
+                RunStatus::Failed => format!("failed at {}", last.object),
+            };
+            let counts = [total(run, |m| m.received), total(run, |m| m.stored), total(run, |m| m.rejected)];
+            let [read, stored, rejected] = counts.map(|count| count.to_string());
+            [
+                last.run_id.clone(),
+                last.started_at.map(time).unwrap_or_default(),
+                read,
+                stored,
+                rejected,
+                status,
+            ]
+        });
+        if !self.runs.is_empty() {
+            write!(
+                f,
+                "\n{}",
+                Table::new(["Run", "Started", ">Read", ">Stored", ">Rejected", "Status"], runs)
+            )?;
+        }
+        match self.runs.first().and_then(|run| run.last()?.error.as_ref()) {
+            Some(error) => writeln!(f, "\nThe last run failed: {}", plain(error)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The state, for a command that only looks at it.
+
+use std::sync::Arc;
+
+use duebridge_engine::{CHUNK, Engine, Ledgers, Pool, RowState};
+use duebridge_model::{Model, NoLookups, Renderer};
+use duebridge_ports::Store;
+use duebridge_protocol::nearest;
+use jiff::civil::Date;
+
+use super::overlay::Overlay;
+use crate::state::{POOL, State, TARGET};
+use crate::{RunError, mapping};
+
+pub(super) struct View {
+    pub model: Arc<Model>,
+    pub pool: Pool,
+    pub ledgers: Ledgers,
+}
+
+impl View {
+    /// With the mapping of the last run. `None` before the first.
+    pub(super) fn open(store: &Arc<dyn Store>) -> Result<Option<Self>, RunError> {
+        // Refuses a newer format.
+        State::load(&**store)?;
+        let Some(mapping) = mapping::stored(&**store)? else { return Ok(None) };
+        let pool =
+            Engine::open(Overlay::on(store, None), &*mapping::compile(&mapping)?, Vec::new())?.pool(POOL);
+        Ok(Some(Self::of(pool)))
+    }
+
+    pub(super) fn of(pool: Pool) -> Self {
+        Self { model: pool.model().clone(), ledgers: pool.ledgers(TARGET), pool }
+    }
+
+    /// Calls `visit` with every row of a type that is in trouble.
+    pub(super) fn troubled(&self, row_type: usize, mut visit: impl FnMut(&RowState)) -> Result<(), RunError> {
+        let mut after = None;
+        loop {
+            let chunk = self.ledgers.troubled(row_type, after.as_deref(), CHUNK)?;
+            chunk.iter().flat_map(|(_, rows)| rows).for_each(&mut visit);
+            after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A row's JSON as its stored item gives it on that day, unless it depends on other items.
+    pub(super) fn render(
+        &self,
+        row_type: usize,
+        key: &str,
+        id: &str,
+        today: Date,
+    ) -> Result<Option<Vec<u8>>, RunError> {
+        let row = &self.model.rows[row_type];
+        let Some(item) = self.pool.items(row.item, &[key])?.pop().filter(|_| row.lookups.is_empty()) else {
+            return Ok(None);
+        };
+        let mut renderer = Renderer::new(&self.model, today);
+        let rendered = renderer.render(row_type, key, &item, &mut NoLookups);
+        let ready = rendered.rows.iter().find(|row| row.id == id).and_then(|row| row.content.as_ref().ok());
+        Ok(ready.map(|ready| rendered.json[ready.json.clone()].to_vec()))
+    }
+}
+
+/// The row type of an object that the operator has named.
+pub(super) fn row_type(model: &Model, object: &str) -> Result<usize, RunError> {
+    model.row(object).ok_or_else(|| {
+        let names: Vec<&str> = model.rows.iter().map(|row| &*row.name).collect();
+        let hint = nearest(object, names.iter().copied())
+            .map_or(String::new(), |name| format!(". Did you mean `{name}`?"));
+        RunError::Config(format!("there is no object `{object}`, only {}{hint}", names.join(", ")))
+    })
+}
+
+pub(super) fn unknown_row(object: &str, id: &str) -> RunError {
+    RunError::Failed(format!(
+        "no row of {object} with the id {id:?} has been sent or held back. Give the id as the Loader has it, \
+         without leading zeros. If SAP has the row, `refresh --debtor` reads it now"
+    ))
+}
