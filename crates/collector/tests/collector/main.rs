@@ -1,4 +1,5 @@
 mod clearing;
+mod operator;
 mod outbox;
 mod reconciliation;
 mod simulation;
