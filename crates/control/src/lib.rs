@@ -6,6 +6,7 @@
 mod access;
 mod api;
 mod app;
+mod console;
 mod db;
 mod error;
 mod findings;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use duebridge_web::{Server, Service};
 
-use crate::{App, api, metrics};
+use crate::{App, api, console, metrics};
 
 /// How often an idle server looks for due findings and waiting webhooks.
 const POLL: Duration = Duration::from_millis(500);
@@ -24,8 +24,9 @@ impl ControlPlane {
     pub fn start(app: App, listen: &str) -> io::Result<Self> {
         let app = Arc::new(app);
         let checked = app.clone();
-        let service =
-            Service::new(api::routes().with_state(app.clone())).health(move || Ok(checked.check_storage()?));
+        let service = Service::new(api::routes().with_state(app.clone()))
+            .pages(console::routes(app.clone()))
+            .health(move || Ok(checked.check_storage()?));
         let server = Server::start(listen, metrics::add_to(service, app.clone()).into_router())?;
 
         let sweep = |app: &App| app.sweep().map(|handlers| handlers > 0).map_err(|error| error.to_string());

@@ -1,0 +1,133 @@
+//! A handler's first page: findings, charts, the reconciliation and the latest runs.
+
+use axum::response::Response;
+use duebridge_protocol::Status;
+use duebridge_web::Paging;
+use maud::{Markup, html};
+
+use super::handler::{self, path, run_link};
+use super::layout::{empty, table_head};
+use super::visit::Visit;
+use super::words::{Times, number, prose};
+use super::{charts, deploy, runs};
+use crate::error::Result;
+use crate::{Finding, FindingCode, Handler, LatestReconciliation, RunFilter, Severity};
+
+const CHARTED: u32 = 30;
+const LISTED: usize = 3;
+
+pub(super) fn show(visit: &Visit) -> Result<Response> {
+    let handler = handler::load(visit)?;
+    let (id, times) = (&handler.record.id, handler::times(visit, &handler));
+    let runs = visit.app.runs(&visit.actor, id, &RunFilter::default(), &Paging::first(CHARTED))?.items;
+    let reconciliation = visit.app.reconciliation(&visit.actor, id)?;
+    let undeployed = matches!(handler.status(), Status::Draft | Status::Provisioning);
+    let content = html! {
+        .stack #health data-live {
+            @if undeployed { (deploy::steps(visit, &handler)) }
+            @if !handler.findings.is_empty() {
+                section.card {
+                    h2 { "Findings" }
+                    ul.findings { @for finding in &handler.findings { (self::finding(&handler, finding, &times)) } }
+                }
+            } @else if !runs.is_empty() {
+                p.notice.good { "No findings. Nothing needs your attention." }
+            }
+            @if !runs.is_empty() {
+                .pair { (charts::rows(&runs, &times)) (charts::durations(&runs, &times)) }
+                (self::reconciliation(&handler, reconciliation.as_ref(), &times))
+                section.card {
+                    header { h2 { "Latest runs" } a href={ (path(&handler)) "/runs" } { "All runs" } }
+                    (runs::table(&handler, &runs[..runs.len().min(LISTED)], &RunFilter::default(), &times))
+                }
+            } @else if !undeployed {
+                .card { (empty("No run yet", "The first run reads everything. It appears here as soon as it starts.")) }
+            }
+        }
+    };
+    Ok(handler::page(
+        visit,
+        &handler,
+        runs::is_busy(&runs, visit.now) || handler.status() == Status::Provisioning,
+        &content,
+    ))
+}
+
+pub(super) fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Info => "info",
+    }
+}
+
+fn title(code: FindingCode) -> &'static str {
+    match code {
+        FindingCode::RunFailed => "A run failed",
+        FindingCode::RunStuck => "A run is stuck",
+        FindingCode::RunOverdue => "A run is overdue",
+        FindingCode::ReconciliationDifference => "SAP and the Loader differ",
+        FindingCode::CountsDoNotAddUp => "Counts do not add up",
+        FindingCode::MassRemovalHeld => "A mass removal is held",
+        FindingCode::ObjectNotReached => "Objects were not reached",
+        FindingCode::NothingReceived => "Nothing came from SAP",
+        FindingCode::LoaderRejections => "The Loader refused rows",
+        FindingCode::LocalRejections => "Rows could not be mapped",
+        FindingCode::HeldTooLong => "Rows have waited too long",
+        FindingCode::ReconciliationStale => "The reconciliation is out of date",
+        FindingCode::CatchUpWindow => "A run caught up",
+    }
+}
+
+fn finding(handler: &Handler, finding: &Finding, times: &Times) -> Markup {
+    html! {
+        li class={ "finding " (severity(finding.severity)) } {
+            header {
+                h3 { span.hidden { (severity(finding.severity)) ": " } (title(finding.code)) }
+                span.facts {
+                    code { (finding.code.name()) }
+                    span { "since " (times.at(finding.since)) }
+                    @if let Some(run_id) = &finding.run_id { a href=(run_link(handler, run_id)) { "Open the run" } }
+                }
+            }
+            p { (prose(&finding.message)) }
+            p.quiet { strong { "Next step: " } (prose(&finding.next_step)) }
+        }
+    }
+}
+
+fn reconciliation(handler: &Handler, latest: Option<&LatestReconciliation>, times: &Times) -> Markup {
+    const COLUMNS: [&str; 6] =
+        ["Company code", "Open in SAP", "Open at the Loader", "Difference", "Held or rejected", "Result"];
+    html! {
+        section.card {
+            header {
+                h2 { "Reconciliation" }
+                @if let Some(latest) = latest { a href=(run_link(handler, &latest.run_id)) { (times.at(latest.finished_at)) } }
+            }
+            @match latest {
+                None if handler.record.reconcile_every_days == 0 => p.padded.quiet { "It is switched off in the settings." },
+                None => p.padded.quiet { "None has finished yet." },
+                Some(latest) if latest.lines.is_empty() => p.padded.quiet { "Neither side has an open item." },
+                Some(latest) => table.amounts.stacked {
+                    (table_head(&COLUMNS))
+                    tbody { @for line in &latest.lines {
+                        @let money = |amount| format!("{} {}", number(amount), line.currency);
+                        tr {
+                            th.lead scope="row" { (line.company_code) }
+                            td data-label=(COLUMNS[1]) { (money(line.sap_amount)) small { "items: " (number(line.sap_count)) } }
+                            td data-label=(COLUMNS[2]) { (money(line.loader_amount)) small { "items: " (number(line.loader_count)) } }
+                            td data-label=(COLUMNS[3]) { (money(line.difference())) }
+                            td data-label=(COLUMNS[4]) { (money(line.explained)) }
+                            td.corner {
+                                @if line.difference().is_zero() { span.badge.delivered { "equal" } }
+                                @else if line.unexplained().is_zero() { span.badge.warning { "explained" } }
+                                @else { span.badge.failed { (money(line.unexplained())) " unexplained" } }
+                            }
+                        }
+                    } }
+                },
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The page that describes a handler, new or existing.
+
+use axum::response::{Html, IntoResponse, Response};
+use duebridge_protocol::{DEFAULT_OBJECTS, DesiredState, Invalid, Sap, Schedule};
+use duebridge_web::Paging;
+use maud::{Markup, html};
+
+use super::form::{self, Field, Kind, SECTIONS, Typed, field_at};
+use super::handler::{self, path};
+use super::layout::{self, options};
+use super::visit::{Visit, address, go_to, refused_if};
+use super::words::{Times, prose, sentence};
+use crate::error::{Error, Result};
+use crate::{Handler, VariantVersion};
+
+pub(super) fn show(visit: &Visit) -> Result<Response> {
+    let handler = handler::load_if_named(visit)?;
+    let typed = Typed::of_record(&base(handler.as_ref()));
+    Form::new(visit, handler.as_ref(), typed, Invalid::default())?
+        .page(handler.as_ref().map(Handler::revision))
+}
+
+fn base(handler: Option<&Handler>) -> DesiredState {
+    handler.map(|handler| handler.record.clone()).unwrap_or_default()
+}
+
+pub(super) fn save(visit: &Visit) -> Result<Response> {
+    let handler = handler::load_if_named(visit)?;
+    let (mut typed, stored) = (Typed::of_form(visit), base(handler.as_ref()));
+    let (document, mut faults) = typed.document(&stored);
+    let checked = DesiredState::unchecked(document.clone()).and_then(|record| record.validate_draft());
+    faults.errors.extend(checked.err().unwrap_or_default().errors);
+    let mut revision = visit.field("revision").parse().ok();
+
+    if faults.errors.is_empty() && visit.given("preview").is_none() {
+        let (app, actor) = (&visit.app, &visit.actor);
+        let (saved, tab, done) = match handler {
+            Some(_) => (
+                app.update_handler(actor, &stored.id, document, Some(revision.as_slice())),
+                "/settings",
+                "saved",
+            ),
+            None => (app.create_handler(actor, document), "", "created"),
+        };
+        faults = match saved {
+            Ok(handler) => return Ok(go_to(&address(&(path(&handler) + tab), [("done", done)]))),
+            Err(Error::Invalid(invalid)) => invalid,
+            Err(Error::Exists) => Invalid::at("id", "is taken; choose another"),
+            Err(Error::Stale { .. }) => {
+                revision = stored.revision;
+                conflict(&typed, &Typed::of_record(&stored))
+            }
+            Err(error) => return Err(error),
+        };
+    } else {
+        typed.withhold(&faults);
+    }
+    Form::new(visit, handler.as_ref(), typed, faults)?.page(revision)
+}
+
+fn conflict(typed: &Typed, stored: &Typed) -> Invalid {
+    let mut faults = Invalid::at(
+        "",
+        "somebody changed this handler meanwhile. Saving again replaces their values with yours",
+    );
+    for field in form::fields().filter(|field| typed.get(field.path) != stored.get(field.path)) {
+        faults.check(
+            field.path,
+            Err(match stored.get(field.path) {
+                "" => "is empty in the saved record".into(),
+                value => format!("is `{value}` in the saved record"),
+            }),
+        );
+    }
+    faults
+}
+
+/// The part of the form that the script renews while somebody types.
+pub(super) fn schedule_preview(visit: &Visit) -> Result<Response> {
+    Ok(Html(next_times(visit, &Typed::of_form(visit)).into_string()).into_response())
+}
+
+fn next_times(visit: &Visit, typed: &Typed) -> Markup {
+    let first = |paths: &[&str]| {
+        paths.iter().map(|path| typed.get(path)).find(|text| !text.is_empty()).map(String::from)
+    };
+    let schedule = Schedule {
+        cron: first(&["schedule.cron"]).unwrap_or(Schedule::default().cron),
+        time_zone: first(&["schedule.time_zone", "sap.time_zone"]).unwrap_or(Sap::default().time_zone),
+    };
+    let times = Times { now: visit.now, zone: schedule.zone() };
+    html! {
+        span.quiet { "Next three runs" }
+        @if schedule.validate().is_ok() {
+            @for time in schedule.after(visit.now).take(3) { " " span.tag { (times.format(time, "%a %-d %b %Y, %H:%M %Z")) } }
+        } @else { " " span { "None: the expression or the time zone is not valid." } }
+    }
+}
+
+struct Form<'a> {
+    visit: &'a Visit<'a>,
+    handler: Option<&'a Handler>,
+    typed: Typed,
+    faults: Invalid,
+    variants: Vec<VariantVersion>,
+}
+
+impl<'a> Form<'a> {
+    fn new(
+        visit: &'a Visit<'a>,
+        handler: Option<&'a Handler>,
+        typed: Typed,
+        faults: Invalid,
+    ) -> Result<Self> {
+        let mut variants = visit.app.variants(&visit.actor, &Paging::first(1000))?.items;
+        variants.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { visit, handler, typed, faults, variants })
+    }
+
+    fn page(&self, revision: Option<u64>) -> Result<Response> {
+        let (visit, refused) = (self.visit, !self.faults.errors.is_empty());
+        let content = html! {
+            @if refused {
+                .notice.error role="alert" tabindex="-1" autofocus {
+                    strong { "Nothing was saved." }
+                    ul { @for fault in &self.faults.errors { li {
+                        @if let Some(field) = field_at(&fault.field) {
+                            a href={ "#" (field.path) } { (field.label) } ": " (prose(&fault.message))
+                        } @else { (sentence(&fault.to_string())) }
+                    } } }
+                }
+            }
+            form.card.settings method="post" action=(visit.path()) novalidate autocomplete="off" data-guard {
+                (visit.csrf())
+                input type="hidden" name="revision" value=[revision];
+                @for section in &SECTIONS {
+                    section {
+                        div { h2 { (section.title) } p.quiet { (section.about) } }
+                        fieldset.fields disabled[!visit.may_edit()] aria-label=(section.title) {
+                            @for field in section.fields {
+                                (self.field(field))
+                                @if field.path == "schedule.time_zone" { p.wide #next-times aria-live="polite" { (next_times(visit, &self.typed)) } }
+                            }
+                        }
+                    }
+                }
+                datalist #zones { @for zone in ["Europe/Berlin", "Europe/Vienna", "Europe/Zurich", "Europe/London", "UTC"] { option value=(zone) {} } }
+                @if visit.may_edit() {
+                    .actions {
+                        button.primary { @if self.handler.is_some() { "Save" } @else { "Create draft" } }
+                        button.unscripted name="preview" value="1" { "Show the next runs" }
+                        a.button href=(self.handler.map_or("/".into(), path)) { "Cancel" }
+                    }
+                }
+            }
+        };
+        Ok(refused_if(
+            refused,
+            match self.handler {
+                Some(handler) => handler::page(visit, handler, false, &content),
+                None => layout::page(
+                    visit,
+                    "New handler",
+                    false,
+                    &html! {
+                        .heading { div { p.crumbs { a href="/" { "Handlers" } } h1 { "New handler" } } }
+                        (content)
+                    },
+                ),
+            },
+        ))
+    }
+
+    fn field(&self, field: &Field) -> Markup {
+        let (path, value) = (field.path, self.typed.get(field.path));
+        let fault =
+            self.faults.errors.iter().find(|fault| field_at(&fault.field).is_some_and(|at| at.path == path));
+        let (note, invalid) = (format!("{path}-note"), fault.map(|_| "true"));
+        let notes = html! {
+            div id=(note) {
+                @if let Some(fault) = fault { p.fault { (sentence(&fault.message)) } }
+                @else if !field.hint.is_empty() { small { (prose(field.hint)) } }
+            }
+        };
+        let select = |choices: Markup| html! { select id=(path) name=(path) aria-describedby=(note) aria-invalid=[invalid] { (choices) } };
+        html! {
+            @match field.kind {
+                Kind::Objects => fieldset.field.wide id=(path) aria-describedby=(note) {
+                    legend { (field.label) }
+                    .choices { @for object in self.objects() {
+                        label { input type="checkbox" name=(path) value=(object) checked[form::words(value).any(|word| word == object)]; (object) }
+                    } }
+                    (notes)
+                },
+                Kind::Flag => .field.wide {
+                    .choices { label { input id=(path) type="checkbox" name=(path) value="true" checked[!value.is_empty()] aria-describedby=(note); (field.label) } }
+                    (notes)
+                },
+                kind => .field.wide[matches!(kind, Kind::Url | Kind::Days)] {
+                    label for=(path) { (field.label) }
+                    @match kind {
+                        Kind::Variant => (select(options(value, self.variants.iter().map(|variant| (&*variant.name, &*variant.name))))),
+                        Kind::Method => (select(options(value, [("api", "The Loader's API"), ("sftp", "CSV files by SFTP")]))),
+                        _ => {
+                            input id=(path) name=(path) value=(value) type=(if kind == Kind::Day { "date" } else { "text" })
+                                inputmode=[(kind == Kind::Number).then_some("decimal")] list=[(kind == Kind::Zone).then_some("zones")]
+                                required[kind == Kind::Required] readonly[path == "id" && self.handler.is_some()]
+                                spellcheck="false" autocapitalize="off" aria-describedby=(note) aria-invalid=[invalid];
+                        }
+                    }
+                    (notes)
+                },
+            }
+        }
+    }
+
+    /// Those of every variant, since the choice of variant may change with them. The chosen ones keep
+    /// their order, so that saving an untouched form changes nothing.
+    fn objects(&self) -> Vec<&str> {
+        let offered = self.variants.iter().flat_map(|variant| &variant.objects).map(String::as_str);
+        let mut objects = Vec::new();
+        for object in form::words(self.typed.get("objects")).take(64).chain(DEFAULT_OBJECTS).chain(offered) {
+            if !objects.contains(&object) {
+                objects.push(object);
+            }
+        }
+        objects
+    }
+}

@@ -1,0 +1,142 @@
+//! The editor of a variant's model, which marks the line at fault.
+
+use axum::response::Response;
+use duebridge_model::Model;
+use duebridge_protocol::check_id;
+use maud::{Markup, html};
+
+use super::layout;
+use super::variants::{self, newest};
+use super::visit::{Visit, address, go_to, refused_if};
+use super::words::sentence;
+use crate::Variant;
+use crate::error::{Error, Result};
+
+const START: &str = "# What this variant changes in the bundled one.\nextends = \"s4-fica\"\n";
+/// Lines beyond it get no number, which bounds the page.
+const MOST_LINES: usize = 20_000;
+
+enum Verdict {
+    Untried,
+    Compiles,
+    Name(String),
+    /// `place` is a line and a column in the text; a fault in the model that it extends has none.
+    Model {
+        place: Option<(usize, usize)>,
+        report: String,
+    },
+    Refused(String),
+}
+
+fn load(visit: &Visit) -> Result<Option<Variant>> {
+    (!visit.subject.is_empty()).then(|| variants::load(visit)).transpose()
+}
+
+pub(super) fn show(visit: &Visit) -> Result<Response> {
+    let variant = load(visit)?;
+    let text = variant.as_ref().map_or(START, |variant| &variant.model);
+    Ok(page(visit, variant.as_ref(), text, variant.as_ref().map_or(0, newest), &Verdict::Untried))
+}
+
+pub(super) fn save(visit: &Visit) -> Result<Response> {
+    let variant = load(visit)?;
+    let name = variant.as_ref().map_or(visit.field("name"), |variant| &variant.this.name);
+    // Browsers send every line end as CR LF.
+    let text = visit.raw_field("model").replace("\r\n", "\n");
+    let mut began_at = visit.field("newest").parse().unwrap_or(0);
+    let file = format!("{name}.toml");
+
+    let verdict = if let Err(message) = check_id(name) {
+        Verdict::Name(message)
+    } else if variant.is_none() && visit.app.variant(&visit.actor, name, None).is_ok() {
+        Verdict::Name("is taken; choose another, or edit that variant".into())
+    } else if let Err(error) = Model::compile(&file, &text) {
+        Verdict::Model {
+            place: (error.file == file).then_some((error.line, error.column)),
+            report: error.to_string(),
+        }
+    } else if visit.given("check").is_some() {
+        Verdict::Compiles
+    } else if let Some(latest) = variant.as_ref().map(newest).filter(|latest| *latest != began_at) {
+        began_at = latest;
+        Verdict::Refused(format!(
+            "somebody saved version {latest} meanwhile. Saving again puts your text in its place"
+        ))
+    } else {
+        match visit.app.put_variant(&visit.actor, name, &text) {
+            Ok((_, added)) => {
+                let done = if added { "version" } else { "same" };
+                return Ok(go_to(&address(&format!("/variants/{name}/versions"), [("done", done)])));
+            }
+            Err(Error::Invalid(invalid)) => Verdict::Refused(invalid.to_string()),
+            Err(error) => return Err(error),
+        }
+    };
+    Ok(refused_if(
+        !matches!(verdict, Verdict::Compiles),
+        page(visit, variant.as_ref(), &text, began_at, &verdict),
+    ))
+}
+
+fn page(visit: &Visit, variant: Option<&Variant>, text: &str, began_at: u32, verdict: &Verdict) -> Response {
+    let name_fault = if let Verdict::Name(message) = verdict { Some(message) } else { None };
+    let content = html! {
+        form method="post" action={ (visit.path()) "#fault" } data-guard {
+            (visit.csrf())
+            input type="hidden" name="newest" value=(began_at);
+            @if variant.is_none() {
+                .filters { .field {
+                    label for="name" { "Name" }
+                    input #name name="name" value=(visit.field("name")) required autocomplete="off"
+                        aria-invalid=[name_fault.map(|_| "true")] aria-describedby=[name_fault.map(|_| "fault")];
+                    @if let Some(message) = name_fault { p.fault #fault role="alert" { (sentence(message)) } }
+                } }
+            }
+            .card {
+                (editor(visit, text, if let Verdict::Model { place, .. } = verdict { *place } else { None }))
+                @if visit.may_edit() {
+                    .actions {
+                        #verdict { @match verdict {
+                            Verdict::Compiles => p.notice.good role="status" { "The model compiles. It is not saved yet." },
+                            Verdict::Model { report, .. } => pre.notice.error role="alert" tabindex="0" { (report) },
+                            Verdict::Refused(message) => p.notice.error role="alert" { "Nothing was saved. " (sentence(message)) },
+                            Verdict::Untried | Verdict::Name(_) => {}
+                        } }
+                        button name="check" value="1" { "Check" }
+                        button.primary { "Save as version " (began_at.saturating_add(1)) }
+                    }
+                }
+            }
+        }
+    };
+    match variant {
+        Some(variant) => variants::page(visit, variant, &content),
+        None => layout::page(
+            visit,
+            "New variant",
+            false,
+            &html! {
+                .heading { div { p.crumbs { a href="/variants" { "Variants" } } h1 { "New variant" } } }
+                (content)
+            },
+        ),
+    }
+}
+
+/// The text area is as tall as its text, so the numbers beside it stay in line without a script.
+fn editor(visit: &Visit, text: &str, place: Option<(usize, usize)>) -> Markup {
+    let lines = (text.lines().count() + 3).clamp(16, MOST_LINES);
+    html! {
+        .editor {
+            .gutter aria-hidden="true" {
+                @for line in 1..=lines { div id=[place.filter(|place| place.0 == line).map(|_| "fault")] {} }
+            }
+            textarea #model name="model" aria-label="Model" rows=(lines) wrap="off" spellcheck="false" autocapitalize="off"
+                readonly[!visit.may_edit()] aria-invalid=[place.map(|_| "true")] aria-describedby=[place.map(|_| "verdict")]
+                data-line=[place.map(|place| place.0)] data-column=[place.map(|place| place.1)] {
+                // HTML drops a line end that comes first.
+                "\n" (text)
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Reading variants: their mapping, their versions and who uses them.
+
+use std::time::Duration;
+
+use axum::response::Response;
+use duebridge_model::Model;
+use duebridge_protocol::Invalid;
+use jiff::tz::TimeZone;
+use maud::{Markup, html};
+use similar::{ChangeTag, TextDiff};
+
+use super::layout::{self, empty, pager, table_head, tabs};
+use super::visit::Visit;
+use super::words::{Times, counted};
+use crate::Variant;
+use crate::error::Result;
+
+fn times(visit: &Visit) -> Times {
+    Times { now: visit.now, zone: TimeZone::UTC }
+}
+
+pub(super) fn list(visit: &Visit) -> Result<Response> {
+    let variants = visit.app.variants(&visit.actor, &visit.paging(100))?;
+    let content = html! {
+        .heading {
+            div { h1 { "Variants" } p.quiet { "A variant says how SAP's fields become the Loader's rows." } }
+            @if visit.may_edit() { a.button.primary href="/new-variant" { "New variant" } }
+        }
+        .card { table.stacked {
+            (table_head(&["Variant", "Newest version", "Saved", "Objects"]))
+            tbody { @for variant in &variants.items {
+                tr {
+                    th.lead scope="row" { a href={ "/variants/" (variant.name) } data-step { (variant.name) } @if variant.bundled { " " span.tag { "bundled" } } }
+                    td data-label="Newest version" { (variant.version) }
+                    td data-label="Saved" { (times(visit).relative(variant.created_at)) small { "by " (variant.created_by) } }
+                    td.whole.quiet { (variant.objects.join(", ")) }
+                }
+            } }
+        } }
+        (pager(visit, variants.next.as_deref()))
+    };
+    Ok(layout::page(visit, "Variants", false, &content))
+}
+
+fn version_in(visit: &Visit, name: &str) -> Result<Option<u32>> {
+    let version = visit.given(name).map(|version| version.parse()).transpose();
+    Ok(version.map_err(|_| Invalid::at(name, "must be a version's number"))?)
+}
+
+/// The version in the address, or the newest.
+pub(super) fn load(visit: &Visit) -> Result<Variant> {
+    visit.app.variant(&visit.actor, &visit.subject, version_in(visit, "version")?)
+}
+
+pub(super) fn newest(variant: &Variant) -> u32 {
+    variant.versions.first().unwrap_or(&variant.this).version
+}
+
+pub(super) fn page(visit: &Visit, variant: &Variant, content: &Markup) -> Response {
+    let (this, is_newest) = (&variant.this, variant.this.version == newest(variant));
+    let query = if is_newest { String::new() } else { format!("?version={}", this.version) };
+    let users = format!("Handlers ({})", variant.used_by.len());
+    let pages = [("", "Mapping"), ("/versions", "Versions"), ("/handlers", &users), ("/model", "Model")];
+    let content = html! {
+        .heading { div {
+            p.crumbs { a href="/variants" { "Variants" } }
+            .title { h1 { (this.name) } span.tag { "version " (this.version) @if !is_newest { " of " (newest(variant)) } } }
+            p.facts { span { "Saved " (times(visit).relative(this.created_at)) " by " (this.created_by) } }
+        } }
+        (tabs(visit, &format!("/variants/{}", this.name), &query, &pages))
+        (content)
+    };
+    layout::page(visit, &this.name, false, &content)
+}
+
+pub(super) fn mapping(visit: &Visit) -> Result<Response> {
+    let variant = load(visit)?;
+    let lines = Model::compile(&format!("{}.toml", variant.this.name), &variant.model)
+        .map(|model| model.mapping_table());
+    let content = html! {
+        @match lines {
+            Err(error) => .notice.error { "This version no longer compiles." pre { (error) } },
+            Ok(lines) => .stack { @for lines in lines.chunk_by(|a, b| a.object == b.object) {
+                section.card {
+                    header { h2 { (lines[0].object) } span.quiet { (counted(lines.len(), "field")) } }
+                    table.mapping.stacked {
+                        (table_head(&["SAP field", "Loader field", "Rule"]))
+                        tbody { @for line in lines { tr {
+                            td.whole.id data-label="From SAP" {
+                                @for field in &line.source_fields {
+                                    @let (entity, name) = field.split_at(field.rfind('.').map_or(0, |dot| dot + 1));
+                                    div { span.quiet { (entity) } wbr; (name) }
+                                }
+                                @if line.source_fields.is_empty() { span.quiet { "none" } }
+                            }
+                            th.lead.whole scope="row" { (line.field) " " span.quiet { (line.kind) } }
+                            td.whole.id.quiet data-label="Rule" { (line.expression) }
+                        } } }
+                    }
+                }
+            } },
+        }
+    };
+    Ok(page(visit, &variant, &content))
+}
+
+pub(super) fn handlers(visit: &Visit) -> Result<Response> {
+    let variant = load(visit)?;
+    let content = html! {
+        .card {
+            @if variant.used_by.is_empty() {
+                (empty("No handler uses it", "Choose it in a handler's settings."))
+            } @else { table.stacked {
+                (table_head(&["Handler", "Version"]))
+                tbody { @for user in &variant.used_by { tr {
+                    th.lead scope="row" { a href={ "/handlers/" (user.id) } data-step { (user.name) } small.id { (user.id) } }
+                    td.whole { @if let Some(version) = user.variant_version { "Pinned to version " (version) } @else { "Follows the newest" } }
+                } } }
+            } }
+        }
+    };
+    Ok(page(visit, &variant, &content))
+}
+
+pub(super) fn versions(visit: &Visit) -> Result<Response> {
+    let variant = load(visit)?;
+    let shown = variant.this.version;
+    let against = version_in(visit, "against")?.or(Some(shown - 1).filter(|before| *before > 0));
+    let before =
+        against.map(|version| visit.app.variant(&visit.actor, &visit.subject, Some(version))).transpose()?;
+    let content = html! {
+        .sided {
+            nav.card.versions aria-label="Versions" { @for version in &variant.versions {
+                a href={ (visit.path()) "?version=" (version.version) } aria-current=[(version.version == shown).then_some("true")] data-step {
+                    "Version " (version.version) small { (times(visit).relative(version.created_at)) " by " (version.created_by) }
+                }
+            } }
+            section.card {
+                header {
+                    h2 { @if let Some(against) = against { "From version " (against) " to " (shown) } @else { "The first version" } }
+                    @if variant.versions.len() > 2 {
+                        form.buttons action=(visit.path()) {
+                            input type="hidden" name="version" value=(shown);
+                            select name="against" aria-label="Version to compare with" {
+                                @for other in variant.versions.iter().map(|other| other.version).filter(|other| *other != shown) {
+                                    option value=(other) selected[Some(other) == against] { "Version " (other) }
+                                }
+                            }
+                            button { "Compare" }
+                        }
+                    }
+                }
+                (diff(before.as_ref().map_or("", |before| &before.model), &variant.model))
+            }
+        }
+    };
+    Ok(page(visit, &variant, &content))
+}
+
+fn diff(old: &str, new: &str) -> Markup {
+    // A file that was saved on Windows in between has not changed in every line.
+    let [old, new] = [old, new].map(|text| text.lines().flat_map(|line| [line, "\n"]).collect::<String>());
+    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
+    html! {
+        @if old == new { p.padded.quiet { "No line differs." } } @else {
+            table.diff { @for hunk in diff.grouped_ops(3) { tbody {
+                @for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
+                    @let text = change.value().trim_end_matches('\n');
+                    tr {
+                        @for index in [change.old_index(), change.new_index()] { td.line { @if let Some(index) = index { (index + 1) } } }
+                        td { @match change.tag() {
+                            ChangeTag::Insert => ins { "+ " (text) },
+                            ChangeTag::Delete => del { "− " (text) },
+                            ChangeTag::Equal => span { "  " (text) },
+                        } }
+                    }
+                }
+            } } }
+        }
+    }
+}
