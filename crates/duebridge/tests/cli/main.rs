@@ -5,6 +5,7 @@ mod demo;
 mod frame;
 mod hub;
 mod model;
+mod operator;
 mod reporting;
 mod run;
 mod sandbox;

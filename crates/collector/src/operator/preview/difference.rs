@@ -16,6 +16,8 @@ use crate::operator::view::View;
 
 /// Of each kind of change, for each object.
 const EXAMPLES: u64 = 2;
+/// JSON has them whole.
+const EXAMPLE_WIDTH: usize = 300;
 
 type Fields = Map<String, Value>;
 
@@ -201,6 +203,10 @@ impl fmt::Display for Example {
             }
         };
         let colon = if fields.is_empty() { "" } else { ": " };
-        f.write_str(&plain(&format!("{} ({}){colon}{}", self.id, self.change, fields.join(", "))))
+        let line = plain(&format!("{} ({}){colon}{}", self.id, self.change, fields.join(", ")));
+        match line.char_indices().nth(EXAMPLE_WIDTH) {
+            Some((end, _)) => write!(f, "{} ...", &line[..end]),
+            None => f.write_str(&line),
+        }
     }
 }
