@@ -46,6 +46,12 @@ impl SqliteStore {
         Ok(store)
     }
 
+    /// Writes the file anew, so that no deleted value stays in an unused part of it or in its log.
+    pub fn scrub(&self) -> Result<(), StoreError> {
+        let scrubbed = lock(self.writer()?).execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);");
+        scrubbed.map_err(|error| Fault::Sqlite(error).explain(&self.file))
+    }
+
     fn new(folder: &Path, writer: Option<Connection>) -> Self {
         Self {
             file: folder.join(FILE),

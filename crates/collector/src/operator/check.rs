@@ -21,8 +21,6 @@ use crate::{Flags, Host, RunError, RunRequest, mapping, read};
 
 /// Enough to show that rows arrive.
 const PAGE_SIZE: usize = 200;
-/// Somebody is waiting for the answer.
-const ATTEMPTS: u32 = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Checked {
@@ -55,7 +53,8 @@ impl Checked {
 pub(super) fn check(mut host: Host, means: &Means<'_>) -> Checked {
     host.store = Overlay::on(&host.store, None);
     host.config.sap.page_size = host.config.sap.page_size.min(PAGE_SIZE);
-    host.config.retry.attempts = host.config.retry.attempts.min(ATTEMPTS);
+    // Somebody is waiting for the answer.
+    host.config.retry.attempts = host.config.retry.attempts.min(2);
     let (mut checked, names) = (Checked { ok: true, checks: Vec::new() }, host.config.secrets.clone());
     let resolves = |name: &str| format!("`{name}` resolves");
     checked.note("SAP's secret", means.connect_sap(&mut host).map(|()| resolves(&names.sap)));

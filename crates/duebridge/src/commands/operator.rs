@@ -101,7 +101,15 @@ pub(crate) fn run(command: Command) -> Outcome {
         }
         operator::perform(&host, request, &means)
     });
-    match status.map_err(failure)? {
+    let status = status.map_err(failure)?;
+    if matches!(request, Request::Erase(EraseRequest { undo: false, .. })) && folders.database.is_none() {
+        SqliteStore::open(&folders.data).and_then(|store| store.scrub()).map_err(|error| {
+            Failure::failed(format!(
+                "unused parts of the state's file may still hold their data: {error}. Give the command again"
+            ))
+        })?;
+    }
+    match status {
         0 => Ok(()),
         _ => Err(Failure::failed("")),
     }

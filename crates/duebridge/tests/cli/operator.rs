@@ -2,7 +2,7 @@
 
 use duebridge_control::Actor;
 use duebridge_protocol::Status;
-use duebridge_sandbox::{Changes, Effect, Fault};
+use duebridge_sandbox::{Changes, Effect, Fault, Posting};
 use serde_json::{Value, json};
 
 use crate::site::Site;
@@ -116,4 +116,19 @@ fn a_loader_with_another_envelope_is_reached_by_configuration_alone() {
     give(&site, &format!("erase --debtor {debtor}"), 0);
     assert_eq!(site.sandbox.lock().loader.row("debtors", &debtor), None);
     assert!(site.sandbox.lock().loader.violations().is_empty());
+}
+
+#[test]
+fn no_copy_of_an_erased_name_stays_in_the_states_file() {
+    let (site, name) = (Site::new(30), "Wilhelmine Vergessen");
+    let account = site.sandbox.lock().utility.add_debtor(name, "1000");
+    // Enough to fill pages of their own, which SQLite does not overwrite when it frees them.
+    let posting = Posting { amounts: &["1"], text: name, ..Posting::default() };
+    (0..1000).for_each(|_| drop(site.sandbox.lock().utility.post(account, &posting).unwrap()));
+    site.run();
+    let holds_it =
+        |file| String::from_utf8_lossy(&std::fs::read(site.path(file)).unwrap_or_default()).contains(name);
+    assert!(holds_it("data/state.sqlite"));
+    give(&site, &format!("erase --debtor {}", account.partner), 0);
+    assert!(!holds_it("data/state.sqlite") && !holds_it("data/state.sqlite-wal"));
 }

@@ -141,8 +141,9 @@ impl<'a> Comparison<'a> {
         Ok(difference)
     }
 
-    /// Of the objects compared so far.
-    pub(super) fn totals(&self, in_sap: &[Reconciliation]) -> Vec<OpenTotal> {
+    /// Of the objects compared so far. `in_sap` covers the company codes `codes`, of which none means all.
+    pub(super) fn totals(&self, in_sap: Option<&[Reconciliation]>, codes: &[String]) -> Vec<OpenTotal> {
+        let (reconciled, in_sap) = (in_sap.is_some(), in_sap.unwrap_or_default());
         let stored =
             self.totals.iter().flat_map(|totals| &totals.0).map(|total| (&total.group, &total.currency));
         let groups: BTreeSet<_> =
@@ -165,7 +166,10 @@ impl<'a> Comparison<'a> {
                 currency: group.1.clone(),
                 loader: Sum { count: before.count, amount: written(before.amount) },
                 after: Sum { count: after.count, amount: written(after.amount) },
-                sap: sap.map(|line| Sum { count: line.sap_count, amount: line.sap_amount }),
+                sap: (reconciled && (codes.is_empty() || codes.contains(group.0))).then(|| {
+                    let (count, amount) = sap.map_or((0, zero), |line| (line.sap_count, line.sap_amount));
+                    Sum { count, amount }
+                }),
                 explained: written(after.explained),
             }
         };

@@ -78,7 +78,7 @@ pub(super) fn preview(
     }
     copy.config.control_plane_url = None;
     let (all, in_sap) = match &request.run {
-        Some(run) => (replay(&copy, run, &request.flags, means.deadline)?, Vec::new()),
+        Some(run) => (replay(&copy, run, &request.flags, means.deadline)?, None),
         None => {
             means.connect_sap(&mut copy)?;
             copy.raw = Arc::new(Nowhere);
@@ -96,7 +96,11 @@ pub(super) fn preview(
     let objects =
         all.into_iter().map(|counts| Ok(Object { difference: comparison.object(&counts.object)?, counts }));
     let objects = objects.collect::<Result<_, RunError>>()?;
-    Ok(Preview { run: request.run.clone(), objects, totals: comparison.totals(&in_sap) })
+    Ok(Preview {
+        run: request.run.clone(),
+        objects,
+        totals: comparison.totals(in_sap.as_deref(), &host.config.company_codes),
+    })
 }
 
 /// The counts, and SAP's totals if the run reconciles.
@@ -104,7 +108,7 @@ fn live(
     host: &Host,
     flags: &Flags,
     deadline: Option<Timestamp>,
-) -> Result<(Vec<Counts>, Vec<Reconciliation>), RunError> {
+) -> Result<(Vec<Counts>, Option<Vec<Reconciliation>>), RunError> {
     let request = RunRequest::new(host.clock.now(), flags.clone());
     let stopped =
         || RunError::Failed("`preview` was stopped before it had finished. Nothing was changed".to_owned());
@@ -114,10 +118,10 @@ fn live(
         _ => return Err(stopped()),
     }
     let mut tallies = PublisherState::load(&*host.store, POOL, TARGET)?.tallies;
-    let (mut all, mut in_sap) = (Vec::new(), Vec::new());
+    let (mut all, mut in_sap) = (Vec::new(), None);
     for manifest in crate::manifests(&*host.store, &request.id)? {
         all.push(Counts::of_tally(&manifest.object, tallies.remove(&manifest.object).unwrap_or_default()));
-        in_sap.extend(manifest.reconciliation.into_iter().flatten());
+        in_sap = in_sap.or(manifest.reconciliation);
     }
     Ok((all, in_sap))
 }

@@ -5,6 +5,7 @@ mod erase;
 mod looking;
 mod preview;
 mod repairing;
+mod sap_files;
 
 use duebridge_collector::operator::{Means, Request, perform, present};
 use duebridge_collector::{Host, RunError};

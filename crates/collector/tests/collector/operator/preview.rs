@@ -65,6 +65,17 @@ fn a_preview_shows_a_changed_field_and_both_totals() {
 }
 
 #[test]
+fn a_company_code_that_sap_no_longer_shows_has_a_total_of_nothing() {
+    let (world, ..) = World::with_invoice();
+    world.run();
+    world.sap(|sap| sap.hide_company_code("1000"));
+    assert!(world.ask(json!({"command": "preview"}))["totals"][0]["sap"].is_null());
+    let preview = world.ask(json!({"command": "preview", "flags": {"reconcile": true}}));
+    assert_eq!(preview["totals"][0]["sap"], json!({"count": 0, "amount": "0.00"}));
+    assert_eq!(column(&preview, "deleted"), [0, 0, 1, 0, 0]);
+}
+
+#[test]
 fn an_archived_run_shows_what_a_new_mapping_would_change_without_sap() {
     let mut world = World::seeded(4, 200);
     world.config.sap.page_size = 50;
