@@ -9,6 +9,9 @@ use jiff::civil::Date;
 use crate::spaces::{self, Spaces};
 use crate::{Commit, Error, Pool};
 
+/// After this many items, their size is known well enough to make room for the rest at once.
+const SAMPLE: usize = 64;
+
 /// An item whose rows are to be published.
 #[derive(Debug)]
 pub struct Work {
@@ -81,6 +84,7 @@ impl Pool {
         let mut items = Group::new(&self.space(item_type));
         let mut cleared =
             listeners.iter().find(|l| Some(l.row_type) == how.hand_over).map(|l| Group::new(l.marks.space()));
+        let count = updates.len();
         let atomic = self.engine.store().is_atomic();
         commit.work.reserve(if cleared.is_some() { updates.len() } else { 0 });
         for (Update { key, change, .. }, old) in updates.iter_mut().zip(stored) {
@@ -89,6 +93,9 @@ impl Pool {
             let changed = !item.same_values(&old);
             if changed || (!how.in_order && item != old) {
                 items.put_with(key, |out| item.encode(out));
+                if items.len() == SAMPLE {
+                    items.expect(count);
+                }
             }
             for marks in watchers.iter_mut().filter(|_| changed) {
                 marks.put(

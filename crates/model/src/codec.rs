@@ -60,6 +60,7 @@ pub fn put_values(values: &[Value], out: &mut Vec<u8>) {
     }
 }
 
+#[inline]
 pub fn put_value(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::Absent => out.push(ABSENT),

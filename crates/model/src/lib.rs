@@ -14,6 +14,7 @@ mod mapper;
 mod model;
 mod money;
 mod render;
+mod snapshots;
 mod state;
 mod types;
 mod value;

@@ -1,14 +1,14 @@
 //! Turns the raw items of one load into versioned updates.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::expr::{Env, Expr};
+use crate::expr::{Computed, Env, Expr, key};
 use crate::model::{Change, Collect, Feed};
+use crate::snapshots::Snapshots;
 use crate::state::{Cell, Collection, Element};
 use crate::{Item, Model, NoLookups, RawType, Record, Value, Version};
 
@@ -46,9 +46,8 @@ pub struct Mapper<'a> {
     model: &'a Model,
     unreadable: Unreadable,
     arrival: Version,
-    stack: Vec<Value>,
-    /// The version of each snapshot that raw items of this load share, by item type, slot and key.
-    snapshots: HashMap<(usize, usize, CompactString), Version, foldhash::fast::RandomState>,
+    text: String,
+    snapshots: Snapshots,
     today: Date,
 }
 
@@ -58,43 +57,42 @@ impl<'a> Mapper<'a> {
     /// `arrival`, in microseconds, must not be below that of an earlier load.
     pub fn new(model: &'a Model, load: u64, arrival: i64, today: Date, unreadable: Unreadable) -> Self {
         let arrival = Version { time: arrival, load, ..Version::default() };
-        Self { model, unreadable, arrival, stack: Vec::new(), snapshots: HashMap::default(), today }
+        Self { model, unreadable, arrival, text: String::new(), snapshots: Snapshots::default(), today }
     }
 
     /// Appends the updates of the load's next raw item; or none of them, and says why it is set aside.
     pub fn map(&mut self, raw_type: usize, raw: &Record, stamp: &Stamp, out: &mut Vec<Update>) -> Mapped<()> {
         let length = out.len();
         self.arrival.position += 1;
-        let mut stack = std::mem::take(&mut self.stack);
-        stack.clear();
-        stack.push(Value::Record(raw.clone()));
-        let mut lookups = NoLookups;
-        let mut env = Env::new(&mut stack, self.today, &mut lookups);
+        let (raw, computed) = (Value::Record(raw.clone()), Computed::default());
+        let (mut text, mut lookups) = (std::mem::take(&mut self.text), NoLookups);
+        let mut env = Env::new(&raw, &computed, &mut text, self.today, &mut lookups);
         let result = self.map_feeds(raw_type, stamp, &mut env, out).or_else(|reason| {
             out.truncate(length);
             self.spoil_snapshots(raw_type, &reason, &mut env, out);
             if out.len() > length { Ok(()) } else { Err(reason) }
         });
-        self.stack = stack;
+        self.text = text;
         result
     }
 
     /// Left out, the raw item would be missing from its document's sums without a trace.
-    fn spoil_snapshots(
+    fn spoil_snapshots<'e>(
         &mut self,
         raw_type: usize,
         reason: &Arc<str>,
-        env: &mut Env<'_>,
+        env: &mut Env<'e>,
         out: &mut Vec<Update>,
-    ) {
+    ) where
+        'a: 'e,
+    {
         for (feed, collect) in shared_snapshots(&self.model.raws[raw_type]) {
             env.start_over();
             bind(feed, env);
             let Ok(true) = holds(feed.change.when.as_ref(), true, env) else { continue };
             let Ok(Some(key)) = key(&feed.change.key, env) else { continue };
             let own = self.next(&self.arrival.clone());
-            let snapshot =
-                self.snapshots.entry((feed.item, collect.slot, key.clone())).or_insert(own).clone();
+            let snapshot = self.snapshots.version(feed.item, collect.slot, &key, own);
             let version = self.next(&snapshot);
             let mut change = Item { touched: Some(version.clone()), ..Item::default() };
             let elements = vec![spoiled(collect, version, reason.clone(), env)];
@@ -107,8 +105,8 @@ impl<'a> Mapper<'a> {
     pub fn vanish(&mut self, raw_type: usize, raw: &Record, out: &mut Vec<Update>) {
         self.arrival.position += 1;
         let version = Version { part: 0, ..self.arrival.clone() };
-        let (mut stack, mut lookups) = (vec![Value::Record(raw.clone())], NoLookups);
-        let mut env = Env::new(&mut stack, self.today, &mut lookups);
+        let (raw, computed, mut lookups) = (Value::Record(raw.clone()), Computed::default(), NoLookups);
+        let mut env = Env::new(&raw, &computed, &mut self.text, self.today, &mut lookups);
         for (feed, collect) in shared_snapshots(&self.model.raws[raw_type]) {
             env.start_over();
             bind(feed, &mut env);
@@ -121,17 +119,20 @@ impl<'a> Mapper<'a> {
         }
     }
 
-    fn map_feeds(
+    fn map_feeds<'e>(
         &mut self,
         raw_type: usize,
         stamp: &Stamp,
-        env: &mut Env<'_>,
+        env: &mut Env<'e>,
         out: &mut Vec<Update>,
-    ) -> Mapped<()> {
+    ) -> Mapped<()>
+    where
+        'a: 'e,
+    {
         let raw = &self.model.raws[raw_type];
         let mut version = self.arrival.clone();
         match raw.version.as_ref().map(|time| time.eval(env)) {
-            Some(Value::Bad(reason)) => return Err(reason),
+            Some(Value::Bad(reason)) => return Err(reason.clone()),
             Some(Value::Timestamp(time)) => version.time = time.as_microsecond(),
             _ => version.time = stamp.time.map_or(version.time, Timestamp::as_microsecond),
         }
@@ -153,11 +154,11 @@ impl<'a> Mapper<'a> {
         Version { part: self.arrival.part, ..version.clone() }
     }
 
-    fn map_feed(
+    fn map_feed<'e>(
         &mut self,
-        feed: &Feed,
+        feed: &'e Feed,
         version: &Version,
-        env: &mut Env<'_>,
+        env: &mut Env<'e>,
         out: &mut Vec<Update>,
     ) -> Mapped<()> {
         bind(feed, env);
@@ -170,48 +171,59 @@ impl<'a> Mapper<'a> {
         if holds(feed.change.delete.as_ref(), false, env)? {
             change.deleted = Some(version);
         } else {
-            change.cells.reserve_exact(feed.change.sets.iter().map(|(slot, _)| slot + 1).max().unwrap_or(1));
+            change.cells.reserve_exact(
+                feed.change
+                    .sets
+                    .iter()
+                    .map(|set| set.0)
+                    .chain(feed.collects.iter().map(|collect| collect.slot))
+                    .max()
+                    .map_or(0, |slot| slot + 1),
+            );
             for (slot, value) in &feed.change.sets {
                 match self.readable(value.eval_whole(env))? {
                     Value::Absent => {}
-                    value => change.set(*slot, Cell::Attribute(version.clone(), value)),
+                    value => change.set(*slot, Cell::Attribute(version.clone(), value.clone())),
                 }
             }
             for collect in &feed.collects {
                 let collection = self.collect(feed, collect, &key, &version, env)?;
                 if collection.snapshot.is_some() || !collection.elements.is_empty() {
-                    change.touched = change.touched.take().max(collection.newest().cloned());
+                    if collection.newest() > change.touched.as_ref() {
+                        change.touched = collection.newest().cloned();
+                    }
                     change.set(collect.slot, Cell::Collection(collection));
                 }
             }
-            change.touched = change.touched.take().max(Some(version));
+            if change.touched.as_ref() < Some(&version) {
+                change.touched = Some(version);
+            }
         }
         out.push(Update { item_type: feed.item, key, change });
         Ok(())
     }
 
-    fn readable(&self, value: Value) -> Mapped<Value> {
+    fn readable<'v>(&self, value: &'v Value) -> Mapped<&'v Value> {
         match value.fault() {
             Some(reason) if self.unreadable == Unreadable::SetAside => Err(reason.clone()),
             _ => Ok(value),
         }
     }
 
-    fn collect(
+    fn collect<'e>(
         &mut self,
-        feed: &Feed,
-        collect: &Collect,
+        feed: &'e Feed,
+        collect: &'e Collect,
         key: &CompactString,
         version: &Version,
-        env: &mut Env<'_>,
+        env: &mut Env<'e>,
     ) -> Mapped<Collection> {
         let mut collection = Collection { snapshot: None, elements: Vec::with_capacity(1) };
         let mut version = version.clone();
         if collect.snapshot {
             // A nested list is a snapshot by itself; flat raw items make one together.
             if collect.each.is_none() {
-                version =
-                    self.snapshots.entry((feed.item, collect.slot, key.clone())).or_insert(version).clone();
+                version = self.snapshots.version(feed.item, collect.slot, key, version);
             }
             collection.snapshot = Some(version.clone());
         }
@@ -228,7 +240,12 @@ impl<'a> Mapper<'a> {
         Ok(collection)
     }
 
-    fn element(&self, collect: &Collect, version: &Version, env: &mut Env<'_>) -> Mapped<Option<Element>> {
+    fn element<'e>(
+        &self,
+        collect: &'e Collect,
+        version: &Version,
+        env: &mut Env<'e>,
+    ) -> Mapped<Option<Element>> {
         if !holds(collect.change.when.as_ref(), true, env)? {
             return Ok(None);
         }
@@ -236,16 +253,20 @@ impl<'a> Mapper<'a> {
         if holds(collect.change.delete.as_ref(), false, env)? {
             return Ok(Some(Element { key, deleted: Some(version.clone()), ..Element::default() }));
         }
-        let values = match collect.copy.map(|slot| &env.stack[slot]) {
+        let values = match collect.copy.map(|slot| env.stack[slot]) {
             Some(Value::Record(raw)) => raw.clone(),
             _ => {
                 let mut values = vec![Value::Absent; element_width(collect, env)];
-                collect.change.sets.iter().for_each(|(slot, value)| values[*slot] = value.eval_whole(env));
+                collect
+                    .change
+                    .sets
+                    .iter()
+                    .for_each(|(slot, value)| values[*slot] = value.eval_whole(env).clone());
                 values.into()
             }
         };
         if !collect.snapshot {
-            self.readable(Value::Record(Record::clone(&values)))?;
+            self.readable(&Value::Record(Record::clone(&values)))?;
         }
         Ok(Some(Element { key, deleted: None, touched: Some(version.clone()), values, older: Vec::new() }))
     }
@@ -259,7 +280,7 @@ fn shared_snapshots(raw: &RawType) -> impl Iterator<Item = (&Feed, &Collect)> {
     })
 }
 
-fn bind(feed: &Feed, env: &mut Env<'_>) {
+fn bind<'e>(feed: &'e Feed, env: &mut Env<'e>) {
     for binding in &feed.lets {
         let value = binding.eval(env);
         env.stack.push(value);
@@ -267,12 +288,12 @@ fn bind(feed: &Feed, env: &mut Env<'_>) {
 }
 
 /// Stands for an element without a key. Nothing can tell which rows it belongs to, so it spoils them all.
-fn spoiled(collect: &Collect, version: Version, reason: Arc<str>, env: &Env<'_>) -> Element {
+fn spoiled<'e>(collect: &'e Collect, version: Version, reason: Arc<str>, env: &Env<'e>) -> Element {
     let values = vec![Value::Bad(reason); element_width(collect, env)].into();
     Element { key: "?".into(), touched: Some(version), values, ..Element::default() }
 }
 
-fn element_width(collect: &Collect, env: &Env<'_>) -> usize {
+fn element_width<'e>(collect: &'e Collect, env: &Env<'e>) -> usize {
     match collect.copy {
         Some(slot) => env.stack[slot].parts().len(),
         None => collect.change.sets.iter().map(|(slot, _)| slot + 1).max().unwrap_or(0),
@@ -280,19 +301,19 @@ fn element_width(collect: &Collect, env: &Env<'_>) -> usize {
 }
 
 /// Calls `body` with each element of `list` on the stack, or just once if there is no list.
-fn for_each(
-    list: Option<&Expr>,
-    env: &mut Env<'_>,
-    mut body: impl FnMut(&mut Env<'_>) -> Mapped<()>,
+fn for_each<'e>(
+    list: Option<&'e Expr>,
+    env: &mut Env<'e>,
+    mut body: impl FnMut(&mut Env<'e>) -> Mapped<()>,
 ) -> Mapped<()> {
     let depth = env.stack.len();
     match list.map(|list| list.eval(env)) {
         None => body(env)?,
-        Some(Value::Bad(reason)) => return Err(reason),
+        Some(Value::Bad(reason)) => return Err(reason.clone()),
         Some(list) => {
             for element in list.parts() {
                 env.stack.truncate(depth);
-                env.stack.push(element.clone());
+                env.stack.push(element);
                 body(env)?;
             }
         }
@@ -301,31 +322,10 @@ fn for_each(
     Ok(())
 }
 
-pub(crate) fn holds(condition: Option<&Expr>, otherwise: bool, env: &mut Env<'_>) -> Mapped<bool> {
+pub(crate) fn holds<'e>(condition: Option<&'e Expr>, otherwise: bool, env: &mut Env<'e>) -> Mapped<bool> {
     condition.map_or(Ok(otherwise), |condition| condition.test(env))
 }
 
-fn required_key(change: &Change, env: &mut Env<'_>) -> Mapped<CompactString> {
+fn required_key<'e>(change: &'e Change, env: &mut Env<'e>) -> Mapped<CompactString> {
     key(&change.key, env)?.ok_or_else(|| format!("the key {} is empty", change.key_text).into())
-}
-
-/// The parts joined, or `None` if all are empty.
-pub(crate) fn key(parts: &[Expr], env: &mut Env<'_>) -> Mapped<Option<CompactString>> {
-    let mut key = CompactString::default();
-    for (index, part) in parts.iter().enumerate() {
-        if index > 0 {
-            key.push(KEY_SEPARATOR);
-        }
-        match part.eval(env) {
-            Value::Bad(reason) => return Err(reason),
-            Value::Text(text) if text.bytes().any(|byte| byte < b' ') => {
-                return Err("a key holds a control character".into());
-            }
-            value => value.write_text(&mut key),
-        }
-    }
-    if key.len() > MAX_KEY_BYTES {
-        return Err(format!("a key is longer than {MAX_KEY_BYTES} bytes").into());
-    }
-    Ok((key.len() >= parts.len()).then_some(key))
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use jiff::civil::Date;
 
 use crate::error::SourceFile;
-use crate::expr::{Env, Expr, Typed};
+use crate::expr::{Computed, Env, Expr, Typed};
 use crate::file::Node;
 use crate::{Item, KEY_SEPARATOR, Layout, NoLookups, Record, RecordType, Type, Value};
 
@@ -275,6 +275,7 @@ impl ItemType {
     pub fn record(&self, key: &str, item: &Item) -> Record {
         let value = |slot| match item.value(slot) {
             Value::Absent if self.collection_slots.contains(&slot) => Value::List(Record::default()),
+            Value::Absent if self.key_slots == [slot] => Value::text(key),
             Value::Absent if let Some(part) = self.key_slots.iter().position(|&known| known == slot) => {
                 Value::text(key.split(KEY_SEPARATOR).nth(part).unwrap_or_default())
             }
@@ -292,8 +293,9 @@ impl ItemType {
 impl Reread {
     /// The texts to look for, given the item's record.
     pub fn values(&self, record: &Record, today: Date) -> Vec<String> {
-        let values =
-            self.values.eval(&mut Env::new(&mut vec![Value::Record(record.clone())], today, &mut NoLookups));
+        let (record, computed) = (Value::Record(record.clone()), Computed::default());
+        let (mut text, mut lookups) = (String::new(), NoLookups);
+        let values = self.values.eval(&mut Env::new(&record, &computed, &mut text, today, &mut lookups));
         values.parts().iter().map(|value| value.as_str().to_owned()).filter(|text| !text.is_empty()).collect()
     }
 }

@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
-use crate::expr::{Env, Expr};
-use crate::mapper::{holds, key};
+use crate::expr::{Computed, Env, Expr, key};
+use crate::mapper::holds;
 use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, Value, field, json};
 
 /// All that one item gives of one row type.
@@ -62,8 +62,9 @@ pub struct Balance {
 pub struct Renderer<'a> {
     model: &'a Model,
     today: Date,
-    stack: Vec<Value>,
-    members: Vec<(CompactString, Value)>,
+    text: String,
+    /// The group and the place of each source that gives a row.
+    members: Vec<(CompactString, usize)>,
     out: Rendered<'a>,
 }
 
@@ -73,22 +74,25 @@ fn unreadable(what: &str) -> impl Fn(Arc<str>) -> Unmappable {
 
 impl<'a> Renderer<'a> {
     pub fn new(model: &'a Model, today: Date) -> Self {
-        Self { model, today, stack: Vec::new(), members: Vec::new(), out: Rendered::default() }
+        Self { model, today, text: String::new(), members: Vec::new(), out: Rendered::default() }
     }
 
     /// Whether the item has anything that the row type is made from. It never says no by mistake.
     pub fn concerns(&mut self, row_type: usize, key: &str, item: &Item) -> bool {
         let row = &self.model.rows[row_type];
+        if !item.is_live() {
+            return false;
+        }
         let (Some(slot), Some(filter), true) = (row.each, &row.filter, row.lookups.is_empty()) else {
-            return item.is_live();
+            return true;
         };
-        self.stack.clear();
-        self.stack.push(Value::Record(self.model.items[row.item].record(key, item)));
+        let (record, computed) =
+            (Value::Record(self.model.items[row.item].record(key, item)), Computed::default());
         let mut lookups = NoLookups;
-        let mut env = Env::new(&mut self.stack, self.today, &mut lookups);
-        item.elements(slot).any(|element| {
+        let mut env = Env::new(&record, &computed, &mut self.text, self.today, &mut lookups);
+        field(record.parts(), slot).parts().iter().any(|element| {
             env.start_over();
-            env.stack.push(Value::Record(element.clone()));
+            env.stack.push(element);
             filter.test(&mut env) != Ok(false)
         })
     }
@@ -111,36 +115,35 @@ impl<'a> Renderer<'a> {
         }
         let item_type = &self.model.items[row.item];
         let record = Value::Record(item_type.record(key, item));
-        self.stack.clear();
-        self.stack.push(record.clone());
-        let env = &mut Env::new(&mut self.stack, self.today, lookups);
+        let computed = Computed::default();
+        let env = &mut Env::new(&record, &computed, &mut self.text, self.today, lookups);
         let failed = item_type.complete.iter().filter(|(_, condition)| condition.test(env) != Ok(true));
         out.waits_for.extend(failed.map(|(name, _)| name.as_str()));
 
-        let sources = row
-            .each
-            .map_or_else(|| Value::List([record.clone()].into()), |slot| field(record.parts(), slot).clone());
+        let sources = match row.each {
+            Some(slot) => field(record.parts(), slot),
+            None => env.keep(Value::List([record.clone()].into())),
+        };
+        let all = sources.parts();
         let members = &mut self.members;
         members.clear();
-        for source in sources.parts() {
+        for (place, source) in all.iter().enumerate() {
             env.start_over();
-            env.stack.push(source.clone());
-            match select(row, env, &mut out.dropped) {
+            env.stack.push(source);
+            match select(row, all.len() > 1, env, &mut out.dropped) {
                 Ok(None) => {}
-                Ok(Some(group)) => members.push((group, source.clone())),
+                Ok(Some(group)) => members.push((group, place)),
                 Err(reason) => return out.spoil(key, sources.clone(), reason),
             }
         }
         members.sort_by(|a, b| a.0.cmp(&b.0));
         for group in members.chunk_by(|a, b| !row.group_by.is_empty() && a.0 == b.0) {
-            let whole = group.len() == sources.parts().len();
-            let list = if whole {
-                sources.clone()
-            } else {
-                Value::List(group.iter().map(|m| m.1.clone()).collect())
-            };
             env.start_over();
-            env.stack.extend([group[0].1.clone(), list.clone()]);
+            let list = match group.len() == all.len() {
+                true => sources,
+                false => env.keep(Value::List(group.iter().map(|member| all[member.1].clone()).collect())),
+            };
+            env.stack.extend([&all[group[0].1], list]);
             for binding in &row.lets {
                 let value = binding.eval(env);
                 env.stack.push(value);
@@ -148,7 +151,7 @@ impl<'a> Renderer<'a> {
             match self::key(std::slice::from_ref(&row.id.expr), env) {
                 Ok(Some(id)) => {
                     let content = content(row, &id, env, &mut out.json);
-                    out.rows.push(Row { id, sources: list, content });
+                    out.rows.push(Row { id, sources: list.clone(), content });
                 }
                 Ok(None) => return out.spoil(key, sources.clone(), "the id is empty".into()),
                 Err(reason) => return out.spoil(key, sources.clone(), reason),
@@ -159,7 +162,7 @@ impl<'a> Renderer<'a> {
             if out.rows.windows(2).any(|pair| pair[0].id == pair[1].id) {
                 return out.spoil(
                     key,
-                    sources,
+                    sources.clone(),
                     "two of its rows have one id; add to the model's `id` what differs".into(),
                 );
             }
@@ -180,9 +183,10 @@ impl Rendered<'_> {
 }
 
 /// The group of the source on top of the stack, unless it is filtered out or dropped.
-fn select<'a>(
+fn select<'a: 'e, 'e>(
     row: &'a RowType,
-    env: &mut Env<'_>,
+    one_of_many: bool,
+    env: &mut Env<'e>,
     dropped: &mut Vec<(&'a str, Value)>,
 ) -> Result<Option<CompactString>, Arc<str>> {
     if !holds(row.filter.as_ref(), true, env)? {
@@ -190,14 +194,23 @@ fn select<'a>(
     }
     for (name, rule) in &row.drops {
         if rule.test(env)? {
-            dropped.push((name, env.stack[1].clone()));
+            dropped.push((name, Value::clone(env.stack[1])));
             return Ok(None);
         }
     }
-    Ok(Some(key(&row.group_by, env)?.unwrap_or_default()))
+    Ok(Some(if one_of_many {
+        key(&row.group_by, env)?.unwrap_or_default()
+    } else {
+        CompactString::default()
+    }))
 }
 
-fn content(row: &RowType, id: &str, env: &mut Env<'_>, out: &mut Vec<u8>) -> Result<Ready, Unmappable> {
+fn content<'e>(
+    row: &'e RowType,
+    id: &str,
+    env: &mut Env<'e>,
+    out: &mut Vec<u8>,
+) -> Result<Ready, Unmappable> {
     for (name, requirement) in &row.requires {
         if !requirement.test(env).map_err(unreadable(name))? {
             let message =
@@ -211,7 +224,7 @@ fn content(row: &RowType, id: &str, env: &mut Env<'_>, out: &mut Vec<u8>) -> Res
     for column in &row.columns {
         let value = column.value.expr.eval_whole(env);
         out.extend_from_slice(&column.label);
-        json::write(&value, &column.value.kind, out).map_err(unreadable(&column.name))?;
+        json::write(value, &column.value.kind, out).map_err(unreadable(&column.name))?;
         env.stack.push(value);
     }
     out.push(b'}');
@@ -224,8 +237,8 @@ fn content(row: &RowType, id: &str, env: &mut Env<'_>, out: &mut Vec<u8>) -> Res
     let keep = holds(row.keep.as_ref(), false, env).map_err(unreadable("keep"))?;
     let balance = match &row.balance {
         Some([when, group, currency, amount]) if when.test(env).map_err(unreadable("balance"))? => {
-            let mut part = |part: &Expr| match part.eval(env) {
-                Value::Bad(reason) => Err(unreadable("balance")(reason)),
+            let mut part = |part: &'e Expr| match part.eval(env) {
+                Value::Bad(reason) => Err(unreadable("balance")(reason.clone())),
                 value => Ok(value),
             };
             Some(Balance {

@@ -45,6 +45,7 @@ pub fn unpad(text: &str) -> &str {
 }
 
 impl Value {
+    #[inline]
     pub fn text(text: &str) -> Self {
         Self::Text(CompactString::new(text))
     }
@@ -119,8 +120,7 @@ impl Value {
     }
 
     /// Appends a scalar as text.
-    pub fn write_text(&self, out: &mut CompactString) {
-        use std::fmt::Write;
+    pub fn write_text(&self, out: &mut impl std::fmt::Write) {
         // Writing to a string cannot fail.
         let _ = match self {
             Self::Text(text) => out.write_str(text),

@@ -64,6 +64,16 @@ impl Group {
         self.entries.is_empty()
     }
 
+    /// Makes room for that many entries in all, taking them to be the size of those so far.
+    pub fn expect(&mut self, entries: usize) {
+        let more = entries.saturating_sub(self.entries.len());
+        let like = |length: usize| length.div_ceil(self.entries.len().max(1)) * (more + more / 8);
+        let (keys, values) = (like(self.keys.len()), like(self.values.len()));
+        self.keys.reserve(keys);
+        self.values.reserve(values);
+        self.entries.reserve(more);
+    }
+
     pub fn put(&mut self, key: &str, value: &[u8]) {
         self.put_with(key, |out| out.extend_from_slice(value));
     }

@@ -35,6 +35,7 @@ impl Slot<'_> {
     #[inline]
     fn value(&self, cell: Cell<'_>) -> Value {
         match (cell, &self.field.kind, &self.nested) {
+            (Cell::Text(text), RawKind::Scalar(Type::Text), _) if text.is_empty() => Value::text(""),
             (Cell::Text(text), RawKind::Scalar(Type::Text), _) => Value::text(&text),
             (Cell::Null, ..) => Value::Null,
             (Cell::Text(text), RawKind::Scalar(kind), _) => self.parse(&text, kind),

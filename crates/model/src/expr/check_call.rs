@@ -1,6 +1,6 @@
 //! Types calls: functions, list methods, look-up tables and look-ups of other items.
 
-use super::functions::FUNCTIONS;
+use super::functions::{FUNCTIONS, Function};
 use super::lists::{LOOPS, Loop};
 use super::parser::{Form, Syntax};
 use super::{Expr, Scope};
@@ -38,7 +38,7 @@ impl Scope<'_> {
         for function in FUNCTIONS.iter().filter(|function| function.name == name) {
             let takes = function.takes;
             if takes.len() == kinds.len() && kinds.iter().zip(takes).all(|(kind, wanted)| kind.fits(wanted)) {
-                return Ok((Expr::Call(function, arguments), function.gives.clone()));
+                return Ok((call(function, arguments), function.gives.clone()));
             }
             usages.push(format!("{name}({})", listed(takes)));
         }
@@ -184,6 +184,16 @@ impl Scope<'_> {
             Expr::Lookup { pool, item: index, key: self.check_scalars(key_parts, false)? },
             Type::Record(record.clone()),
         ))
+    }
+}
+
+fn call(function: &'static Function, mut arguments: Vec<Expr>) -> Expr {
+    match (function.name, &arguments[..]) {
+        ("unpad", _) => Expr::Unpad(arguments.swap_remove(0).into()),
+        ("pad", &[_, Expr::Constant(Value::Integer(width @ 0..=100))]) => {
+            Expr::Pad(arguments.swap_remove(0).into(), width as usize)
+        }
+        _ => Expr::Call(function, arguments),
     }
 }
 

@@ -1,6 +1,10 @@
 //! What an expression is evaluated in, and the limit on its work.
 
+use std::cell::OnceCell;
+use std::sync::LazyLock;
+
 use jiff::civil::Date;
+use typed_arena::Arena;
 
 use crate::Value;
 
@@ -23,16 +27,34 @@ impl Lookups for NoLookups {
     }
 }
 
+/// Owns what evaluation computes. All else it only points at, so nothing is copied and no count is kept.
+#[derive(Default)]
+pub(crate) struct Computed(OnceCell<Arena<Value>>);
+
 pub(crate) struct Env<'a> {
-    pub stack: &'a mut Vec<Value>,
+    pub stack: Vec<&'a Value>,
+    /// Where texts are put together, each after those that it is a part of.
+    pub text: &'a mut String,
     pub(super) today: Date,
     pub(super) lookups: &'a mut dyn Lookups,
     pub(super) steps: usize,
+    computed: &'a Computed,
+    /// The weight of all that is in `computed`, which starting over does not free.
+    kept: usize,
 }
 
 impl<'a> Env<'a> {
-    pub(crate) fn new(stack: &'a mut Vec<Value>, today: Date, lookups: &'a mut dyn Lookups) -> Self {
-        Self { stack, today, lookups, steps: 0 }
+    /// With the item or the raw item on the stack.
+    pub(crate) fn new(
+        record: &'a Value,
+        computed: &'a Computed,
+        text: &'a mut String,
+        today: Date,
+        lookups: &'a mut dyn Lookups,
+    ) -> Self {
+        let mut stack = Vec::with_capacity(32);
+        stack.push(record);
+        Self { stack, text, today, lookups, steps: 0, computed, kept: 0 }
     }
 
     /// Goes on to the next source record, with only the item left on the stack.
@@ -43,16 +65,38 @@ impl<'a> Env<'a> {
 
     #[inline]
     pub(super) fn is_spent(&self) -> bool {
-        self.steps > MAX_STEPS
+        self.steps > MAX_STEPS || self.kept > MAX_STEPS
+    }
+
+    #[inline]
+    pub(crate) fn keep(&mut self, value: Value) -> &'a Value {
+        let weight = weight(&value) + value.parts().len();
+        (self.steps, self.kept) = (self.steps + weight, self.kept + weight);
+        if self.is_spent() {
+            return too_much_work();
+        }
+        self.computed.0.get_or_init(|| Arena::with_capacity(16)).alloc(value)
     }
 }
 
-#[cold]
-pub(super) fn too_much_work() -> Value {
-    Value::bad("the model takes more than 10 million steps for this; look for loops within loops")
+pub(super) static ABSENT: Value = Value::Absent;
+pub(super) static NULL: Value = Value::Null;
+
+#[inline]
+pub(super) fn boolean(value: bool) -> &'static Value {
+    static BOTH: [Value; 2] = [Value::Boolean(false), Value::Boolean(true)];
+    &BOTH[usize::from(value)]
 }
 
-/// The steps that it takes to copy a value. Lists and records are shared, not copied.
+#[cold]
+pub(super) fn too_much_work() -> &'static Value {
+    static BAD: LazyLock<Value> = LazyLock::new(|| {
+        Value::bad("the model takes more than 10 million steps for this; look for loops within loops")
+    });
+    &BAD
+}
+
+/// The steps that it takes to read or copy a value. Lists and records are shared, not copied.
 #[inline]
 pub(super) fn weight(value: &Value) -> usize {
     if let Value::Text(text) = value { 1 + text.len() / BYTES_PER_STEP } else { 1 }

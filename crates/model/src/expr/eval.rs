@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use compact_str::CompactString;
-
-use super::env::{full_weight, too_much_work, weight};
-use super::functions::{Function, MAX_TEXT_BYTES, bounded};
+use super::env::{ABSENT, NULL, boolean, full_weight, too_much_work, weight};
+use super::functions::Function;
 use super::lists::Loop;
 use super::operators::{Arithmetic, Comparison};
-use super::{Env, Table};
-use crate::{Value, field, mapper};
+use super::{Env, Table, key};
+use crate::{Value, field};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Expr {
@@ -48,155 +46,79 @@ pub(crate) enum Expr {
     Between(Vec<Expr>),
     Join(Box<Expr>, Vec<Expr>),
     Today,
+    /// The two functions that nearly every key is made of. They write straight into it.
+    Unpad(Box<Expr>),
+    Pad(Box<Expr>, usize),
+}
+
+/// The value, unless it is bad: then that is the result.
+macro_rules! sound {
+    ($value:expr) => {
+        match $value {
+            bad @ Value::Bad(_) => return bad,
+            value => value,
+        }
+    };
 }
 
 impl Expr {
-    /// The value, where it stands somewhere already and needs no copy.
-    #[inline]
-    fn peek<'a>(&'a self, stack: &'a [Value]) -> Option<&'a Value> {
+    #[inline(always)]
+    pub(crate) fn eval<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         match self {
-            Self::Constant(value) => Some(value),
-            Self::Slot(slot) => Some(field(stack, *slot)),
-            Self::Field(slot, index) => Some(member(field(stack, *slot), *index)),
-            _ => None,
+            Self::Field(slot, index) => member(env.stack[*slot], *index),
+            Self::Slot(slot) => env.stack[*slot],
+            Self::Constant(value) => value,
+            _ => self.compute(env),
         }
-    }
-
-    /// Applies `then` to the value, unless that is bad.
-    #[inline]
-    fn with(&self, env: &mut Env<'_>, then: impl FnOnce(&Value) -> Value) -> Value {
-        let owned;
-        let value = match self.peek(env.stack) {
-            Some(value) => value,
-            None => {
-                owned = self.compute(env);
-                &owned
-            }
-        };
-        env.steps += weight(value);
-        if let Value::Bad(_) = value { value.clone() } else { then(value) }
-    }
-
-    #[inline]
-    fn with_both(
-        [left, right]: &[Self; 2],
-        env: &mut Env<'_>,
-        then: impl FnOnce(&Value, &Value) -> Value,
-    ) -> Value {
-        let owned;
-        let (a, b) = match (left.peek(env.stack), right.peek(env.stack)) {
-            (Some(a), Some(b)) => (a, b),
-            _ => {
-                owned = (left.eval(env), right.eval(env));
-                (&owned.0, &owned.1)
-            }
-        };
-        match (a, b) {
-            (bad @ Value::Bad(_), _) | (_, bad @ Value::Bad(_)) => bad.clone(),
-            (Value::List(_) | Value::Record(_), _) | (_, Value::List(_) | Value::Record(_)) => {
-                env.steps += full_weight(a) + full_weight(b);
-                a.fault().or(b.fault()).map_or_else(|| then(a, b), |reason| Value::Bad(reason.clone()))
-            }
-            _ => {
-                env.steps += weight(a).max(weight(b));
-                then(a, b)
-            }
-        }
-    }
-
-    #[inline]
-    pub(crate) fn eval(&self, env: &mut Env<'_>) -> Value {
-        let value = match self.peek(env.stack) {
-            Some(value) => value.clone(),
-            None => self.compute(env),
-        };
-        env.steps += weight(&value);
-        if env.is_spent() { too_much_work() } else { value }
     }
 
     /// For a value that is kept or written out, where a list counts each time that it is shared.
-    #[inline]
-    pub(crate) fn eval_whole(&self, env: &mut Env<'_>) -> Value {
+    #[inline(always)]
+    pub(crate) fn eval_whole<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         let value = self.eval(env);
-        if let Value::List(_) | Value::Record(_) = value {
-            env.steps += full_weight(&value);
-        }
-        value
+        env.steps +=
+            if let Value::List(_) | Value::Record(_) = value { full_weight(value) } else { weight(value) };
+        if env.is_spent() { too_much_work() } else { value }
     }
 
     /// A condition's truth, where empty is false.
     #[inline]
-    pub(crate) fn test(&self, env: &mut Env<'_>) -> Result<bool, Arc<str>> {
+    pub(crate) fn test<'a>(&'a self, env: &mut Env<'a>) -> Result<bool, Arc<str>> {
         match self.eval(env) {
-            Value::Bad(reason) => Err(reason),
+            Value::Bad(reason) => Err(reason.clone()),
             value => Ok(value.is_true()),
         }
     }
 
-    fn compute(&self, env: &mut Env<'_>) -> Value {
+    /// The forms that make no new value. The others are apart, so that these need no stack frame to speak of.
+    fn compute<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
+        env.steps += 1;
         match self {
-            _ if env.is_spent() => too_much_work(),
-            Self::Constant(_) | Self::Slot(_) | Self::Field(..) => self.eval(env),
-            Self::Member(owner, index) => owner.with(env, |owner| member(owner, *index).clone()),
-            Self::List(parts) => Value::List(parts.iter().map(|part| part.eval_whole(env)).collect()),
-            Self::Record(parts) => Value::Record(parts.iter().map(|part| part.eval_whole(env)).collect()),
-            Self::Not(operand) => operand.with(env, |value| Value::Boolean(!value.is_true())),
-            Self::Logic { stop_at, operands } => match operands[0].test(env) {
-                Ok(first) if first == *stop_at => Value::Boolean(first),
-                Ok(_) => operands[1].test(env).map_or_else(Value::Bad, Value::Boolean),
-                Err(reason) => Value::Bad(reason),
+            Self::Member(owner, index) => member(owner.eval(env), *index),
+            Self::Not(operand) => boolean(!sound!(operand.eval(env)).is_true()),
+            Self::Has(value) => boolean(!sound!(value.eval(env)).is_empty()),
+            Self::Given(value) => boolean(!matches!(sound!(value.eval(env)), Value::Absent)),
+            Self::Logic { stop_at, operands } => match sound!(operands[0].eval(env)).is_true() {
+                first if first == *stop_at => boolean(first),
+                _ => boolean(sound!(operands[1].eval(env)).is_true()),
             },
+            Self::Conditional(parts) => {
+                parts[if sound!(parts[0].eval(env)).is_true() { 1 } else { 2 }].eval(env)
+            }
             Self::Compare(comparison, operands) => {
-                Self::with_both(operands, env, |a, b| Value::Boolean(comparison.holds(a, b)))
+                let (a, b) = (sound!(operands[0].eval(env)), sound!(operands[1].eval(env)));
+                let bad = match (a, b) {
+                    (Value::Text(_), Value::Text(_)) if weight(a) < 8 => None,
+                    _ => examine([a, b], env),
+                };
+                bad.unwrap_or_else(|| boolean(comparison.holds(a, b)))
             }
-            Self::In(operands) => Self::with_both(operands, env, |wanted, list| {
-                Value::Boolean(list.parts().iter().any(|element| element.compare(wanted).is_eq()))
-            }),
-            Self::Arithmetic(operator, operands) => {
-                Self::with_both(operands, env, |a, b| operator.apply(a, b))
+            Self::End { last, list } => {
+                let elements = sound!(list.eval(env)).parts();
+                if *last { elements.last() } else { elements.first() }.unwrap_or(&ABSENT)
             }
-            Self::Conditional(parts) => match parts[0].test(env) {
-                Ok(holds) => parts[if holds { 1 } else { 2 }].eval(env),
-                Err(reason) => Value::Bad(reason),
-            },
-            Self::Call(function, arguments) => match &arguments[..] {
-                [only] => only.with(env, |value| function.apply(std::slice::from_ref(value))),
-                [a, b] => function.apply(&[a.eval(env), b.eval(env)]),
-                many => function.apply(&many.iter().map(|argument| argument.eval(env)).collect::<Vec<_>>()),
-            },
-            Self::Loop(method, parts) => match parts[0].eval(env) {
-                bad @ Value::Bad(_) => bad,
-                list => method.run(list, &parts[1], env).unwrap_or_else(Value::Bad),
-            },
-            Self::Table(table, key) => key.with(env, |key| {
-                let found = table.entries.get(key.as_str()).or(table.default.as_ref()).cloned();
-                found.unwrap_or_else(|| match key {
-                    _ if key.is_empty() => {
-                        if *key == Value::Absent {
-                            Value::Absent
-                        } else {
-                            Value::Null
-                        }
-                    }
-                    _ => Value::bad(&format!(
-                        "the table `{}` lacks an entry; add it, or a default",
-                        table.name
-                    )),
-                })
-            }),
-            Self::Lookup { pool, item, key } => match mapper::key(key, env) {
-                Ok(Some(key)) => env.lookups.find(pool.as_deref(), *item, &key),
-                Ok(None) => Value::Null,
-                Err(reason) => Value::Bad(reason),
-            },
-            Self::Has(value) => value.with(env, |value| Value::Boolean(!value.is_empty())),
-            Self::Given(value) => value.with(env, |value| Value::Boolean(!matches!(value, Value::Absent))),
-            Self::Size(list) => list.with(env, |list| Value::Integer(list.parts().len() as i64)),
-            Self::End { last, list } => list.with(env, |list| {
-                if *last { list.parts().last() } else { list.parts().first() }.cloned().unwrap_or_default()
-            }),
             Self::Coalesce(choices) => {
-                let mut value = Value::Absent;
+                let mut value = &ABSENT;
                 for choice in choices {
                     value = choice.eval(env);
                     if !value.is_empty() {
@@ -205,10 +127,65 @@ impl Expr {
                 }
                 value
             }
-            Self::Between(parts) => between([0, 1, 2].map(|index| parts[index].eval_whole(env))),
-            Self::Join(separator, parts) => join(separator, parts, env),
-            Self::Today => Value::Date(env.today),
+            Self::Loop(method, parts) => method.run(sound!(parts[0].eval(env)), &parts[1], env),
+            Self::Join(..) | Self::Unpad(_) | Self::Pad(..) => self.text(env),
+            _ => self.make(env),
         }
+    }
+
+    #[inline(never)]
+    fn make<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
+        let value = match self {
+            _ if env.is_spent() => return too_much_work(),
+            Self::List(parts) => Value::List(parts.iter().map(|part| part.eval_whole(env).clone()).collect()),
+            Self::Record(parts) => {
+                Value::Record(parts.iter().map(|part| part.eval_whole(env).clone()).collect())
+            }
+            Self::In(operands) => {
+                let [wanted, list] = [operands[0].eval(env), operands[1].eval(env)];
+                let found = || boolean(list.parts().iter().any(|element| element.compare(wanted).is_eq()));
+                return examine([wanted, list], env).unwrap_or_else(found);
+            }
+            Self::Between(parts) => {
+                let [value, from, to] = [0, 1, 2].map(|index| parts[index].eval(env));
+                // An empty bound is no bound.
+                let within = || value.compare(from).is_ge() && (to.is_empty() || value.compare(to).is_le());
+                return examine([value, from, to], env)
+                    .unwrap_or_else(|| boolean(!value.is_empty() && within()));
+            }
+            Self::Arithmetic(operator, operands) => {
+                operator.apply(sound!(operands[0].eval(env)), sound!(operands[1].eval(env)))
+            }
+            Self::Call(function, arguments) => {
+                let mut values = [&ABSENT; Function::MAX_ARGUMENTS];
+                for (value, argument) in values.iter_mut().zip(arguments) {
+                    *value = sound!(argument.eval(env));
+                    env.steps += weight(value);
+                }
+                function.apply(&values[..arguments.len()])
+            }
+            Self::Table(table, key) => {
+                let key = sound!(key.eval_whole(env));
+                match (table.entries.get(key.as_str()).or(table.default.as_ref()), key) {
+                    (Some(found), _) => return found,
+                    (None, Value::Absent) => return key,
+                    (None, _) if key.is_empty() => return &NULL,
+                    _ => Value::bad(&format!(
+                        "the table `{}` lacks an entry; add it, or a default",
+                        table.name
+                    )),
+                }
+            }
+            Self::Lookup { pool, item, key: parts } => match key(parts, env) {
+                Ok(Some(key)) => env.lookups.find(pool.as_deref(), *item, &key),
+                Ok(None) => return &NULL,
+                Err(reason) => Value::Bad(reason),
+            },
+            Self::Size(list) => Value::Integer(sound!(list.eval(env)).parts().len() as i64),
+            Self::Today => Value::Date(env.today),
+            _ => return self.eval(env),
+        };
+        env.keep(value)
     }
 }
 
@@ -221,38 +198,12 @@ fn member(owner: &Value, index: usize) -> &Value {
     }
 }
 
-/// An empty bound is no bound.
-fn between(parts: [Value; 3]) -> Value {
-    if let Some(reason) = parts.iter().find_map(Value::fault) {
-        return Value::Bad(reason.clone());
+/// Charges for reading the values whole, and gives the bad result that follows if any part of them is bad.
+#[inline(never)]
+fn examine<'a, const N: usize>(values: [&'a Value; N], env: &mut Env<'a>) -> Option<&'a Value> {
+    if env.is_spent() {
+        return Some(too_much_work());
     }
-    let [value, from, to] = parts;
-    Value::Boolean(
-        !value.is_empty() && value.compare(&from).is_ge() && (to.is_empty() || value.compare(&to).is_le()),
-    )
-}
-
-/// Skips empty parts, and is absent only if all parts are.
-fn join(separator: &Expr, parts: &[Expr], env: &mut Env<'_>) -> Value {
-    let separator = separator.eval(env);
-    let (mut text, mut given) = (CompactString::default(), false);
-    for part in parts {
-        let value = part.eval_whole(env);
-        if let Some(reason) = value.fault().or(separator.fault()) {
-            return Value::Bad(reason.clone());
-        }
-        given |= !matches!(value, Value::Absent);
-        let pieces = if let Value::List(pieces) = &value { pieces } else { std::slice::from_ref(&value) };
-        for piece in pieces.iter().filter(|piece| !piece.is_empty()) {
-            if !text.is_empty() {
-                text.push_str(separator.as_str());
-            }
-            piece.write_text(&mut text);
-            if text.len() > MAX_TEXT_BYTES {
-                env.steps += text.len();
-                return bounded(text);
-            }
-        }
-    }
-    if given { bounded(text) } else { Value::Absent }
+    env.steps += values.into_iter().map(full_weight).sum::<usize>();
+    values.into_iter().find_map(Value::fault).map(|reason| env.keep(Value::Bad(reason.clone())))
 }

@@ -16,16 +16,18 @@ pub(crate) struct Function {
     pub takes: &'static [Type],
     pub gives: Type,
     /// Called with a first argument that is neither absent, null nor bad. `None` makes the result bad.
-    body: fn(&[Value]) -> Option<Value>,
+    body: fn(&[&Value]) -> Option<Value>,
 }
 
 impl Function {
+    pub(super) const MAX_ARGUMENTS: usize = 3;
+
+    /// None of the arguments is bad.
     #[inline]
-    pub(super) fn apply(&self, arguments: &[Value]) -> Value {
+    pub(super) fn apply(&self, arguments: &[&Value]) -> Value {
         match arguments {
-            _ if let Some(bad) = arguments.iter().find(|value| matches!(value, Value::Bad(_))) => bad.clone(),
             [Value::Null] if self.name == "length" => Value::Integer(0),
-            [empty @ (Value::Absent | Value::Null), ..] => empty.clone(),
+            [empty @ (Value::Absent | Value::Null), ..] => (*empty).clone(),
             [Value::Text(text), ..]
                 if text.is_empty() && !matches!(self.gives, Text | Boolean) && self.name != "length" =>
             {
@@ -50,14 +52,14 @@ macro_rules! functions {
 
 pub(super) static FUNCTIONS: &[Function] = functions! {
     unpad(Text) -> Text, |v| Some(Value::text(unpad(v[0].as_str().trim_ascii())));
-    intact(Text) -> Text, |v| Some(if is_mangled(v[0].as_str()) { Value::bad(MANGLED) } else { v[0].clone() });
-    pad(Text, Integer) -> Text, |v| pad(v[0].as_str(), count(&v[1])?);
+    intact(Text) -> Text, |v| Some(if is_mangled(v[0].as_str()) { Value::bad(MANGLED) } else { Value::clone(v[0]) });
+    pad(Text, Integer) -> Text, |v| pad(v[0].as_str(), count(v[1])?);
     trim(Text) -> Text, |v| Some(Value::text(v[0].as_str().trim()));
     upper(Text) -> Text, |v| Some(Value::text(&v[0].as_str().to_uppercase()));
     lower(Text) -> Text, |v| Some(Value::text(&v[0].as_str().to_lowercase()));
     length(Text) -> Integer, |v| Some(Value::Integer(v[0].as_str().chars().count() as i64));
     substring(Text, Integer, Integer) -> Text,
-        |v| Some(Value::Text(v[0].as_str().chars().skip(count(&v[1])?).take(count(&v[2])?).collect()));
+        |v| Some(Value::Text(v[0].as_str().chars().skip(count(v[1])?).take(count(v[2])?).collect()));
     replace(Text, Text, Text) -> Text, |v| replace(v[0].as_str(), v[1].as_str(), v[2].as_str());
     contains(Text, Text) -> Boolean, |v| Some(Value::Boolean(v[0].as_str().contains(v[1].as_str())));
     starts_with(Text, Text) -> Boolean, |v| Some(Value::Boolean(v[0].as_str().starts_with(v[1].as_str())));
@@ -70,26 +72,26 @@ pub(super) static FUNCTIONS: &[Function] = functions! {
     decimal(Type::Decimal) -> Type::Decimal, |v| v[0].number().map(Value::Decimal);
     abs(Integer) -> Integer, |v| i64::try_from(v[0].number()?.abs()).ok().map(Value::Integer);
     abs(Type::Decimal) -> Type::Decimal, |v| Some(Value::Decimal(v[0].number()?.abs()));
-    round(Type::Decimal, Integer) -> Type::Decimal, |v| round(v[0].number()?, &v[1]);
+    round(Type::Decimal, Integer) -> Type::Decimal, |v| round(v[0].number()?, v[1]);
     divide(Type::Decimal, Type::Decimal, Integer) -> Type::Decimal,
-        |v| v[1].number().map_or(Some(Value::Null), |by| round(v[0].number()?.checked_div(by)?, &v[2]));
+        |v| v[1].number().map_or(Some(Value::Null), |by| round(v[0].number()?.checked_div(by)?, v[2]));
     money(Type::Decimal, Text) -> Type::Decimal,
         |v| Some(Value::Decimal(money::in_currency(v[0].number()?, v[1].as_str())));
 
-    date(Text) -> Type::Date, |v| date(&v[0], |text| text.parse());
-    date(Text, Text) -> Type::Date, |v| date(&v[0], |text| Date::strptime(v[1].as_str(), text));
+    date(Text) -> Type::Date, |v| date(v[0], |text| text.parse());
+    date(Text, Text) -> Type::Date, |v| date(v[0], |text| Date::strptime(v[1].as_str(), text));
     timestamp(Text) -> Type::Timestamp, |v| v[0].as_str().trim().parse::<Timestamp>().ok().map(Value::Timestamp);
-    year(Type::Date) -> Integer, |v| Some(Value::Integer(day(&v[0])?.year().into()));
-    month(Type::Date) -> Integer, |v| Some(Value::Integer(day(&v[0])?.month().into()));
-    day(Type::Date) -> Integer, |v| Some(Value::Integer(day(&v[0])?.day().into()));
+    year(Type::Date) -> Integer, |v| Some(Value::Integer(day(v[0])?.year().into()));
+    month(Type::Date) -> Integer, |v| Some(Value::Integer(day(v[0])?.month().into()));
+    day(Type::Date) -> Integer, |v| Some(Value::Integer(day(v[0])?.day().into()));
     add_days(Type::Date, Integer) -> Type::Date, |v| shift(v, |days| Span::new().try_days(days));
     add_months(Type::Date, Integer) -> Type::Date, |v| shift(v, |months| Span::new().try_months(months));
-    days_between(Type::Date, Type::Date) -> Integer, |v| Some(match (day(&v[0])?, day(&v[1])) {
+    days_between(Type::Date, Type::Date) -> Integer, |v| Some(match (day(v[0])?, day(v[1])) {
         (from, Some(to)) => Value::Integer(from.duration_until(to).as_hours() / 24),
         (_, None) => Value::Null,
     });
     format_date(Type::Date, Text) -> Text,
-        |v| jiff::fmt::strtime::format(v[1].as_str(), day(&v[0])?).ok().map(|text| bounded(text.into()));
+        |v| jiff::fmt::strtime::format(v[1].as_str(), day(v[0])?).ok().map(|text| bounded(text.into()));
 };
 
 fn count(value: &Value) -> Option<usize> {
@@ -117,14 +119,18 @@ fn is_mangled(id: &str) -> bool {
                 && groups.all(|group| digits(group) && (group.len() == 3 || matches!(group, "0" | "00"))))
 }
 
-/// Only all-digit text is padded, as in SAP.
 fn pad(text: &str, width: usize) -> Option<Value> {
-    let mut padded = CompactString::default();
-    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        (text.len()..width).for_each(|_| padded.push('0'));
+    let mut padded = String::new();
+    pad_into(text, width, &mut padded);
+    Some(Value::Text(padded.into()))
+}
+
+/// Only all-digit text is padded, as in SAP.
+pub(super) fn pad_into(text: &str, width: usize, out: &mut String) {
+    if text.len() < width && !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        (text.len()..width).for_each(|_| out.push('0'));
     }
-    padded.push_str(text);
-    Some(Value::Text(padded))
+    out.push_str(text);
 }
 
 fn replace(text: &str, old: &str, new: &str) -> Option<Value> {
@@ -148,7 +154,7 @@ fn date(text: &Value, parse: impl Fn(&str) -> Result<Date, jiff::Error>) -> Opti
     parse(text).ok().map(Value::Date)
 }
 
-fn shift(arguments: &[Value], span: fn(i64) -> Result<Span, jiff::Error>) -> Option<Value> {
-    let Value::Integer(by) = arguments[1] else { return Some(Value::Null) };
-    day(&arguments[0])?.checked_add(span(by).ok()?).ok().map(Value::Date)
+fn shift(arguments: &[&Value], span: fn(i64) -> Result<Span, jiff::Error>) -> Option<Value> {
+    let Value::Integer(by) = *arguments[1] else { return Some(Value::Null) };
+    day(arguments[0])?.checked_add(span(by).ok()?).ok().map(Value::Date)
 }

@@ -1,8 +1,8 @@
 //! The methods that evaluate an expression for each element of a list. An empty value is an empty list.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use super::env::weight;
+use super::env::{ABSENT, NULL, boolean, full_weight, too_much_work, weight};
 use super::operators::Arithmetic;
 use super::{Env, Expr};
 use crate::Value;
@@ -38,85 +38,118 @@ pub(super) const LOOPS: [(&str, Loop); 11] = [
     ("group_by", Loop::GroupBy),
 ];
 
+static EMPTY: LazyLock<Value> = LazyLock::new(|| Value::List(Arc::default()));
+static ZERO: Value = Value::Integer(0);
+
+/// A bad value ends a loop.
+type Step<'a, T = &'a Value> = Result<T, &'a Value>;
+
+#[inline]
+fn apply<'a>(body: &'a Expr, element: &'a Value, env: &mut Env<'a>) -> Step<'a> {
+    env.steps += 1;
+    if env.is_spent() {
+        return Err(too_much_work());
+    }
+    env.stack.push(element);
+    let value = body.eval(env);
+    env.stack.pop();
+    if let Value::Bad(_) = value { Err(value) } else { Ok(value) }
+}
+
+/// The body's value for each element.
+fn all_values<'a>(body: &'a Expr, elements: &'a [Value], env: &mut Env<'a>) -> Step<'a, Vec<&'a Value>> {
+    elements
+        .iter()
+        .map(|element| apply(body, element, env).inspect(|value| env.steps += full_weight(value)))
+        .collect()
+}
+
 impl Loop {
-    pub(super) fn run(self, list: Value, body: &Expr, env: &mut Env<'_>) -> Result<Value, Arc<str>> {
-        let elements = list.parts();
-        let mut each = |element: &Value| {
-            env.steps += weight(element);
-            env.stack.push(element.clone());
-            let value = body.eval_whole(env);
-            env.stack.pop();
-            match value {
-                Value::Bad(reason) => Err(reason),
-                value => Ok(value),
-            }
+    #[inline(never)]
+    pub(super) fn run<'a>(self, list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> &'a Value {
+        let result = match self {
+            Self::Filter => filter(list, body, env),
+            Self::Find | Self::Exists | Self::All => self.search(list.parts(), body, env),
+            Self::Sum | Self::Min | Self::Max => self.fold(list.parts(), body, env),
+            Self::Map | Self::Count | Self::SortBy | Self::GroupBy => self.arrange(list.parts(), body, env),
         };
-        match self {
-            Self::Filter => {
-                // Most filters keep everything, and then the list is not copied.
-                let mut kept: Option<Vec<Value>> = None;
-                for (index, element) in elements.iter().enumerate() {
-                    match (each(element)?.is_true(), &mut kept) {
-                        (true, Some(kept)) => kept.push(element.clone()),
-                        (false, None) => kept = Some(elements[..index].to_vec()),
-                        _ => {}
-                    }
-                }
-                Ok(match kept {
-                    None if !elements.is_empty() => list,
-                    kept => Value::List(kept.unwrap_or_default().into()),
-                })
+        result.unwrap_or_else(|bad| bad)
+    }
+
+    fn search<'a>(self, elements: &'a [Value], body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+        let sought = self != Self::All;
+        for element in elements {
+            if apply(body, element, env)?.is_true() == sought {
+                return Ok(if self == Self::Find { element } else { boolean(sought) });
             }
-            Self::Find | Self::Exists | Self::All => {
-                let sought = self != Self::All;
-                for element in elements {
-                    if each(element)?.is_true() == sought {
-                        return Ok(if self == Self::Find { element.clone() } else { Value::Boolean(sought) });
-                    }
-                }
-                Ok(if self == Self::Find { Value::Absent } else { Value::Boolean(!sought) })
+        }
+        Ok(if self == Self::Find { &ABSENT } else { boolean(!sought) })
+    }
+
+    fn fold<'a>(self, elements: &'a [Value], body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+        let mut result = &NULL;
+        for element in elements {
+            let value = apply(body, element, env)?;
+            if self != Self::Sum {
+                env.steps += full_weight(value);
             }
-            Self::Map => Ok(Value::List(elements.iter().map(each).collect::<Result<_, _>>()?)),
-            Self::Count => {
-                let count =
-                    elements.iter().map(|element| each(element).map(|value| i64::from(value.is_true())));
-                count.sum::<Result<_, _>>().map(Value::Integer)
+            result = match self {
+                _ if let Some(reason) = value.fault() => return Err(env.keep(Value::Bad(reason.clone()))),
+                _ if value.is_empty() => continue,
+                _ if result.is_empty() => value,
+                Self::Sum => match env.keep(Arithmetic::Add.apply(result, value)) {
+                    bad @ Value::Bad(_) => return Err(bad),
+                    sum => sum,
+                },
+                _ if value.compare(result).is_lt() == (self == Self::Min) => value,
+                _ => continue,
+            };
+        }
+        Ok(if self == Self::Sum && result.is_empty() { &ZERO } else { result })
+    }
+
+    #[inline(never)]
+    fn arrange<'a>(self, elements: &'a [Value], body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+        let values = all_values(body, elements, env)?;
+        let result = match self {
+            Self::Map => Value::List(values.into_iter().cloned().collect()),
+            Self::Count => Value::Integer(values.iter().filter(|value| value.is_true()).count() as i64),
+            _ if let Some(reason) = values.iter().find_map(|value| value.fault()) => {
+                Value::Bad(reason.clone())
             }
-            Self::Sum | Self::Min | Self::Max => {
-                let mut result = Value::Null;
-                for element in elements {
-                    let value = each(element)?;
-                    result = match self {
-                        _ if let Some(reason) = value.fault() => return Err(reason.clone()),
-                        _ if value.is_empty() => continue,
-                        _ if result.is_empty() => value,
-                        Self::Sum => match Arithmetic::Add.apply(&result, &value) {
-                            Value::Bad(reason) => return Err(reason),
-                            sum => sum,
-                        },
-                        _ if value.compare(&result).is_lt() == (self == Self::Min) => value,
-                        _ => continue,
-                    };
-                }
-                Ok(if self == Self::Sum && result.is_empty() { Value::Integer(0) } else { result })
-            }
-            Self::SortBy | Self::GroupBy => {
-                let keys = elements.iter().map(each).collect::<Result<Vec<_>, _>>()?;
-                if let Some(reason) = keys.iter().find_map(Value::fault) {
-                    return Err(reason.clone());
-                }
-                let mut order: Vec<usize> = (0..keys.len()).collect();
-                order.sort_by(|&a, &b| keys[a].compare(&keys[b]));
+            _ => {
+                env.steps += elements.iter().map(weight).sum::<usize>();
+                let mut order: Vec<usize> = (0..values.len()).collect();
+                order.sort_by(|&a, &b| values[a].compare(values[b]));
                 let picked =
                     |indexes: &[usize]| Value::List(indexes.iter().map(|&i| elements[i].clone()).collect());
                 if self == Self::SortBy {
-                    return Ok(picked(&order));
+                    return Ok(env.keep(picked(&order)));
                 }
                 let mut groups: Vec<&[usize]> =
-                    order.chunk_by(|&a, &b| keys[a].compare(&keys[b]).is_eq()).collect();
+                    order.chunk_by(|&a, &b| values[a].compare(values[b]).is_eq()).collect();
                 groups.sort_by_key(|group| group[0]);
-                Ok(Value::List(groups.into_iter().map(picked).collect()))
+                Value::List(groups.into_iter().map(picked).collect())
             }
+        };
+        Ok(env.keep(result))
+    }
+}
+
+fn filter<'a>(list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+    // Most filters keep all or nothing, and then no list is made.
+    let (elements, mut kept) = (list.parts(), None::<Vec<Value>>);
+    for (index, element) in elements.iter().enumerate() {
+        env.steps += weight(element);
+        match (apply(body, element, env)?.is_true(), &mut kept) {
+            (true, Some(kept)) => kept.push(element.clone()),
+            (false, None) => kept = Some(elements[..index].to_vec()),
+            _ => {}
         }
     }
+    Ok(match kept {
+        None if !elements.is_empty() => list,
+        Some(kept) if !kept.is_empty() => env.keep(Value::List(kept.into())),
+        _ => &EMPTY,
+    })
 }

@@ -11,9 +11,11 @@ mod lists;
 mod operators;
 mod parser;
 mod scope;
+mod text;
 
-pub(crate) use env::Env;
+pub(crate) use env::{Computed, Env};
 pub use env::{Lookups, NoLookups};
 pub(crate) use eval::Expr;
 pub(crate) use parser::free_names;
 pub(crate) use scope::{COPY_STEPS, Globals, Scope, Table, Typed};
+pub(crate) use text::key;

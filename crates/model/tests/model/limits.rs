@@ -79,7 +79,7 @@ fn a_row_that_takes_endless_work_is_unmappable() {
         with_field(&format!("{}true{}", format!("{ten}.all(x, ").repeat(30), ")".repeat(30))),
         chain("0", "[$, $, $, $]", 40),
         chain(ten, "v0.map(x, $)", 40),
-        chain("pad('1', 1000000)", "$", 900),
+        chain("pad('1', 1000000)", "$ + ''", 900),
     ] {
         let reason = sample_row(&compile(&text)).unwrap_err();
         assert!(reason.contains("10 million steps"), "{reason}");
