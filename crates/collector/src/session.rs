@@ -149,16 +149,19 @@ impl<'a> Session<'a> {
     }
 
     fn reset(&mut self) -> Result<Position, Halt> {
-        match self.state.reset.take() {
+        match self.state.reset {
             Some(Reset::Wipe) => self.publisher.wipe()?,
             Some(Reset::Resend) => {
                 self.publisher.flush()?;
-                for row_type in self.rows.clone() {
-                    self.publisher.resend(row_type, &|_| true)?;
+                let (round, after) = self.run.position.round();
+                if let Some(&row_type) = self.rows.get(round as usize) {
+                    let (_, last) = self.publisher.resend_some(row_type, after.as_deref(), &|_| true)?;
+                    return Ok(Position::Round(round + u64::from(last.is_none()), last));
                 }
             }
             None => {}
         }
+        self.state.reset = None;
         if self.state.full_read.as_ref().is_some_and(|full| full.prepared) {
             return Ok(Position::End);
         }
@@ -174,6 +177,8 @@ impl<'a> Session<'a> {
         }
         if let Some(full) = &mut self.state.full_read {
             (full.prepared, full.sweep) = (true, stored);
+            // It meets every row again, and sets aside anew those that still have no key.
+            self.publisher.clear(read::SET_ASIDE)?;
         }
         self.state.seen = 0;
         self.publisher.forget_read_totals();

@@ -134,8 +134,8 @@ pub(crate) enum Position {
     Page(Cursor),
     /// Past this key of an index.
     After(String),
-    /// In this round over the stored items, past this key.
-    Sweep(u64, Option<String>),
+    /// In this one of several rounds over stored records, past this key.
+    Round(u64, Option<String>),
     End,
 }
 
@@ -147,6 +147,10 @@ pub(crate) struct Stashed {
 }
 
 impl Position {
+    pub(crate) fn round(&self) -> (u64, Option<String>) {
+        if let Self::Round(round, after) = self { (*round, after.clone()) } else { (0, None) }
+    }
+
     pub(crate) fn key(&self) -> Option<&str> {
         if let Self::After(key) = self { Some(key) } else { None }
     }

@@ -107,11 +107,7 @@ impl Session<'_> {
             return self.save_at(Position::End);
         };
         let rounds = self.state.seen / KEYS_PER_ROUND + 1;
-        let (round, mut after) = if let Position::Sweep(round, after) = &self.run.position {
-            (*round, after.clone())
-        } else {
-            (0, None)
-        };
+        let (round, mut after) = self.run.position.round();
         let of_round = |key: &[u8]| Some(xxh3_64(key)).filter(|hash| hash % rounds == round);
         let seen = self.seen(raw, self.state.seen / rounds, of_round)?;
         loop {
@@ -129,8 +125,8 @@ impl Session<'_> {
             }
             after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
             self.move_to(match &after {
-                Some(_) => Position::Sweep(round, after.clone()),
-                None if round + 1 < rounds => Position::Sweep(round + 1, None),
+                Some(_) => Position::Round(round, after.clone()),
+                None if round + 1 < rounds => Position::Round(round + 1, None),
                 None => Position::End,
             });
             if after.is_none() || self.out_of_time() {

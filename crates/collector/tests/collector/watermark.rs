@@ -120,6 +120,16 @@ fn a_changed_address_is_refused_until_it_is_said_what_it_means() {
 }
 
 #[test]
+fn after_a_move_to_another_sap_system_the_same_loader_gets_every_row_and_loses_the_old_open_items() {
+    let (mut world, account, old) = World::with_invoice();
+    world.run();
+    world.sap(|sap| sap.vanish(old.document).and_then(|()| sap.invoice(account, "7"))).unwrap();
+    world.config.sap.base_url = world.config.sap.base_url.replace(":1/", ":2/");
+    assert_eq!(world.run_with(Flags { moved: Some(Moved::Resend), ..Flags::default() }).stored(), 4);
+    world.assert_in_step();
+}
+
+#[test]
 fn an_address_that_never_worked_can_simply_be_corrected() {
     let (mut world, ..) = World::with_invoice();
     let right = world.config.clone();

@@ -13,25 +13,25 @@ use tempfile::TempDir;
 
 use crate::duebridge;
 
-const ROWS: &str = "data-feeds/erp/items/customer_row";
+pub const ROWS: &str = "data-feeds/erp/items/customer_row";
 
-fn example(file: &str) -> PathBuf {
+pub fn example(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/hub").join(file)
 }
 
-struct Site {
-    loader: Server,
-    folder: TempDir,
+pub struct Site {
+    pub loader: Server,
+    pub folder: TempDir,
     database: Option<String>,
 }
 
-struct Hub {
-    child: Child,
-    url: String,
+pub struct Hub {
+    pub child: Child,
+    pub url: String,
 }
 
 impl Site {
-    fn new(database: Option<String>) -> Self {
+    pub fn new(database: Option<String>) -> Self {
         let loader = Server::start(Sandbox::new(Utility::empty(real_today()))).unwrap();
         let (folder, config) =
             (TempDir::new().unwrap(), std::fs::read_to_string(example("hub.toml")).unwrap());
@@ -60,14 +60,14 @@ impl Site {
         command
     }
 
-    fn start(&self) -> Hub {
+    pub fn start(&self) -> Hub {
         let mut child = self.command().stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Hub { child, url: line.strip_prefix("listening on ").unwrap().into() }
     }
 
     /// The Loader's debtors once the hub has nothing left to do.
-    fn settled(&self, hub: &Hub) -> Rows {
+    pub fn settled(&self, hub: &Hub) -> Rows {
         let start = Instant::now();
         loop {
             let pool = call(&hub.url, "pools/customers", None).unwrap();
@@ -90,7 +90,7 @@ impl Drop for Hub {
 }
 
 /// A POST if there is a body, with its idempotency key.
-fn call(url: &str, route: &str, body: Option<(&str, &str)>) -> Result<Value, ureq::Error> {
+pub fn call(url: &str, route: &str, body: Option<(&str, &str)>) -> Result<Value, ureq::Error> {
     let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
     let (url, bearer) = (format!("{url}/api/{route}"), "Bearer example-token-not-for-real-use");
     let mut response = match body {

@@ -6,6 +6,8 @@ mod frame;
 mod hub;
 mod model;
 mod operator;
+mod released_data;
+mod released_surface;
 mod reporting;
 mod run;
 mod sandbox;

@@ -26,8 +26,11 @@ pub struct Ended {
 
 impl Site {
     pub fn new(items: usize) -> Self {
-        let sandbox =
-            Server::start(Sandbox::new(Utility::seeded(&Shape::new(1, real_today(), items)))).unwrap();
+        Self::of(Utility::seeded(&Shape::new(1, real_today(), items)))
+    }
+
+    pub fn of(utility: Utility) -> Self {
+        let sandbox = Server::start(Sandbox::new(utility)).unwrap();
         let (folder, mut config) = (tempfile::tempdir().unwrap(), sandbox.collector_config());
         sandbox.write_config(folder.path()).unwrap();
         config["retry"] = json!({"attempts": 2, "max_wait_seconds": 0.01});

@@ -12,6 +12,7 @@ mod pass;
 mod plan;
 mod plan_row;
 mod removal;
+mod resend;
 mod settle;
 mod state;
 mod wipe;

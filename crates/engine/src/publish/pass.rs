@@ -2,10 +2,9 @@
 
 use duebridge_model::Value;
 use duebridge_model::codec::Reader;
-use duebridge_ports::Changes;
 
 use super::{Commit, Publisher, Seen};
-use crate::{CHUNK, Error, RowState, Work, spaces};
+use crate::{CHUNK, Error, Work, spaces};
 
 fn unread(_: &[Value]) -> Seen {
     Seen::No
@@ -87,64 +86,5 @@ impl Publisher {
     pub fn work(&self, row_type: usize, keys: &[&str]) -> Result<Vec<Work>, Error> {
         let items = self.ledgers.pool.items(self.model().rows[row_type].item, keys)?;
         Ok(keys.iter().zip(items).map(|(key, item)| Work { key: (*key).into(), item, read: false }).collect())
-    }
-
-    /// Marks the rows that `wanted` picks as unknown, so that the next pass sends them. Says how many there were.
-    pub fn resend(&mut self, row_type: usize, wanted: &dyn Fn(&RowState) -> bool) -> Result<u64, Error> {
-        self.mark_range(row_type, ("", None), wanted, false)
-    }
-
-    /// Marks every item in a range of keys as pending, and those of its rows that `wanted` picks as unknown.
-    pub(super) fn doubt(
-        &mut self,
-        row_type: usize,
-        range: (&str, Option<&str>),
-        wanted: &dyn Fn(&RowState) -> bool,
-    ) -> Result<u64, Error> {
-        self.mark_range(row_type, range, wanted, true)
-    }
-
-    fn mark_range(
-        &mut self,
-        row_type: usize,
-        (first, last): (&str, Option<&str>),
-        wanted: &dyn Fn(&RowState) -> bool,
-        every_item: bool,
-    ) -> Result<u64, Error> {
-        let (items, object) =
-            (self.ledgers.pool.space(self.model().rows[row_type].item), self.ledgers.object(row_type));
-        let space = if every_item { items } else { self.ledgers.spaces.ledger(object) };
-        let (mut count, mut after) = (0, None::<String>);
-        loop {
-            let mut chunk = self.ledgers.keys(&space, after.as_deref(), CHUNK)?;
-            let keys = chunk
-                .iter()
-                .map(String::as_str)
-                .filter(|key| *key >= first && last.is_none_or(|last| *key <= last));
-            let (keys, mut changes, mut edits) =
-                (keys.collect::<Vec<_>>(), Changes::default(), self.ledgers.edits(row_type));
-            let marks = changes.then(&self.ledgers.spaces.pending(object));
-            for (key, mut ledger) in keys.iter().zip(self.ledgers.read(row_type, &keys)?) {
-                let before = count;
-                for row in ledger.rows.iter_mut().filter(|row| !row.left && wanted(row)) {
-                    row.unknown = row.at_target();
-                    row.trouble.take_if(|trouble| trouble.kind == crate::TroubleKind::Rejected);
-                    row.counted = crate::tally::Counted::default();
-                    count += 1;
-                }
-                if count > before {
-                    edits.save(key, &mut ledger);
-                }
-                if count > before || every_item {
-                    marks.put(&spaces::mark(key, "r"), &[]);
-                }
-            }
-            changes.append(edits.into_changes());
-            self.write(&changes)?;
-            if chunk.len() < CHUNK {
-                return Ok(count);
-            }
-            after = chunk.pop();
-        }
     }
 }
