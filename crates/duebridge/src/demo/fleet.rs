@@ -111,8 +111,10 @@ fn summarize(stage: &Stage, first: &Customer) -> Outcome {
     }
     outln!("\nWhat is open at {}", first.id);
     first.compare()?;
-    let token = stage.app().issue_token(&stage.employee(), NewToken::new(Role::Employee, None))?;
-    outln!("\nOpen the console at {} and sign in with {}", stage.plane.url(), token.secret);
+    let visitor = NewToken { name: Some("demo".into()), ..NewToken::new(Role::Employee, None) };
+    let token = stage.app().issue_token(&stage.employee(), visitor)?.token;
+    let link = stage.app().sign_in_link(&token.id, jiff::SignedDuration::from_hours(12))?;
+    outln!("\nThis link opens the console and signs in one browser:\n{}{link}", stage.plane.url());
     outln!("Ctrl-C ends the demo.");
     Ok(())
 }
