@@ -7,6 +7,7 @@ use crate::{tools, workspace};
 
 const RUFF: &str = "ruff==0.17.8";
 const MYPY: &str = "mypy==2.5.0";
+const TYPESCRIPT: &str = "typescript@7.1.2";
 const OXLINT: &str = "oxlint@1.99.0";
 
 pub fn run() -> Result<()> {
@@ -32,7 +33,9 @@ pub fn run() -> Result<()> {
         let oxlint = tools::npm("lint", &[OXLINT])?.join(".bin/oxlint");
         run_command(command(oxlint).current_dir(workspace::root()).arg("--deny-warnings").args(scripts))?;
     }
-    Ok(())
+    let tsc = tools::npm("typescript", &[TYPESCRIPT])?.join(".bin/tsc");
+    let strict = ["--noEmit", "--allowJs", "--checkJs", "--strict", "--target", "es2022"];
+    run_command(command(tsc).current_dir(workspace::root()).args(strict).args(files(&["crates/*/src/*.js"])?))
 }
 
 fn files(patterns: &[&str]) -> Result<Vec<String>> {

@@ -1,6 +1,7 @@
 //! Tests against real programs. Each suite installs and starts what it needs, on loopback.
 
 mod aws;
+mod console;
 mod control_api;
 mod hub;
 mod postgres;
@@ -21,6 +22,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("aws", aws::story),
     ("aws-module", aws::module),
     ("aws-store", aws::store),
+    ("console", console::run),
     ("control-api", control_api::run),
     ("hub-api", hub::api),
     ("idocs", hub::public_idocs),

@@ -51,6 +51,8 @@ fn commands(visit: &Visit, handler: &Handler) -> Markup {
         let target = format!("--control-plane {} --handler {}{plain_http}", quoted(&url), record.id);
         copyable(&format!("{program} {target} {flags}"))
     };
+    // Handlers that shared a Terraform root would replace each other's stack.
+    let root = format!("deploy/aws/{}", record.id);
     let loader = match record.delivery.method {
         DeliveryMethod::Api => "The Loader's `token`",
         DeliveryMethod::Sftp => "`username`, `password` or `private_key`, and `host_key`",
@@ -93,8 +95,8 @@ fn commands(visit: &Visit, handler: &Handler) -> Markup {
                     h3 { "Run one of these" }
                     p { "Both take the pipeline token from " code { (tokens::PIPELINE_VARIABLE) } ". On one machine:" }
                     (command("duebridge agent", &format!("--data ./{0}/data --secrets ./{0}/secrets", record.id)))
-                    p { "Or in an AWS account, from a checkout of Duebridge:" }
-                    (command("duebridge-aws deploy", "--root deploy/aws/example"))
+                    p { (prose(&format!("Or in an AWS account. In a checkout of Duebridge, copy `deploy/aws/example` to `{root}`, then:"))) }
+                    (command("duebridge-aws deploy", &format!("--root {root}")))
                 }
             }
         }

@@ -99,6 +99,8 @@ fn finding(handler: &Handler, finding: &Finding, times: &Times) -> Markup {
 fn reconciliation(handler: &Handler, latest: Option<&LatestReconciliation>, times: &Times) -> Markup {
     const COLUMNS: [&str; 6] =
         ["Company code", "Open in SAP", "Open at the Loader", "Difference", "Held or rejected", "Result"];
+    let items =
+        |count: u64| html! { " " small { (number(count)) @if count == 1 { " item" } @else { " items" } } };
     html! {
         section.card {
             header {
@@ -115,8 +117,8 @@ fn reconciliation(handler: &Handler, latest: Option<&LatestReconciliation>, time
                         @let money = |amount| format!("{} {}", number(amount), line.currency);
                         tr {
                             th.lead scope="row" { (line.company_code) }
-                            td data-label=(COLUMNS[1]) { (money(line.sap_amount)) small { "items: " (number(line.sap_count)) } }
-                            td data-label=(COLUMNS[2]) { (money(line.loader_amount)) small { "items: " (number(line.loader_count)) } }
+                            td data-label=(COLUMNS[1]) { (money(line.sap_amount)) (items(line.sap_count)) }
+                            td data-label=(COLUMNS[2]) { (money(line.loader_amount)) (items(line.loader_count)) }
                             td data-label=(COLUMNS[3]) { (money(line.difference())) }
                             td data-label=(COLUMNS[4]) { (money(line.explained)) }
                             td.corner {

@@ -168,12 +168,21 @@ fn row(visit: &Visit, handler: &Handler) -> Markup {
     }
 }
 
+/// The start of a message. An address is cut down to its last part, or it would crowd out the cause.
+fn gist(message: &str) -> String {
+    let words = message.split_whitespace().map(|word| match word.split_once("://") {
+        Some((_, address)) => address.trim_end_matches('/').rsplit('/').next().unwrap_or(address),
+        None => word,
+    });
+    shortened(&words.collect::<Vec<_>>().join(" "), 125)
+}
+
 fn findings(handler: &Handler) -> Markup {
     html! {
         @match (handler.findings.as_slice(), handler.status()) {
             ([first, rest @ ..], _) => {
                 p class={ "finding " (super::health::severity(first.severity)) } {
-                    (prose(&shortened(&first.message, 130)))
+                    (prose(&gist(&first.message)))
                     @if !rest.is_empty() { " " a href=(path(handler)) { "and " (rest.len()) " more" } }
                 }
             }

@@ -87,10 +87,7 @@ pub(super) fn mapping(visit: &Visit) -> Result<Response> {
                         (table_head(&["SAP field", "Loader field", "Rule"]))
                         tbody { @for line in lines { tr {
                             td.whole.id data-label="From SAP" {
-                                @for field in &line.source_fields {
-                                    @let (entity, name) = field.split_at(field.rfind('.').map_or(0, |dot| dot + 1));
-                                    div { span.quiet { (entity) } wbr; (name) }
-                                }
+                                @for field in &line.source_fields { div { (field) } }
                                 @if line.source_fields.is_empty() { span.quiet { "none" } }
                             }
                             th.lead.whole scope="row" { (line.field) " " span.quiet { (line.kind) } }

@@ -18,6 +18,7 @@ macro_rules! on_both_databases {
 }
 
 mod access;
+mod console;
 mod findings;
 mod lifecycle;
 mod records;

@@ -1,0 +1,207 @@
+// One handler's life in a real browser. Run by `cargo xtask interop console`.
+// With CONSOLE_SHOTS set to a folder, each page that is inspected is also photographed.
+const assert = require("node:assert/strict");
+const { after, before, test } = require("node:test");
+const axe = require("axe-core");
+const { chromium } = require("playwright-core");
+
+const { CHROMIUM, CONSOLE_URL, CONSOLE_TOKEN, CONSOLE_SHOTS } = process.env;
+const NAME = "Stadtwerke <b>Süd</b>";
+const OBJECTS = ["debtors", "contract_accounts", "open_items", "payments", "installment_plans"];
+const complaints = [];
+const tokens = {};
+let browser, page;
+
+async function signIn(token, options) {
+  const tab = await browser.newPage({ baseURL: CONSOLE_URL, ...options });
+  tab.setDefaultTimeout(120_000);
+  tab.on("pageerror", (error) => complaints.push(error.message));
+  tab.on("console", (line) => line.text().includes("Content Security Policy") && complaints.push(line.text()));
+  await tab.goto("/");
+  await tab.getByLabel("token").fill(token);
+  await tab.keyboard.press("Enter");
+  await tab.getByRole("heading", { name: "Data handlers" }).waitFor();
+  return tab;
+}
+
+// Narrow and dark, then wide and light.
+async function inspect(name) {
+  await page.waitForLoadState();
+  await page.evaluate(axe.source);
+  for (const [width, colorScheme] of [[375, "dark"], [1280, "light"]]) {
+    await page.setViewportSize({ width, height: 800 });
+    await page.emulateMedia({ colorScheme });
+    if (CONSOLE_SHOTS) await page.screenshot({ path: `${CONSOLE_SHOTS}/${name}-${width}.png`, fullPage: true });
+    const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"], preload: false }));
+    for (const { id, nodes } of violations.filter(({ impact }) => ["serious", "critical"].includes(impact))) {
+      complaints.push(`${name} at ${width}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
+    }
+    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) {
+      complaints.push(`${name} at ${width} scrolls sideways`);
+    }
+  }
+}
+
+async function api(role, path, body) {
+  const request = { headers: { authorization: `Bearer ${tokens[role]}` } };
+  const reply = await fetch(`${CONSOLE_URL}/api/${path}`, body ? { ...request, method: "POST", body: JSON.stringify(body) } : request);
+  assert.equal(reply.status, 200, await reply.text());
+}
+
+const began = Date.now();
+function report(run, object, status, rest) {
+  const started_at = new Date(began + run * 1000).toISOString();
+  const counts = { received: 10, stored: 10, started_at, watermark_to: started_at };
+  return api("collector", "data-handler-runs", { data_handler_id: "sued", run_id: `run-${run}`, object, status, ...counts, ...rest });
+}
+
+const button = (name, tab = page) => tab.getByRole("button", { name, exact: true });
+const link = (name) => page.getByRole("link", { name, exact: true }).first();
+const label = (name, tab = page) => tab.getByLabel(name, { exact: true });
+const status = (word, tab = page) => tab.locator(`#heading .badge.${word}`).waitFor();
+
+before(async () => {
+  // No name resolves, so the browser reaches nothing but the console.
+  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"];
+  browser = await chromium.launch({ executablePath: CHROMIUM, args });
+  page = await signIn(CONSOLE_TOKEN);
+});
+after(() => browser?.close());
+
+test("a handler is described, with errors at their fields", async () => {
+  await inspect("overview-empty");
+  await link("New handler").click();
+  const typed = { Name: NAME, Id: "sued", Project: "Süd", System: "prod", "SAP address": "ftp://sap.example.com" };
+  for (const [name, value] of Object.entries(typed)) await label(name).fill(value);
+  await label("Cron expression").fill("30 4 * * SUN");
+  await page.locator("#next-times .tag", { hasText: /^Sun .* 04:30/ }).nth(2).waitFor();
+  await button("Create draft").click();
+  await page.locator("[id='sap.base_url-note']", { hasText: "Must start with https://" }).waitFor();
+  assert.equal(await label("Name").inputValue(), NAME);
+  await inspect("form-refused");
+  await label("SAP address").fill("https://sap.example.com");
+  await button("Create draft").click();
+  await status("draft");
+  assert.equal(await page.locator("h1").textContent(), NAME);
+  await inspect("draft");
+
+  await link("Loader address").click();
+  await label("Loader address").fill("https://loader.example.com");
+  for (const name of ["sap", "loader", "control_plane"]) await page.locator(`[name='secrets.${name}']`).fill(name);
+  await button("Save").click();
+  await page.getByText("The settings are saved").waitFor();
+  await link("Runs").click();
+  await page.getByText("No run yet").waitFor();
+  await inspect("runs-empty");
+});
+
+test("it is deployed with tokens that are shown once", async () => {
+  await link("Deploy").click();
+  await page.getByText(`duebridge agent --control-plane ${CONSOLE_URL} --handler sued`).waitFor();
+  await inspect("deploy");
+  for (const role of ["pipeline", "collector"]) {
+    await link("Deploy").click();
+    await button(`Issue a ${role} token`).click();
+    tokens[role] = await page.locator("#issued pre").textContent();
+  }
+  await inspect("token");
+  await page.reload();
+  assert.ok(!(await page.content()).includes(tokens.collector));
+  assert.equal(await page.locator("tbody tr").count(), 2);
+
+  await api("pipeline", "data-handlers/sued/desired-state");
+  await link("Health").click();
+  await status("provisioning");
+  await api("pipeline", "data-handlers/sued/status", { status: "active" });
+  await status("active");
+});
+
+test("a running row updates by itself until it fails, and stays open", async () => {
+  await report(1, "debtors", "delivered");
+  await report(1, "contract_accounts", "running");
+  await link("Runs").click();
+  await page.locator("summary", { hasText: "debtors" }).waitFor();
+  await page.waitForLoadState();
+  await page.keyboard.press("j");
+  await page.keyboard.press("Enter");
+  await report(1, "contract_accounts", "failed", { stored: 0, error: "the Loader answered 503 <img src=x>" });
+  await page.getByText("the Loader answered 503 <img src=x>").waitFor();
+  await status("error");
+  assert.equal(await page.getByText("not reached").count(), 3);
+  assert.equal(await page.locator(".more:visible").count(), 1);
+  assert.equal(await page.locator(":focus").textContent(), "debtors");
+  await inspect("runs-failed");
+
+  await link("Handlers").click();
+  await page.locator("tbody", { hasText: "Need attention" }).getByText(NAME).waitFor();
+  await inspect("overview");
+  await page.keyboard.press("/");
+  await page.keyboard.type("nord");
+  await page.getByText("No handler matches").waitFor();
+});
+
+test("it recovers, and explains its counts", async () => {
+  const reconciliation = [{ company_code: "1000", currency: "EUR", sap_amount: "1234567.80", loader_amount: "1234500.00", explained: "67.80" }];
+  const reasons = [{ kind: "rejected", code: "unknown_account", count: 2, keys: ["4711"] }];
+  for (const object of OBJECTS) {
+    await report(2, object, "delivered", object === "open_items" && { stored: 5, unchanged: 3, rejected: 2, reasons, reconciliation });
+  }
+  await page.goto("/handlers/sued");
+  await status("active");
+  await page.getByText("1,234,567.80 EUR").waitFor();
+  await page.getByText("2 by the Loader").click();
+  assert.match(await page.locator(".more:visible").innerText(), /Unchanged.*− 3.*unknown_account.*4711/s);
+  await inspect("health");
+});
+
+test("it is paused and resumed without JavaScript", async () => {
+  const plain = await signIn(CONSOLE_TOKEN, { javaScriptEnabled: false });
+  await plain.goto("/handlers/sued/runs");
+  await label("Status", plain).selectOption("failed");
+  await button("Filter", plain).click();
+  await plain.waitForURL(/status=failed/);
+  await plain.locator("summary.object").click();
+  await plain.getByText("These are the counts so far").waitFor();
+  await plain.getByText("Pause", { exact: true }).click();
+  await button("Pause now", plain).click();
+  await status("paused", plain);
+  await button("Resume", plain).click();
+  await status("active", plain);
+  await plain.close();
+  await link("Events").click();
+  await page.getByText("paused → active").waitFor();
+  await inspect("events");
+});
+
+test("a variant's mistake is shown at its line, and its versions as a diff", async () => {
+  await link("Variants").click();
+  await link("New variant").waitFor();
+  await inspect("variants");
+  await link("s4-fica").click();
+  await page.getByRole("heading", { name: "open_items" }).waitFor();
+  await inspect("mapping");
+  await page.goto("/new-variant");
+  await label("Name").fill("sued");
+  await label("Model").fill('# Süd\n\nextends = "s4-fika"\n');
+  await button("Check").click();
+  await page.locator(".gutter #fault:nth-child(3)").waitFor();
+  await page.locator("#model:focus").waitFor();
+  await inspect("editor");
+  await label("Model").fill('# Süd\nextends = "s4-fica"\n');
+  await button("Save as version 1").click();
+  await link("Model").click();
+  await label("Model").fill('# Nord\nextends = "s4-fica"\n');
+  await button("Save as version 2").click();
+  assert.deepEqual([await page.locator("del").textContent(), await page.locator("ins").textContent()], ["− # Süd", "+ # Nord"]);
+  await inspect("diff");
+});
+
+test("signing out leads back to the form", async () => {
+  await button("Sign out").click();
+  await button("Sign in").waitFor();
+  await inspect("sign-in");
+});
+
+test("no page has a serious axe finding, a script error or a breach of its policy", () => {
+  assert.deepEqual(complaints, []);
+});
