@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::Invalid;
 
+const MAX_KEY_PARTS: usize = 8;
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 /// These look like the right characters, so nobody finds them unless told.
@@ -39,6 +40,10 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Invalid> {
     let parsed = match json.trim_ascii_start().first() {
         None => Err(Invalid::at("", "the file is empty; write the settings in JSON or TOML")),
         Some(b'{') => parse_json(&json),
+        Some(_) if has_endless_key(text) => Err(Invalid::at(
+            "",
+            format!("a dotted key has more than {MAX_KEY_PARTS} parts; is it the settings file?"),
+        )),
         Some(_) => text.parse().map(|table| from_toml(toml::Value::Table(table))).map_err(|error| {
             let error: toml::de::Error = error;
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
@@ -87,6 +92,20 @@ fn without_comments(text: &str) -> Vec<u8> {
         at = next;
     }
     bytes
+}
+
+/// The parser limits brackets and dotted keys each by itself, and their product overflows the stack.
+fn has_endless_key(toml: &str) -> bool {
+    use toml_parser::lexer::TokenKind::{Comma, Dot, Equals, Newline};
+    let mut dots = 0;
+    toml_parser::Source::new(toml).lex().any(|token| {
+        match token.kind() {
+            Dot => dots += 1,
+            Comma | Equals | Newline => dots = 0,
+            _ => {}
+        }
+        dots >= MAX_KEY_PARTS
+    })
 }
 
 fn from_toml(value: toml::Value) -> Value {
