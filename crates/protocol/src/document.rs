@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::Invalid;
 
-const MAX_KEY_PARTS: usize = 8;
+const MAX_KEY_PARTS: usize = 80;
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 /// These look like the right characters, so nobody finds them unless told.
@@ -42,7 +42,7 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Invalid> {
         Some(b'{') => parse_json(&json),
         Some(_) if has_endless_key(text) => Err(Invalid::at(
             "",
-            format!("a dotted key has more than {MAX_KEY_PARTS} parts; is it the settings file?"),
+            format!("one entry's dotted keys have more than {MAX_KEY_PARTS} parts; is it the settings file?"),
         )),
         Some(_) => text.parse().map(|table| from_toml(toml::Value::Table(table))).map_err(|error| {
             let error: toml::de::Error = error;
@@ -96,12 +96,14 @@ fn without_comments(text: &str) -> Vec<u8> {
 
 /// The parser limits brackets and dotted keys each by itself, and their product overflows the stack.
 fn has_endless_key(toml: &str) -> bool {
-    use toml_parser::lexer::TokenKind::{Comma, Dot, Equals, Newline};
-    let mut dots = 0;
+    use toml_parser::lexer::TokenKind::{Dot, LeftCurlyBracket, Newline, RightCurlyBracket};
+    let (mut dots, mut open) = (0, 0_usize);
     toml_parser::Source::new(toml).lex().any(|token| {
         match token.kind() {
             Dot => dots += 1,
-            Comma | Equals | Newline => dots = 0,
+            LeftCurlyBracket => open += 1,
+            RightCurlyBracket => open = open.saturating_sub(1),
+            Newline if open == 0 => dots = 0,
             _ => {}
         }
         dots >= MAX_KEY_PARTS

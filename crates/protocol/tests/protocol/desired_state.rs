@@ -137,7 +137,7 @@ fn characters_pasted_from_a_web_page_are_named_as_the_cause() {
 
 #[test]
 fn dotted_keys_within_brackets_cannot_overflow_the_stack() {
-    for (parts, cause) in [(70, "dotted key"), (8, "`x`")] {
+    for (parts, cause) in [(70, "dotted key"), (8, "dotted key"), (2, "`x`")] {
         let opening = format!("{{{} = ", vec!["a"; parts].join("."));
         let text = format!("x = {}1{}", opening.repeat(70), "}".repeat(70));
         assert!(DesiredState::parse(text.as_bytes()).unwrap_err().to_string().contains(cause));
