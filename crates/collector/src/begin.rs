@@ -3,13 +3,15 @@
 use duebridge_engine::Commit;
 use duebridge_protocol::{DesiredState, Status};
 use jiff::civil::Date;
-use jiff::{Timestamp, ToSpan};
+use jiff::{SignedDuration, Timestamp, ToSpan};
 
 use crate::report::{self, SILENCE};
 use crate::session::Session;
 use crate::state::{Addresses, FullRead, Mode, Reset, Run, State};
 use crate::{Host, Moved, RunError, RunRequest, history, mapping, read};
 
+/// How far the clock may step back without casting doubt on the watermark.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
 const KILLED: &str = "the run was killed or lost its state before it could finish. Nothing is lost: a later run goes on from it";
 
 /// `None` if the handler is paused. The caller holds the lease.
@@ -123,6 +125,13 @@ impl Session<'_> {
     fn new_run(&mut self, request: &RunRequest, started_at: Timestamp) -> Result<Run, RunError> {
         let (host, flags) = (self.host, &request.flags);
         let scope = mapping::scope(&host.config, &self.model, &self.rows);
+        if let Some(future) = self.state.watermark.take_if(|at| at.duration_since(started_at) > CLOCK_SLACK) {
+            // If the clock was ahead, the deltas of that time looked at days that had not come, and found nothing.
+            tracing::warn!(
+                "the watermark {future} is in the future, so a clock is or was wrong; reading everything again"
+            );
+            self.state.scope.clear();
+        }
         if self.state.scope != scope {
             self.state.scope.clear();
             let resumed = self.state.full_read.take().filter(|full| full.scope == scope);
@@ -131,11 +140,13 @@ impl Session<'_> {
             });
         }
         let to = self.state.full_read.as_ref().map_or(started_at, |full| full.since);
-        // A watermark in the future is left from a clock that was wrong.
+        // The clock may have stepped back a little.
         let watermark = self.state.watermark.map(|watermark| watermark.min(to));
         let overlap = i64::from(host.config.sap.overlap_days).days();
         let first_day = host.day(watermark.unwrap_or(to)).saturating_sub(overlap);
-        self.state.arrival = self.state.arrival.max(started_at);
+        // Always later than the last run's, whose last load may have landed in part without using up its number.
+        self.state.arrival =
+            started_at.max(self.state.arrival.saturating_add(1.microsecond()).unwrap_or(started_at));
         Ok(Run {
             id: request.id.clone(),
             handler: host.config.id.clone(),

@@ -119,6 +119,9 @@ fn work(session: &mut Session<'_>) -> Result<(), Halt> {
         )
         .into());
     }
+    if let Some(failure) = &session.publisher.state().failure {
+        return Err(RunError::Failed(failure.clone()).into());
+    }
     loop {
         host.store.renew(&session.lease, host.lease_ttl)?;
         session.advance()?;

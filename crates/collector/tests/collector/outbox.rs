@@ -142,3 +142,14 @@ fn rows_of_a_batch_whose_file_is_lost_are_sent_all_the_same() {
     assert_eq!(world.run()["open_items"].stored, 3);
     world.assert_in_step();
 }
+
+#[test]
+fn a_step_that_is_made_again_after_it_gave_a_batch_up_fails_again() {
+    let (world, _) = unsent_invoices(3);
+    world.fault(Fault::loader(Effect::Miscount).on("open_items").once());
+    let (host, request) = (world.host(), world.request(Default::default()));
+    let [first, again] = [(); 2].map(|()| duebridge_collector::step(&host, &request, None));
+    assert!(first.is_err() && again == first, "{first:?}, then {again:?}");
+    duebridge_collector::fail(&host, &request, "given up");
+    assert_eq!(world.run().counts("open_items"), "received 3, stored 3");
+}

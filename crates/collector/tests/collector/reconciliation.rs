@@ -142,3 +142,22 @@ fn reconciling_what_is_unchanged_sends_and_archives_nothing() {
         (pages, batches)
     );
 }
+
+#[test]
+fn a_returned_payment_whose_delete_was_rejected_goes_although_its_item_vanished_and_came_back() {
+    let (world, _, item) = World::with_invoice();
+    let debit = world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.run();
+    let payment = world.sandbox().loader.rows("payments").into_keys().next().unwrap();
+    world.fault(Fault::loader(Effect::RejectRow(payment)));
+    let next_day = |change: &dyn Fn(&mut duebridge_sandbox::Utility)| {
+        world.pass_days(1);
+        world.sap(change);
+        world.run();
+    };
+    next_day(&|sap| sap.return_debit(item, debit).unwrap());
+    next_day(&|sap| sap.hide_company_code("1000"));
+    world.mend();
+    next_day(&|sap| sap.show_company_code("1000"));
+    world.assert_in_step();
+}

@@ -205,3 +205,33 @@ fn a_clock_that_steps_back_loses_no_payment() {
     world.run();
     world.assert_in_step();
 }
+
+#[test]
+fn a_payment_that_a_clock_in_the_future_looked_past_arrives_once_the_clock_is_right() {
+    let (mut world, _, item) = World::with_invoice();
+    world.config.reconcile_every_days = 0;
+    world.clock.set(world.clock.now() + (24 * 365).hours());
+    world.run();
+    world.sap(|sap| sap.pay(item, "100")).unwrap();
+    assert_eq!(world.run().stored(), 0);
+
+    world.pass_days(10);
+    assert_eq!(world.run().counts("open_items"), "received 1, stored 1");
+    assert!(world.run()["open_items"].watermark_from.is_some(), "the next run is a delta again");
+    world.assert_in_step();
+}
+
+#[test]
+fn a_run_that_was_overtaken_ends_with_the_manifests_that_its_successor_filed() {
+    let (world, ..) = World::with_invoice();
+    let (host, request) = (world.host(), world.request(Flags::default()));
+    while duebridge_collector::manifests(&*world.store, &request.id).unwrap().is_empty() {
+        duebridge_collector::step(&host, &request, Some(world.clock.now())).unwrap();
+    }
+    world.pass_days(1);
+    world.run();
+    let manifests = duebridge_collector::fail(&host, &request, "the lease is lost");
+    let endings: Vec<_> =
+        manifests.iter().map(|manifest| (&*manifest.object, manifest.error.is_some())).collect();
+    assert_eq!(endings, [("debtors", false), ("contract_accounts", true)]);
+}

@@ -113,8 +113,11 @@ pub(super) fn missing(row: &Missing<'_>, state: &RowState, settings: &Settings, 
             "with_parent",
             "its delete is held with that of the row it is a part of",
         ),
-        // The whole's removal takes its parts along.
-        Some(whole) if whole.removing => Absence::Wait,
+        // The whole's removal takes its parts along. Until then this one stays listed, since the whole may come
+        // back without it, and nothing else would bring it up again.
+        Some(whole) if whole.removing && !whole.allowed => {
+            trouble(TroubleKind::Held, "with_parent", "its delete waits for that of the row it is a part of")
+        }
         _ => Absence::Remove,
     }
 }

@@ -153,6 +153,7 @@ impl Publisher {
             return self.give_up(parcel, error, true);
         }
         self.state.outbox[0].failed_passes += 1;
+        self.state.failure = Some(error.to_owned());
         self.commit(Commit::default())?;
         Err(Error::Target(error.to_owned()))
     }
@@ -177,10 +178,10 @@ impl Publisher {
     }
 
     fn give_up(&mut self, parcel: &Parcel, error: &str, suspect: bool) -> Result<(), Error> {
+        let error = format!("{error}. The batch was given up; its rows go again under a new key next time");
+        self.state.failure = Some(error.clone());
         self.settle(parcel, Fate::Unknown { suspect })?;
-        Err(Error::Target(format!(
-            "{error}. The batch was given up; its rows go again under a new key next time"
-        )))
+        Err(Error::Target(error))
     }
 
     fn halve(&mut self, batch: &Queued, parcel: &Parcel, first: bool) -> Result<(), Error> {

@@ -115,6 +115,7 @@ impl Publisher {
         }
         if batch.pass == self.state.pass {
             let error = "a batch vanished from the outbox while it waited; see what else deletes files there, and run again";
+            self.state.failure = Some(error.to_owned());
             return self.dequeue(Commit::default()).and(Err(Error::Target(error.to_owned())));
         }
         self.dequeue(Commit::default())

@@ -18,6 +18,10 @@ pub struct PublisherState {
     pub read_totals: BTreeMap<String, Totals>,
     /// The caller's, from its last [`Commit`](crate::Commit).
     pub checkpoint: serde_json::Value,
+    /// Why the target has made the current pass fail. It is stored with what followed from it, so that a caller
+    /// who was cut off before it heard of the error does not go on with the pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
     pub(crate) last_sequence: u64,
     /// The target has accepted a batch in this pass, so a 500 is not simply what it answers to everything.
     pub(crate) target_works: bool,
@@ -49,6 +53,7 @@ impl PublisherState {
     pub(super) fn begin(&mut self) {
         self.pass += 1;
         self.tallies.clear();
+        self.failure = None;
         (self.target_works, self.blind_halvings) = (false, 0);
     }
 }

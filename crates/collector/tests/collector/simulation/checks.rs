@@ -26,6 +26,8 @@ pub struct Past {
     /// It left a row waiting for its parent.
     pub waits_for_parent: bool,
     pub rendered_on_wrong_day: bool,
+    /// A full read was made while SAP hid a company code, and no run has read its history since.
+    pub missed_history: bool,
     /// What the Loader ought to have held after each change, and whether SAP hid some of it.
     states: Vec<(Expected, bool)>,
     /// For each run, the state in which it found SAP.
@@ -135,7 +137,7 @@ impl Universe {
         let start = past.starts[&run.id];
         past.times.entry(run.started_at).or_insert(start);
         past.rendered_on_wrong_day |= day(run.started_at) != day(self.time.now());
-        if std::mem::replace(&mut past.watermark, watermark) != watermark {
+        if std::mem::replace(&mut past.watermark, watermark) != watermark && watermark.is_some() {
             drop(past);
             assert!(
                 watermark == Some(run.to),
@@ -156,7 +158,9 @@ impl Universe {
         past.waits_for_parent = troubled.values().any(|row| row.trouble.as_ref().unwrap().parent.is_some());
         let states = past.times[&run.to]..past.states.len();
         let (resumed, wrong_day, waits) = (past.resumed, past.rendered_on_wrong_day, past.waits_for_parent);
-        let blind = past.states[states.clone()].iter().any(|(_, hidden)| *hidden);
+        let hidden = past.states[states.clone()].iter().any(|(_, hidden)| *hidden);
+        past.missed_history |= hidden && run.mode == "full";
+        let blind = hidden || past.missed_history;
         drop(past);
         for (kind, _) in [("full_read_resumed", resumed), ("row_held", waits)].iter().filter(|(_, met)| *met)
         {
@@ -238,6 +242,14 @@ impl Universe {
         if let Some(row) = sandbox.invented_amounts().first() {
             panic!("amount: SAP never had {row}");
         }
+    }
+
+    /// Whether, from this batch on, the Loader repeated an earlier answer: any, or else one with a rejection.
+    pub fn repeated_an_answer(&self, from: usize, any: bool) -> bool {
+        let sandbox = self.sandbox();
+        let (earlier, later) = sandbox.loader.batches().split_at(from);
+        let rejected = |key: &str| earlier.iter().any(|first| first.key == key && !first.rejected.is_empty());
+        later.iter().any(|batch| batch.replayed && (any || rejected(&batch.key)))
     }
 
     pub fn check_equal(&self, objects: &[&str]) {

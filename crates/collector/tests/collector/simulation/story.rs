@@ -11,6 +11,7 @@ use jiff::{SignedDuration, ToSpan};
 use super::process::{LEASE, run};
 use super::script::{Mishap, Moment, Port, Script};
 use super::universe::{Universe, ZONE, day};
+use crate::world::START;
 
 const HIDDEN_CODE: &str = "1000";
 
@@ -130,10 +131,15 @@ fn calm(universe: &Arc<Universe>) {
     universe.change_sap(|_| {});
 
     let deliver = |reconcile: bool| {
-        let flags = Flags { reconcile, ..Flags::default() };
+        // Old cleared items that a lost authorization hid from a full read are the operator's to ask for.
+        let since = universe.past().missed_history.then(|| START - 1.year());
+        let flags = Flags { reconcile, since, ..Flags::default() };
+        let before = universe.sandbox().loader.batches().len();
         let mut ending = run(universe, Script::default(), flags.clone());
-        // The Loader repeats its first answer to a key, even one that miscounted.
-        if matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains("does not account")) {
+        // The Loader repeats its first answer to a key, even one that miscounted or rejected.
+        let miscounted =
+            matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains("does not account"));
+        if universe.repeated_an_answer(before, miscounted) {
             ending = run(universe, Script::default(), flags);
         }
         assert!(ending == Some(Ending::Delivered), "flow: with no fault left, a run ended as {ending:?}");
