@@ -24,6 +24,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("aws-store", aws::store),
     ("console", console::run),
     ("control-api", control_api::run),
+    ("crashes", || workspace::ignored_tests("crashes::", &[])),
     ("hub-api", hub::api),
     ("idocs", hub::public_idocs),
     ("postgres", postgres::run),

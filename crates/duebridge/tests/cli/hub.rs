@@ -43,7 +43,7 @@ impl Site {
         Self { loader, folder, database }
     }
 
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         let mut command = duebridge();
         command.args([
             "hub",
@@ -68,9 +68,13 @@ impl Site {
 
     /// The Loader's debtors once the hub has nothing left to do.
     pub fn settled(&self, hub: &Hub) -> Rows {
+        self.settled_at(&hub.url)
+    }
+
+    pub fn settled_at(&self, url: &str) -> Rows {
         let start = Instant::now();
         loop {
-            let pool = call(&hub.url, "pools/customers", None).unwrap();
+            let pool = call(url, "pools/customers", None).unwrap();
             if pool["pending"] == 0 && pool["targets"]["loader"]["pending"] == false {
                 let sandbox = self.loader.lock();
                 assert!(sandbox.loader.violations().is_empty(), "{:?}", sandbox.loader.violations());

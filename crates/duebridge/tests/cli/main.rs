@@ -1,6 +1,8 @@
 //! The built binary, run as a user runs it.
 
 mod adapters;
+#[cfg(unix)]
+mod crashes;
 mod demo;
 mod frame;
 mod hub;

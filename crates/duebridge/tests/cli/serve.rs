@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use crate::duebridge;
 
-struct Served {
+pub struct Served {
     child: Child,
     url: String,
 }
 
 impl Served {
-    fn start(place: &[&str]) -> Self {
+    pub fn start(place: &[&str]) -> Self {
         Self::through(duebridge(), place)
     }
 
@@ -36,7 +36,7 @@ impl Drop for Served {
 }
 
 /// A POST if there is a body.
-fn call(url: &str, token: &str, body: Option<Value>) -> Result<Value, ureq::Error> {
+pub fn call(url: &str, token: &str, body: Option<Value>) -> Result<Value, ureq::Error> {
     let (agent, bearer) =
         (ureq::Agent::config_builder().proxy(None).build().new_agent(), format!("Bearer {token}"));
     let mut response = match body {
@@ -55,7 +55,7 @@ fn printed(output: Output) -> String {
     String::from_utf8(output.stdout).unwrap().trim_end_matches('\n').into()
 }
 
-fn data(folder: &Path) -> [&str; 2] {
+pub fn data(folder: &Path) -> [&str; 2] {
     ["--data", folder.to_str().unwrap()]
 }
 
@@ -104,7 +104,7 @@ fn sigterm_ends_the_server_with_success() {
 }
 
 /// Creates the handler `ms`, and gives an employee's token and its collector's.
-fn with_a_handler(server: &Served, place: &[&str]) -> [String; 2] {
+pub fn with_a_handler(server: &Served, place: &[&str]) -> [String; 2] {
     let employee = printed(token(place, "create --role employee"));
     let draft = json!({"id": "ms", "name": "n", "project": "p", "system": "s"});
     call(&format!("{}/api/data-handlers", server.url), &employee, Some(draft)).unwrap();
