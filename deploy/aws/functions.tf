@@ -66,6 +66,11 @@ resource "aws_lambda_function" "function" {
     })
   }
 
+  # `preview` keeps there what a run would write.
+  ephemeral_storage {
+    size = each.key == "operator" ? 10240 : 512
+  }
+
   dynamic "vpc_config" {
     for_each = contains(local.in_vpc, each.key) ? [var.vpc] : []
 

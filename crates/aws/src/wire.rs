@@ -2,7 +2,7 @@
 //!
 //! A run's messages stand in the execution's history, so they hold no row and no secret.
 
-use duebridge_collector::{Flags, Next, RunError, RunRequest};
+use duebridge_collector::{Flags, Next, RunError, RunRequest, operator};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -101,24 +101,35 @@ pub(crate) struct Request {
 pub(crate) enum Command {
     StateMachine,
     Manifests { run_id: String },
+    Perform(operator::Request),
 }
 
 /// The operator function answers `{"Ok": ...}` or `{"Err": ...}` with this.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Refusal {
-    /// As the exit code.
-    pub code: u8,
-    pub message: String,
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Refusal {
+    Busy,
+    Config(String),
+    Failed(String),
 }
 
 impl From<RunError> for Refusal {
     fn from(error: RunError) -> Self {
-        let code = match error {
-            RunError::Busy => 3,
-            RunError::Config(_) => 2,
-            RunError::Failed(_) | RunError::Unavailable(_) => 1,
-        };
-        Self { code, message: error.to_string() }
+        match error {
+            RunError::Busy => Self::Busy,
+            RunError::Config(message) => Self::Config(message),
+            RunError::Failed(message) | RunError::Unavailable(message) => Self::Failed(message),
+        }
+    }
+}
+
+impl From<Refusal> for RunError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Busy => Self::Busy,
+            Refusal::Config(message) => Self::Config(message),
+            Refusal::Failed(message) => Self::Failed(message),
+        }
     }
 }
 

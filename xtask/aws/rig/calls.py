@@ -35,8 +35,9 @@ class Call:
     key_id: str
     operation: str
     needs: frozenset[Permission]
-    # DynamoDB's request, to count what it would cost.
+    # DynamoDB's request and the size of its reply, to count what the call would cost.
     request: Any
+    reply_bytes: int
 
     @property
     def role(self) -> str:
@@ -65,11 +66,11 @@ class Recorder:
             )
             reply: Iterable[bytes] = Response(refusal, 403)(environ, start_response)
             return reply
-        call = _describe(request, body, signed)
+        answer = b"".join(self._moto(environ, start_response))
+        call = _describe(request, body, signed, len(answer))
         self.calls.append(call)
-        reply = self._moto(environ, start_response)
         self.after_call(call)
-        return reply
+        return [answer]
 
 
 def _is_rightly_signed(request: Request, body: bytes, signed: re.Match[str]) -> bool:
@@ -88,12 +89,11 @@ def _is_rightly_signed(request: Request, body: bytes, signed: re.Match[str]) -> 
     return expected == signed["signature"]
 
 
-def _describe(request: Request, body: bytes, signed: re.Match[str]) -> Call:
+def _describe(request: Request, body: bytes, signed: re.Match[str], reply_bytes: int) -> Call:
     service = signed["service"]
     operation = request.headers.get("x-amz-target", "").rpartition(".")[2]
     arn = f"arn:aws:{service}:{signed['region']}:{DEFAULT_ACCOUNT_ID}"
     document = json.loads(body) if operation else None
-    needs: list[tuple[str, str]] = []
     if service == "s3":
         path = unquote(urlsplit(request.environ["RAW_URI"]).path).strip("/")
         operation = f"{request.method.title()}Object" if "/" in path else "ListBucket"
@@ -106,7 +106,7 @@ def _describe(request: Request, body: bytes, signed: re.Match[str]) -> Call:
     else:
         needs = [(operation or request.path, "*")]
     permissions = frozenset(Permission(f"{service}:{action}", resource) for action, resource in needs)
-    return Call(signed["key_id"], operation, permissions, document if service == "dynamodb" else None)
+    return Call(signed["key_id"], operation, permissions, document if service == "dynamodb" else None, reply_bytes)
 
 
 def _dynamodb_actions(operation: str, document: dict[str, Any]) -> list[tuple[str, str]]:

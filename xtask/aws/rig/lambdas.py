@@ -36,7 +36,6 @@ class Instance:
     """One process, which stays warm between invocations."""
 
     def __init__(self, function: LambdaFunction, bootstrap: Path, endpoint: str, log: Path) -> None:
-        self.function = function.function_name
         self._arn = function.function_arn
         self._invocations: queue.Queue[Invocation] = queue.Queue()
         self._replies: queue.Queue[Reply] = queue.Queue()
@@ -99,6 +98,10 @@ class Instance:
     def is_alive(self) -> bool:
         return self.process.poll() is None
 
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def peak_memory_kib(self) -> int:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:"))
@@ -113,8 +116,7 @@ class Lambdas:
 
     def __init__(self, folder: Path, endpoint: str) -> None:
         self.log = folder / "lambdas.log"
-        self.peak_memory_kib: dict[str, int] = defaultdict(int)
-        self.seconds: dict[str, float] = defaultdict(float)
+        self.invocations = 0
         self._folder, self._endpoint = folder, endpoint
         self._lock = threading.Lock()
         self._instances: dict[str, Instance] = {}
@@ -123,6 +125,13 @@ class Lambdas:
 
     def kill(self, key_id: str) -> None:
         self._instances[key_id].kill()
+
+    def cpu_seconds(self) -> float:
+        """Of the instances that are alive, like the next."""
+        return sum(instance.cpu_seconds() for instance in self._instances.values() if instance.is_alive())
+
+    def peak_memory_kib(self) -> int:
+        return max(instance.peak_memory_kib() for instance in self._instances.values() if instance.is_alive())
 
     def close(self) -> None:
         for instance in list(self._instances.values()):
@@ -133,13 +142,10 @@ class Lambdas:
         with self._lock:
             idle = self._idle[version]
             instance = idle.pop() if idle else self._start(function)
-        started = time.time()
-        reply = instance.invoke(Invocation(json.dumps(event).encode(), started + function.timeout))
+        reply = instance.invoke(Invocation(json.dumps(event).encode(), time.time() + function.timeout))
         with self._lock:
-            name = instance.function
-            self.seconds[name] += time.time() - started
+            self.invocations += 1
             if instance.is_alive():
-                self.peak_memory_kib[name] = max(self.peak_memory_kib[name], instance.peak_memory_kib())
                 idle.append(instance)
         return reply.payload, reply.failed, ""
 

@@ -48,6 +48,13 @@ def test_a_secret_that_does_not_exist_stops_the_plan_and_is_named(world):
     world.store_secret("prod/loader")
 
 
+def test_a_stack_that_the_loader_refuses_is_built_but_stays_off(world):
+    world.admin("POST", "/faults", {"side": "loader", "effect": {"status": 401}})
+    _, error = world.deploy(expect=1)
+    assert "401" in error and "--skip-check" in error
+    assert (world.schedule()["State"], world.status()) == ("DISABLED", "provisioning")
+
+
 def test_one_command_makes_it_active_with_the_schedule_on(world):
     said, _ = world.deploy()
     assert said == f"musterstadt-prod is active: stack {STACK} in eu-central-1, schedule on\n"
@@ -77,6 +84,12 @@ def test_the_state_machine_is_valid_by_another_reading_of_the_language(world):
     subprocess.run([os.environ["DUEBRIDGE_TEST_ASL_VALIDATOR"], "--json-definition", definition], check=True)
 
 
+def test_check_and_preview_reach_sap_from_the_stack_and_send_nothing(world):
+    assert world.cli_json("check")["ok"]
+    assert [entry["object"] for entry in world.cli_json("preview")["objects"]] == OBJECTS
+    assert set(world.admin("GET", "/loader")["rows"].values()) == {0}
+
+
 def test_an_execution_delivers_five_objects_and_five_manifests_arrive(world):
     assert outcome(world.scheduled_run()) == "done"
     assert_delivered(world)
@@ -95,6 +108,8 @@ def test_a_loader_outage_fails_the_run_and_the_next_one_catches_up(world):
     ]
     assert statuses(world.manifests()) == dict(zip(OBJECTS, ["delivered", "delivered", "failed"]))
     assert world.status() == "error"
+    state = world.cli_json("status")
+    assert state["watermark"] == watermark and state["outbox"]["batches"] > 0
 
     world.admin("DELETE", "/faults")
     assert outcome(world.scheduled_run()) == "done"
@@ -152,6 +167,25 @@ def test_a_misspelt_input_is_refused_and_begins_no_run(world):
     refused = wait_for(lambda: world.ended(execution))
     assert refused["error"] == "Duebridge.Refused" and "`reconcile`" in refused["cause"]
     assert world.manifests() == before
+
+
+def test_a_row_that_the_loader_rejects_is_listed_and_goes_again(world):
+    payment = next(iter(world.admin("GET", "/loader/payments")))
+    world.cli("resend", "payments", payment)
+    world.admin("POST", "/faults", {"side": "loader", "effect": {"reject_row": payment}})
+    assert "1 rejected by the Loader" in world.cli("run")[0]
+    assert world.cli("rejects", "--csv")[0].splitlines()[1].startswith(f"payments,{payment},rejected,")
+    assert world.cli_json("status", "payments", payment)["pages"][0].startswith("raw/")
+    assert "payments" in world.cli("resend", "paymnets", expect=2)[1]
+
+
+def test_a_debtor_is_erased_and_brought_back_by_a_refresh(world):
+    debtor = next(iter(world.admin("GET", "/loader/open_items").values()))["debtor_id"]
+    world.cli("erase", "--debtor", debtor)
+    assert debtor not in world.admin("GET", "/loader/debtors")
+    world.cli("erase", "--debtor", debtor, "--undo")
+    world.cli("refresh", "--debtor", debtor)
+    world.assert_loader_equals_sap()
 
 
 def test_a_changed_stack_finishes_a_run_of_many_steps_in_further_executions(world):

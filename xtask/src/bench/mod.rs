@@ -1,5 +1,6 @@
 //! Benchmarks of the built binary.
 
+mod aws;
 mod collector;
 mod hub;
 mod reconcile;
@@ -25,6 +26,7 @@ type Benchmark = fn(&Args) -> Result<()>;
 
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("aws", aws::run),
     ("control", control::sqlite),
     ("control-postgres", control::postgres),
     ("collector", collector::with_gzip),

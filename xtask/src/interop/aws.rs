@@ -36,21 +36,27 @@ pub fn module() -> Result<()> {
 
 /// A stack's whole life, with the real programs and the real `bootstrap`.
 pub fn story() -> Result<()> {
+    let validator = tools::npm("asl-validator", &[ASL_VALIDATOR])?.join(".bin/asl-validator");
+    let mut pytest = python()?;
+    pytest.args(["-m", "pytest", "tests"]).env("DUEBRIDGE_TEST_ASL_VALIDATOR", validator);
+    run_with_stack(&mut pytest, &workspace::binary_of("duebridge-aws", lambda::BINARY)?)
+}
+
+/// Runs a script that deploys this `bootstrap` with `tests/world.py`.
+pub fn run_with_stack(script: &mut Command, bootstrap: &Path) -> Result<()> {
     let tofu = Tofu::install()?;
     let zip = tofu.folder.path().join("lambda.zip");
-    lambda::pack(&workspace::binary_of("duebridge-aws", lambda::BINARY)?, &zip)?;
-    let validator = tools::npm("asl-validator", &[ASL_VALIDATOR])?.join(".bin/asl-validator");
-    run(python()?.args(["-B", "-m", "pytest", "tests"]).envs(tofu.variables()).envs([
+    lambda::pack(bootstrap, &zip)?;
+    run(script.envs(tofu.variables()).envs([
         ("DUEBRIDGE_TEST_BINARY", workspace::binary()?),
         ("DUEBRIDGE_TEST_CLI", workspace::binary_of("duebridge-aws", "duebridge-aws")?),
         ("DUEBRIDGE_TEST_ZIP", zip),
         ("DUEBRIDGE_TEST_ROOT", tofu.copy_of_module()?.join("example")),
-        ("DUEBRIDGE_TEST_ASL_VALIDATOR", validator),
     ]))
 }
 
 /// Python in `xtask/aws`, with none of the user's AWS settings.
-fn python() -> Result<Command> {
+pub fn python() -> Result<Command> {
     let mut python = command(tools::python("moto", MOTO)?.join("python"));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
         python.env_remove(name);
@@ -62,6 +68,7 @@ fn python() -> Result<Command> {
         ("AWS_DEFAULT_REGION", "eu-central-1"),
         ("AWS_CONFIG_FILE", "/dev/null"),
         ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+        ("PYTHONDONTWRITEBYTECODE", "1"),
         ("AWS_EC2_METADATA_DISABLED", "true"),
     ]);
     python.current_dir(workspace::root().join("xtask/aws"));

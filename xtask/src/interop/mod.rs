@@ -1,6 +1,6 @@
 //! Tests against real programs. Each suite installs and starts what it needs, on loopback.
 
-mod aws;
+pub mod aws;
 mod console;
 mod control_api;
 mod hub;

@@ -5,13 +5,14 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use duebridge_collector::operator::Request;
 use duebridge_net::{ControlClient, HttpTransport, Limits, TokenSecret};
 use duebridge_ports::SystemClock;
 use duebridge_protocol::{DesiredState, Status, check_http_url};
 
 use super::stack::Stack;
 use super::terraform::{Outputs, Root};
-use super::{Failure, Outcome, print};
+use super::{Failure, Outcome, operate, print};
 use crate::credentials::variable;
 
 pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
@@ -132,7 +133,12 @@ fn as_built(desired: &DesiredState) -> DesiredState {
 }
 
 fn check(stack: &Outputs) -> Outcome {
-    super::operate::check_quietly(&Stack::connect(&stack.name, Some(stack.region.clone()))?).map_err(|failure| {
-        failure.and("The stack is built, but not reported active. Deploy again once this is mended, or with --skip-check")
-    })
+    let stack = Stack::connect(&stack.name, Some(stack.region.clone()))?;
+    let failure = match operate::perform(&stack, &Request::Check, false, &mut std::io::stderr()) {
+        Ok(0) => return Ok(()),
+        Ok(_) => anyhow!("the check failed: see above").into(),
+        Err(failure) => failure,
+    };
+    Err(failure
+        .and("The stack is built, but not active. Deploy again once this is mended, or with --skip-check"))
 }

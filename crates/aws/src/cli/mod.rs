@@ -9,9 +9,9 @@ mod terraform;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
-
-use crate::wire::Refusal;
+use duebridge_collector::RunError;
 
 /// Deploys and operates Duebridge's AWS stack
 #[derive(Parser)]
@@ -24,6 +24,8 @@ use crate::wire::Refusal;
 enum Cli {
     Deploy(deploy::Args),
     Run(run::Args),
+    #[command(flatten)]
+    Operate(operate::Command),
 }
 
 /// Does what the process's arguments say.
@@ -31,9 +33,12 @@ pub fn command_line() -> ExitCode {
     let outcome = match Cli::parse() {
         Cli::Deploy(args) => deploy::run(&args),
         Cli::Run(args) => run::run(args),
+        Cli::Operate(command) => operate::run(command),
     };
     let Err(Failure { code, message }) = outcome else { return ExitCode::SUCCESS };
-    note(&format!("error: {message}"));
+    if !message.is_empty() {
+        note(&format!("error: {message}"));
+    }
     ExitCode::from(code)
 }
 
@@ -41,6 +46,7 @@ type Outcome<T = ()> = Result<T, Failure>;
 
 struct Failure {
     code: u8,
+    /// Empty if the output has said it all.
     message: String,
 }
 
@@ -49,8 +55,13 @@ impl Failure {
         Self { code: 2, ..error.into().into() }
     }
 
-    fn from_refusal(Refusal { code, message }: Refusal) -> Self {
-        Self { code, message }
+    fn of_run(error: RunError) -> Self {
+        let code = match error {
+            RunError::Failed(_) | RunError::Unavailable(_) => 1,
+            RunError::Config(_) => 2,
+            RunError::Busy => 3,
+        };
+        Self { code, message: error.to_string() }
     }
 
     fn and(self, sentence: &str) -> Self {
@@ -64,14 +75,25 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
     }
 }
 
-/// A reader that has had enough, such as `head`, is no failure.
-fn print(text: &str) -> Outcome {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(anyhow::Error::from(error).context("the output is incomplete").into())
+/// Standard output, for which a reader that has had enough, such as `head`, is no failure.
+struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let mut out = std::io::stdout();
+        match out.write_all(bytes).and_then(|()| out.flush()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(bytes.len()),
         }
-        _ => Ok(()),
     }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+fn print(text: &str) -> Outcome {
+    Ok(Stdout.write_all(text.as_bytes()).context("the output is incomplete")?)
 }
 
 fn note(line: &str) {

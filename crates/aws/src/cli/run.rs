@@ -48,7 +48,7 @@ struct Output {
 
 pub(super) fn run(args: Args) -> Outcome {
     let stack = args.stack.connect()?;
-    let machine: String = stack.ask(&Command::StateMachine)?;
+    let machine: String = stack.ask(&Command::StateMachine).map_err(Failure::of_run)?;
     let request = RunRequest::new(Timestamp::now(), args.flags);
     let input =
         json!({"stateMachineArn": machine, "name": request.id, "input": json!(request.flags).to_string()});
@@ -58,7 +58,8 @@ pub(super) fn run(args: Args) -> Outcome {
     }
     note(&format!("started {}; it goes on if this command is interrupted", started.execution_arn));
     let ending = follow(&stack, &started.execution_arn)?;
-    let manifests: Vec<Manifest> = stack.ask(&Command::Manifests { run_id: request.id })?;
+    let manifests: Vec<Manifest> =
+        stack.ask(&Command::Manifests { run_id: request.id }).map_err(Failure::of_run)?;
     print(&if args.stack.json { format!("{:#}\n", json!(manifests)) } else { run_table(&manifests) })?;
     ending
 }
@@ -72,7 +73,7 @@ fn follow(stack: &Stack, first: &str) -> Outcome<Outcome> {
         let Output { run, part } = serde_json::from_str(output)?;
         match run.next {
             Stage::Done => return Ok(Ok(())),
-            Stage::Busy => return Ok(Err(Failure::from_refusal(RunError::Busy.into()))),
+            Stage::Busy => return Ok(Err(Failure::of_run(RunError::Busy))),
             Stage::Skipped => {
                 note("the data handler is paused; an employee can resume it in the control plane");
                 return Ok(Ok(()));
@@ -91,7 +92,7 @@ fn follow(stack: &Stack, first: &str) -> Outcome<Outcome> {
             cause.as_deref().or(error).unwrap_or("no cause given"),
         )),
     };
-    Ok(Err(Failure::from_refusal(error.into())))
+    Ok(Err(Failure::of_run(error)))
 }
 
 fn wait_for(stack: &Stack, arn: &str) -> Outcome<Execution> {

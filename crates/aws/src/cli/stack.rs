@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use duebridge_collector::RunError;
 use duebridge_net::{HttpTransport, Limits, Method, Tls};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -52,32 +53,34 @@ impl Stack {
     }
 
     /// Has the operator function do a command.
-    pub fn ask<T: DeserializeOwned>(&self, command: &Command) -> Outcome<T> {
+    pub fn ask<T: DeserializeOwned>(&self, command: &Command) -> Result<T, RunError> {
         let function = format!("{}-operator", self.name);
+        let request = Request { version: VERSION, command: json!(command) };
         let call = Call {
             service: Service::Lambda,
             action: "InvokeFunction",
             method: Method::Post,
             url: &format!("{}/2015-03-31/functions/{function}/invocations", self.aws.url(Service::Lambda)),
             headers: &[("content-type", "application/json")],
-            body: &serde_json::to_vec(&Event::Operator(Request {
-                version: VERSION,
-                command: json!(command),
-            }))?,
+            body: &serde_json::to_vec(&Event::Operator(request))?,
         };
         // Not repeated: the first call may still be at work.
         let response = self.aws.send_once(&call).map_err(|error| match error {
-            AwsError::Setup(_) | AwsError::Refused { status: 404, .. } => Failure::usage(error),
-            _ => error.into(),
+            AwsError::Setup(_) | AwsError::Refused { status: 404, .. } => RunError::Config(error.to_string()),
+            _ => RunError::Failed(error.to_string()),
         })?;
         if response.header("x-amz-function-error").is_some() {
             let crash: Value = serde_json::from_slice(&response.body).unwrap_or_default();
             let cause = crash["errorMessage"].as_str().unwrap_or("no reason given");
-            return Err(anyhow!("{function} failed: {cause}. Its log in CloudWatch has more").into());
+            return Err(RunError::Failed(format!(
+                "{function} failed: {cause}. Its log in CloudWatch has more"
+            )));
         }
         let answer: Result<T, Refusal> = serde_json::from_slice(&response.body).map_err(|_| {
-            anyhow!("{function} answered in a form that this version does not know. Use the version that was deployed")
+            RunError::Config(format!(
+"{function} answered in a form that this version does not know. Use the version that was deployed"
+))
         })?;
-        answer.map_err(Failure::from_refusal)
+        answer.map_err(RunError::from)
     }
 }

@@ -1,23 +1,59 @@
 //! The operator's commands, run beside the state.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use duebridge_adapters::SqliteStore;
+use duebridge_collector::RunError;
+use duebridge_collector::operator::{self, Means, Response};
+use duebridge_ports::Store;
+use duebridge_protocol::Retry;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::function::Function;
 use crate::wire::{Command, Refusal, Request, VERSION};
 
+/// Leaves two of Lambda's 15 minutes for the page in hand and the answer.
+const TIME: Duration = Duration::from_secs(13 * 60);
+
 pub(super) fn answer(function: &Function, request: Request) -> Result<Value, Refusal> {
     let command = serde_json::from_value(request.command).ok().filter(|_| request.version <= VERSION);
-    let command = command.ok_or_else(|| Refusal {
-        code: 2,
-        message: format!(
-            "the stack runs Duebridge {}, which lacks this command. Deploy first",
-            env!("CARGO_PKG_VERSION")
-        ),
+    let command = command.ok_or_else(|| {
+        let version = env!("CARGO_PKG_VERSION");
+        Refusal::Config(format!("the stack runs Duebridge {version}, which lacks this command. Deploy first"))
     })?;
     Ok(match command {
         Command::StateMachine => json!(function.state_machine),
         Command::Manifests { run_id } => {
             json!(duebridge_collector::manifests(&**function.store()?, &run_id)?)
         }
+        Command::Perform(request) => json!(perform(function, &request)?),
     })
+}
+
+fn perform(function: &Function, request: &operator::Request) -> Result<Response, RunError> {
+    let (host, deadline) = (function.host()?, Timestamp::now().checked_add(TIME).ok());
+    let folder =
+        tempfile::tempdir().map_err(|error| RunError::Failed(format!("cannot use /tmp: {error}")))?;
+    // On disk, so that a preview of any size fits the function's memory.
+    let scratch: Option<Arc<dyn Store>> = match request {
+        operator::Request::Preview(_) => Some(Arc::new(SqliteStore::open(&folder.path().join("state"))?)),
+        _ => None,
+    };
+    let retry = match request {
+        // Somebody is waiting for the answer.
+        operator::Request::Check => Retry { attempts: 2, ..host.config.retry.clone() },
+        _ => host.config.retry.clone(),
+    };
+    let loader = |secret| {
+        let delivery =
+            duebridge_adapters::delivery(&host.config.delivery, &retry, secret, host.clock.clone());
+        delivery.map(|(_, target)| target)
+    };
+    operator::perform(
+        &host,
+        request,
+        &Means { secrets: &function.secrets(), loader: &loader, scratch, deadline },
+    )
 }
