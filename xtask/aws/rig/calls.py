@@ -106,7 +106,9 @@ def _describe(request: Request, body: bytes, signed: re.Match[str], reply_bytes:
     else:
         needs = [(operation or request.path, "*")]
     permissions = frozenset(Permission(f"{service}:{action}", resource) for action, resource in needs)
-    return Call(signed["key_id"], operation, permissions, document if service == "dynamodb" else None, reply_bytes)
+    return Call(
+        signed["key_id"], operation, permissions, document if service == "dynamodb" else None, reply_bytes
+    )
 
 
 def _dynamodb_actions(operation: str, document: dict[str, Any]) -> list[tuple[str, str]]:
