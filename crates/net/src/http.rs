@@ -49,6 +49,8 @@ impl HttpTransport {
                 .tls_config(tls.config())
                 .http_status_as_error(false)
                 .max_redirects(0)
+                // DynamoDB is called from eight threads at once.
+                .max_idle_connections_per_host(8)
                 .user_agent(concat!("duebridge/", env!("CARGO_PKG_VERSION")))
                 .timeout_connect(Some(limits.connect))
                 .timeout_global(Some(limits.call))
