@@ -21,7 +21,7 @@ impl Disk {
             && mount.status().is_ok_and(|status| status.success());
         // Past the test harness, which would swallow it.
         let kind = if mounted { "a small tmpfs" } else { "a file-size limit" };
-        writeln!(std::io::stderr(), "the full disk is {kind}").unwrap();
+        std::io::stderr().write_all(format!("the full disk is {kind}\n").as_bytes()).unwrap();
         Self { folder, mounted, room: None }
     }
 
