@@ -119,7 +119,9 @@ class World:
         environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         environment |= dict.fromkeys(["AWS_ENDPOINT_URL", "HTTP_PROXY", "HTTPS_PROXY"], self.rig.url)
         environment |= {"TF_CLI_ARGS": "-no-color", "DUEBRIDGE_STACK": STACK} | variables
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(
+            command, env=environment, check=False, capture_output=True, text=True, timeout=PATIENCE
+        )
         self.said += [done.stdout, done.stderr]
         assert done.returncode == expect, done.stdout + done.stderr
         # Terraform wraps its messages.
