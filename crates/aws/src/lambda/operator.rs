@@ -43,8 +43,8 @@ fn perform(function: &Function, request: &operator::Request) -> Result<Response,
     };
     let retry = match request {
         // Somebody is waiting for the answer.
-        operator::Request::Check => Retry { attempts: 2, ..host.config.retry.clone() },
-        _ => host.config.retry.clone(),
+        operator::Request::Check => Retry { attempts: 2, ..host.config.retry },
+        _ => host.config.retry,
     };
     let loader = |secret| {
         let delivery =

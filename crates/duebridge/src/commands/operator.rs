@@ -85,7 +85,7 @@ pub(crate) fn run(command: Command) -> Outcome {
             signal_hook::flag::register(signal, host.stop.clone())?;
         }
     }
-    let mut retry = host.config.retry.clone();
+    let mut retry = host.config.retry;
     if matches!(request, Request::Check) {
         retry.attempts = retry.attempts.min(2);
     }
