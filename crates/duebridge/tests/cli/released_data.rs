@@ -92,12 +92,8 @@ fn a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has() {
         std::fs::remove_dir_all(site.path("data")).unwrap();
         copy(&release.join("collector"), &site.path("data"));
         assert!(json_of(&site, "rejects").to_string().contains(&items[2].to_string()));
-        let queued = std::fs::read_dir(site.path("data/outbox/sap/loader"))
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .file_name();
+        let outbox = std::fs::read_dir(site.path("data/outbox/sap/loader")).unwrap();
+        let queued = outbox.map(|batch| batch.unwrap().file_name()).min().unwrap();
         let before = site.sandbox.lock().loader.batches().len();
 
         let run =
