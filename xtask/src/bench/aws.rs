@@ -9,7 +9,6 @@ use crate::{lambda, workspace};
 pub fn run(args: &Args) -> Result<()> {
     let build = || workspace::release_binary_of("duebridge-aws", lambda::BINARY);
     let bootstrap = args.binary.clone().map_or_else(build, Ok)?;
-    workspace::narrow_to(vec!["duebridge-aws".to_owned()]);
     let items = args.items.unwrap_or(30_000).to_string();
     run_with_stack(python()?.args(["-m", "tests.cost", &items]), &bootstrap)
 }
