@@ -109,7 +109,13 @@ impl Pool {
             let mut handed_over = None;
             for Listener { row_type, read, marks } in listeners.iter_mut().filter(|l| changed || l.read) {
                 let direct = Some(*row_type) == how.hand_over;
-                if !direct && ![&item, &old].iter().any(|item| renderer.concerns(*row_type, key, item)) {
+                // A part that was left at the target with its whole has no source in either state, and must be
+                // looked at again when the whole is back.
+                let may_be_back = changed && old.is_live() && model.rows[*row_type].whole().is_some();
+                if !direct
+                    && !may_be_back
+                    && ![&item, &old].iter().any(|item| renderer.concerns(*row_type, key, item))
+                {
                     continue;
                 }
                 if !(direct && atomic) {

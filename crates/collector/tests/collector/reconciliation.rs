@@ -161,3 +161,23 @@ fn a_returned_payment_whose_delete_was_rejected_goes_although_its_item_vanished_
     next_day(&|sap| sap.show_company_code("1000"));
     world.assert_in_step();
 }
+
+#[test]
+fn a_payment_that_was_returned_while_its_document_was_hidden_is_deleted_when_that_is_back() {
+    let (world, account, _) = World::with_invoice();
+    let posting = duebridge_sandbox::Posting { amounts: &["60", "80"], ..Default::default() };
+    let paid = world.sap(|sap| sap.post(account, &posting)).unwrap()[0];
+    let payment = world.sap(|sap| sap.pay(paid, "60")).unwrap();
+    world.run();
+    world.sap(|sap| sap.hide_company_code("1000"));
+    world.pass_days(1);
+    world.run();
+    assert_eq!(world.sandbox().loader.count("payments"), 1);
+
+    world.sap(|sap| sap.show_company_code("1000"));
+    world.sap(|sap| sap.return_debit(paid, payment)).unwrap();
+    world.pass_days(1);
+    world.run();
+    assert_eq!(world.sandbox().loader.count("payments"), 0);
+    world.assert_in_step();
+}
