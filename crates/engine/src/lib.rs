@@ -20,8 +20,8 @@ pub use error::Error;
 pub use ledger::{Accepted, RowState, Trouble, TroubleKind};
 pub use pool::{Engine, Pool, Route};
 pub use publish::{
-    Commit, IntermediateStates, Ledgers, PublicationHandler, Publisher, PublisherState, Queued, RowTypeShape,
-    Seen, Settings, Verdict,
+    Commit, IntermediateStates, Ledgers, PublicationHandler, Publisher, PublisherState, Queued, Seen,
+    Settings, Verdict, shape,
 };
 pub use tally::{Reason, ReasonKind, Tally};
 pub use totals::{Total, Totals};

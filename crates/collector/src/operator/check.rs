@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use duebridge_engine::RowTypeShape;
 use duebridge_model::{Model, RawType};
 use duebridge_odata::{Client, Cursor, ErrorKind, Filter, Literal};
 use duebridge_ports::{Answer, Batch};
@@ -191,7 +190,7 @@ fn first_rows(
 fn loader(session: &Session<'_>, checked: &mut Checked) {
     let Some(target) = &session.host.loader else { return };
     let attempt = |&row_type: &usize| {
-        let shape = session.model.rows[row_type].shape();
+        let shape = duebridge_engine::shape(&session.model.rows[row_type]);
         let framing = session.host.format.framing(&shape);
         let (object, key) = (&shape.object, format!("check{:032x}", fastrand::u128(..)));
         let body = [framing.head, framing.tail].concat();

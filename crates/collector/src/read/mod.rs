@@ -9,7 +9,6 @@ mod query;
 mod reconcile;
 mod wanted;
 
-use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub(crate) use convert::Converter;
@@ -85,7 +84,10 @@ impl Session<'_> {
             let name = self.model.raws[raw].name.clone();
             match &fetched.next {
                 Position::Page(cursor) => full.reading = Some((name, cursor.clone())),
-                _ => (full.reading, _) = (None, full.done.insert(name)),
+                _ => {
+                    full.reading = None;
+                    full.done.insert(name);
+                }
             }
         }
         let Fetched { parts, pages, next } = fetched;
@@ -112,7 +114,7 @@ impl Session<'_> {
 
     /// The next unit, and the start of the one after it.
     fn fetch(&mut self, raw: usize, read: Read) -> Result<Fetched, Halt> {
-        let (fetcher, load) = (Arc::new(self.fetcher(raw, read)?), self.state.load + 1);
+        let (fetcher, load) = (self.fetcher(raw, read)?, self.state.load + 1);
         let fetched = match self.ahead.0.take() {
             Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             None => fetcher.fetch(&self.run.position, load),

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub use handler::{PublicationHandler, Verdict};
 pub use ledgers::Ledgers;
-pub use parcel::RowTypeShape;
+pub use parcel::shape;
 pub use state::{PublisherState, Queued};
 
 use crate::spaces::PUBLISHERS;

@@ -118,30 +118,24 @@ impl Packer {
     }
 }
 
-impl RowTypeShape for RowType {
-    fn shape(&self) -> Shape {
-        let kind = |kind: &Type| match kind {
-            Type::Any | Type::Text => ColumnKind::Text,
-            Type::Integer => ColumnKind::Integer,
-            Type::Decimal => ColumnKind::Decimal,
-            Type::Date => ColumnKind::Date,
-            Type::Timestamp => ColumnKind::Timestamp,
-            Type::Boolean => ColumnKind::Boolean,
-            Type::List(_) | Type::Record(_) => ColumnKind::Nested,
-        };
-        let columns = self.columns().map(|(name, of)| Column { name: name.to_owned(), kind: kind(of) });
-        Shape { object: self.name.clone(), columns: columns.collect() }
-    }
-}
-
 /// A row type as a target's [`Format`] sees it.
-pub trait RowTypeShape {
-    fn shape(&self) -> Shape;
+pub fn shape(row: &RowType) -> Shape {
+    let kind = |kind: &Type| match kind {
+        Type::Any | Type::Text => ColumnKind::Text,
+        Type::Integer => ColumnKind::Integer,
+        Type::Decimal => ColumnKind::Decimal,
+        Type::Date => ColumnKind::Date,
+        Type::Timestamp => ColumnKind::Timestamp,
+        Type::Boolean => ColumnKind::Boolean,
+        Type::List(_) | Type::Record(_) => ColumnKind::Nested,
+    };
+    let columns = row.columns().map(|(name, of)| Column { name: name.to_owned(), kind: kind(of) });
+    Shape { object: row.name.clone(), columns: columns.collect() }
 }
 
 impl Publisher {
     pub(super) fn packer(&self, row_type: usize, batch_size: usize) -> Packer {
-        let (format, shape) = (self.settings.format.clone(), self.model().rows[row_type].shape());
+        let (format, shape) = (self.settings.format.clone(), shape(&self.model().rows[row_type]));
         Packer { framing: format.framing(&shape), format, shape, batch_size, batches: Vec::new() }
     }
 
