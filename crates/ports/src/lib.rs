@@ -4,6 +4,7 @@
 
 mod archive;
 mod changes;
+mod chunks;
 mod clock;
 pub mod contract;
 mod manual_clock;
@@ -14,6 +15,7 @@ mod target;
 
 pub use archive::{Archive, check_blob_name};
 pub use changes::{Changes, Group};
+pub use chunks::{Chunks, Keyed};
 pub use clock::{Clock, SystemClock};
 pub use manual_clock::ManualClock;
 pub use memory_archive::MemoryArchive;
