@@ -2,6 +2,7 @@
 
 use duebridge_engine::CHUNK;
 use duebridge_model::{Item, MAX_KEY_BYTES, Model, Type, Value, field, unpad};
+use duebridge_ports::Chunks;
 
 use super::errand::go_on;
 use crate::RunError;
@@ -28,23 +29,21 @@ impl Debtor {
 
     /// The stored items of a type that hold something of this debtor, in key order.
     pub(super) fn items(&self, session: &Session<'_>, item_type: usize) -> Result<Vec<(String, Item)>, Halt> {
-        let (places, mut found, mut after) = (Places::of(&session.model, item_type), Vec::new(), None);
+        let (places, mut found) = (Places::of(&session.model, item_type), Vec::new());
         if places.key {
             let items = session.pool.items(item_type, &[&self.0])?;
             return Ok(items.into_iter().filter(Item::is_live).map(|item| (self.0.clone(), item)).collect());
         }
-        while !places.attributes.is_empty() || !places.elements.is_empty() {
+        if places.attributes.is_empty() && places.elements.is_empty() {
+            return Ok(found);
+        }
+        for chunk in Chunks::new(CHUNK, |after, limit| session.pool.scan(item_type, after, limit)) {
             go_on(session)?;
-            let chunk = session.pool.scan(item_type, after.as_deref(), CHUNK)?;
-            after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
-            found.extend(chunk.into_iter().filter(|(_, item)| {
+            found.extend(chunk?.into_iter().filter(|(_, item)| {
                 let in_element =
                     |&(slot, at): &(usize, usize)| item.elements(slot).any(|row| self.is(field(row, at)));
                 self.owns(&places, item) || places.elements.iter().any(in_element)
             }));
-            if after.is_none() {
-                break;
-            }
         }
         Ok(found)
     }

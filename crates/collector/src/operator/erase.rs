@@ -7,8 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use duebridge_engine::{CHUNK, Commit, RowState, Seen};
-use duebridge_model::{Model, unpad};
-use duebridge_odata::{Field, Kind};
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
@@ -19,7 +17,7 @@ use super::errand::{Errand, go_on};
 use super::rejects::Reject;
 use super::text::{Table, plain};
 use crate::error::Halt;
-use crate::read::{self, ERASED, PageName};
+use crate::read::ERASED;
 use crate::session::Session;
 use crate::{Flags, Host, RunError};
 
@@ -28,7 +26,7 @@ use crate::{Flags, Host, RunError};
 pub struct EraseRequest {
     /// The business partner's number, with or without leading zeros
     #[arg(long, value_name = "ID")]
-    pub debtor: String,
+    debtor: String,
     /// Let the debtor's rows come back; `refresh` then reads them
     #[arg(long)]
     #[serde(default)]
@@ -86,8 +84,8 @@ pub(super) fn erase(
     })?;
     if !request.undo {
         let kept_for = (i64::from(host.config.retention_days) + 1).days();
-        result.archive_expires =
-            last_archived(host, &model, &debtor, deadline)?.map(|day| day.saturating_add(kept_for));
+        result.archive_expires = archive::last_day_of_debtor(host, &model, &debtor, deadline)?
+            .map(|day| day.saturating_add(kept_for));
     }
     Ok(result)
 }
@@ -130,7 +128,7 @@ fn delete_rows(session: &mut Session<'_>, debtor: &Debtor, result: &mut Erased) 
     for (row_type, rows) in all.iter().enumerate().rev() {
         let (object, mut deleted) = (session.model.rows[row_type].name.clone(), 0);
         let keys: Vec<&str> = rows.keys().map(String::as_str).collect();
-        for keys in keys.chunks(CHUNK).filter(|_| !keys.is_empty()) {
+        for keys in keys.chunks(CHUNK) {
             go_on(session)?;
             let theirs = |key: &str, row: &RowState| rows.get(key).is_some_and(|ids| ids.contains(&*row.id));
             let (sent, refused) = session.publisher.erase(row_type, keys, &theirs)?;
@@ -162,31 +160,6 @@ fn find_rows(session: &Session<'_>, debtor: &Debtor, row_type: usize, above: &[R
         }
     })?;
     Ok(rows)
-}
-
-/// The day of the last archived page that holds the debtor. When in doubt, a page does.
-fn last_archived(
-    host: &Host,
-    model: &Model,
-    debtor: &Debtor,
-    deadline: Option<Timestamp>,
-) -> Result<Option<Date>, RunError> {
-    let holds_them = |name: &String| {
-        let Some(raw) = PageName::parse(name).and_then(|page| model.raw(page.source)) else { return true };
-        let Some(field) = model.raws[raw].debtor.map(|index| &model.raws[raw].fields[index]) else {
-            return false;
-        };
-        deadline.is_some_and(|deadline| host.clock.now() >= deadline)
-            || read::page(&*host.raw, name, &[Field::new(&field.from, Kind::Text)]).map_or(true, |rows| {
-                rows.iter().any(|row| row.text(0).is_some_and(|id| unpad(id.trim()) == debtor.0))
-            })
-    };
-    for day in archive::days(&*host.raw)?.into_iter().rev() {
-        if archive::pages(&*host.raw, day, None)?.iter().any(holds_them) {
-            return Ok(Some(day));
-        }
-    }
-    Ok(None)
 }
 
 impl fmt::Display for Erased {

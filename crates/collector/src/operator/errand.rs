@@ -7,7 +7,6 @@ use duebridge_engine::Commit;
 use duebridge_protocol::Status;
 use jiff::Timestamp;
 
-use super::text::Counts;
 use crate::error::Halt;
 use crate::itinerary::Task;
 use crate::session::Session;
@@ -105,11 +104,4 @@ pub(super) fn go_on(session: &Session<'_>) -> Result<(), Halt> {
         return Err(Halt::OutOfTime);
     }
     Ok(session.host.store.renew(&session.lease, session.host.lease_ttl)?)
-}
-
-/// Of the configured objects, in this pass.
-pub(super) fn counts(session: &Session<'_>) -> Vec<Counts> {
-    let tallies = &session.publisher.state().tallies;
-    let objects = session.rows.iter().map(|&row_type| &session.model.rows[row_type].name);
-    objects.map(|object| Counts::of_tally(object, tallies.get(object).cloned().unwrap_or_default())).collect()
 }

@@ -3,9 +3,11 @@
 
 mod archive;
 mod check;
+mod counts;
 mod debtor;
 mod erase;
 mod errand;
+mod listing;
 mod overlay;
 mod present;
 mod preview;
@@ -25,15 +27,13 @@ use duebridge_ports::{Store, Target};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use check::Checked;
-pub use erase::{EraseRequest, Erased};
+pub use erase::EraseRequest;
 pub use present::present;
-pub use preview::{Preview, PreviewRequest};
-pub use refresh::{RefreshRequest, Refreshed};
-pub use rejects::{Rejects, RejectsRequest};
-pub use resend::{ResendRequest, Resent};
-pub use row::RowStatus;
-pub use status::{Status, StatusRequest};
+pub use preview::PreviewRequest;
+pub use refresh::RefreshRequest;
+pub use rejects::RejectsRequest;
+pub use resend::ResendRequest;
+pub use status::StatusRequest;
 
 use crate::{Host, RunError};
 
@@ -60,15 +60,15 @@ impl Request {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Response {
-    Check(Checked),
-    Preview(Preview),
-    Status(Status),
-    Row(RowStatus),
+    Check(check::Checked),
+    Preview(preview::Preview),
+    Status(status::Status),
+    Row(row::RowStatus),
     /// One page.
-    Rejects(Rejects),
-    Refresh(Refreshed),
-    Resend(Resent),
-    Erase(Erased),
+    Rejects(rejects::Rejects),
+    Refresh(refresh::Refreshed),
+    Resend(resend::Resent),
+    Erase(erase::Erased),
 }
 
 type Connect<'a> = dyn Fn(LoaderSecret) -> Result<Arc<dyn Target>, SecretError> + 'a;

@@ -1,10 +1,10 @@
-//! A store and an archive that read through to the real ones, and keep every change to themselves.
+//! A store that reads through to the real one, and keeps every change to itself.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_ports::{Archive, Changes, Lease, MemoryArchive, MemoryStore, Record, Store, StoreError};
+use duebridge_ports::{Changes, Lease, MemoryStore, Record, Store, StoreError};
 
 /// The first byte of a record in `top`.
 const DELETED: u8 = 0;
@@ -131,51 +131,6 @@ impl Store for Overlay {
 
     fn release(&self, _: &Lease) -> Result<(), StoreError> {
         Ok(())
-    }
-}
-
-/// An outbox that can send the real one's batches. It lists only its own, so that none of those is an orphan.
-pub(super) struct OutboxOverlay {
-    pub base: Arc<dyn Archive>,
-    pub top: MemoryArchive,
-}
-
-impl Archive for OutboxOverlay {
-    fn put(&self, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
-        self.top.put(name, bytes)
-    }
-
-    fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        self.top.get(name)?.map_or_else(|| self.base.get(name), |bytes| Ok(Some(bytes)))
-    }
-
-    fn delete(&self, name: &str) -> Result<(), StoreError> {
-        self.top.delete(name)
-    }
-
-    fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>, StoreError> {
-        self.top.list(prefix, after, limit)
-    }
-}
-
-/// An archive that keeps nothing.
-pub(super) struct Nowhere;
-
-impl Archive for Nowhere {
-    fn put(&self, _: &str, _: &[u8]) -> Result<(), StoreError> {
-        Ok(())
-    }
-
-    fn get(&self, _: &str) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(None)
-    }
-
-    fn delete(&self, _: &str) -> Result<(), StoreError> {
-        Ok(())
-    }
-
-    fn list(&self, _: &str, _: Option<&str>, _: usize) -> Result<Vec<String>, StoreError> {
-        Ok(Vec::new())
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::rejects::Listing;
+use super::listing::Listing;
 use super::{Request, Response};
 use crate::RunError;
 

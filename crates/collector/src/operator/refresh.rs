@@ -8,9 +8,10 @@ use duebridge_ports::Group;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::counts::Counts;
 use super::debtor::{Debtor, require_debtors};
-use super::errand::{Errand, counts, walk};
-use super::text::{Counts, Table};
+use super::errand::{Errand, walk};
+use super::text::Table;
 use crate::error::Halt;
 use crate::itinerary::{Read, Task};
 use crate::read::{self, ERASED, Wanted};
@@ -22,7 +23,7 @@ use crate::{Flags, Host, RunError};
 pub struct RefreshRequest {
     /// The business partner's number, with or without leading zeros
     #[arg(long, value_name = "ID")]
-    pub debtor: String,
+    debtor: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -54,7 +55,7 @@ pub(super) fn refresh(
             }
             _ => Ok(matches!(task, Task::Want(_) | Task::Pending | Task::Remove)),
         })?;
-        let objects = counts(session);
+        let objects = Counts::of_session(session);
         Ok(Refreshed {
             debtor: debtor.0.clone(),
             found: objects.iter().any(|counts| counts.received > 0),

@@ -1,13 +1,9 @@
 //! `rejects`: every row that the Loader lacks, or has in an earlier version, and why.
 
-use std::fmt::Write;
-
 use duebridge_engine::{RowState, TroubleKind};
-use duebridge_protocol::is_formula;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::text::{Table, time};
 use super::view::View;
 use crate::read::{SET_ASIDE, SetAside};
 use crate::{Host, RunError};
@@ -15,7 +11,6 @@ use crate::{Host, RunError};
 /// How many items a page covers, unless their rows reach [`PAGE_BYTES`] first.
 const PAGE: usize = 2000;
 const PAGE_BYTES: usize = 1 << 20;
-const COLUMNS: [&str; 6] = ["object", "id", "kind", "code", "since", "message"];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -25,14 +20,14 @@ pub struct RejectsRequest {
     pub csv: bool,
     /// The `next` of the page before.
     #[arg(skip)]
-    pub cursor: Option<String>,
+    pub(super) cursor: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Rejects {
     /// May be empty before the last page.
-    rows: Vec<Reject>,
-    pub next: Option<String>,
+    pub(super) rows: Vec<Reject>,
+    pub(super) next: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -70,11 +65,6 @@ impl Reject {
     fn set_aside(SetAside { source, key, reason, at, .. }: SetAside) -> Self {
         let (kind, code) = ("unmappable".to_owned(), "unreadable_key".to_owned());
         Self { object: source, id: key, kind, code, since: at, message: reason }
-    }
-
-    fn cells(&self, since: String) -> [String; 6] {
-        let Self { object, id, kind, code, message, .. } = self.clone();
-        [object, id, kind, code, since, message]
     }
 }
 
@@ -115,64 +105,4 @@ pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, Run
         }
     }
     Ok(page)
-}
-
-/// Writes pages as one table, JSON array or CSV file.
-pub(super) struct Listing {
-    json: bool,
-    csv: bool,
-    begun: bool,
-    rows: usize,
-}
-
-impl Listing {
-    pub(super) fn new(json: bool, csv: bool) -> Self {
-        Self { json, csv, begun: false, rows: 0 }
-    }
-
-    pub(super) fn page(&mut self, page: &Rejects) -> Result<String, RunError> {
-        let (first, last) = (!std::mem::replace(&mut self.begun, true), page.next.is_none());
-        let (mut out, before) = (String::new(), self.rows);
-        self.rows += page.rows.len();
-        if self.json {
-            out.push_str(if first { "[" } else { "" });
-            for (index, row) in page.rows.iter().enumerate() {
-                let _ = write!(
-                    out,
-                    "{}\n  {}",
-                    if before + index > 0 { "," } else { "" },
-                    serde_json::to_string(row)?
-                );
-            }
-            out.push_str(match (last, self.rows) {
-                (false, _) => "",
-                (true, 0) => "]\n",
-                (true, _) => "\n]\n",
-            });
-        } else if self.csv {
-            let head = first.then(|| COLUMNS.map(str::to_owned));
-            for cells in head.into_iter().chain(page.rows.iter().map(|row| row.cells(row.since.to_string())))
-            {
-                let _ = write!(out, "{}\r\n", cells.map(csv_cell).join(","));
-            }
-        } else if !page.rows.is_empty() {
-            let lines = page.rows.iter().map(|row| row.cells(time(row.since)));
-            out = Table::new(["Object", "Id", "Kind", "Code", "Since", "Reason"], lines).to_string();
-        } else if last && self.rows == 0 {
-            out.push_str("No row is rejected, unmappable or held.\n");
-        }
-        Ok(out)
-    }
-}
-
-/// A German spreadsheet cuts lines at semicolons, whatever the quotes, so a formula must not follow one either.
-fn csv_cell(text: String) -> String {
-    let guarded =
-        |part: &str| format!("{}{part}", if is_formula(part.trim_start_matches('"')) { "'" } else { "" });
-    let text: String = text.split_inclusive([';', '\n', '\r', '\t']).map(guarded).collect();
-    if text.contains([',', '"', ';', '\r', '\n']) {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text
-    }
 }

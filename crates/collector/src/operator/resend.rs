@@ -14,9 +14,9 @@ use crate::{Flags, Host, RunError};
 #[serde(default, deny_unknown_fields)]
 pub struct ResendRequest {
     /// Only this object, such as open_items [default: all]
-    pub object: Option<String>,
+    object: Option<String>,
     /// Only the row with this id
-    pub id: Option<String>,
+    id: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,11 +1,9 @@
 //! `status OBJECT ID`: one row's state, and the pages that it came from.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use duebridge_engine::{CHUNK, RowState};
-use duebridge_model::{Item, Mapper, Stamp, Unreadable};
-use jiff::Timestamp;
+use duebridge_ports::Chunks;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -13,8 +11,6 @@ use super::archive;
 use super::rejects::{Reject, kind_name};
 use super::text::{plain, time};
 use super::view::{View, row_type, unknown_row};
-use crate::itinerary::Read;
-use crate::read::{self, Converter, PageName};
 use crate::{Host, RunError};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,7 +46,7 @@ pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, R
     };
     let item_type = view.model.rows[row_type].item;
     let item = view.pool.items(item_type, &[&key])?.pop().unwrap_or_default();
-    let (pages, expired_pages) = pages(host, &view, item_type, &key, &item)?;
+    let (pages, expired_pages) = archive::pages_of_item(host, &view.model, item_type, &key, &item)?;
     Ok(RowStatus {
         object: object.to_owned(),
         id: state.id.to_string(),
@@ -78,62 +74,12 @@ fn find(view: &View, row_type: usize, id: &str) -> Result<Option<(String, RowSta
             return Ok(Some(found));
         }
     }
-    let mut after = None;
-    loop {
-        let chunk = view.ledgers.scan(row_type, after.as_deref(), CHUNK)?;
-        after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
-        let found = chunk.into_iter().find_map(pick);
-        if found.is_some() || after.is_none() {
-            return Ok(found);
+    for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.scan(row_type, after, limit)) {
+        if let Some(found) = chunk?.into_iter().find_map(pick) {
+            return Ok(Some(found));
         }
     }
-}
-
-/// The pages of the loads that set the item's values, and how many of those loads have none left.
-fn pages(
-    host: &Host,
-    view: &View,
-    item_type: usize,
-    key: &str,
-    item: &Item,
-) -> Result<(Vec<String>, usize), RunError> {
-    let model = &*view.model;
-    let versions: Vec<_> =
-        model.items[item_type].fields.fields().filter_map(|(_, slot, _)| item.version_of(slot)).collect();
-    let mut days = archive::days(&*host.raw)?;
-    // A version that the source dates does not say when it was read.
-    if !model.raws.iter().any(|raw| raw.has_own_versions()) {
-        let read_on = |time: i64| Timestamp::from_microsecond(time).ok().map(read::day);
-        days.retain(|&day| versions.iter().any(|version| read_on(version.time) == Some(day)));
-    }
-    let loads: BTreeSet<u64> = versions.iter().map(|version| version.load).collect();
-    let (mut pages, mut missing) = (Vec::new(), loads.clone());
-    for day in days {
-        for name in archive::pages(&*host.raw, day, None)? {
-            let Some(page) = PageName::parse(&name).filter(|page| loads.contains(&page.load)) else {
-                continue;
-            };
-            let Some(raw) = model.raw(page.source).filter(|&raw| model.raws[raw].odata.is_some()) else {
-                continue;
-            };
-            // A load may have many pages. One that today's fields cannot be read from is named all the same.
-            let holds_it = read::page(&*host.raw, &name, &read::source(&model.raws[raw], Read::Rows).fields)
-                .map_or(true, |rows| {
-                    let mut mapper = Mapper::new(model, page.load, 0, day, Unreadable::Store);
-                    let (converter, mut updates) = (Converter::new(&model.raws[raw].fields), Vec::new());
-                    rows.iter().any(|row| {
-                        updates.clear();
-                        mapper.map(raw, &converter.record(&row), &Stamp::default(), &mut updates).is_ok()
-                            && updates.iter().any(|update| update.item_type == item_type && update.key == key)
-                    })
-                });
-            if holds_it {
-                missing.remove(&page.load);
-                pages.push(name);
-            }
-        }
-    }
-    Ok((pages, missing.len()))
+    Ok(None)
 }
 
 impl fmt::Display for RowStatus {

@@ -3,13 +3,13 @@
 use std::fmt;
 
 use duebridge_engine::{CHUNK, PublisherState, TroubleKind};
-use duebridge_ports::Store;
+use duebridge_ports::{Chunks, Store};
 use duebridge_protocol::{Manifest, RunStatus};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::text::{Table, or_never, plain, time, total};
+use super::text::{Table, plain, time};
 use super::view::View;
 use crate::read::{ERASED, SET_ASIDE};
 use crate::state::{POOL, State, TARGET};
@@ -22,9 +22,9 @@ const RUNS_SHOWN: usize = 5;
 pub struct StatusRequest {
     /// Show one row of this object, such as open_items
     #[arg(requires = "id")]
-    pub object: Option<String>,
+    pub(super) object: Option<String>,
     /// The row's id, as the Loader has it
-    pub id: Option<String>,
+    pub(super) id: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,27 +101,28 @@ fn objects(view: &View) -> Result<Vec<Object>, RunError> {
     let object = |row_type: usize| {
         let (object, pending) = (view.model.rows[row_type].name.clone(), view.ledgers.has_pending(row_type)?);
         let mut counts = Object { object, pending, ..Object::default() };
-        view.troubled(row_type, |row| match row.trouble.as_ref().map(|trouble| trouble.kind) {
-            Some(TroubleKind::Rejected) => counts.rejected += 1,
-            Some(TroubleKind::Unmappable) => counts.unmappable += 1,
-            Some(TroubleKind::MassRemoval) => counts.mass_removal += 1,
-            _ => counts.held += 1,
-        })?;
+        for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.troubled(row_type, after, limit)) {
+            for trouble in chunk?.into_iter().flat_map(|(_, rows)| rows).filter_map(|row| row.trouble) {
+                match trouble.kind {
+                    TroubleKind::Rejected => counts.rejected += 1,
+                    TroubleKind::Unmappable => counts.unmappable += 1,
+                    TroubleKind::MassRemoval => counts.mass_removal += 1,
+                    TroubleKind::Held | TroubleKind::Conflict => counts.held += 1,
+                }
+            }
+        }
         Ok(counts)
     };
     (0..view.model.rows.len()).map(object).collect()
 }
 
 fn count(store: &dyn Store, space: &str) -> Result<u64, RunError> {
-    let (mut count, mut after) = (0, None);
-    loop {
-        let chunk = store.scan(space, "", after.as_deref(), CHUNK)?;
-        count += chunk.len() as u64;
-        after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
-        if after.is_none() {
-            return Ok(count);
-        }
-    }
+    let chunks = Chunks::new(CHUNK, |after, limit| store.scan(space, "", after, limit));
+    chunks.map(|chunk| Ok(chunk?.len() as u64)).sum()
+}
+
+fn or_never(day: Option<Date>) -> String {
+    day.map_or_else(|| "never".to_owned(), |day| day.to_string())
 }
 
 impl fmt::Display for Status {
@@ -172,14 +173,13 @@ impl fmt::Display for Status {
                 RunStatus::Running => format!("running, or killed, at {}", last.object),
                 RunStatus::Failed => format!("failed at {}", last.object),
             };
-            let counts = [total(run, |m| m.received), total(run, |m| m.stored), total(run, |m| m.rejected)];
-            let [read, stored, rejected] = counts.map(|count| count.to_string());
+            let total = |count: fn(&Manifest) -> u64| run.iter().map(count).sum::<u64>().to_string();
             [
                 last.run_id.clone(),
                 last.started_at.map(time).unwrap_or_default(),
-                read,
-                stored,
-                rejected,
+                total(|m| m.received),
+                total(|m| m.stored),
+                total(|m| m.rejected),
                 status,
             ]
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::{CHUNK, Engine, Ledgers, Pool, RowState};
+use duebridge_engine::{Engine, Ledgers, Pool};
 use duebridge_model::{Model, NoLookups, Renderer};
 use duebridge_ports::Store;
 use duebridge_protocol::nearest;
@@ -26,24 +26,7 @@ impl View {
         let Some(mapping) = mapping::stored(&**store)? else { return Ok(None) };
         let pool =
             Engine::open(Overlay::on(store, None), &*mapping::compile(&mapping)?, Vec::new())?.pool(POOL);
-        Ok(Some(Self::of(pool)))
-    }
-
-    pub(super) fn of(pool: Pool) -> Self {
-        Self { model: pool.model().clone(), ledgers: pool.ledgers(TARGET), pool }
-    }
-
-    /// Calls `visit` with every row of a type that is in trouble.
-    pub(super) fn troubled(&self, row_type: usize, mut visit: impl FnMut(&RowState)) -> Result<(), RunError> {
-        let mut after = None;
-        loop {
-            let chunk = self.ledgers.troubled(row_type, after.as_deref(), CHUNK)?;
-            chunk.iter().flat_map(|(_, rows)| rows).for_each(&mut visit);
-            after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
-            if after.is_none() {
-                return Ok(());
-            }
-        }
+        Ok(Some(Self { model: pool.model().clone(), ledgers: pool.ledgers(TARGET), pool }))
     }
 
     /// A row's JSON as its stored item gives it on that day, unless it depends on other items.

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
-use duebridge_engine::{CHUNK, RowState, Totals};
+use duebridge_engine::{CHUNK, Error, RowState, Totals};
+use duebridge_ports::Chunks;
 use duebridge_protocol::Reconciliation;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
@@ -20,6 +21,8 @@ const EXAMPLES: u64 = 2;
 const EXAMPLE_WIDTH: usize = 300;
 
 type Fields = Map<String, Value>;
+/// An item's key, and its rows.
+type Ledger = (String, Vec<RowState>);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Difference {
@@ -61,23 +64,24 @@ struct Sum {
 /// One state's ledgers of one object, in key order.
 struct Side<'a> {
     view: Option<(&'a View, usize)>,
-    chunk: VecDeque<(String, Vec<RowState>)>,
-    /// `None` once all are read.
-    after: Option<Option<String>>,
+    chunk: VecDeque<Ledger>,
+    rest: Box<dyn Iterator<Item = Result<Vec<Ledger>, Error>> + 'a>,
 }
 
 impl<'a> Side<'a> {
     fn new(view: Option<&'a View>, object: &str) -> Self {
         let view = view.and_then(|view| Some((view, view.model.row(object)?)));
-        Self { view, chunk: VecDeque::new(), after: Some(None) }
+        let rest = view.into_iter().flat_map(|(view, row_type)| {
+            Chunks::new(CHUNK, move |after, limit| view.ledgers.scan(row_type, after, limit))
+        });
+        Self { view, chunk: VecDeque::new(), rest: Box::new(rest) }
     }
 
     fn next_key(&mut self) -> Result<Option<String>, RunError> {
         if self.chunk.is_empty()
-            && let (Some((view, row_type)), Some(after)) = (self.view, self.after.take())
+            && let Some(chunk) = self.rest.next()
         {
-            self.chunk = view.ledgers.scan(row_type, after.as_deref(), CHUNK)?.into();
-            self.after = self.chunk.get(CHUNK - 1).map(|(key, _)| Some(key.clone()));
+            self.chunk = chunk?.into();
         }
         Ok(self.chunk.front().map(|(key, _)| key.clone()))
     }

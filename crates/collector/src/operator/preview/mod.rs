@@ -1,21 +1,24 @@
 //! `preview`: the real run, on an overlay of the state and with a Loader that takes everything and keeps nothing.
 
 mod difference;
+mod stand_ins;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use duebridge_engine::PublisherState;
-use duebridge_ports::{Answer, Batch, MemoryArchive, Target};
+use duebridge_ports::MemoryArchive;
 use duebridge_protocol::Reconciliation;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::difference::{Difference, OpenTotal};
-use super::errand::{Errand, counts, go_on, walk};
-use super::overlay::{Nowhere, OutboxOverlay, Overlay};
-use super::text::{Counts, Table};
+use self::stand_ins::{Nowhere, OutboxOverlay, TakesEverything};
+use super::counts::Counts;
+use super::errand::{Errand, go_on, walk};
+use super::overlay::Overlay;
+use super::text::Table;
 use super::view::View;
 use super::{Means, archive};
 use crate::itinerary::{Read, Task};
@@ -28,9 +31,9 @@ use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, step};
 pub struct PreviewRequest {
     /// Use the archived pages of this run instead of asking SAP; `status` lists the ids
     #[arg(long, value_name = "ID", conflicts_with_all = ["since", "moved", "reconcile"])]
-    pub run: Option<String>,
+    run: Option<String>,
     #[command(flatten, next_help_heading = "As for `run`")]
-    pub flags: Flags,
+    flags: Flags,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,14 +50,6 @@ struct Object {
     counts: Counts,
     #[serde(flatten)]
     difference: Difference,
-}
-
-struct TakesEverything;
-
-impl Target for TakesEverything {
-    fn send(&self, batch: &Batch<'_>) -> Answer {
-        Answer::Counted { accepted: batch.rows, rejected: Vec::new() }
-    }
 }
 
 pub(super) fn preview(
@@ -162,7 +157,7 @@ fn replay(
             }
             Ok(false)
         })?;
-        Ok(counts(session))
+        Ok(Counts::of_session(session))
     })
 }
 
