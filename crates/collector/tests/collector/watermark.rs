@@ -48,6 +48,35 @@ fn a_first_read_goes_on_where_it_failed_and_its_watermark_is_the_first_attempts_
 }
 
 #[test]
+fn a_partner_who_changes_and_becomes_a_debtor_between_two_attempts_is_put_right_by_the_next_delta() {
+    let (mut world, ..) = World::with_invoice();
+    (world.config.sap.overlap_days, world.config.reconcile_every_days) = (0, 0);
+    let partner = world.sap(|sap| sap.add_partner("Before"));
+    world.fault(Fault::sap(Effect::Status(403)).on("BPItem"));
+    world.fail();
+    world.mend();
+    world.pass_days(1);
+    world.sap(|sap| sap.change_partner(partner, |partner| partner.name = "After".into())).unwrap();
+    world.sap(|sap| sap.add_account(partner, "1000").and_then(|account| sap.invoice(account, "50"))).unwrap();
+    world.pass_days(5);
+
+    // The second attempt finds the item, and the third fetches its account by key.
+    world.fault(Fault::loader(Effect::Status(401)).on("payments"));
+    world.sap(|sap| {
+        let item = sap.open_items().next().unwrap();
+        sap.pay(item, "30").unwrap()
+    });
+    world.fail();
+    world.mend();
+    world.run();
+    assert_eq!(world.row("debtors", partner)["name"], "Before");
+
+    world.run();
+    assert_eq!(world.row("debtors", partner)["name"], "After");
+    world.assert_in_step();
+}
+
+#[test]
 fn start_date_leaves_out_what_was_cleared_before_it() {
     let (mut world, account, old_and_open) = World::with_invoice();
     let [old_and_paid, paid_later] = [(); 2].map(|()| world.sap(|sap| sap.invoice(account, "100")).unwrap());

@@ -7,7 +7,7 @@ use duebridge_engine::{Engine, PublisherState, RowState};
 use duebridge_model::Model;
 use duebridge_ports::{Archive, Changes as Writes, Clock, Store};
 use duebridge_protocol::RunStatus;
-use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS};
+use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS, Utility};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -28,8 +28,8 @@ pub struct Past {
     pub rendered_on_wrong_day: bool,
     /// A full read was made while SAP hid a company code, and no run has read its history since.
     pub missed_history: bool,
-    /// What the Loader ought to have held after each change, and whether SAP hid some of it.
-    states: Vec<(Expected, bool)>,
+    /// SAP after each change.
+    states: Vec<State>,
     /// For each run, the state in which it found SAP.
     starts: BTreeMap<String, usize>,
     /// The same by the time at which a run says that it started.
@@ -37,6 +37,23 @@ pub struct Past {
     watermark: Option<Timestamp>,
     /// The last run whose watermark was checked.
     vouched: String,
+}
+
+struct State {
+    sap: Utility,
+    /// What the Loader ought to have held.
+    expected: Expected,
+    /// SAP hid some of it.
+    hidden: bool,
+}
+
+impl State {
+    /// The row that this partner would give, with or without an account in scope.
+    fn as_debtor(&self, id: &str) -> Option<Value> {
+        let mut sap = self.sap.clone();
+        sap.add_account(id.parse().unwrap(), "1000").ok()?;
+        sap.expected(&[], sap.today()).rows["debtors"].get(id).cloned()
+    }
 }
 
 /// As much of the publisher's record as the checks need.
@@ -75,7 +92,7 @@ impl Universe {
         let sap = &self.sandbox().utility;
         let expected = sap.expected(&codes.iter().map(String::as_str).collect::<Vec<_>>(), sap.today());
         let mut past = self.past();
-        let state = (expected, past.hidden);
+        let state = State { sap: sap.clone(), expected, hidden: past.hidden };
         past.states.push(state);
     }
 
@@ -87,7 +104,8 @@ impl Universe {
 
     fn differences_from(&self, state: usize) -> Vec<Difference> {
         let (handler, sandbox, past) = (self.handler().clone(), self.sandbox(), self.past());
-        let (config, first, expected) = (handler.config(), &past.states[0].0, &past.states[state].0);
+        let (config, first, expected) =
+            (handler.config(), &past.states[0].expected, &past.states[state].expected);
         let in_scope = |account: &Value| {
             config.company_codes.is_empty()
                 || config.company_codes.iter().any(|code| account["company_code"] == **code)
@@ -158,7 +176,7 @@ impl Universe {
         past.waits_for_parent = troubled.values().any(|row| row.trouble.as_ref().unwrap().parent.is_some());
         let states = past.times[&run.to]..past.states.len();
         let (resumed, wrong_day, waits) = (past.resumed, past.rendered_on_wrong_day, past.waits_for_parent);
-        let hidden = past.states[states.clone()].iter().any(|(_, hidden)| *hidden);
+        let hidden = past.states[states.clone()].iter().any(|state| state.hidden);
         past.missed_history |= hidden && run.mode == "full";
         let blind = hidden || past.missed_history;
         drop(past);
@@ -174,12 +192,20 @@ impl Universe {
         let changed_meanwhile = |object: &str, id: &str, row: &Option<Value>| {
             self.past().states[states.clone()]
                 .iter()
-                .any(|(state, _)| state.rows[object].get(id) != row.as_ref())
+                .any(|state| state.expected.rows[object].get(id) != row.as_ref())
+        };
+        // A debtor is two reads: the partner gives the row, and an account the right to send it. Each must be from
+        // the window's end or later, but the account may be newer than a change of the partner.
+        let both_reads_are_fresh = |id: &str, row: &Option<Value>| {
+            let since = &self.past().states[states.clone()];
+            row.is_some()
+                && since.iter().any(|state| state.expected.rows["debtors"].contains_key(id))
+                && since.iter().any(|state| state.as_debtor(id) == *row)
         };
         let mut stale = self.differences_from(states.start);
         stale.retain(|Difference { object, id, expected, actual }| match (*object, &*run.mode) {
             _ if troubled.contains_key(&(*object, id.clone())) => false,
-            ("debtors", _) if wrong_day => false,
+            ("debtors", _) if wrong_day || both_reads_are_fresh(id, actual) => false,
             // A plan's header and its installments are two reads, and SAP changed it between them.
             ("installment_plans", _) if changed_meanwhile(object, id, expected) => false,
             (_, "deep" | "full") => true,
@@ -326,7 +352,7 @@ impl Universe {
                 _ => continue,
             };
             let had: Vec<_> =
-                past.states.iter().filter_map(|(state, _)| state.rows[&*batch.object].get(id)).collect();
+                past.states.iter().filter_map(|state| state.expected.rows[&*batch.object].get(id)).collect();
             assert!(
                 had.is_empty() || had.iter().any(|had| had[field] == row[field]),
                 "amount: SAP never had {row}"
