@@ -29,7 +29,7 @@ impl Role {
     }
 
     /// Whether its tokens belong to one data handler.
-    pub fn is_bound(self) -> bool {
+    pub(crate) fn is_bound(self) -> bool {
         matches!(self, Self::Pipeline | Self::Collector)
     }
 }
@@ -52,7 +52,7 @@ impl FromStr for Role {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+pub(crate) enum Action {
     Read,
     Edit,
     ReadDesiredState,
@@ -94,7 +94,7 @@ impl Actor {
     }
 
     /// Checks the role alone.
-    pub fn may(&self, action: Action) -> Result<()> {
+    pub(crate) fn may(&self, action: Action) -> Result<()> {
         if action.roles().contains(&self.role) {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Actor {
         )))
     }
 
-    pub fn may_on(&self, action: Action, handler: &str) -> Result<()> {
+    pub(crate) fn may_on(&self, action: Action, handler: &str) -> Result<()> {
         self.may(action)?;
         if self.role.is_bound() && self.handler.as_deref() != Some(handler) {
             let own = self.handler.as_deref().unwrap_or_default();

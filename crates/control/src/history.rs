@@ -26,6 +26,7 @@ pub(crate) struct Summary {
     pub reconciliation: Option<LatestReconciliation>,
 }
 
+/// One object's last outcomes.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Latest {
     /// Set while the latest finished manifest is a failed one.
@@ -36,13 +37,14 @@ pub(crate) struct Latest {
 /// A manifest as it is stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Report {
+    /// The run's start, or else the arrival.
     pub run_at: Timestamp,
     pub reported_at: Timestamp,
     pub manifest: Manifest,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LatestReconciliation {
+pub(crate) struct LatestReconciliation {
     pub run_id: String,
     pub started_at: Timestamp,
     pub finished_at: Timestamp,
@@ -72,7 +74,7 @@ pub struct RunBrief {
     pub at_object: Option<String>,
 }
 
-/// The five in their fixed order, then a variant's own.
+/// Sorts the default objects in their order of delivery, then a variant's own.
 pub(crate) fn delivery_rank(object: &str) -> usize {
     DEFAULT_OBJECTS.iter().position(|known| *known == object).unwrap_or(DEFAULT_OBJECTS.len())
 }

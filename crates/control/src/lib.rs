@@ -15,14 +15,17 @@ mod metrics;
 mod server;
 mod webhook;
 
-pub use access::{Action, Actor, Role};
-pub use api::openapi;
+pub use access::{Actor, Role};
 pub use app::{
-    App, Change, Event, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant,
-    VariantUser, VariantVersion,
+    App, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant, VariantUser,
+    VariantVersion,
 };
 pub use error::Error;
 pub use findings::{Finding, FindingCode, Severity};
-pub use history::{LatestReconciliation, RunBrief};
+pub use history::RunBrief;
 pub use server::ControlPlane;
 pub use webhook::Webhook;
+
+use access::Action;
+use app::{Change, Event};
+use history::LatestReconciliation;

@@ -1,4 +1,4 @@
-//! Forgets old history, and tombstones when told to.
+//! Forgets old history, with all that belongs to it.
 
 use duebridge_ports::Changes;
 use jiff::{SignedDuration, Timestamp};
@@ -7,7 +7,7 @@ use crate::compose::Composition;
 use crate::error::Result;
 use crate::history::{self, Entry};
 use crate::load::Load;
-use crate::pool::{PAGE, Pool, Space, paged};
+use crate::pool::{PAGE, Pool, Space};
 use crate::publish::Publication;
 
 pub(crate) fn days_before(now: Timestamp, days: u32) -> Timestamp {
@@ -28,7 +28,7 @@ impl Pool {
             if load.set_aside > 0 {
                 self.forget_set_aside(load.load_id)?;
             }
-            if let Some(key) = load.stored_key() {
+            if let Some(key) = load.stored_idempotency_key() {
                 changes.then(&self.space(Space::Keys)).delete(&key);
             }
             Ok(true)
@@ -53,30 +53,5 @@ impl Pool {
             self.store().write(None, &changes)?;
         }
         Ok(())
-    }
-
-    /// Forgets the tombstones of items and elements from before a time, and says how many items had any.
-    pub(crate) fn purge(&self, before: Timestamp) -> Result<u64> {
-        let (held, mut purged) = (self.hold_items()?, 0);
-        for item_type in 0..self.model().items.len() {
-            let mut items = paged(None, |after| Ok(self.canonical.scan(item_type, after, PAGE)?)).peekable();
-            while items.peek().is_some() {
-                let mut changes = Changes::default();
-                let group = changes.then(&self.canonical.space(item_type));
-                for entry in items.by_ref().take(PAGE) {
-                    let (key, mut item) = entry?;
-                    match (item.purge(before.as_microsecond()), item.newest()) {
-                        (false, _) => {}
-                        (true, None) => group.delete(&key),
-                        (true, Some(_)) => group.put_with(&key, |out| item.encode(out)),
-                    }
-                }
-                purged += group.len() as u64;
-                if !changes.is_empty() {
-                    self.store().write(Some(&held.lease), &changes)?;
-                }
-            }
-        }
-        Ok(purged)
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::sync::atomic::Ordering;
 
-use duebridge_model::{Item, Update, Version};
+use duebridge_model::Update;
 use duebridge_ports::Changes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,6 @@ use utoipa::ToSchema;
 use crate::error::Result;
 use crate::history::{Entry, Ticket};
 use crate::leases::Held;
-use crate::load::{Load, Source};
 use crate::pool::{Pool, Space};
 use crate::queue::StoredUpdate;
 use crate::signal::News;
@@ -125,42 +124,10 @@ impl Pool {
         })
     }
 
-    fn merge(&self, updates: Vec<Update>, ticket: Ticket) -> Result<Changes> {
+    pub(crate) fn merge(&self, updates: Vec<Update>, ticket: Ticket) -> Result<Changes> {
         let how =
             duebridge_engine::Composition { sequence: ticket.id, today: self.today(), ..Default::default() };
         Ok(self.canonical.compose(updates, &how)?.before)
-    }
-
-    /// Deletes an item at once, above all that is stored or queued for it. `None` if nothing is.
-    pub(crate) fn delete(&self, item_type: usize, key: &str) -> Result<Option<Load>> {
-        let held = self.hold_items()?;
-        let ticket = self.next_ticket::<Load>()?;
-        let Some(newest) = self.newest_version(item_type, key)? else { return Ok(None) };
-        let time = ticket.time.as_microsecond().max(newest.time + 1);
-        let change = Item::tombstone(Version { time, load: ticket.id, ..Version::default() });
-        let update = Update { item_type, key: key.into(), change };
-        let mut changes = self.merge(vec![update], self.next_ticket::<Composition>()?)?;
-        let load = Load { count: 1, ..Load::new(ticket, Source::Delete) };
-        self.record(&load, &mut changes)?;
-        self.store().write(Some(&held.lease), &changes)?;
-        self.shared.signal.announce(News::Composed);
-        Ok(Some(load))
-    }
-
-    fn newest_version(&self, item_type: usize, key: &str) -> Result<Option<Version>> {
-        let mut newest = self.canonical.items(item_type, &[key])?.iter().find_map(Item::newest).cloned();
-        for waiting in self.queue() {
-            for portion in waiting?.portions() {
-                let (chunks, mut updates) = (self.read_chunks(&[portion])?, Vec::new());
-                chunks.iter().try_for_each(|chunk| chunk.updates(self.model(), &mut updates))?;
-                for update in
-                    updates.iter().filter(|update| (update.item_type, update.key) == (item_type, key))
-                {
-                    newest = newest.max(update.decode()?.change.newest().cloned());
-                }
-            }
-        }
-        Ok(newest)
     }
 }
 

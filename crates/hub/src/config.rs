@@ -7,12 +7,12 @@ use duebridge_engine::IntermediateStates;
 use duebridge_model::{Model, bundled};
 use duebridge_protocol::{
     ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, Retry, check_id, check_secret_name,
-    decode_text, from_value, nearest, parse_document,
+    check_time_zone, decode_text, from_value, parse_document,
 };
-use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::StartError;
+use crate::names::check_known;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -138,8 +138,7 @@ impl Config {
         for (name, pool) in &self.pools {
             let at = |field: &str| format!("pools.{name}.{field}");
             faults.check(format!("pools.{name}"), check_id(name));
-            let zone = TimeZone::get(&pool.time_zone).is_ok();
-            faults.require(zone, at("time_zone"), "must name a time zone, such as Europe/Berlin");
+            faults.check(at("time_zone"), check_time_zone(&pool.time_zone));
             for feed in &pool.feeds {
                 faults.check(at("feeds"), check_id(feed));
                 let twice = format!("names `{feed}` again; a feed belongs to one pool");
@@ -147,7 +146,7 @@ impl Config {
                 feeds.push(feed);
             }
             for (index, target) in pool.targets.iter().enumerate() {
-                faults.check(at("targets"), among("target", target, self.targets.keys()));
+                faults.check(at("targets"), check_known("target", target, self.targets.keys()));
                 faults.require(
                     !pool.targets[..index].contains(target),
                     at("targets"),
@@ -164,32 +163,13 @@ impl Config {
             for object in &target.objects {
                 faults.check(
                     format!("{at}.objects"),
-                    among("row type", object, model.rows.iter().map(|row| &row.name)),
+                    check_known("row type", object, model.rows.iter().map(|row| &row.name)),
                 );
             }
         }
         for pool in model.rows.iter().flat_map(|row| &row.lookups).filter_map(|(pool, _)| pool.as_ref()) {
-            faults.check("model", among("pool to look up in named", pool, self.pools.keys()));
+            faults.check("model", check_known("pool to look up in named", pool, self.pools.keys()));
         }
         faults.into_result()
     }
-}
-
-pub(crate) fn among<'a>(
-    what: &str,
-    name: &str,
-    known: impl IntoIterator<Item = &'a String>,
-) -> Result<(), String> {
-    let known: Vec<&str> = known.into_iter().map(String::as_str).collect();
-    if known.contains(&name) { Ok(()) } else { Err(unknown(what, name, known)) }
-}
-
-pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
-    let remedy = match nearest(name, known.iter().copied()) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None if known.is_empty() => "none is defined".to_owned(),
-        None => format!("use one of {}", known.join(", ")),
-    };
-    format!("there is no {what} `{name:.64}`; {remedy}")
 }

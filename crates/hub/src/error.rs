@@ -80,7 +80,12 @@ fn refused(Refusal { kind, line, column, detail }: Refusal) -> Problem {
         Fault::Ambiguous => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
         Fault::Unrecognized => (StatusCode::UNPROCESSABLE_ENTITY, "unrecognized"),
     };
-    let problem = Problem::new(status, code, format!("{detail}. Nothing was loaded"));
-    let problem = line.into_iter().fold(problem, |problem, line| problem.with("line", line));
-    column.into_iter().fold(problem, Problem::field)
+    let mut problem = Problem::new(status, code, format!("{detail}. Nothing was loaded"));
+    if let Some(line) = line {
+        problem = problem.with("line", line);
+    }
+    if let Some(column) = column {
+        problem = problem.field(column);
+    }
+    problem
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::pool::{Pool, Space};
 
+/// An entry of one of the three histories.
 pub(crate) trait Entry: Serialize + DeserializeOwned {
     const SPACE: Space;
 
@@ -15,7 +16,7 @@ pub(crate) trait Entry: Serialize + DeserializeOwned {
     fn ticket(&self) -> Ticket;
 }
 
-/// Both parts rise from one ticket to the next, whichever hub takes it and whatever its clock says.
+/// An entry's number and time. Both rise from one ticket to the next, whichever hub takes it and whatever its clock says.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Ticket {
     pub id: u64,
@@ -60,7 +61,7 @@ impl Pool {
 
     /// Newest first.
     pub(crate) fn entries<T: Entry>(&self, below: Option<u64>) -> impl Iterator<Item = Result<T>> {
-        self.scan(T::SPACE, "", below.map(key)).map(|record| record.map(|(_, entry)| entry))
+        self.scan(T::SPACE, "", below.map(key).as_deref()).map(|record| record.map(|(_, entry)| entry))
     }
 
     /// The entries from before `time`, found without reading those after it.

@@ -11,8 +11,9 @@ use duebridge_ports::Store;
 use duebridge_web::Server;
 use jiff::tz::TimeZone;
 
-use crate::config::{Config, among};
+use crate::config::Config;
 use crate::leases::Leases;
+use crate::names::check_known;
 use crate::outlet::{Connector, Outlet};
 use crate::pool::{Pool, Shared};
 use crate::schedule::Schedule;
@@ -89,8 +90,8 @@ impl HubBuilder {
             LoaderSecret::load(&*secrets, &config.targets[target].secret)
                 .map_err(StartError::configuration)?;
         }
-        let pools = self.grouping.keys().map(|name| among("pool", name, config.pools.keys()));
-        let targets = self.publication.keys().map(|name| among("target", name, config.targets.keys()));
+        let pools = self.grouping.keys().map(|name| check_known("pool", name, config.pools.keys()));
+        let targets = self.publication.keys().map(|name| check_known("target", name, config.targets.keys()));
         pools.chain(targets).collect::<Result<(), _>>().map_err(StartError::configuration)?;
 
         let storage = duebridge_adapters::open(&self.data, self.database.as_deref(), "hub")

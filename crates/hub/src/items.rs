@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_engine::{PublisherState, RowState, TroubleKind};
 use duebridge_model::{Item, KEY_SEPARATOR, NoLookups, Renderer, Version, unpad};
+use duebridge_ports::Chunks;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::outlet::Outlet;
-use crate::pool::{PAGE, Pool, paged};
+use crate::pool::{PAGE, Pool, one_by_one};
 
 /// Everything known about one thing.
 #[derive(Debug, Serialize, ToSchema)]
@@ -117,10 +118,11 @@ impl From<&Version> for Origin {
 }
 
 impl Pool {
-    /// The keys that a path's may stand for, the likeliest first. SAP pads numbers that a model may not.
+    /// The stored keys that a key in a path may stand for, the likeliest first: SAP pads numbers with zeros,
+    /// which a model may have taken off.
     pub(crate) fn spellings(&self, item_type: usize, key: &str) -> Vec<String> {
         let in_parts = self.model().items[item_type].key_length() > 1 && !key.contains(KEY_SEPARATOR);
-        let key = if in_parts { key.replace('|', "\u{1f}") } else { key.to_owned() };
+        let key = if in_parts { key.replace('|', &KEY_SEPARATOR.to_string()) } else { key.to_owned() };
         let mut keys = vec![key.clone(), unpad(&key).to_owned()];
         keys.dedup();
         keys.retain(|key| key.len() <= duebridge_model::MAX_KEY_BYTES);
@@ -138,7 +140,7 @@ impl Pool {
         &self,
         item_type: usize,
         filter: Option<Filter>,
-        after: Option<String>,
+        after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<(String, ItemView)>> {
         let status = match filter {
@@ -147,23 +149,18 @@ impl Pool {
             Some(Filter::Conflict) => Status::Conflict,
             Some(Filter::Unmappable) => Status::Unmappable,
             Some(Filter::Deleted) | None => {
-                let all = paged(after, |after| Ok(self.canonical.scan(item_type, after, PAGE)?));
-                let wanted =
-                    all.filter(|entry| !matches!(entry, Ok((_, item)) if item.is_live() == filter.is_some()));
-                return self.views(item_type, wanted.take(limit).collect::<Result<_>>()?);
+                let deleted = filter == Some(Filter::Deleted);
+                let scan = |after: Option<&str>, limit| self.canonical.scan(item_type, after, limit);
+                let all = one_by_one(Chunks::new(PAGE, scan).after(after));
+                return self.views(item_type, first_matching(all, limit, |item| item.is_live() != deleted)?);
             }
         };
         let mut keys = BTreeSet::new();
         for outlet in &self.outlets {
             for row_type in self.row_types(outlet, item_type) {
-                let troubled =
-                    paged(after.clone(), |after| Ok(outlet.ledgers.troubled(row_type, after, PAGE)?));
-                let fits = |rows: &[RowState]| rows.iter().any(|row| Status::of(row) == status);
-                for entry in
-                    troubled.filter(|entry| !matches!(entry, Ok((_, rows)) if !fits(rows))).take(limit)
-                {
-                    keys.insert(entry?.0);
-                }
+                let fits = |rows: &Vec<RowState>| rows.iter().any(|row| Status::of(row) == status);
+                let found = first_matching(outlet.troubled(row_type, after), limit, fits)?;
+                keys.extend(found.into_iter().map(|(key, _)| key));
             }
         }
         self.views(item_type, self.read_items(item_type, keys.into_iter().take(limit).collect())?)
@@ -234,4 +231,12 @@ impl Pool {
         let status = rows.iter().map(|row| row.status).chain(pending.then_some(Status::Pending)).min();
         Ok(AtTarget { status: status.unwrap_or(Status::Absent), pending, rows })
     }
+}
+
+fn first_matching<T>(
+    entries: impl Iterator<Item = Result<(String, T)>>,
+    limit: usize,
+    wanted: impl Fn(&T) -> bool,
+) -> Result<Vec<(String, T)>> {
+    entries.filter(|entry| entry.as_ref().map_or(true, |(_, value)| wanted(value))).take(limit).collect()
 }

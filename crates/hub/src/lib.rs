@@ -17,12 +17,15 @@ mod items;
 mod leases;
 mod load;
 mod metrics;
+mod names;
 mod outlet;
 mod pool;
 mod publish;
 mod queue;
 mod schedule;
 mod signal;
+mod status;
+mod tombstones;
 
 pub use duebridge_engine::{PublicationHandler, Verdict};
 pub use error::StartError;

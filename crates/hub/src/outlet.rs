@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use duebridge_engine::{IntermediateStates, Ledgers, PublicationHandler};
+use duebridge_engine::{IntermediateStates, Ledgers, PublicationHandler, RowState};
 use duebridge_net::{LoaderSecret, SecretError, SecretSource};
-use duebridge_ports::{Answer, Batch, Format, Target};
+use duebridge_ports::{Answer, Batch, Chunks, Format, Target};
 use duebridge_protocol::{Delivery, Retry};
 
+use crate::error::Result;
+use crate::pool::{PAGE, one_by_one};
 use crate::signal::{Signal, lock};
 
 type Connection = (Arc<dyn Format>, Arc<dyn Target>);
@@ -21,6 +23,19 @@ pub(crate) struct Outlet {
     pub connector: Connector,
 }
 
+impl Outlet {
+    /// The rows in trouble, by their items' keys.
+    pub(crate) fn troubled(
+        &self,
+        row_type: usize,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = Result<(String, Vec<RowState>)>> {
+        let scan = move |after: Option<&str>, limit| self.ledgers.troubled(row_type, after, limit);
+        one_by_one(Chunks::new(PAGE, scan).after(after))
+    }
+}
+
+/// Connects to a target on first use, and again after a failure.
 pub(crate) struct Connector {
     pub delivery: Delivery,
     pub retry: Retry,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use duebridge_model::Model;
-use duebridge_ports::{Archive, Record, Store};
+use duebridge_ports::{Archive, Changes, Chunks, Record, Store};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::GroupingHandler;
 use crate::config::{Config, PoolConfig};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::leases::Leases;
 use crate::metrics::Metrics;
 use crate::outlet::Outlet;
@@ -109,35 +109,40 @@ impl Pool {
     }
 
     /// A space's records in key order, read a page at a time.
-    pub(crate) fn scan<T: DeserializeOwned>(
-        &self,
+    pub(crate) fn scan<'a, T: DeserializeOwned>(
+        &'a self,
         space: Space,
-        prefix: &str,
-        after: Option<String>,
-    ) -> impl Iterator<Item = Result<(String, T)>> {
+        prefix: &'a str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = Result<(String, T)>> + use<'a, T> {
         let space = self.space(space);
-        let records = paged(after, move |after| Ok(self.store().scan(&space, prefix, after, PAGE)?));
-        records.map(|record: Result<Record>| {
+        let scan = move |after: Option<&str>, limit| self.store().scan(&space, prefix, after, limit);
+        one_by_one(Chunks::new(PAGE, scan).after(after)).map(|record: Result<Record>| {
             record.and_then(|(key, bytes)| Ok((key, serde_json::from_slice(&bytes)?)))
         })
     }
+
+    pub(crate) fn delete_prefix(&self, space: Space, prefix: &str, at_a_time: usize) -> Result<()> {
+        let space = self.space(space);
+        loop {
+            let (records, mut changes) =
+                (self.store().scan(&space, prefix, None, at_a_time)?, Changes::default());
+            if records.is_empty() {
+                return Ok(());
+            }
+            let gone = changes.then(&space);
+            records.iter().for_each(|(key, _)| gone.delete(key));
+            self.store().write(None, &changes)?;
+        }
+    }
 }
 
-/// All that `page` gives, which is asked for the [`PAGE`] entries after a key until it has fewer.
-pub(crate) fn paged<T>(
-    mut after: Option<String>,
-    page: impl Fn(Option<&str>) -> Result<Vec<(String, T)>>,
-) -> impl Iterator<Item = Result<(String, T)>> {
-    let mut more = true;
-    let pages = std::iter::from_fn(move || {
-        let entries = std::mem::take(&mut more).then(|| page(after.as_deref()))?;
-        if let Some((last, _)) = entries.as_ref().ok().and_then(|entries| entries.get(PAGE - 1)) {
-            (after, more) = (Some(last.clone()), true);
-        }
-        Some(entries)
-    });
-    pages.flat_map(|entries| match entries {
+/// The entries of [`Chunks`].
+pub(crate) fn one_by_one<T, E: Into<Error>>(
+    chunks: impl Iterator<Item = Result<Vec<T>, E>>,
+) -> impl Iterator<Item = Result<T>> {
+    chunks.flat_map(|chunk| match chunk {
         Ok(entries) => entries.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error)],
+        Err(error) => vec![Err(error.into())],
     })
 }

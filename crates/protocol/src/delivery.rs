@@ -4,7 +4,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::rules::{bare_url, empty_as_null, null_as_default, one_line, rule, shortest_number, within};
+use crate::rules::{bare_url, one_line, rule, within};
+use crate::wire::{empty_as_null, null_as_default, shortest_number};
 use crate::{Invalid, check_http_url, check_id};
 
 /// Where rows go, and in what form.

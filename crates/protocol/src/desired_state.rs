@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::rules::{empty_as_null, null_as_default, one_line, rule, shortest_number, within, zone};
-use crate::{Delivery, FieldError, Invalid, Retry, Schedule, Status};
-use crate::{check_http_url, check_id, check_secret_name, from_value, parse_document};
+use crate::rules::{one_line, rule, within, zone};
+use crate::wire::{empty_as_null, null_as_default, shortest_number};
+use crate::{Delivery, Invalid, Retry, Schedule, Status};
+use crate::{check_http_url, check_id, check_secret_name, check_time_zone, from_value, parse_document};
 
 /// In the order of delivery.
 pub const DEFAULT_OBJECTS: [&str; 5] =
@@ -176,7 +177,7 @@ impl DesiredState {
                 "secrets.control_plane" if state.control_plane_url.is_none() => continue,
                 _ => "add the name of the file or variable that holds this secret",
             };
-            faults.errors.push(FieldError::new(field, format!("is required; {remedy}")));
+            faults.add(field, format!("is required; {remedy}"));
         }
         faults.into_result().map(|()| state)
     }
@@ -289,7 +290,7 @@ impl Sap {
             "client",
             "must be three digits, such as \"100\"",
         );
-        faults.check("time_zone", zone(&self.time_zone).map(drop));
+        faults.check("time_zone", check_time_zone(&self.time_zone));
         faults.check("page_size", within(self.page_size, 1..=100_000));
         faults.check("overlap_days", within(self.overlap_days, 0..=3650));
         if let Some(rate) = self.max_requests_per_second {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::Invalid;
 
 const MAX_KEY_PARTS: usize = 80;
-pub const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 /// These look like the right characters, so nobody finds them unless told.
 const PASTED: &str =

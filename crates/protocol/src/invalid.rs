@@ -37,16 +37,20 @@ impl Invalid {
         Self { errors: vec![FieldError::new(field, message)] }
     }
 
+    pub fn add(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.errors.push(FieldError::new(field, message));
+    }
+
     /// Notes the outcome of one of the `check_*` functions.
     pub fn check(&mut self, field: impl Into<String>, outcome: Result<(), String>) {
         if let Err(message) = outcome {
-            self.errors.push(FieldError::new(field, message));
+            self.add(field, message);
         }
     }
 
     pub fn require(&mut self, holds: bool, field: impl Into<String>, message: &str) {
         if !holds {
-            self.errors.push(FieldError::new(field, message));
+            self.add(field, message);
         }
     }
 
@@ -72,18 +76,3 @@ impl fmt::Display for Invalid {
 }
 
 impl std::error::Error for Invalid {}
-
-/// The name that `typed` is most likely a misspelling of, if any is close.
-pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |name: &str| -> String {
-        name.chars().take(80).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-    };
-    let typed = plain(typed);
-    let likeness = |name: &str| {
-        let name = plain(name);
-        let part = typed.len() >= 3 && (name.starts_with(&typed) || name.ends_with(&typed));
-        strsim::normalized_damerau_levenshtein(&typed, &name).max(if part { 0.65 } else { 0.0 })
-    };
-    let scored = names.into_iter().map(|name| (likeness(name), name)).filter(|(score, _)| *score >= 0.6);
-    scored.min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, name)| name)
-}

@@ -88,15 +88,3 @@ pub fn next_status(from: Status, trigger: Trigger) -> Result<Status, Refusal> {
         (_, EmployeeSets(to)) => refuse(to, "an employee can only pause and resume"),
     }
 }
-
-/// What a collector needs from the control plane before each run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Mapping {
-    /// The variant's name.
-    pub variant: String,
-    pub version: u32,
-    /// The text of the model file.
-    pub model: String,
-    /// The data handler's.
-    pub status: Status,
-}

@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Deserializer, Serializer};
 use url::{Host, Url};
 
 /// A name that is safe in a URL, a file name and a command line.
@@ -41,6 +40,11 @@ pub fn check_http_url(text: &str, allow_http: bool) -> Result<(), String> {
     }
 }
 
+pub fn check_time_zone(name: &str) -> Result<(), String> {
+    zone(name).map(drop)
+}
+
+/// An address of any scheme that has no credentials, query or fragment.
 pub(crate) fn bare_url(text: &str, example: &str) -> Result<Url, String> {
     let plain =
         text.len() <= 2000 && !text.contains(|c: char| c.is_whitespace() || c.is_control() || c == '\\');
@@ -73,27 +77,4 @@ pub(crate) fn one_line(text: &str, longest: usize) -> Result<(), String> {
 
 pub(crate) fn rule(holds: bool, message: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(message.into()) }
-}
-
-/// A draft's text that is not filled in yet is null on the wire.
-pub(crate) fn empty_as_null<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    if text.is_empty() { serializer.serialize_none() } else { serializer.serialize_str(text) }
-}
-
-pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-/// Writes 60 as `60`, not `60.0`, so that a record reads back as it was sent.
-pub(crate) fn shortest_number<S: Serializer>(
-    number: &(impl Into<Option<f64>> + Copy),
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    match (*number).into() {
-        None => serializer.serialize_none(),
-        Some(number) if number.fract() == 0.0 => serializer.serialize_i64(number as i64),
-        Some(number) => serializer.serialize_f64(number),
-    }
 }

@@ -5,8 +5,8 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Invalid;
 use crate::rules::{rule, zone};
+use crate::{Invalid, check_time_zone};
 
 /// When runs start.
 ///
@@ -48,7 +48,7 @@ impl Schedule {
 
     pub fn validate(&self) -> Result<(), Invalid> {
         let mut faults = Invalid::default();
-        faults.check("time_zone", zone(&self.time_zone).map(drop));
+        faults.check("time_zone", check_time_zone(&self.time_zone));
         let fires =
             |_| rule(self.next_after(Timestamp::UNIX_EPOCH).is_some(), "names a day that never comes");
         faults.check("cron", self.pattern().and_then(fires));

@@ -5,7 +5,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Expected, IntoDeserializer, Unexpected, Visitor};
 use serde_json::Value;
 
-use crate::{Invalid, nearest};
+use crate::{Invalid, suggestion};
 
 /// Reads `value` as a `T`. A struct's field that is null counts as left out.
 pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
@@ -50,13 +50,6 @@ fn in_plain_words(expected: &dyn Expected) -> String {
     .to_owned()
 }
 
-fn choices(typed: &str, names: &[&'static str]) -> String {
-    match nearest(typed, names.iter().copied()) {
-        Some(name) => format!("did you mean `{name}`?"),
-        None => format!("use one of `{}`", names.join("`, `")),
-    }
-}
-
 impl de::Error for Fault {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
         Self::Custom(message.to_string())
@@ -71,7 +64,7 @@ impl de::Error for Fault {
     }
 
     fn unknown_variant(typed: &str, names: &'static [&'static str]) -> Self {
-        Self::Worded(format!("is not a known value; {}", choices(typed, names)))
+        Self::Worded(format!("is not a known value; {}", suggestion(typed, names.iter().copied())))
     }
 
     fn unknown_field(typed: &str, names: &'static [&'static str]) -> Self {
@@ -81,7 +74,7 @@ impl de::Error for Fault {
             "is not a known field; credentials belong in a secret, and this document holds only its name"
                 .into()
         } else {
-            format!("is not a known field; {}", choices(typed, names))
+            format!("is not a known field; {}", suggestion(typed, names.iter().copied()))
         })
     }
 

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::Problem;
 
-/// Limits on a request's body. A route can have its own, with `.layer(Extension(limits))`.
+/// Limits on a request's body.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     pub body_bytes: usize,
@@ -48,8 +48,7 @@ impl<S: Sync> FromRequest<S> for RawBody {
         let read = async {
             let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
             while let Some(chunk) = chunks.next().await {
-                let chunk =
-                    chunk.map_err(|_| malformed("the body broke off before its end; send it again"))?;
+                let chunk = chunk.map_err(|_| Problem::body_broke_off())?;
                 if body.len() + chunk.len() > limits.body_bytes {
                     return Err(too_large());
                 }
@@ -59,7 +58,7 @@ impl<S: Sync> FromRequest<S> for RawBody {
         };
         tokio::time::timeout(limits.body_time, read).await.unwrap_or_else(|_| {
             let detail = format!("the body did not arrive within {:?}; send it again", limits.body_time);
-            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "too_slow", detail))
+            Err(Problem::too_slow(detail))
         })
     }
 }
@@ -70,7 +69,8 @@ pub struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned> JsonBody<T> {
     pub fn parse(body: &[u8]) -> Result<Self, Problem> {
-        let value = parse_json(decode_text(body).as_bytes()).map_err(|error| malformed(error.to_string()))?;
+        let value = parse_json(decode_text(body).as_bytes())
+            .map_err(|error| Problem::malformed(error.to_string()))?;
         Ok(Self(from_value(value)?))
     }
 }
@@ -92,7 +92,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         // PostgreSQL cannot hold or compare a NUL.
         if parts.uri.query().is_some_and(|query| query.contains("%00")) {
-            return Err(malformed("the query holds a NUL character; take it out"));
+            return Err(Problem::malformed("the query holds a NUL character; take it out"));
         }
         Query::try_from_uri(&parts.uri).map(|Query(params)| Self(params)).map_err(|rejection| {
             let text = rejection.body_text();
@@ -117,19 +117,8 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for PathPar
     }
 }
 
-fn malformed(detail: impl Into<String>) -> Problem {
-    Problem::new(StatusCode::BAD_REQUEST, "malformed", detail)
-}
-
 /// The token of `Authorization: Bearer`.
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// Runs work that blocks on a thread of its own. It goes on to its end even if the caller hangs up.
-pub async fn blocking<T: Send + 'static, E: Into<Problem> + Send + 'static>(
-    work: impl FnOnce() -> Result<T, E> + Send + 'static,
-) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work).await.map_err(Problem::internal)?.map_err(Into::into)
 }

@@ -11,9 +11,8 @@ mod reference;
 mod server;
 mod service;
 
-pub use extract::{JsonBody, Limits, Params, PathParams, RawBody, bearer, blocking};
-pub use openapi::document;
+pub use extract::{JsonBody, Limits, Params, PathParams, RawBody, bearer};
 pub use page::{Page, Paging};
 pub use problem::Problem;
 pub use server::Server;
-pub use service::Service;
+pub use service::{Service, blocking};

@@ -9,7 +9,7 @@ struct Shared;
 
 /// The document that `/api/openapi.json` serves: the routes' own, with bearer authentication and the
 /// refusals that follow from an operation's shape. Any error that a route lists is a problem document.
-pub fn document(mut routes: OpenApi) -> Value {
+pub(crate) fn document(mut routes: OpenApi) -> Value {
     routes.merge(<Shared as utoipa::OpenApi>::openapi());
     let mut document = json!(routes);
     document["components"]["securitySchemes"]["bearer"] = json!({"type": "http", "scheme": "bearer"});

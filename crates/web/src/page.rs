@@ -43,6 +43,7 @@ impl Paging {
         let Some(cursor) = self.cursor.as_deref().filter(|cursor| !cursor.is_empty()) else {
             return Ok(None);
         };
+        // PostgreSQL cannot hold or compare a NUL.
         let json =
             URL_SAFE_NO_PAD.decode(cursor).ok().filter(|json| !json.windows(6).any(|w| w == b"\\u0000"));
         match json.and_then(|json| serde_json::from_slice(&json).ok()) {

@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(20);
 /// Further callers wait in the kernel's queue.
 const CONNECTIONS: u32 = 900;
 
-/// A running HTTP server, on threads of its own. Dropping it stops it cleanly.
+/// A running HTTP server, on threads of its own. Dropping it stops it, once the requests under way are answered.
 pub struct Server {
     address: SocketAddr,
     runtime: Handle,
@@ -62,9 +62,6 @@ impl Server {
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
-
-    /// Takes no more requests, and waits for those under way.
-    pub fn stop(self) {}
 
     /// Serves until SIGTERM or Ctrl-C, then stops.
     pub fn run_until_signal(self) -> io::Result<()> {

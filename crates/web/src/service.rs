@@ -11,7 +11,8 @@ use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::observe::{RequestMetrics, observe};
-use crate::{Limits, Problem, blocking, document, reference};
+use crate::openapi::document;
+use crate::{Limits, Problem, reference};
 
 type Hook = Arc<dyn Fn() -> Result<(), Problem> + Send + Sync>;
 
@@ -88,4 +89,11 @@ impl Service {
             .layer(Extension(limits))
             .layer(middleware::from_fn_with_state(requests, observe))
     }
+}
+
+/// Runs work that blocks on a thread of its own. It goes on to its end even if the caller hangs up.
+pub async fn blocking<T: Send + 'static, E: Into<Problem> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work).await.map_err(Problem::internal)?.map_err(Into::into)
 }

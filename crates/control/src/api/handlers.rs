@@ -1,5 +1,5 @@
 use axum::Json;
-use axum::http::header::{ETAG, HOST, IF_MATCH, IF_NONE_MATCH, LOCATION};
+use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use duebridge_protocol::{DesiredState, Mapping, Status};
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Caller, Later};
+use super::{Caller, Deferred, reached_at};
 use crate::{Action, Handler};
 
 /// Lists the data handlers, with their findings.
@@ -34,7 +34,7 @@ pub(super) async fn list_handlers(caller: Caller, paging: Paging) -> Result<Json
 )]
 pub(super) async fn create_handler(
     caller: Caller,
-    body: Later<JsonBody<Value>>,
+    body: Deferred<JsonBody<Value>>,
 ) -> Result<Response, Problem> {
     caller.actor.may(Action::Edit)?;
     let JsonBody(document) = body?;
@@ -70,7 +70,7 @@ pub(super) async fn update_handler(
     caller: Caller,
     PathParams(id): PathParams<String>,
     headers: HeaderMap,
-    body: Later<JsonBody<Value>>,
+    body: Deferred<JsonBody<Value>>,
 ) -> Result<Response, Problem> {
     caller.actor.may(Action::Edit)?;
     let JsonBody(document) = body?;
@@ -100,9 +100,7 @@ pub(super) async fn get_desired_state(
     PathParams(id): PathParams<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let scheme = if header("x-forwarded-proto").starts_with("https") { "https" } else { "http" };
-    let reached_at = format!("{scheme}://{}", header(HOST.as_str()));
+    let reached_at = reached_at(&headers);
     let state = caller.call(move |app, actor| app.desired_state(actor, &id, &reached_at)).await?;
     // The status is in the document but not in the revision, and a pipeline must see a pause.
     let hash = hex::encode(digest(&SHA256, json!(state).to_string().as_bytes()));
@@ -135,7 +133,7 @@ pub(super) struct StatusRequest {
 pub(super) async fn set_status(
     caller: Caller,
     PathParams(id): PathParams<String>,
-    body: Later<JsonBody<StatusRequest>>,
+    body: Deferred<JsonBody<StatusRequest>>,
 ) -> Result<Response, Problem> {
     caller.actor.may_on(Action::SetStatus, &id)?;
     let JsonBody(StatusRequest { status }) = body?;

@@ -7,9 +7,9 @@ mod variants;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use duebridge_web::{Problem, bearer, blocking};
-use serde_json::Value;
 use utoipa::openapi::{InfoBuilder, OpenApiBuilder, RefOr, Schema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -45,9 +45,11 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
     routes
 }
 
-/// What `/api/openapi.json` serves.
-pub fn openapi() -> Value {
-    duebridge_web::document(routes().into_openapi())
+/// The scheme and host that the caller used, also behind a proxy that ends TLS.
+pub(crate) fn reached_at(headers: &HeaderMap) -> String {
+    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let scheme = if header("x-forwarded-proto").starts_with("https") { "https" } else { "http" };
+    format!("{scheme}://{}", header("host"))
 }
 
 /// A request with a valid token.
@@ -75,4 +77,4 @@ impl Caller {
 }
 
 /// A body whose faults are held back until the role is checked, so that a 403 always comes first.
-type Later<T> = Result<T, Problem>;
+type Deferred<T> = Result<T, Problem>;

@@ -2,7 +2,7 @@ use axum::Json;
 use duebridge_protocol::Manifest;
 use duebridge_web::{JsonBody, Page, Paging, Params, PathParams, Problem};
 
-use super::{Caller, Later};
+use super::{Caller, Deferred};
 use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};
 
 /// Reports one manifest.
@@ -15,7 +15,7 @@ use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};
 ))]
 pub(super) async fn report_manifest(
     caller: Caller,
-    body: Later<JsonBody<Manifest>>,
+    body: Deferred<JsonBody<Manifest>>,
 ) -> Result<Json<Receipt>, Problem> {
     caller.actor.may(Action::Report)?;
     let JsonBody(manifest) = body?;

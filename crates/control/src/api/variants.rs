@@ -5,7 +5,7 @@ use duebridge_web::{JsonBody, Page, Paging, Params, PathParams, Problem, RawBody
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Caller, Later};
+use super::{Caller, Deferred};
 use crate::{Action, Variant, VariantVersion};
 
 /// Lists the variants.
@@ -63,7 +63,7 @@ pub(super) struct VariantRequest {
 pub(super) async fn put_variant(
     caller: Caller,
     PathParams(name): PathParams<String>,
-    body: Later<RawBody>,
+    body: Deferred<RawBody>,
 ) -> Result<(StatusCode, Json<Variant>), Problem> {
     caller.actor.may(Action::Edit)?;
     let RawBody(body) = body?;

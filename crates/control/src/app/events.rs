@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::App;
-use super::handlers::record;
+use super::handlers::read_record;
 use crate::db::{Sql, params};
 use crate::error::Result;
 use crate::{Action, Actor};
 
 /// Who changed what, and when.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Event {
+pub(crate) struct Event {
     #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
     /// The token's name, or else its id.
@@ -25,7 +25,7 @@ pub struct Event {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Change {
+pub(crate) enum Change {
     Created,
     /// `fields` are paths such as `sap.page_size`.
     RecordChanged {
@@ -59,11 +59,11 @@ impl Event {
 }
 
 impl App {
-    pub fn events(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<Event>> {
+    pub(crate) fn events(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<Event>> {
         actor.may(Action::Read)?;
         let before = paging.position()?.unwrap_or(i64::MAX);
         let rows = self.db.read(|sql| {
-            record(sql, id)?;
+            read_record(sql, id)?;
             let select = "SELECT seq, body FROM control_events WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
             sql.query(select, params![id, before, paging.limit() + 1])
         })?;

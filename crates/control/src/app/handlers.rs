@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::entry::no_such_handler;
+use super::locked::no_such_handler;
 use super::variants::check_variant_of;
 use super::{App, Change, Event, random_hex};
 use crate::db::{Row, Sql, params};
@@ -39,12 +39,12 @@ impl Handler {
         self.record.status.unwrap_or_default()
     }
 
-    pub fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.record.revision.unwrap_or_default()
     }
 
     /// None while the schedule is off.
-    pub fn next_run(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_run(&self, now: Timestamp) -> Option<Timestamp> {
         self.status().schedule_is_on().then(|| self.record.schedule.next_after(now))?
     }
 
@@ -109,14 +109,14 @@ impl App {
                 (serde_json::to_string(&record)?, serde_json::to_string(&Summary::default())?);
             sql.one(insert, params![&record.id, &record.variant, &text, &summary])?.ok_or(Error::Exists)?;
             Event::record(sql, &record.id, actor, now, Change::Created)?;
-            let mut entry = self.lock(sql, &record.id)?;
-            entry.follow_objects()?;
-            entry.save()
+            let mut locked = self.lock(sql, &record.id)?;
+            locked.follow_objects()?;
+            locked.save()
         })
     }
 
     /// Replaces what is described. With `revisions`, the record must be at one of them.
-    pub fn update_handler(
+    pub(crate) fn update_handler(
         &self,
         actor: &Actor,
         id: &str,
@@ -125,8 +125,8 @@ impl App {
     ) -> Result<Handler> {
         actor.may(Action::Edit)?;
         let described = described(document);
-        let ((), handler) = self.change(id, |entry| {
-            let old = &entry.record;
+        let ((), handler) = self.change(id, |locked| {
+            let old = &locked.record;
             let revision = old.revision.unwrap_or_default();
             if revisions.is_some_and(|expected| !expected.contains(&revision)) {
                 return Err(Error::Stale { revision });
@@ -140,7 +140,7 @@ impl App {
             );
             for field in new.missing() {
                 faults.require(
-                    entry.status() == Status::Draft,
+                    locked.status() == Status::Draft,
                     field,
                     "is required once the data handler is deployed",
                 );
@@ -154,21 +154,21 @@ impl App {
             if fields.is_empty() {
                 return Ok(());
             }
-            check_variant_of(entry.sql, &new)?;
+            check_variant_of(locked.sql, &new)?;
             if new.schedule != old.schedule {
-                entry.summary.scheduled_since = Some(entry.now);
+                locked.summary.scheduled_since = Some(locked.now);
             }
             let revision = revision + 1;
-            entry.record = DesiredState { revision: Some(revision), updated_at: Some(entry.now), ..new };
-            entry.follow_objects()?;
-            entry.notify("desired_state_changed", json!({"fields": fields}))?;
-            Event::record(entry.sql, id, actor, entry.now, Change::RecordChanged { revision, fields })
+            locked.record = DesiredState { revision: Some(revision), updated_at: Some(locked.now), ..new };
+            locked.follow_objects()?;
+            locked.notify("desired_state_changed", json!({"fields": fields}))?;
+            Event::record(locked.sql, id, actor, locked.now, Change::RecordChanged { revision, fields })
         })?;
         Ok(handler)
     }
 }
 
-pub(super) fn record(sql: &mut dyn Sql, id: &str) -> Result<DesiredState> {
+pub(super) fn read_record(sql: &mut dyn Sql, id: &str) -> Result<DesiredState> {
     let row = sql.one("SELECT record FROM control_handlers WHERE id = $1", params![id])?;
     row.ok_or_else(|| no_such_handler(id))?.json(0)
 }

@@ -2,7 +2,7 @@
 
 use duebridge_protocol::{DesiredState, Mapping, Status, Trigger, check_http_url};
 
-use super::handlers::record;
+use super::handlers::read_record;
 use super::variants::stored_version;
 use super::{App, Handler};
 use crate::error::{Error, Result};
@@ -17,12 +17,12 @@ impl App {
             missing if missing.is_empty() => check_http_url(url, record.allow_http).map_err(Error::PublicUrl),
             missing => Err(Error::Incomplete { missing }),
         };
-        let mut state = self.db.read(|sql| record(sql, id))?;
+        let mut state = self.db.read(|sql| read_record(sql, id))?;
         deployable(&state)?;
         if actor.role == Role::Pipeline && state.status == Some(Status::Draft) {
-            let ((), handler) = self.change(id, |entry| {
-                deployable(&entry.record)?;
-                entry.apply(actor, Trigger::PipelineRead)
+            let ((), handler) = self.change(id, |locked| {
+                deployable(&locked.record)?;
+                locked.apply(actor, Trigger::PipelineRead)
             })?;
             state = handler.record;
         }
@@ -36,7 +36,7 @@ impl App {
             Role::Employee => Trigger::EmployeeSets(status),
             _ => Trigger::PipelineReports(status),
         };
-        let ((), mut handler) = self.change(id, |entry| entry.apply(actor, trigger))?;
+        let ((), mut handler) = self.change(id, |locked| locked.apply(actor, trigger))?;
         if actor.may(Action::Read).is_err() {
             handler.findings.clear();
             handler.recent_runs.clear();
@@ -44,10 +44,10 @@ impl App {
         Ok(handler)
     }
 
-    pub fn mapping(&self, actor: &Actor, id: &str) -> Result<Mapping> {
+    pub(crate) fn mapping(&self, actor: &Actor, id: &str) -> Result<Mapping> {
         actor.may_on(Action::ReadMapping, id)?;
         self.db.read(|sql| {
-            let DesiredState { variant, variant_version, status, .. } = record(sql, id)?;
+            let DesiredState { variant, variant_version, status, .. } = read_record(sql, id)?;
             let (stored, model) = stored_version(sql, &variant, variant_version)?;
             Ok(Mapping { variant, version: stored.version, model, status: status.unwrap_or_default() })
         })

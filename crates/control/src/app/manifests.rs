@@ -5,8 +5,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use super::entry::Entry;
-use super::runs::{COLUMNS, report, reports_of_run};
+use super::locked::LockedHandler;
+use super::runs::{REPORT_COLUMNS, report_from_row, reports_of_run};
 use crate::db::params;
 use crate::error::Result;
 use crate::history::{Latest, LatestReconciliation, Report, RunBrief};
@@ -27,13 +27,14 @@ impl App {
         actor.may_on(Action::Report, &manifest.data_handler_id)?;
         manifest.validate()?;
         let (stored, handler) =
-            self.change(&manifest.data_handler_id.clone(), |entry| entry.take(actor, manifest))?;
+            self.change(&manifest.data_handler_id.clone(), |locked| locked.take(actor, manifest))?;
         self.manifests_taken.inc();
         Ok(Receipt { stored, status: handler.status() })
     }
 }
 
-impl Entry<'_> {
+impl LockedHandler<'_> {
+    /// Gives [`Receipt::stored`].
     fn take(&mut self, actor: &Actor, manifest: Manifest) -> Result<bool> {
         let mut run = reports_of_run(self.sql, &self.record.id, &manifest.run_id)?;
         let earlier =
@@ -97,9 +98,10 @@ impl Entry<'_> {
         let is_latest = newest.as_ref().is_some_and(is_this_run);
         if let Some(Latest { delivered, .. }) = self.summary.objects.remove(object) {
             // One more failure need not search back through all the others for the last delivery.
-            let stands = manifest.status == RunStatus::Failed && !delivered.as_ref().is_some_and(is_this_run);
+            let delivery_stands =
+                manifest.status == RunStatus::Failed && !delivered.as_ref().is_some_and(is_this_run);
             let latest = match newest {
-                Some(failed) if stands && is_latest => Latest { failed: Some(failed), delivered },
+                Some(failed) if delivery_stands && is_latest => Latest { failed: Some(failed), delivered },
                 newest => self.latest(object, newest)?,
             };
             self.summary.objects.insert(object.clone(), latest);
@@ -123,6 +125,7 @@ impl Entry<'_> {
         Ok(())
     }
 
+    /// `finished` is the object's latest finished manifest.
     fn latest(&mut self, object: &str, finished: Option<Report>) -> Result<Latest> {
         Ok(match finished {
             Some(failed) if failed.manifest.status == RunStatus::Failed => {
@@ -134,10 +137,10 @@ impl Entry<'_> {
 
     fn newest(&mut self, object: &str, condition: &str) -> Result<Option<Report>> {
         let select = format!(
-            "SELECT {COLUMNS} FROM control_manifests WHERE handler = $1 AND object = $2 AND {condition} \
+            "SELECT {REPORT_COLUMNS} FROM control_manifests WHERE handler = $1 AND object = $2 AND {condition} \
              ORDER BY run_at DESC, turn DESC LIMIT 1"
         );
         let row = self.sql.one(&select, params![&self.record.id, object])?;
-        row.map(|row| report(&row).map(Report::condensed)).transpose()
+        row.map(|row| report_from_row(&row).map(Report::condensed)).transpose()
     }
 }

@@ -1,9 +1,9 @@
 //! Every rule of the control plane, as blocking calls that know nothing of HTTP.
 
-mod entry;
 mod events;
 mod handlers;
 mod lifecycle;
+mod locked;
 mod manifests;
 mod runs;
 mod sessions;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use duebridge_ports::{Clock, SystemClock};
 use duebridge_protocol::{Invalid, check_http_url};
-pub use events::{Change, Event};
+pub(crate) use events::{Change, Event};
 pub use handlers::Handler;
 use jiff::Timestamp;
 pub use manifests::Receipt;
@@ -88,7 +88,7 @@ impl App {
         Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
     }
 
-    pub fn public_url(&self) -> Option<&str> {
+    pub(crate) fn public_url(&self) -> Option<&str> {
         self.public_url.as_deref()
     }
 

@@ -7,15 +7,15 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::App;
-use super::entry::no_such_handler;
-use super::handlers::record;
+use super::handlers::read_record;
+use super::locked::no_such_handler;
 use crate::db::{Param, Row, Sql, params};
 use crate::error::Result;
 use crate::findings::is_catch_up;
 use crate::history::{LatestReconciliation, Report, RunBrief, Summary, delivery_rank};
 use crate::{Action, Actor};
 
-pub(super) const COLUMNS: &str = "run_at, reported_at, body, seq";
+pub(super) const REPORT_COLUMNS: &str = "run_at, reported_at, body, seq";
 
 /// `run_at` and `seq`.
 type Position = (i64, i64);
@@ -46,7 +46,7 @@ pub struct Run {
 }
 
 impl App {
-    pub fn manifests(
+    pub(crate) fn manifests(
         &self,
         actor: &Actor,
         id: &str,
@@ -55,7 +55,7 @@ impl App {
     ) -> Result<Page<Manifest>> {
         actor.may(Action::Read)?;
         let found = self.db.read(|sql| {
-            record(sql, id)?;
+            read_record(sql, id)?;
             matching(sql, id, filter, paging.position()?, paging.limit() + 1)
         })?;
         Ok(paging.page(found))
@@ -66,7 +66,7 @@ impl App {
     pub fn runs(&self, actor: &Actor, id: &str, filter: &RunFilter, paging: &Paging) -> Result<Page<Run>> {
         actor.may(Action::Read)?;
         self.db.read(|sql| {
-            let record = record(sql, id)?;
+            let record = read_record(sql, id)?;
             let (mut runs, mut before) = (Vec::<(Position, Run)>::new(), paging.position()?);
             while runs.len() <= paging.limit() {
                 let found = matching(sql, id, filter, before, 200)?;
@@ -93,7 +93,7 @@ impl App {
         })
     }
 
-    pub fn reconciliation(&self, actor: &Actor, id: &str) -> Result<Option<LatestReconciliation>> {
+    pub(crate) fn reconciliation(&self, actor: &Actor, id: &str) -> Result<Option<LatestReconciliation>> {
         actor.may(Action::Read)?;
         let row =
             self.db.read(|sql| sql.one("SELECT summary FROM control_handlers WHERE id = $1", params![id]))?;
@@ -129,16 +129,16 @@ fn matching(
         conditions += " AND status <> 'delivered'";
     }
     let select = format!(
-        "SELECT {COLUMNS} FROM control_manifests WHERE {conditions} ORDER BY {time} DESC, seq DESC LIMIT $5"
+        "SELECT {REPORT_COLUMNS} FROM control_manifests WHERE {conditions} ORDER BY {time} DESC, seq DESC LIMIT $5"
     );
     sql.query(&select, &values)?.iter().map(|row| Ok(((row.int(0), row.int(3)), row.json(2)?))).collect()
 }
 
 pub(super) fn reports_of_run(sql: &mut dyn Sql, id: &str, run_id: &str) -> Result<Vec<Report>> {
-    let select = format!("SELECT {COLUMNS} FROM control_manifests WHERE handler = $1 AND run_id = $2");
-    sql.query(&select, params![id, run_id])?.iter().map(report).collect()
+    let select = format!("SELECT {REPORT_COLUMNS} FROM control_manifests WHERE handler = $1 AND run_id = $2");
+    sql.query(&select, params![id, run_id])?.iter().map(report_from_row).collect()
 }
 
-pub(super) fn report(row: &Row) -> Result<Report> {
+pub(super) fn report_from_row(row: &Row) -> Result<Report> {
     Ok(Report { run_at: row.time(0), reported_at: row.time(1), manifest: row.json(2)? })
 }

@@ -77,7 +77,7 @@ impl App {
 
     /// The actor of a session that began with this token, while the token is valid.
     /// An id is no secret: take it only from a stored session.
-    pub fn actor_of_token(&self, token_id: &str) -> Result<Actor> {
+    pub(super) fn actor_of_token(&self, token_id: &str) -> Result<Actor> {
         self.actor_where("id", token_id)
     }
 

@@ -1,5 +1,5 @@
 use duebridge_model::{Model, bundled};
-use duebridge_protocol::{DesiredState, Invalid, check_id, nearest};
+use duebridge_protocol::{DesiredState, Invalid, check_id, suggestion};
 use duebridge_web::{Page, Paging};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -60,7 +60,7 @@ impl VariantVersion {
 
 impl App {
     /// The newest version of each.
-    pub fn variants(&self, actor: &Actor, paging: &Paging) -> Result<Page<VariantVersion>> {
+    pub(crate) fn variants(&self, actor: &Actor, paging: &Paging) -> Result<Page<VariantVersion>> {
         actor.may(Action::Read)?;
         let select = format!(
             "SELECT {COLUMNS}, seq FROM control_variants AS this WHERE seq < $1 AND version = \
@@ -75,7 +75,7 @@ impl App {
     /// The given version, or the newest.
     pub fn variant(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
         actor.may(Action::Read)?;
-        self.db.read(|sql| whole(sql, name, version))
+        self.db.read(|sql| read_variant(sql, name, version))
     }
 
     /// Adds a version, unless `model` is the newest one's text. The flag tells whether it did.
@@ -90,9 +90,9 @@ impl App {
         }
         let objects = objects_of(&compile(name, model)?);
         self.db.write(|sql| {
-            take_turn(sql)?;
+            lock_variants(sql)?;
             let added = self.add_version(sql, actor, name, model, &objects, false)?;
-            Ok((whole(sql, name, None)?, added))
+            Ok((read_variant(sql, name, None)?, added))
         })
     }
 
@@ -106,7 +106,7 @@ impl App {
                 continue;
             }
             self.db.write(|sql| {
-                take_turn(sql)?;
+                lock_variants(sql)?;
                 let settled =
                     "SELECT seq FROM control_variants WHERE name = $1 AND (model = $2 OR bundled = 0)";
                 if sql.one(settled, params![name, model])?.is_none() {
@@ -171,8 +171,8 @@ fn objects_of(model: &Model) -> Vec<String> {
     model.rows.iter().map(|row| row.name.clone()).collect()
 }
 
-/// Versions are numbered by one writer at a time.
-fn take_turn(sql: &mut dyn Sql) -> Result<()> {
+/// Versions are numbered by one writer at a time. A new variant has no row to lock, so a fixed one stands in.
+fn lock_variants(sql: &mut dyn Sql) -> Result<()> {
     sql.lock_one("SELECT value FROM control_meta WHERE name = 'format'", &[]).map(drop)
 }
 
@@ -182,7 +182,7 @@ fn users(sql: &mut dyn Sql, name: &str) -> Result<Vec<DesiredState>> {
     rows.iter().map(|row| row.json(0)).collect()
 }
 
-fn whole(sql: &mut dyn Sql, name: &str, version: Option<u32>) -> Result<Variant> {
+fn read_variant(sql: &mut dyn Sql, name: &str, version: Option<u32>) -> Result<Variant> {
     let (this, model) = stored_version(sql, name, version)?;
     let select = format!("SELECT {COLUMNS} FROM control_variants WHERE name = $1 ORDER BY version DESC");
     let versions =
@@ -214,31 +214,24 @@ pub(super) fn stored_version(
 
 /// The record's variant must exist, and know its objects.
 pub(super) fn check_variant_of(sql: &mut dyn Sql, record: &DesiredState) -> Result<()> {
-    let advice = |typed: &str, names: Vec<&str>| match nearest(typed, names.iter().copied()) {
-        Some(name) => format!("did you mean `{name}`?"),
-        None => format!("use one of `{}`", names[..names.len().min(20)].join("`, `")),
-    };
     let mut faults = Invalid::default();
     match stored_version(sql, &record.variant, record.variant_version) {
         Ok((VariantVersion { objects, .. }, _)) => {
             for (index, object) in
                 record.objects.iter().enumerate().filter(|(_, object)| !objects.contains(object))
             {
-                let advice = advice(object, objects.iter().map(String::as_str).collect());
-                faults.check(
-                    format!("objects[{index}]"),
-                    Err(format!("is no object of the variant; {advice}")),
-                );
+                let advice = suggestion(object, objects.iter().map(String::as_str));
+                faults.add(format!("objects[{index}]"), format!("is no object of the variant; {advice}"));
             }
         }
         Err(Error::NotFound(_)) => {
             let all = sql
                 .query("SELECT name, MAX(version) FROM control_variants GROUP BY name ORDER BY name", &[])?;
             if let Some(row) = all.iter().find(|row| row.text(0) == record.variant) {
-                faults.check("variant_version", Err(format!("does not exist; the newest is {}", row.int(1))));
+                faults.add("variant_version", format!("does not exist; the newest is {}", row.int(1)));
             } else {
-                let advice = advice(&record.variant, all.iter().map(|row| row.text(0)).collect());
-                faults.check("variant", Err(format!("is not a variant of this control plane; {advice}")));
+                let advice = suggestion(&record.variant, all.iter().map(|row| row.text(0)));
+                faults.add("variant", format!("is not a variant of this control plane; {advice}"));
             }
         }
         Err(error) => return Err(error),

@@ -5,7 +5,7 @@ use duebridge_protocol::{DeliveryMethod, Status, check_http_url};
 use maud::{Markup, html};
 
 use super::handler::{self, path};
-use super::layout::copyable;
+use super::parts::copyable;
 use super::visit::Visit;
 use super::words::prose;
 use super::{form, tokens};

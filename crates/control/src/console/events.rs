@@ -4,7 +4,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::handler;
-use super::layout::{badge, pager, table_head};
+use super::parts::{badge, pager, table_head};
 use super::visit::Visit;
 use crate::Change;
 use crate::error::Result;

@@ -2,7 +2,7 @@
 
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use duebridge_protocol::{Invalid, Manifest};
+use duebridge_protocol::{Invalid, Manifest, is_formula};
 use duebridge_web::Paging;
 use jiff::Timestamp;
 
@@ -78,10 +78,7 @@ fn time(time: Option<Timestamp>) -> String {
 fn inert(text: &str) -> String {
     let guard = |piece: &str| {
         let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        format!(
-            "{}{piece}",
-            if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) { "'" } else { "" }
-        )
+        format!("{}{piece}", if is_formula(start) { "'" } else { "" })
     };
     text.split_inclusive([';', '\t', '\r', '\n']).map(guard).collect()
 }

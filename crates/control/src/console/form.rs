@@ -126,11 +126,10 @@ impl Typed {
     pub(super) fn document(&self, base: &DesiredState) -> (Value, Invalid) {
         let (mut document, mut faults) = (json!(base), Invalid::default());
         for field in fields() {
-            let read = value(field.kind, self.get(field.path));
-            faults.check(
-                field.path,
-                read.map(|value| *slot(&mut document, field.path) = value).map_err(String::from),
-            );
+            match value(field.kind, self.get(field.path)) {
+                Ok(value) => *slot(&mut document, field.path) = value,
+                Err(message) => faults.add(field.path, message),
+            }
         }
         (document, faults)
     }

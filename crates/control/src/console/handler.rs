@@ -4,7 +4,8 @@ use axum::response::Response;
 use duebridge_protocol::Status;
 use maud::{Markup, html};
 
-use super::layout::{self, badge, confirm, tabs};
+use super::layout;
+use super::parts::{badge, confirm, tabs};
 use super::visit::{Visit, address, go_to};
 use super::words::Times;
 use crate::Handler;

@@ -6,7 +6,7 @@ use duebridge_web::Paging;
 use maud::{Markup, html};
 
 use super::handler::{self, path, run_link};
-use super::layout::{empty, table_head};
+use super::parts::{empty, table_head};
 use super::visit::Visit;
 use super::words::{Times, number, prose};
 use super::{charts, deploy, runs};

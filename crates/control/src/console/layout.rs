@@ -1,28 +1,12 @@
-//! The frame around every page, its assets, and the parts that pages share.
+//! The frame around every page.
 
-use std::sync::LazyLock;
-
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse, Response};
 use duebridge_web::Problem;
 use maud::{DOCTYPE, Markup, html};
-use ring::digest::{SHA256, digest};
 
-use super::visit::{Request, Visit};
+use super::assets;
+use super::visit::Visit;
 use super::words::sentence;
-use crate::error::{Error, Result};
-
-const STYLE: &str = concat!(include_str!("assets/base.css"), include_str!("assets/pages.css"));
-const ASSETS: [(&str, &str, &str); 3] = [
-    ("console.css", "text/css; charset=utf-8", STYLE),
-    ("console.js", "text/javascript; charset=utf-8", include_str!("assets/console.js")),
-    ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
-];
-
-/// Part of each asset's address, so that a browser may keep it for good.
-static FINGERPRINT: LazyLock<String> = LazyLock::new(|| {
-    hex::encode(&digest(&SHA256, ASSETS.map(|asset| asset.2).concat().as_bytes()).as_ref()[..6])
-});
 
 /// What a redirect's `done` may announce. A link cannot make the console say anything else.
 const DONE: [(&str, &str); 7] = [
@@ -35,20 +19,8 @@ const DONE: [(&str, &str); 7] = [
     ("same", "The text is that of the newest version, so none was added."),
 ];
 
-pub(super) fn asset(request: &Request) -> Result<Response> {
-    let found = ASSETS.iter().find(|asset| asset.0 == request.subject);
-    let (_, kind, text) = *found.ok_or_else(|| Error::NotFound("there is no such file".into()))?;
-    let keep =
-        if request.field("v") == *FINGERPRINT { "public, max-age=31536000, immutable" } else { "no-cache" };
-    Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, keep)], text).into_response())
-}
-
-fn asset_address(name: &str) -> String {
-    format!("/assets/{name}?v={}", *FINGERPRINT)
-}
-
 pub(super) fn logo() -> Markup {
-    html! { img src=(asset_address("icon.svg")) alt="" width="22" height="22"; }
+    html! { img src=(assets::address("icon.svg")) alt="" width="22" height="22"; }
 }
 
 /// A `busy` page shows something under way, and is renewed more often.
@@ -60,9 +32,9 @@ pub(super) fn document(title: &str, busy: bool, body: &Markup) -> Response {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) " · Duebridge" }
-                link rel="icon" href=(asset_address("icon.svg"));
-                link rel="stylesheet" href=(asset_address("console.css"));
-                script src=(asset_address("console.js")) {}
+                link rel="icon" href=(assets::address("icon.svg"));
+                link rel="stylesheet" href=(assets::address("console.css"));
+                script src=(assets::address("console.js")) {}
                 @if busy { noscript { meta http-equiv="refresh" content="20"; } }
             }
             body data-busy[busy] { (body) }
@@ -121,78 +93,4 @@ pub(super) fn refusal(visit: Option<&Visit>, problem: &Problem) -> Response {
         None => document(title, false, &html! { main.gate { (content) } }),
     };
     (problem.status(), page).into_response()
-}
-
-/// Each of `tabs` is what follows `base` in the address, and a name.
-pub(super) fn tabs(visit: &Visit, base: &str, query: &str, tabs: &[(&str, &str)]) -> Markup {
-    html! {
-        nav.tabs aria-label="Pages" {
-            @for (suffix, name) in tabs {
-                @let path = format!("{base}{suffix}");
-                a href={ (path) (query) } aria-current=[(path == visit.path()).then_some("page")] { (name) }
-            }
-        }
-    }
-}
-
-pub(super) fn table_head(names: &[&str]) -> Markup {
-    html! { thead { tr { @for name in names { th scope="col" { (name) } } } } }
-}
-
-pub(super) fn empty(title: &str, text: &str) -> Markup {
-    html! { .empty { h2 { (title) } p { (text) } } }
-}
-
-/// A word with a colour and a shape, so that colour alone never carries the meaning.
-pub(super) fn badge(state: &str) -> Markup {
-    html! { span class={ "badge " (state) } { (state) } }
-}
-
-pub(super) fn options<'a>(chosen: &str, choices: impl IntoIterator<Item = (&'a str, &'a str)>) -> Markup {
-    html! { @for (value, name) in choices { option value=(value) selected[value == chosen] { (name) } } }
-}
-
-/// A labelled list in a filter bar, whose first choice is no filter.
-pub(super) fn filter<'a>(
-    visit: &Visit,
-    name: &str,
-    label: &str,
-    values: impl IntoIterator<Item = &'a str>,
-) -> Markup {
-    let choices = [("", "All")].into_iter().chain(values.into_iter().map(|value| (value, value)));
-    html! { .field { label for=(name) { (label) } select id=(name) name=(name) { (options(visit.field(name), choices)) } } }
-}
-
-pub(super) fn pager(visit: &Visit, next: Option<&str>) -> Markup {
-    html! {
-        p.pager {
-            @if visit.given("cursor").is_some() { a.button href=(visit.link(visit.path(), "cursor", "")) { "Newest" } }
-            @if let Some(next) = next { a.button rel="next" href=(visit.link(visit.path(), "cursor", next)) { "Older" } }
-        }
-    }
-}
-
-/// Text to paste elsewhere.
-pub(super) fn copyable(text: &str) -> Markup {
-    html! { .copyable { pre { (text) } button.scripted type="button" data-copy { "Copy" } } }
-}
-
-/// A button that asks once more before it posts.
-pub(super) fn confirm(
-    visit: &Visit,
-    label: &str,
-    question: &str,
-    action: &str,
-    field: (&str, &str),
-) -> Markup {
-    html! {
-        details.confirm {
-            summary.button { (label) }
-            form.card method="post" action=(action) {
-                (visit.csrf())
-                p { (question) }
-                button.danger name=(field.0) value=(field.1) { (label) " now" }
-            }
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! The console: pages rendered on the server, over the same [`App`] as the API.
 
+mod assets;
 mod charts;
 mod deploy;
 mod events;
@@ -9,6 +10,7 @@ mod handler;
 mod health;
 mod layout;
 mod overview;
+mod parts;
 mod runs;
 mod settings;
 mod sign_in;
@@ -67,7 +69,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router {
         .route("/variants/{name}/versions", read(variants::versions))
         .route("/variants/{name}/handlers", read(variants::handlers))
         .route("/variants/{name}/model", read(variant_editor::show).merge(change(variant_editor::save)))
-        .route("/assets/{name}", get(open(layout::asset)))
+        .route("/assets/{name}", get(open(assets::serve)))
         .layer(map_response(async |mut response: Response| {
             response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
             response.headers_mut().insert(REFERRER_POLICY, HeaderValue::from_static("same-origin"));

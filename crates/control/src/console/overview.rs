@@ -7,7 +7,8 @@ use duebridge_protocol::Status;
 use maud::{Markup, html};
 
 use super::handler::{path, run_link, times};
-use super::layout::{badge, empty, filter, page, table_head};
+use super::layout::page;
+use super::parts::{badge, empty, filter, table_head};
 use super::visit::Visit;
 use super::words::{counted, number, prose};
 use crate::error::Result;

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use maud::{Markup, html};
 
 use super::handler::{self, path, run_link};
-use super::layout::{badge, empty, filter, pager, table_head};
+use super::parts::{badge, empty, filter, pager, table_head};
 use super::visit::Visit;
 use super::words::{Times, duration, number, prose};
 use crate::error::Result;

@@ -7,7 +7,8 @@ use maud::{Markup, html};
 
 use super::form::{self, Field, Kind, SECTIONS, Typed, field_at};
 use super::handler::{self, path};
-use super::layout::{self, options};
+use super::layout;
+use super::parts::options;
 use super::visit::{Visit, address, go_to, refused_if};
 use super::words::{Times, prose, sentence};
 use crate::error::{Error, Result};
@@ -64,13 +65,11 @@ fn conflict(typed: &Typed, stored: &Typed) -> Invalid {
         "somebody changed this handler meanwhile. Saving again replaces their values with yours",
     );
     for field in form::fields().filter(|field| typed.get(field.path) != stored.get(field.path)) {
-        faults.check(
-            field.path,
-            Err(match stored.get(field.path) {
-                "" => "is empty in the saved record".into(),
-                value => format!("is `{value}` in the saved record"),
-            }),
-        );
+        let message = match stored.get(field.path) {
+            "" => "is empty in the saved record".into(),
+            value => format!("is `{value}` in the saved record"),
+        };
+        faults.add(field.path, message);
     }
     faults
 }

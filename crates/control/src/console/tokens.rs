@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use super::handler::{self, path};
-use super::layout::{self, badge, confirm, copyable, empty, options, table_head};
+use super::layout;
+use super::parts::{badge, confirm, copyable, empty, options, table_head};
 use super::visit::{Visit, address, go_to, refused_if};
 use super::words::{Times, sentence};
 use crate::error::{Error, Result};

@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use similar::{ChangeTag, TextDiff};
 
-use super::layout::{self, empty, pager, table_head, tabs};
+use super::layout;
+use super::parts::{empty, pager, table_head, tabs};
 use super::visit::Visit;
 use super::words::{Times, counted};
 use crate::Variant;

@@ -11,6 +11,7 @@ use maud::{Markup, html};
 use ring::hmac;
 
 use super::{View, layout};
+use crate::api::reached_at;
 use crate::error::{Error, Result};
 use crate::{Action, Actor, App};
 
@@ -93,8 +94,7 @@ impl Request {
 
     /// Where collectors and pipelines reach this server.
     pub(super) fn public_url(&self) -> String {
-        let scheme = if self.is_secure() { "https" } else { "http" };
-        self.app.public_url().map_or_else(|| format!("{scheme}://{}", self.header("host")), String::from)
+        self.app.public_url().map_or_else(|| reached_at(&self.parts.headers), String::from)
     }
 
     fn header(&self, name: &str) -> &str {
@@ -102,7 +102,7 @@ impl Request {
     }
 
     fn is_secure(&self) -> bool {
-        self.header("x-forwarded-proto").starts_with("https")
+        reached_at(&self.parts.headers).starts_with("https://")
             || self.app.public_url().is_some_and(|url| url.starts_with("https://"))
     }
 

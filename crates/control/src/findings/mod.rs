@@ -83,8 +83,18 @@ impl FindingCode {
     fn severity(self) -> Severity {
         match self {
             Self::CatchUpWindow => Severity::Info,
-            code if code <= Self::MassRemovalHeld => Severity::Error,
-            _ => Severity::Warning,
+            Self::RunFailed
+            | Self::RunStuck
+            | Self::RunOverdue
+            | Self::ReconciliationDifference
+            | Self::CountsDoNotAddUp
+            | Self::MassRemovalHeld => Severity::Error,
+            Self::ObjectNotReached
+            | Self::NothingReceived
+            | Self::LoaderRejections
+            | Self::LocalRejections
+            | Self::HeldTooLong
+            | Self::ReconciliationStale => Severity::Warning,
         }
     }
 
@@ -140,6 +150,7 @@ impl Finding {
     }
 }
 
+/// One data handler's findings at one time.
 pub(crate) struct Review<'a> {
     record: &'a DesiredState,
     now: Timestamp,
@@ -149,7 +160,7 @@ pub(crate) struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    /// `earlier` gives the findings that stay their `since`.
+    /// A finding that is also among the `earlier` ones keeps its `since`.
     pub(crate) fn of(
         record: &'a DesiredState,
         summary: &Summary,

@@ -28,7 +28,8 @@ const ROUTES: [(&str, &str, &str); 14] = [
 #[test]
 fn the_table_of_roles_has_every_route() {
     let mut served = BTreeSet::new();
-    for (path, methods) in duebridge_control::openapi()["paths"].as_object().unwrap() {
+    let document = World::new(None).employee.get("/api/openapi.json").expect(200);
+    for (path, methods) in document["paths"].as_object().unwrap() {
         served
             .extend(methods.as_object().unwrap().keys().map(|method| (method.to_uppercase(), path.clone())));
     }
@@ -95,7 +96,8 @@ fn a_token_ends_when_it_expires_or_is_revoked(world: World) {
     assert!(app.issue_token(&viewer, NewToken::new(Role::Employee, None)).is_err());
     assert!(app.revoke_token(&viewer, &brief.token.id).is_err());
     world.set_time("2026-03-04T00:00:00Z");
-    assert!(app.authenticate(&brief.secret).is_err() && app.actor_of_token(&brief.token.id).is_err());
+    assert!(app.authenticate(&brief.secret).is_err());
+    assert!(app.sign_in_link(&brief.token.id, jiff::SignedDuration::from_mins(5)).is_err());
 
     world.employee.get("/api/variants").expect(200);
     app.revoke_token(&operator, &world.employee.token).unwrap();

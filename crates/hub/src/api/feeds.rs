@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
 use duebridge_protocol::Invalid;
 use duebridge_web::{Params, PathParams, Problem, blocking};
 use futures_util::StreamExt;
@@ -145,22 +145,10 @@ async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Spo
     let (mut spool, mut chunks, mut length) = (Spool::new(&shared.spool), body.into_data_stream(), 0);
     let end = Instant::now() + LONGEST_UPLOAD;
     loop {
-        let next =
-            timeout_at(end.min(Instant::now() + LONGEST_SILENCE), chunks.next()).await.map_err(|_| {
-                Problem::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    "too_slow",
-                    "the body stopped arriving; send it again",
-                )
-            })?;
+        let next = timeout_at(end.min(Instant::now() + LONGEST_SILENCE), chunks.next()).await;
+        let next = next.map_err(|_| Problem::too_slow("the body stopped arriving; send it again"))?;
         let Some(chunk) = next else { return Ok(spool) };
-        let chunk = chunk.map_err(|_| {
-            Problem::new(
-                StatusCode::BAD_REQUEST,
-                "malformed",
-                "the body broke off before its end; send it again",
-            )
-        })?;
+        let chunk = chunk.map_err(|_| Problem::body_broke_off())?;
         length += chunk.len() as u64;
         check(length)?;
         // The file is never synced, so this is a copy in memory and needs no thread of its own.

@@ -122,7 +122,9 @@ pub(super) async fn list_set_aside(
     Params(OfLoad { load_id }): Params<OfLoad>,
     paging: Paging,
 ) -> Result<Json<Page<SetAside>>, Problem> {
-    let after = paging.position()?;
-    blocking(move || pool.set_aside(load_id, after, paging.limit() + 1).map(|found| Json(paging.page(found))))
-        .await
+    let after = paging.position::<String>()?;
+    blocking(move || {
+        pool.set_aside(load_id, after.as_deref(), paging.limit() + 1).map(|found| Json(paging.page(found)))
+    })
+    .await
 }

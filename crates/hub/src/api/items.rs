@@ -47,9 +47,9 @@ pub(super) async fn list_items(
     Params(ByStatus { status }): Params<ByStatus>,
     paging: Paging,
 ) -> Result<Json<Page<ItemView>>, Problem> {
-    let (item_type, after) = (item_type(&pool, &path)?, paging.position()?);
+    let (item_type, after) = (item_type(&pool, &path)?, paging.position::<String>()?);
     blocking(move || {
-        pool.items(item_type, status, after, paging.limit() + 1).map(|all| Json(paging.page(all)))
+        pool.items(item_type, status, after.as_deref(), paging.limit() + 1).map(|all| Json(paging.page(all)))
     })
     .await
 }

@@ -19,8 +19,8 @@ use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::config::unknown;
 use crate::error::Error;
+use crate::names;
 use crate::pool::{Pool, Shared};
 
 /// Each takes a processor and a few megabytes, so more would gain nothing.
@@ -70,6 +70,7 @@ pub(crate) fn router(shared: Arc<Shared>, pools: Vec<Arc<Pool>>, token: &TokenSe
             .iter()
             .try_for_each(|pool| pool.status().map(|status| app.shared.metrics.refresh(&status)))?)
     };
+    // All pools share one store, so one read tells whether it answers.
     let health = move || checked.pools.iter().take(1).try_for_each(|pool| Ok(pool.has_queue().map(drop)?));
     Service::new(routes).metrics(registry, refresh).health(health).into_router()
 }
@@ -96,15 +97,8 @@ impl FromRequestParts<Arc<App>> for InPool {
 }
 
 /// Where a name of the path stands among the known ones.
-fn position<'a>(
-    what: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a str> + Clone,
-) -> Result<usize, Problem> {
-    known
-        .clone()
-        .position(|known| known == name)
-        .ok_or_else(|| Problem::not_found(unknown(what, name, known)))
+fn position<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Result<usize, Problem> {
+    names::position(what, name, known).map_err(Problem::not_found)
 }
 
 /// Runs work that may wait long for a lease or a target. The runtime's threads for blocking work are few,

@@ -13,12 +13,12 @@ use utoipa::{IntoParams, ToSchema};
 use super::{App, InPool, PoolPath, on_own_thread};
 use crate::clean_up::days_before;
 use crate::compose::Composition;
-use crate::config::among;
 use crate::error::Error;
-use crate::metrics::PoolStatus;
+use crate::names::check_known;
 use crate::outlet::Outlet;
 use crate::pool::Pool;
 use crate::publish::{Publication, Resend};
+use crate::status::PoolStatus;
 
 /// List the pools, with what each has left to do
 #[utoipa::path(
@@ -87,8 +87,9 @@ pub(super) async fn publish(
 }
 
 fn known_target(pool: &Pool, target: Option<String>) -> Result<Option<String>, Invalid> {
-    let known =
-        target.iter().try_for_each(|name| among("target of this pool named", name, &pool.config.targets));
+    let known = target
+        .iter()
+        .try_for_each(|name| check_known("target of this pool named", name, &pool.config.targets));
     known.map(|()| target).map_err(|message| Invalid::at("target", message))
 }
 

@@ -1,48 +1,13 @@
 //! From the cells of any input to typed values. How a column writes numbers and dates is settled over the
 //! whole file, and never guessed.
 
-use std::borrow::Cow;
-
 use duebridge_model::{RawField, RawKind, Record, Type, Value};
 use jiff::tz::TimeZone;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use super::cells::{Cell, trim};
 use super::dates::{self, Moment};
-use super::{DateOrder, DecimalMark, Fault, InputError, numbers, same_name};
-
-/// What a source has for one field.
-#[derive(Debug, Clone, Default)]
-pub(super) enum Cell<'a> {
-    #[default]
-    Missing,
-    /// Absent, even where a missing field would clear.
-    Keep,
-    Clear,
-    Text(Cow<'a, str>),
-    /// A JSON number, whose mark is a point.
-    Number(&'a str),
-    Rows(Vec<Vec<Cell<'a>>>),
-    /// Completes a sentence about the field.
-    Unreadable(&'static str),
-}
-
-impl<'a> Cell<'a> {
-    /// A cell of a file.
-    pub(super) fn written(text: Cow<'a, str>) -> Self {
-        match trim(&text) {
-            "" => Self::Missing,
-            word if word.eq_ignore_ascii_case("<clear>") => Self::Clear,
-            _ => Self::Text(text),
-        }
-    }
-}
-
-pub(super) fn trim(text: &str) -> &str {
-    match text.as_bytes() {
-        [b'!'..=b'~', .., b'!'..=b'~'] => text,
-        _ => text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}')),
-    }
-}
+use super::{DateOrder, DecimalMark, Fault, InputError, numbers};
 
 /// What the sender says about a file. The model's own settings come first.
 #[derive(Debug, Clone)]
@@ -254,27 +219,4 @@ fn plain_text(text: &str) -> Value {
         return Value::text(text);
     }
     Value::Text(text.nfc().map(|c| if c == '\u{a0}' { ' ' } else { c }).collect())
-}
-
-/// The field that a header or key stands for.
-pub(super) fn field_named(fields: &[RawField], name: &str) -> Option<usize> {
-    let exact = fields.iter().position(|field| field.from == name);
-    exact.or_else(|| fields.iter().position(|field| same_name(&field.from, name)))
-}
-
-pub(super) fn field_names(fields: &[RawField]) -> String {
-    fields.iter().map(|field| format!("`{}`", field.from)).collect::<Vec<_>>().join(", ")
-}
-
-/// The headers and keys that stand for no field, so that the sender can see a misspelt one.
-#[derive(Debug, Default)]
-pub(super) struct Ignored(pub Vec<String>);
-
-impl Ignored {
-    pub(super) fn note(&mut self, name: &str) {
-        let name = &name[..name.floor_char_boundary(64)];
-        if self.0.len() < 50 && !name.is_empty() && !self.0.iter().any(|known| known == name) {
-            self.0.push(name.to_owned());
-        }
-    }
 }

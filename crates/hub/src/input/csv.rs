@@ -8,7 +8,7 @@ use std::io::{BufRead, Read};
 
 use duebridge_model::{RawField, RawType};
 
-use super::columns::{Cell, Ignored, field_named, field_names, trim};
+use super::cells::{Cell, Ignored, field_named, field_names, trim};
 use super::{Fault, InputError, MAX_ITEM_BYTES, Text};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -29,10 +29,17 @@ pub(super) struct Header {
     width: usize,
 }
 
+enum Row<'a> {
+    Empty,
+    Cells(Vec<Cell<'a>>),
+    /// It ends inside quotes, and goes on in the next line.
+    Unfinished,
+}
+
 impl Header {
     /// The header is the line, among the first, that names the most fields.
     pub(super) fn find(text: &mut Text, raw: &RawType, ignored: &mut Ignored) -> Result<Self, InputError> {
-        let (score, line, text, separator) = best_line(text, raw)?;
+        let Candidate { score, line, text, separator } = best_line(text, raw)?;
         if score == 0 {
             let (name, names) = (&raw.name, field_names(&raw.fields));
             let cause =
@@ -78,27 +85,20 @@ impl Header {
             let line = lines.number;
             // Files that were joined repeat their header.
             while line > self.line && lines.row.trim_start_matches('\u{feff}') != self.text {
-                match self.cells(&lines.row, fields.len(), line) {
-                    Ok(None) => break,
-                    Ok(Some(cells)) => {
+                match self.row(&lines.row, fields.len(), line)? {
+                    Row::Empty => break,
+                    Row::Cells(cells) => {
                         each(line, lines.row.trim_end_matches('\n'), &cells)?;
                         break;
                     }
-                    Err(None) => lines.close_quote(line, self.separator)?,
-                    Err(Some(error)) => return Err(error.into()),
+                    Row::Unfinished => lines.close_quote(line, self.separator)?,
                 }
             }
         }
         Ok(())
     }
 
-    /// `Ok(None)` is an empty row, and `Err(None)` one that goes on in the next line.
-    fn cells<'a>(
-        &self,
-        row: &'a str,
-        fields: usize,
-        line: u64,
-    ) -> Result<Option<Vec<Cell<'a>>>, Option<InputError>> {
+    fn row<'a>(&self, row: &'a str, fields: usize, line: u64) -> Result<Row<'a>, InputError> {
         let mut cells = vec![Cell::Missing; fields];
         let (mut count, mut filled) = (0, 0);
         let outcome = split(row, self.separator, |text| {
@@ -111,9 +111,12 @@ impl Header {
                 }
             }
         });
-        outcome.map_err(|fault| (fault != Flaw::OpenQuote).then(|| fault.at(line)))?;
+        match outcome {
+            Err(Flaw::OpenQuote) => return Ok(Row::Unfinished),
+            other => other.map_err(|flaw| flaw.at(line))?,
+        }
         let remedy = match filled {
-            0 => return Ok(None),
+            0 => return Ok(Row::Empty),
             // Even an empty cell too many: a stray separator has then shifted the ones before it.
             _ if filled > self.fields.len() || count > self.width => {
                 "put quotes around a value that holds the separator"
@@ -121,22 +124,32 @@ impl Header {
             _ if count < self.fields.len() => {
                 "the file is cut off, or a value with a line break lacks its quotes"
             }
-            _ => return Ok(Some(cells)),
+            _ => return Ok(Row::Cells(cells)),
         };
         let named = if count == self.width { self.fields.len() } else { self.width };
         let cause = format!("the header in line {} has {named} cells, and this row has {count}", self.line);
-        Err(Some(Fault::Malformed.at(line, format!("{cause}; {remedy}"))))
+        Err(Fault::Malformed.at(line, format!("{cause}; {remedy}")))
     }
 }
 
-/// The number of fields that it names, its last line, its text and its separator.
-fn best_line(text: &mut Text, raw: &RawType) -> Result<(usize, u64, String, u8), InputError> {
+/// What may be the header.
+#[derive(Default)]
+struct Candidate {
+    /// How many fields it names.
+    score: usize,
+    /// Its last one.
+    line: u64,
+    text: String,
+    separator: u8,
+}
+
+fn best_line(text: &mut Text, raw: &RawType) -> Result<Candidate, InputError> {
     let mut lines = Lines { reader: text.reader()?, number: 0, row: String::new() };
     let mut ends = vec![0];
     while lines.number < TITLE_LINES && lines.row.len() < TITLE_BYTES && lines.extend_row(lines.number + 1)? {
         ends.push(lines.row.len());
     }
-    let mut best = (0, 0, "", b',');
+    let mut best = Candidate::default();
     for first in 1..ends.len() {
         for separator in SEPARATORS {
             // A spreadsheet's heading may have line breaks in it.
@@ -146,17 +159,19 @@ fn best_line(text: &mut Text, raw: &RawType) -> Result<(usize, u64, String, u8),
                     score += usize::from(field_named(&raw.fields, trim(&name)).is_some())
                 }) {
                     Err(Flaw::OpenQuote) => continue,
-                    Ok(()) if score > best.0 => best = (score, last as u64, row, separator),
+                    Ok(()) if score > best.score => {
+                        best = Candidate { score, line: last as u64, text: row.to_owned(), separator };
+                    }
                     _ => {}
                 }
                 break;
             }
         }
-        if best.0 > raw.fields.len() / 2 {
+        if best.score > raw.fields.len() / 2 {
             break;
         }
     }
-    Ok((best.0, best.1, best.2.to_owned(), best.3))
+    Ok(best)
 }
 
 struct Lines<R> {

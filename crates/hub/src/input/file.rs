@@ -3,7 +3,8 @@
 
 use duebridge_model::{Model, RawType, Record, Stamp};
 
-use super::columns::{Cell, Columns, Ignored, Writer, field_names};
+use super::cells::{Cell, Ignored, field_names};
+use super::columns::{Columns, Writer};
 use super::csv::Header;
 use super::{Conventions, Fault, InputError, Parsed, Text, json};
 

@@ -4,7 +4,8 @@ use duebridge_model::{Model, RawField, RawKind, Stamp, unpad};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::columns::{Cell, Columns, Writer, trim};
+use super::cells::{Cell, trim};
+use super::columns::{Columns, Writer};
 use super::xml::{Element, Found, each_idoc};
 use super::{Conventions, DateOrder, DecimalMark, InputError, Parsed, Text, dates, same_name};
 

@@ -8,7 +8,7 @@ use duebridge_model::{RawField, RawKind};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::columns::{Cell, Ignored, field_named};
+use super::cells::{Cell, Ignored, field_named};
 use super::{Fault, InputError, MAX_DEPTH, MAX_ITEM_BYTES, Text, count_lines};
 
 /// Calls `each` with the line, the text and the cells of every object.

@@ -1,5 +1,6 @@
 //! Bodies as people and SAP send them, read as raw items in bounded memory.
 
+mod cells;
 mod columns;
 mod csv;
 mod dates;
@@ -7,6 +8,7 @@ mod file;
 mod idoc;
 mod json;
 mod numbers;
+mod spool;
 mod text;
 mod xml;
 
@@ -22,7 +24,8 @@ pub(crate) use dates::DateOrder;
 pub(crate) use file::{File, read_object};
 pub(crate) use idoc::read_idocs;
 pub(crate) use numbers::DecimalMark;
-pub(crate) use text::{Spool, Text};
+pub(crate) use spool::Spool;
+pub(crate) use text::Text;
 
 /// The longest row, JSON object or IDoc.
 const MAX_ITEM_BYTES: usize = 16 << 20;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use quick_xml::events::{BytesRef, Event};
 use quick_xml::{Reader, escape};
 
+use super::cells::trim;
 use super::{Fault, InputError, MAX_DEPTH, MAX_ITEM_BYTES, Text, count_lines};
 
 /// Keeps a tree of empty tags from taking ten times the memory of its text.
@@ -155,7 +156,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
                 }
             },
             Ok(text @ (Event::Text(_) | Event::CData(_))) if !inside.is_empty() => tree.texts.push_str(&text),
-            Ok(Event::Text(text)) if outside.is_empty() && !super::columns::trim(&text).is_empty() => {
+            Ok(Event::Text(text)) if outside.is_empty() && !trim(&text).is_empty() => {
                 return malformed("text stands outside of the root element; take it out");
             }
             Ok(Event::Eof) if !outside.is_empty() || !inside.is_empty() => {

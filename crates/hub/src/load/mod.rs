@@ -1,19 +1,21 @@
 //! One request's raw items: stamped with their versions, mapped to updates, and queued whole or not at all.
 
+mod idempotency;
 mod intake;
+mod set_aside;
 
-use duebridge_ports::Changes;
 use jiff::Timestamp;
-use ring::digest::{Context, SHA256, digest};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::error::{Error, Result};
-use crate::history::{self, Entry, Ticket};
+use crate::error::Result;
+use crate::history::{Entry, Ticket};
 use crate::input::{Conventions, File, Spool, Text, read_idocs};
 use crate::pool::{Pool, Space};
 use crate::signal::News;
+use idempotency::Claim;
 use intake::Intake;
+pub(crate) use set_aside::SetAside;
 
 /// The raw items of one request.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -55,16 +57,6 @@ pub(crate) struct ItemError {
     pub reason: String,
 }
 
-/// A raw item that was acknowledged and is not composed.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub(crate) struct SetAside {
-    pub load_id: u64,
-    pub line: u64,
-    pub reason: String,
-    /// As it was sent, up to 256 KiB.
-    pub text: String,
-}
-
 impl Entry for Load {
     const SPACE: Space = Space::Loads;
 
@@ -77,15 +69,6 @@ impl Load {
     pub(crate) fn new(ticket: Ticket, source: Source) -> Self {
         Self { load_id: ticket.id, arrived_at: ticket.time, source, ..Self::default() }
     }
-
-    /// Where its idempotency key is stored.
-    pub(crate) fn stored_key(&self) -> Option<String> {
-        Some(stored_key(self.feed.as_ref()?, self.idempotency_key.as_ref()?))
-    }
-}
-
-fn stored_key(feed: &str, key: &str) -> String {
-    format!("{feed}/{}", hex::encode(digest(&SHA256, key.as_bytes())))
 }
 
 pub(crate) struct Request {
@@ -97,16 +80,6 @@ pub(crate) struct Request {
     pub idempotency_key: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct KeyUse {
-    load: u64,
-    /// Of the raw type and the body.
-    fingerprint: String,
-}
-
-/// An idempotency key, as it is stored, and its request's fingerprint.
-type Claim = (String, String);
-
 enum Body<'a> {
     File(Box<File<'a>>),
     Idocs(Text),
@@ -117,10 +90,7 @@ impl Pool {
     pub(crate) fn load(&self, request: &Request, body: Spool) -> Result<Load> {
         let mut body = body.unpacked(self.shared.config.max_body_mib)?;
         let raw_type = request.raw_type.map(|raw_type| self.model().raws[raw_type].name.clone());
-        let claim = match &request.idempotency_key {
-            Some(key) => Some((stored_key(&request.feed, key), fingerprint(raw_type.as_deref(), &mut body)?)),
-            None => None,
-        };
+        let claim = Claim::of(request, raw_type.as_deref(), &mut body)?;
         if let Some(earlier) = self.earlier_load(claim.as_ref())? {
             return Ok(earlier);
         }
@@ -156,6 +126,7 @@ impl Pool {
         }
     }
 
+    /// `None` if one of its IDocs has been loaded meanwhile.
     fn commit(&self, intake: Intake<'_>, claim: Option<&Claim>) -> Result<Option<Load>> {
         let Intake { load, mut staging, identities, .. } = intake;
         staging.seal()?;
@@ -174,7 +145,11 @@ impl Pool {
         }
         let mut changes = staging.finish()?;
         self.record(&load, &mut changes)?;
-        self.remember(&load, claim, &identities, &mut changes)?;
+        let seen = changes.then(&self.space(Space::Seen));
+        identities.iter().for_each(|identity| seen.put(identity, &[]));
+        if let Some(claim) = claim {
+            self.record_claim(claim, &load, &mut changes)?;
+        }
         self.store().write(held.as_ref().map(|held| &held.lease), &changes)?;
         self.shared.signal.announce(News::Loaded);
         self.shared.metrics.loaded(&self.name, &load);
@@ -189,62 +164,4 @@ impl Pool {
         }
         Ok(Some(load))
     }
-
-    fn remember(
-        &self,
-        load: &Load,
-        claim: Option<&Claim>,
-        identities: &[&str],
-        changes: &mut Changes,
-    ) -> Result<()> {
-        let seen = changes.then(&self.space(Space::Seen));
-        identities.iter().for_each(|identity| seen.put(identity, &[]));
-        if let Some((key, fingerprint)) = claim {
-            let used = KeyUse { load: load.load_id, fingerprint: fingerprint.clone() };
-            changes.then(&self.space(Space::Keys)).put(key, &serde_json::to_vec(&used)?);
-        }
-        Ok(())
-    }
-
-    fn earlier_load(&self, claim: Option<&Claim>) -> Result<Option<Load>> {
-        let Some((key, fingerprint)) = claim else { return Ok(None) };
-        match self.get::<KeyUse>(Space::Keys, key)? {
-            Some(used) if used.fingerprint == *fingerprint => self.entry(used.load),
-            Some(_) => Err(Error::KeyReused),
-            None => Ok(None),
-        }
-    }
-
-    /// Those of the newest load first, each with its key.
-    pub(crate) fn set_aside(
-        &self,
-        load: Option<u64>,
-        after: Option<String>,
-        limit: usize,
-    ) -> Result<Vec<(String, SetAside)>> {
-        let (prefix, mut found) = (load.map(history::key).unwrap_or_default(), Vec::new());
-        // A load that is still being written has some already, and may yet be refused.
-        let mut last_load = (0, false);
-        for record in self.scan::<SetAside>(Space::SetAside, &prefix, after) {
-            let (key, item) = record?;
-            if last_load.0 != item.load_id {
-                last_load = (item.load_id, self.entry::<Load>(item.load_id)?.is_some());
-            }
-            found.extend(last_load.1.then_some((key, item)));
-            if found.len() == limit {
-                break;
-            }
-        }
-        Ok(found)
-    }
-}
-
-fn fingerprint(raw_type: Option<&str>, body: &mut Spool) -> Result<String> {
-    let mut hash = Context::new(&SHA256);
-    hash.update(format!("{}\n", raw_type.unwrap_or_default()).as_bytes());
-    body.blocks(|block| {
-        hash.update(block);
-        Ok(())
-    })?;
-    Ok(hex::encode(hash.finish()))
 }

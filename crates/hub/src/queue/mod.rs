@@ -8,6 +8,7 @@ mod sorter;
 mod staging;
 
 use duebridge_ports::Changes;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use chunk::{Chunk, StoredUpdate};
@@ -16,6 +17,7 @@ pub(crate) use staging::Staging;
 use crate::error::Result;
 use crate::pool::{Pool, Space};
 
+/// A load's entry in the queue.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Waiting {
     pub load: u64,
@@ -32,7 +34,8 @@ pub(crate) struct Portion {
     pub size: u64,
 }
 
-pub(crate) fn key(load: u64) -> String {
+/// Sorts the oldest first, unlike a history's key.
+fn key(load: u64) -> String {
     format!("{load:016x}")
 }
 
@@ -78,6 +81,10 @@ impl Pool {
 
     pub(crate) fn has_queue(&self) -> Result<bool> {
         Ok(!self.store().scan(&self.space(Space::Queue), "", None, 1)?.is_empty())
+    }
+
+    pub(crate) fn is_queued(&self, load: u64) -> Result<bool> {
+        Ok(self.get::<IgnoredAny>(Space::Queue, &key(load))?.is_some())
     }
 
     pub(crate) fn pending(&self) -> Result<u64> {

@@ -3,15 +3,14 @@
 use duebridge_model::Update;
 use duebridge_ports::{Changes, Group, StoreError};
 use jiff::{SignedDuration, Timestamp};
-use serde::de::IgnoredAny;
 
 use super::chunk::{self, ChunkWriter};
 use super::sorter::Sorter;
 use super::{Waiting, chunk_key, key};
 use crate::error::Result;
-use crate::history::{self, Ticket};
+use crate::history::Ticket;
 use crate::load::SetAside;
-use crate::pool::{PAGE, Pool, Space};
+use crate::pool::{Pool, Space};
 
 const RUN_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
@@ -75,7 +74,7 @@ impl<'a> Staging<'a> {
 
     pub(crate) fn set_aside(&mut self, item: &SetAside) -> Result<()> {
         let json = serde_json::to_vec(item)?;
-        self.set_aside.put(&format!("{}/{:08x}", history::key(item.load_id), self.waiting.set_aside), &json);
+        self.set_aside.put(&item.key(self.waiting.set_aside), &json);
         self.waiting.set_aside += 1;
         self.unwritten += json.len();
         self.write_if_full()
@@ -152,27 +151,5 @@ impl Pool {
         self.delete_prefix(Space::Chunks, &key(load), 16)?;
         self.forget_set_aside(load)?;
         self.delete_prefix(Space::Staged, &key(load), 1)
-    }
-
-    pub(crate) fn forget_set_aside(&self, load: u64) -> Result<()> {
-        self.delete_prefix(Space::SetAside, &history::key(load), PAGE)
-    }
-
-    pub(crate) fn is_queued(&self, load: u64) -> Result<bool> {
-        Ok(self.get::<IgnoredAny>(Space::Queue, &key(load))?.is_some())
-    }
-
-    fn delete_prefix(&self, space: Space, prefix: &str, at_a_time: usize) -> Result<()> {
-        let space = self.space(space);
-        loop {
-            let (records, mut changes) =
-                (self.store().scan(&space, prefix, None, at_a_time)?, Changes::default());
-            if records.is_empty() {
-                return Ok(());
-            }
-            let gone = changes.then(&space);
-            records.iter().for_each(|(key, _)| gone.delete(key));
-            self.store().write(None, &changes)?;
-        }
     }
 }

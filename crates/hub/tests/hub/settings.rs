@@ -11,6 +11,7 @@ fn a_mistake_in_the_settings_names_its_place_and_creates_nothing() {
         ("", "api_secret", json!("absent"), "absent"),
         ("/pools/customers", "targets", json!(["laoder"]), "did you mean `loader`"),
         ("/pools/customers", "time_zone", json!("Berlin"), "pools.customers.time_zone"),
+        ("/pools/customers", "time_zone", json!("Etc/Unknown"), "pools.customers.time_zone"),
         ("/pools", "second", json!({"feeds": ["erp"]}), "one pool"),
         ("/targets/loader", "intermediate_states", json!("held"), "hold"),
         ("/targets/loader", "url", json!("ftp://127.0.0.1"), "targets.loader.url"),

@@ -134,7 +134,7 @@ fn a_request_under_way_is_answered_before_the_server_stops() {
     let address = server.address();
     let mut stream = begin(&server, "Expect: 100-continue\r\nContent-Length: 12\r\n\r\n");
     stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
-    let stopping = std::thread::spawn(|| server.stop());
+    let stopping = std::thread::spawn(|| drop(server));
     while TcpStream::connect(address).is_ok() {
         std::thread::sleep(Duration::from_millis(5));
     }

@@ -11,7 +11,7 @@ use crate::findings::Review;
 use crate::history::{RunBrief, Summary};
 use crate::{Actor, Finding};
 
-pub(super) struct Entry<'a> {
+pub(super) struct LockedHandler<'a> {
     pub sql: &'a mut dyn Sql,
     pub now: Timestamp,
     pub record: DesiredState,
@@ -32,19 +32,19 @@ impl App {
     pub(super) fn change<T>(
         &self,
         id: &str,
-        work: impl FnOnce(&mut Entry<'_>) -> Result<T>,
+        work: impl FnOnce(&mut LockedHandler<'_>) -> Result<T>,
     ) -> Result<(T, Handler)> {
         self.db.write(|sql| {
-            let mut entry = self.lock(sql, id)?;
-            let value = work(&mut entry)?;
-            Ok((value, entry.save()?))
+            let mut locked = self.lock(sql, id)?;
+            let value = work(&mut locked)?;
+            Ok((value, locked.save()?))
         })
     }
 
-    pub(super) fn lock<'a>(&self, sql: &'a mut dyn Sql, id: &str) -> Result<Entry<'a>> {
+    pub(super) fn lock<'a>(&self, sql: &'a mut dyn Sql, id: &str) -> Result<LockedHandler<'a>> {
         let select = "SELECT record, summary, recent_runs, findings FROM control_handlers WHERE id = $1";
         let row = sql.lock_one(select, params![id])?.ok_or_else(|| no_such_handler(id))?;
-        Ok(Entry {
+        Ok(LockedHandler {
             sql,
             now: self.now(),
             record: row.json(0)?,
@@ -57,7 +57,7 @@ impl App {
 
     /// Stores the findings that have come with time alone, so that their webhooks fire. The server calls
     /// this all the time; reads do not depend on it. Gives the number of handlers looked at, up to 100.
-    pub fn sweep(&self) -> Result<usize> {
+    pub(crate) fn sweep(&self) -> Result<usize> {
         let select = "SELECT id FROM control_handlers WHERE check_at <= $1 ORDER BY check_at LIMIT 100";
         let due = self.db.read(|sql| sql.query(select, params![self.now()]))?;
         due.iter().try_for_each(|row| self.change(row.text(0), |_| Ok(())).map(drop))?;
@@ -65,7 +65,7 @@ impl App {
     }
 }
 
-impl Entry<'_> {
+impl LockedHandler<'_> {
     pub(super) fn status(&self) -> Status {
         self.record.status.unwrap_or_default()
     }
