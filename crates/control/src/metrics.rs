@@ -24,6 +24,11 @@ pub(crate) fn add_to(service: Service, app: Arc<App>) -> Service {
         waiting.clone(),
     );
     registry.register(
+        "duebridge_webhooks_given_up",
+        "Messages that this process dropped because the receiver refused them",
+        app.webhooks_given_up.clone(),
+    );
+    registry.register(
         "duebridge_manifests",
         "Manifests taken in by this process",
         app.manifests_taken.clone(),

@@ -1,5 +1,5 @@
 //! Sends the stored messages, signed as in the Standard Webhooks specification: in order, and each
-//! until it is taken.
+//! until it is taken or refused for good.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -7,12 +7,18 @@ use duebridge_net::{HttpTransport, Limits, Method, Request, Tls, Transport};
 use duebridge_protocol::{Invalid, check_http_url};
 use jiff::{SignedDuration, Timestamp};
 use ring::hmac;
+use serde::Deserialize;
 
 use crate::App;
 use crate::db::params;
 
 /// How long other servers leave a message to the one that is sending it. The transport must give up sooner.
 const CLAIM: SignedDuration = SignedDuration::from_secs(30);
+
+/// The answers that find fault with one message. Any other, such as 401 or 404, would meet the next one too.
+const REFUSALS: [u16; 5] = [400, 409, 413, 415, 422];
+/// Up to this age a refused message is repeated, since many receivers answer 400 while a secret is being changed.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
 /// Where changes are announced.
 pub struct Webhook {
@@ -41,7 +47,8 @@ impl Webhook {
         })
     }
 
-    fn send(&self, id: &str, body: &str) -> Result<(), String> {
+    /// Gives the status of the answer.
+    fn send(&self, id: &str, body: &str) -> Result<u16, String> {
         let timestamp = Timestamp::now().as_second().to_string();
         let signature = hmac::sign(&self.key, format!("{id}.{timestamp}.{body}").as_bytes());
         let signature = format!("v1,{}", STANDARD.encode(signature));
@@ -51,21 +58,22 @@ impl Webhook {
             ("webhook-timestamp", &timestamp),
             ("webhook-signature", &signature),
         ];
-        match self.transport.call(&Request {
-            method: Method::Post,
-            url: &self.url,
-            headers: &headers,
-            body: body.as_bytes(),
-        }) {
-            Ok(response) if (200..300).contains(&response.status) => Ok(()),
-            Ok(response) => Err(format!("the receiver answered {}; it must answer 2xx", response.status)),
+        let request =
+            Request { method: Method::Post, url: &self.url, headers: &headers, body: body.as_bytes() };
+        self.transport.call(&request).map(|response| response.status).map_err(|error| {
             // The path and query of such an address are often a secret.
-            Err(error) => Err(format!(
-                "the receiver cannot be reached: {}",
-                error.to_string().replace(&self.url, "its address")
-            )),
-        }
+            let cause = error.to_string().replace(&self.url, "its address");
+            format!("the receiver cannot be reached: {cause}")
+        })
     }
+}
+
+/// A part of a message's body.
+#[derive(Deserialize)]
+struct Heading {
+    r#type: String,
+    timestamp: Timestamp,
+    data_handler_id: String,
 }
 
 impl App {
@@ -87,11 +95,34 @@ impl App {
         if claimed || write(claim, params![seq, id, claimed_until, now + CLAIM])?.is_none() {
             return Ok(false);
         }
-        let sent = webhook.send(id, row.text(1));
+        let sent =
+            webhook.send(id, row.text(1)).and_then(|status| self.judge_answer(status, id, row.text(1)));
         match sent {
             Ok(()) => write("DELETE FROM control_webhooks WHERE seq = $1 AND id = $2", params![seq, id])?,
             Err(_) => write(claim, params![seq, id, now + CLAIM, 0_i64])?,
         };
         sent.map(|()| true)
+    }
+
+    /// `Ok` if the message is done with: taken, or given up so that it holds up no others.
+    fn judge_answer(&self, status: u16, id: &str, body: &str) -> Result<(), String> {
+        if (200..300).contains(&status) {
+            return Ok(());
+        }
+        if REFUSALS.contains(&status)
+            && let Ok(Heading { r#type: kind, timestamp, data_handler_id }) = serde_json::from_str(body)
+            && self.now().duration_since(timestamp) >= PATIENCE
+        {
+            tracing::error!(
+                id,
+                kind,
+                data_handler_id,
+                status,
+                "a message is given up; see the receiver's log for why it refuses it"
+            );
+            self.webhooks_given_up.inc();
+            return Ok(());
+        }
+        Err(format!("the receiver answered {status}; it must answer 2xx"))
     }
 }

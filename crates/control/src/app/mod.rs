@@ -64,6 +64,7 @@ pub struct App {
     pub(crate) db: Database,
     pub(crate) webhook: Option<Webhook>,
     pub(crate) manifests_taken: Counter,
+    pub(crate) webhooks_given_up: Counter,
     public_url: Option<String>,
     clock: Arc<dyn Clock>,
 }
@@ -77,7 +78,8 @@ impl App {
             check_http_url(url, true).map_err(|message| Invalid::at("--public-url", message))?;
         }
         let db = Database::open(&data, database.as_deref())?;
-        let app = Self { db, webhook, manifests_taken: Counter::default(), public_url, clock };
+        let (manifests_taken, webhooks_given_up) = Default::default();
+        let app = Self { db, webhook, manifests_taken, webhooks_given_up, public_url, clock };
         app.add_bundled_variants()?;
         Ok(app)
     }

@@ -11,11 +11,14 @@ use duebridge_web::Server;
 use ring::hmac;
 use serde_json::{Value, json};
 
-use crate::world::{HANDLER, World, description, eventually, manifest, merged, start};
+use crate::world::{HANDLER, World, column, description, eventually, manifest, merged, start};
 
 const KEY: &[u8] = b"twenty-four bytes of key";
 
-on_both_databases!(each_change_is_announced_once_through_an_outage_and_a_restart);
+on_both_databases!(
+    each_change_is_announced_once_through_an_outage_and_a_restart,
+    a_message_that_is_refused_for_good_gives_way_to_the_next
+);
 
 #[derive(Default)]
 struct Receiver {
@@ -88,4 +91,32 @@ fn each_change_is_announced_once_through_an_outage_and_a_restart(world: World) {
         "finding_appeared run_overdue",
     ];
     assert_eq!(*receiver.taken.lock().unwrap(), expected);
+}
+
+fn a_message_that_is_refused_for_good_gives_way_to_the_next(world: World) {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let (shared, clock) = (seen.clone(), world.clock.clone());
+    let route = post(async move |body: String| {
+        let mut seen = shared.lock().unwrap();
+        seen.push(serde_json::from_str::<Value>(&body).unwrap());
+        match seen.len() {
+            // The first refusal comes too early to be final, and a 401 is never final.
+            1 | 3 => StatusCode::UNPROCESSABLE_ENTITY,
+            2 => {
+                clock.set("2026-03-03T04:10:00Z".parse().unwrap());
+                StatusCode::UNAUTHORIZED
+            }
+            _ => StatusCode::NO_CONTENT,
+        }
+    });
+    let server = Server::start("127.0.0.1:0", Router::new().route("/", route)).unwrap();
+    world.deploy(json!({"objects": ["debtors"]}));
+    let webhook = Webhook::new(&server.url(), str::from_utf8(KEY).unwrap()).unwrap();
+    let plane = start(Settings { webhook: Some(webhook), ..world.settings() });
+    let has_metric = |line| world.employee.at(&plane).get("/metrics").text.contains(line);
+
+    world.collector.at(&plane).report(&manifest(2, "debtors", "failed"));
+    eventually(|| has_metric("duebridge_webhooks_waiting 0"));
+    assert_eq!(column(&seen.lock().unwrap(), "type"), "status_changed ".repeat(3) + "finding_appeared");
+    assert!(has_metric("duebridge_webhooks_given_up_total 1"));
 }
