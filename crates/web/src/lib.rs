@@ -10,6 +10,7 @@ mod problem;
 mod reference;
 mod server;
 mod service;
+mod unread_body;
 
 pub use extract::{JsonBody, Limits, Params, PathParams, RawBody, bearer};
 pub use page::{Page, Paging};

@@ -12,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::observe::{RequestMetrics, observe};
 use crate::openapi::document;
-use crate::{Limits, Problem, reference};
+use crate::{Limits, Problem, reference, unread_body};
 
 type Hook = Arc<dyn Fn() -> Result<(), Problem> + Send + Sync>;
 
@@ -88,6 +88,7 @@ impl Service {
             })
             .layer(Extension(limits))
             .layer(middleware::from_fn_with_state(requests, observe))
+            .layer(middleware::from_fn(unread_body::announce_close))
     }
 }
 

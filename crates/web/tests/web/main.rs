@@ -142,3 +142,15 @@ fn a_request_under_way_is_answered_before_the_server_stops() {
     assert!(rest(stream).ends_with(r#"{"number":7}"#));
     stopping.join().unwrap();
 }
+
+#[test]
+fn an_answer_before_the_end_of_the_body_says_that_the_connection_closes() {
+    let server = server();
+    let mut stream = TcpStream::connect(server.address()).unwrap();
+    let head = |path| format!("POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: 12\r\n\r\n");
+    let bodiless = "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n";
+    write!(stream, r#"{bodiless}{}{{"number":7}}{}"#, head("/notes"), head("/nowhere")).unwrap();
+    let answers = rest(stream);
+    let closes = answers.split("HTTP/1.1 ").skip(1).map(|it| (&it[..3], it.contains("connection: close")));
+    assert_eq!(closes.collect::<Vec<_>>(), [("200", false), ("200", false), ("404", true)]);
+}
