@@ -10,6 +10,7 @@ mod lambda;
 mod lint;
 mod postgres;
 mod process;
+mod record;
 mod tools;
 mod workspace;
 
@@ -24,6 +25,7 @@ use clap::Parser;
 enum Task {
     Interop(interop::Args),
     Bench(bench::Args),
+    Record(record::Args),
     Dist(dist::Args),
     Lambda(lambda::Args),
     /// Check the Python and JavaScript
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Interop(args) => interop::run(args),
         Task::Bench(args) => bench::run(&args),
+        Task::Record(args) => record::run(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Measure { program, arguments } => bench::measure(&program, &arguments),
         Task::Lambda(args) => lambda::run(args),

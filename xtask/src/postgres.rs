@@ -7,15 +7,17 @@ use anyhow::{Context, Result};
 
 use crate::home::Home;
 use crate::process::{Service, command, free_port, is_root, output};
-use crate::{tools, workspace};
+use crate::tools;
 
 const PASSWORD: &str = "throwaway-password";
 
 pub struct Postgres {
     /// Of a superuser, so that each test can make its own database.
     pub url: String,
+    certificate: String,
+    bin: String,
     server: Service,
-    folder: Home,
+    _folder: Home,
 }
 
 impl Postgres {
@@ -44,16 +46,22 @@ impl Postgres {
         server.wait_until(|| {
             output(command(bin.join("pg_isready")).args(["-h", "127.0.0.1", "-p", &port])).is_ok()
         })?;
-        Ok(Self { url: format!("postgres://duebridge:{PASSWORD}@127.0.0.1:{port}/postgres"), server, folder })
+        Ok(Self {
+            url: format!("postgres://duebridge:{PASSWORD}@127.0.0.1:{port}/postgres"),
+            certificate: folder.path().join("data/server.crt").display().to_string(),
+            bin: bin.display().to_string(),
+            server,
+            _folder: folder,
+        })
     }
 
-    /// Runs the ignored tests whose names hold `filter` against this server.
-    pub fn test(&self, filter: &str) -> Result<()> {
-        let certificate = self.folder.path().join("data/server.crt");
-        let certificate = certificate.to_string_lossy();
-        let variables =
-            [("DUEBRIDGE_TEST_POSTGRES", &*self.url), ("DUEBRIDGE_TEST_POSTGRES_CA", &certificate)];
-        workspace::ignored_tests(filter, &variables)
+    /// What tells the tests of this server.
+    pub fn variables(&self) -> [(&str, &str); 3] {
+        [
+            ("DUEBRIDGE_TEST_POSTGRES", &self.url),
+            ("DUEBRIDGE_TEST_POSTGRES_CA", &self.certificate),
+            ("DUEBRIDGE_TEST_POSTGRES_BIN", &self.bin),
+        ]
     }
 }
 

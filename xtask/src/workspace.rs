@@ -87,10 +87,16 @@ fn built(cargo: &mut Command, name: &str) -> Result<PathBuf> {
         .with_context(|| format!("cargo built no `{name}` binary"))
 }
 
+/// The name of the tests that write a release's record. No other filter runs them.
+pub const RECORDING: &str = "record_this_release";
+
 /// Runs the ignored tests whose names hold `filter`, with the variables set. Fails if there is none.
 pub fn ignored_tests(filter: &str, variables: &[(&str, &str)]) -> Result<()> {
     let mut cargo = cargo_test(&[]);
     cargo.args(["--quiet", "--no-fail-fast", "--", "--ignored", "--format=pretty", filter]);
+    if filter != RECORDING {
+        cargo.args(["--skip", RECORDING]);
+    }
     cargo.envs(public_data().map(|folder| ("DUEBRIDGE_PUBLIC_DATA", folder))).envs(variables.iter().copied());
     let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
     let mut passed = 0;

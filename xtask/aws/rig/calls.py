@@ -98,7 +98,7 @@ def _describe(request: Request, body: bytes, signed: re.Match[str], reply_bytes:
         path = unquote(urlsplit(request.environ["RAW_URI"]).path).strip("/")
         operation = f"{request.method.title()}Object" if "/" in path else "ListBucket"
         needs = [(operation, f"arn:aws:s3:::{path}")]
-    elif service == "secretsmanager" and document:
+    elif service == "secretsmanager" and document and "SecretId" in document:
         # A secret's ARN ends in six random characters.
         needs = [(operation, f"{arn}:secret:{document['SecretId']}-??????")]
     elif service == "dynamodb" and document:

@@ -15,11 +15,28 @@ const ASL_VALIDATOR: &str = "asl-validator@4.0.0";
 const TOFU: &[&str] =
     &["opentofu=1.11.5", "terraform-provider-aws=6.46.0", "terraform-provider-http=3.6.0", "tflint"];
 
-/// The contracts of the store and the archive.
+/// moto on loopback, until it is dropped.
+pub struct Moto {
+    url: String,
+    _server: Service,
+}
+
+impl Moto {
+    pub fn start() -> Result<Self> {
+        let port = free_port()?;
+        let server = Service::listening(python()?.args(["-m", "rig.server", &port.to_string()]), port)?;
+        Ok(Self { url: format!("http://127.0.0.1:{port}"), _server: server })
+    }
+
+    /// What tells the tests of this server.
+    pub fn variable(&self) -> (&str, &str) {
+        ("DUEBRIDGE_TEST_MOTO", &self.url)
+    }
+}
+
+/// The contracts of the store and the archive, and what earlier releases left in a stack.
 pub fn store() -> Result<()> {
-    let port = free_port()?;
-    let _moto = Service::listening(python()?.args(["-m", "rig.server", &port.to_string()]), port)?;
-    workspace::ignored_tests("tests::moto::", &[("DUEBRIDGE_TEST_MOTO", &format!("http://127.0.0.1:{port}"))])
+    workspace::ignored_tests("tests::moto::", &[Moto::start()?.variable()])
 }
 
 /// The module's form, and its translation of crons.

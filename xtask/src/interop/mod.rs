@@ -4,7 +4,6 @@ pub mod aws;
 mod console;
 mod control_api;
 mod hub;
-mod postgres;
 mod sap_mock;
 mod sftp;
 
@@ -13,6 +12,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
+use crate::postgres::Postgres;
 use crate::workspace;
 
 type Suite = fn() -> Result<()>;
@@ -27,7 +27,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("crashes", || workspace::ignored_tests("crashes::", &[])),
     ("hub-api", hub::api),
     ("idocs", hub::public_idocs),
-    ("postgres", postgres::run),
+    ("postgres", || workspace::ignored_tests("postgres", &Postgres::start()?.variables())),
     ("sap-mock", sap_mock::run),
     ("sftp", sftp::run),
 ];

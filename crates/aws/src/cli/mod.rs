@@ -18,7 +18,8 @@ use duebridge_collector::RunError;
 #[command(
     name = "duebridge-aws",
     version,
-    after_help = "Credentials come from the environment, or else from the AWS CLI's current profile.\n\n\
+    after_help = "Example:\n  duebridge-aws status --stack duebridge-musterstadt-prod\n\n\
+        Credentials come from the environment, or else from the AWS CLI's current profile.\n\n\
         Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 another run holds the state."
 )]
 enum Cli {

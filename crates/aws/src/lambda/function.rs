@@ -19,43 +19,59 @@ const STEP_LEASE: Duration = Duration::from_secs(20 * 60);
 const AWS_LIMITS: Limits =
     Limits { connect: Duration::from_secs(5), call: Duration::from_secs(60), reply_bytes: 128 << 20 };
 
-pub(super) struct Function {
+/// What `functions.tf` tells a function through its environment.
+pub(crate) struct Settings {
     /// `None` for the operator's function.
     pub step: Option<Next>,
     pub step_time: Duration,
     pub state_machine: String,
-    aws: Aws,
-    table: String,
-    shards: u8,
-    store: OnceLock<Arc<DynamoStore>>,
-    archive: Arc<S3Archive>,
+    pub table: String,
+    pub shards: u8,
+    pub bucket: String,
 }
 
-impl Function {
-    pub fn from_environment() -> Result<Self, AwsError> {
+impl Settings {
+    fn from_environment() -> Result<Self, AwsError> {
         let name: String = setting("DUEBRIDGE_FUNCTION")?;
         let step = match name.as_str() {
             "operator" => None,
             step => Some(serde_json::from_value(step.into()).map_err(|_| unusable("DUEBRIDGE_FUNCTION"))?),
         };
-        let aws = Aws::from_environment(Arc::new(HttpTransport::new(&Tls::default(), AWS_LIMITS)), None)?;
         Ok(Self {
             step,
             step_time: Duration::from_secs(setting("DUEBRIDGE_STEP_SECONDS")?),
             state_machine: setting("DUEBRIDGE_STATE_MACHINE")?,
             table: setting("DUEBRIDGE_TABLE")?,
             shards: setting("DUEBRIDGE_STATE_SHARDS")?,
-            store: OnceLock::new(),
-            archive: Arc::new(S3Archive::new(aws.clone(), &setting::<String>("DUEBRIDGE_BUCKET")?)),
-            aws,
+            bucket: setting("DUEBRIDGE_BUCKET")?,
         })
+    }
+}
+
+pub(crate) struct Function {
+    pub settings: Settings,
+    aws: Aws,
+    store: OnceLock<Arc<DynamoStore>>,
+    archive: Arc<S3Archive>,
+}
+
+impl Function {
+    pub fn new(aws: Aws, settings: Settings) -> Self {
+        let archive = Arc::new(S3Archive::new(aws.clone(), &settings.bucket));
+        Self { settings, aws, store: OnceLock::new(), archive }
+    }
+
+    pub fn from_environment() -> Result<Self, AwsError> {
+        let settings = Settings::from_environment()?;
+        let aws = Aws::from_environment(Arc::new(HttpTransport::new(&Tls::default(), AWS_LIMITS)), None)?;
+        Ok(Self::new(aws, settings))
     }
 
     pub fn store(&self) -> Result<&Arc<DynamoStore>, RunError> {
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
-        let store = DynamoStore::open(self.aws.clone(), &self.table, self.shards)?;
+        let store = DynamoStore::open(self.aws.clone(), &self.settings.table, self.settings.shards)?;
         Ok(self.store.get_or_init(|| Arc::new(store)))
     }
 
@@ -77,8 +93,8 @@ impl Function {
             format,
             Arc::new(SystemClock),
         );
-        if self.step.is_some() {
-            (host.only, host.lease_ttl, host.overlap) = (self.step, STEP_LEASE, false);
+        if self.settings.step.is_some() {
+            (host.only, host.lease_ttl, host.overlap) = (self.settings.step, STEP_LEASE, false);
         }
         Ok(host)
     }

@@ -1,6 +1,6 @@
 //! The Lambda. One binary serves all five functions; its role decides what it can do.
 
-mod function;
+pub(crate) mod function;
 mod operator;
 mod steps;
 
@@ -46,11 +46,11 @@ fn serve_invocations() -> Result<(), lambda_runtime::Error> {
 }
 
 /// An error makes the state machine call again.
-fn handle(function: &Function, event: Value) -> Result<Value, String> {
+pub(crate) fn handle(function: &Function, event: Value) -> Result<Value, String> {
     let event = serde_json::from_value(event).map_err(|_| {
         "this is no event of this version. Start an execution of the state machine, or use `duebridge-aws`"
     })?;
-    Ok(match (event, function.step) {
+    Ok(match (event, function.settings.step) {
         (Event::Start { input, execution, at }, Some(_)) => json!(steps::start(input, &execution, at)),
         (Event::Step(run), Some(_)) => json!(steps::step(function, run)?),
         (Event::Crashed { run, crash }, Some(_)) => {

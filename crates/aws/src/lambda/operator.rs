@@ -24,7 +24,7 @@ pub(super) fn answer(function: &Function, request: Request) -> Result<Value, Ref
         Refusal::Config(format!("the stack runs Duebridge {version}, which lacks this command. Deploy first"))
     })?;
     Ok(match command {
-        Command::StateMachine => json!(function.state_machine),
+        Command::StateMachine => json!(function.settings.state_machine),
         Command::Manifests { run_id } => {
             json!(duebridge_collector::manifests(&**function.store()?, &run_id)?)
         }

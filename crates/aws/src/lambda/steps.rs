@@ -73,9 +73,9 @@ pub(super) fn crashed(run: Run, crash: &Crash) -> Run {
 }
 
 fn work(function: &Function, run: &Run) -> Result<Stage, RunError> {
-    let deadline = Timestamp::now().checked_add(function.step_time).ok();
+    let deadline = Timestamp::now().checked_add(function.settings.step_time).ok();
     let mut host = function.host()?;
-    function.step.map_or(Ok(()), |step| function.connect(&mut host, step))?;
+    function.settings.step.map_or(Ok(()), |step| function.connect(&mut host, step))?;
     match duebridge_collector::step(&host, &run.request(), deadline)? {
         Next::Done => finish(function, &host, run),
         next => Ok(next.into()),

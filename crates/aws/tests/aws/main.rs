@@ -1,7 +1,17 @@
 //! The two programs, as far as they go without a stack. The rest is `cargo xtask interop aws`.
 
+#[path = "../../../duebridge/tests/cli/command_line.rs"]
+mod command_line;
+#[path = "../../../duebridge/tests/cli/releases.rs"]
+mod releases;
+
 use std::net::TcpListener;
 use std::process::Command;
+
+use command_line::CommandLine;
+
+const CLI: &str = env!("CARGO_BIN_EXE_duebridge-aws");
+const COMMANDS: &str = "aws/commands.txt";
 
 /// With no identity, no AWS CLI to ask for one, and an endpoint on a port of this test's own.
 fn run(program: &str, arguments: &[&str], variables: &[(&str, &str)]) -> (i32, String) {
@@ -16,7 +26,7 @@ fn run(program: &str, arguments: &[&str], variables: &[(&str, &str)]) -> (i32, S
 
 fn assert_usage_error(arguments: &str, variables: &[(&str, &str)], remedy: &str) {
     let arguments: Vec<_> = arguments.split(' ').collect();
-    let (code, said) = run(env!("CARGO_BIN_EXE_duebridge-aws"), &arguments, variables);
+    let (code, said) = run(CLI, &arguments, variables);
     assert!(code == 2 && said.contains(remedy), "exit {code}: {said}");
 }
 
@@ -24,6 +34,7 @@ fn assert_usage_error(arguments: &str, variables: &[(&str, &str)], remedy: &str)
 fn a_missing_region_or_identity_is_named_with_its_remedy() {
     assert_usage_error("run --stack a", &[], "set AWS_REGION");
     assert_usage_error("run --stack a --region Frankfurt", &[], "like eu-central-1");
+    assert_usage_error("run --stack a --region=", &[], "like eu-central-1");
     assert_usage_error("run --stack a --region eu-central-1", &[], "Set AWS_ACCESS_KEY_ID");
     assert_usage_error("run --stack arn:aws:states", &[], "no stack's name");
 }
@@ -47,4 +58,23 @@ fn deploy_checks_its_own_input_before_it_calls_anything() {
 fn the_lambda_says_what_it_is_when_started_by_hand() {
     let (code, said) = run(env!("CARGO_BIN_EXE_duebridge-lambda"), &[], &[]);
     assert!(code == 1 && said.contains("the stack in deploy/aws"), "exit {code}: {said}");
+}
+
+#[test]
+#[ignore = "run by cargo xtask record"]
+fn record_this_release() {
+    CommandLine::of(CLI).record(&releases::to_record(COMMANDS));
+}
+
+#[test]
+fn no_released_command_flag_or_value_is_gone() {
+    let now = CommandLine::of(CLI);
+    for release in releases::all() {
+        now.assert_offers_all_of(&release.join(COMMANDS));
+    }
+}
+
+#[test]
+fn every_command_s_help_has_an_example() {
+    assert_eq!(CommandLine::of(CLI).without_an_example(), [""; 0]);
 }

@@ -143,13 +143,7 @@ fn sigterm_ends_the_hub_with_success_while_its_target_is_down() {
     while site.loader.lock().loader.batches().is_empty() {
         thread::sleep(Duration::from_millis(20));
     }
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -TERM {}", hub.child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
+    crate::site::terminate(&hub.child);
     assert!(hub.child.wait().unwrap().success());
     site.loader.lock().faults.clear();
     assert!(site.settled(&site.start()).contains_key("0-0-0"));

@@ -1,6 +1,7 @@
 //! The built binary, run as a user runs it.
 
 mod adapters;
+mod command_line;
 #[cfg(unix)]
 mod crashes;
 mod demo;
@@ -10,6 +11,7 @@ mod model;
 mod operator;
 mod released_data;
 mod released_surface;
+mod releases;
 mod reporting;
 mod run;
 mod sandbox;

@@ -1,27 +1,24 @@
-//! What a release stored opens in this version, whole, and work goes on from it.
+//! What a release stored, in folders or in PostgreSQL, opens in this version, whole, and work goes on from it.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
-use duebridge_control::Actor;
+use duebridge_adapters::postgres::test_database;
+use duebridge_control::{Actor, NewToken, Role};
+use duebridge_ports::Lease;
 use duebridge_protocol::Status;
 use duebridge_sandbox::{Effect, Fault, ItemId, Utility};
 use serde_json::{Value, json};
 
 use crate::hub::{self, ROWS, call, example};
-use crate::released_surface::{self, folder_of, releases};
-use crate::site::{Site, ended, status};
+use crate::releases;
+use crate::site::{Site, ended, status, terminate, wait_until};
 
-fn copy(from: &Path, to: &Path) {
-    std::fs::create_dir_all(to).unwrap();
-    for entry in
-        std::fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "locks")
-    {
-        match entry.path().is_dir() {
-            true => copy(&entry.path(), &to.join(entry.file_name())),
-            false => drop(std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-        }
-    }
-}
+/// The tables of the collector, the control plane and the hub, which share one database.
+const DUMP: &str = "postgres/dump.sql";
+const DECADES: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 /// A debtor with three invoices: one partly paid, one in a plan, and one that the Loader rejects.
 fn utility() -> (Site, [ItemId; 3]) {
@@ -35,127 +32,232 @@ fn utility() -> (Site, [ItemId; 3]) {
     (site, items)
 }
 
+/// A handler with one run delivered, and one failed with batches in its outbox. Also gives the pipeline's token.
+fn failed_handler(database: Option<String>) -> (Site, String) {
+    let (mut site, items) = utility();
+    site.database = database;
+    let (plane, token) = site.describe();
+    let mut agent = site.command(&format!("agent --control-plane {} --handler sandbox", plane.url()));
+    let mut agent = agent.env("DUEBRIDGE_PIPELINE_TOKEN", &token).spawn().unwrap();
+    wait_until(|| site.path("data/agent.json").exists());
+    terminate(&agent);
+    agent.wait().unwrap();
+    assert_eq!(site.run().code, Some(0));
+    site.sandbox.lock().utility.pay(items[0], "70").unwrap();
+    site.sandbox.lock().faults.add(Fault::loader(Effect::Status(503)));
+    let failed = ended(site.command("run --json --reconcile --config config.json").spawn().unwrap());
+    assert_eq!(failed.code, Some(1));
+    (site, token)
+}
+
+/// A stopped hub that holds a customer who lacks an address.
+fn waiting_hub(database: Option<String>) -> hub::Site {
+    let site = hub::Site::new(database);
+    let mut hub = site.start();
+    load_example(&hub, "data-feeds/erp/idocs", "debmas.xml");
+    load_example(&hub, ROWS, "limits.csv");
+    site.settled(&hub);
+    terminate(&hub.child);
+    hub.child.wait().unwrap();
+    site
+}
+
+/// Takes a lease for decades, or gives `false`.
+fn acquire(database: &str, holder: &str) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let storage = duebridge_adapters::open(folder.path(), Some(database), "collector/busy").unwrap();
+    storage.store.acquire(&Lease { name: "run".into(), holder: holder.into() }, DECADES).unwrap()
+}
+
+#[test]
+#[ignore = "run by cargo xtask record"]
+fn record_this_release() {
+    let (site, token) = failed_handler(None);
+    copy(&site.path("data"), &releases::to_record("collector"));
+    copy(&site.path("control"), &releases::to_record("control"));
+    fs::write(releases::to_record("test-token.txt"), token).unwrap();
+    copy(&waiting_hub(None).folder.path().join("data"), &releases::to_record("hub"));
+
+    let database = test_database();
+    let (_, token) = failed_handler(Some(database.clone()));
+    fs::write(releases::to_record("postgres/test-token.txt"), token).unwrap();
+    waiting_hub(Some(database.clone()));
+    assert!(acquire(&database, "first"));
+    let dump = postgres_program("pg_dump", &["--no-owner", "--no-privileges", &database]);
+    // Comments, and what only some versions of PostgreSQL understand.
+    let is_noise = |line: &str| {
+        line.is_empty()
+            || ["--", "SET ", "\\restrict", "\\unrestrict"].iter().any(|start| line.starts_with(start))
+    };
+    let lines = dump.lines().filter(|line| !is_noise(line));
+    fs::write(releases::to_record(DUMP), lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
+}
+
+/// What one release stored, ready to be worked on.
+struct Stored {
+    release: PathBuf,
+    /// The URL of a copy of its database. Without one, its folders are used.
+    database: Option<String>,
+}
+
+impl Stored {
+    fn in_folders(release: PathBuf) -> Self {
+        Self { release, database: None }
+    }
+
+    fn in_postgres(release: PathBuf) -> Self {
+        let (database, dump) = (test_database(), release.join(DUMP));
+        postgres_program("psql", &["-X", "-v", "ON_ERROR_STOP=1", "-f", dump.to_str().unwrap(), &database]);
+        Self { release, database: Some(database) }
+    }
+
+    /// Copies one of the release's folders, unless the database takes their place.
+    fn restore(&self, folder: &str, to: &Path) {
+        if self.database.is_none() {
+            copy(&self.release.join(folder), to);
+        }
+    }
+
+    fn pipeline_token(&self) -> String {
+        let file = if self.database.is_some() { "postgres/test-token.txt" } else { "test-token.txt" };
+        fs::read_to_string(self.release.join(file)).unwrap()
+    }
+}
+
+macro_rules! from_folders_and_from_postgres {
+    ($($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            use super::{Stored, releases};
+
+            #[test]
+            fn folders() {
+                releases::all().into_iter().map(Stored::in_folders).for_each(super::$scenario);
+            }
+
+            #[test]
+            #[ignore = "run by cargo xtask interop"]
+            fn postgres() {
+                releases::all().into_iter().map(Stored::in_postgres).for_each(super::$scenario);
+            }
+        }
+    )+};
+}
+
+from_folders_and_from_postgres!(
+    a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has,
+    a_control_plane_knows_its_old_handler_runs_and_tokens,
+    a_hub_completes_a_customer_that_it_was_holding,
+);
+
+fn a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has(old: Stored) {
+    // Brings SAP and the Loader to where they were.
+    let (mut site, items) = utility();
+    site.run();
+    site.sandbox.lock().utility.pay(items[0], "70").unwrap();
+    site.sandbox.lock().faults.clear();
+    fs::remove_dir_all(site.path("data")).unwrap();
+
+    old.restore("collector", &site.path("data"));
+    site.database = old.database;
+    assert!(json_of(&site, "rejects").to_string().contains(&items[2].to_string()));
+    let storage =
+        duebridge_adapters::open_read_only(&site.path("data"), site.database.as_deref(), "collector/sandbox");
+    let queued = storage.unwrap().outbox.list("outbox/", None, 1).unwrap().pop().expect("a waiting batch");
+    let before = site.sandbox.lock().loader.batches().len();
+
+    let run =
+        ended(site.command("run --json --reconcile --moved keep --config config.json").spawn().unwrap());
+    assert!(run.code == Some(0) && run.manifests[0].watermark_from.is_some(), "{run:?}");
+    assert_eq!(run.manifests.iter().map(|manifest| manifest.stored).collect::<Vec<_>>(), [0, 0, 2, 1, 0]);
+    assert!(queued.ends_with(&site.sandbox.lock().loader.batches()[before].key));
+    site.assert_in_step();
+}
+
+#[test]
+fn old_raw_pages_can_be_previewed() {
+    for release in releases::all() {
+        let (site, _) = utility();
+        copy(&release.join("collector"), &site.path("data"));
+        // A preview refuses a state that names another sandbox's addresses.
+        assert!(site.command("run --moved keep --config config.json").output().unwrap().status.success());
+        let day = fs::read_dir(release.join("collector/raw")).unwrap().next().unwrap().unwrap().path();
+        for run in fs::read_dir(day).unwrap().map(|run| run.unwrap().file_name().into_string().unwrap()) {
+            assert!(json_of(&site, &format!("preview --run {run}")).to_string().contains("open_items"));
+        }
+    }
+}
+
+fn a_control_plane_knows_its_old_handler_runs_and_tokens(old: Stored) {
+    let (mut site, _) = utility();
+    old.restore("control", &site.path("control"));
+    old.restore("collector", &site.path("data"));
+    site.database = old.database.clone();
+    let plane = site.control_plane("127.0.0.1:0");
+    let (app, operator) = (plane.app(), Actor::operator());
+    let handler = app.handler(&operator, "sandbox").unwrap();
+    assert_eq!((handler.status(), handler.recent_runs.len()), (Status::Error, 2));
+
+    let collector = app.issue_token(&operator, NewToken::new(Role::Collector, Some("sandbox"))).unwrap();
+    let manifest = json!({"data_handler_id": "sandbox", "run_id": "next", "object": "open_items", "status": "delivered"});
+    app.report(&app.authenticate(&collector.secret).unwrap(), serde_json::from_value(manifest).unwrap())
+        .unwrap();
+    assert_eq!(status(&plane), Status::Active);
+
+    // Paused, so that the agent does not call the addresses in the old record.
+    app.set_status(&operator, "sandbox", Status::Paused).unwrap();
+    let mut agent = site.command(&format!("agent --control-plane {} --handler sandbox", plane.url()));
+    let mut agent = agent.env("DUEBRIDGE_PIPELINE_TOKEN", old.pipeline_token()).spawn().unwrap();
+    wait_until(|| {
+        assert!(agent.try_wait().unwrap().is_none(), "the agent has ended");
+        fs::read_to_string(site.path("data/desired-state.json")).is_ok_and(|state| state.contains("paused"))
+    });
+    terminate(&agent);
+    assert!(agent.wait().unwrap().success());
+}
+
+fn a_hub_completes_a_customer_that_it_was_holding(old: Stored) {
+    let site = hub::Site::new(old.database.clone());
+    old.restore("hub", &site.folder.path().join("data"));
+    let hub = site.start();
+    load_example(&hub, "data-feeds/erp/idocs", "adrmas.xml");
+    let debtor = &site.settled(&hub)["1001"];
+    assert_eq!([&debtor["street"], &debtor["credit_limit"]], ["Mühlenweg 3", "2500.00"]);
+    assert!(debtor["name"].is_string());
+}
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn an_old_lease_in_postgres_keeps_others_out() {
+    for release in releases::all() {
+        let database = Stored::in_postgres(release).database.unwrap();
+        assert!(!acquire(&database, "second") && acquire(&database, "first"));
+    }
+}
+
 fn json_of(site: &Site, words: &str) -> Value {
     let output = site.command(&format!("{words} --json --config config.json")).output().unwrap();
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
 }
 
 fn load_example(hub: &hub::Hub, route: &str, file: &str) {
-    call(&hub.url, route, Some((file, &std::fs::read_to_string(example(file)).unwrap()))).unwrap();
+    call(&hub.url, route, Some((file, &fs::read_to_string(example(file)).unwrap()))).unwrap();
 }
 
-#[test]
-#[ignore = "writes tests/releases/VERSION; run it once for each release"]
-fn record_this_release() {
-    let folder = folder_of(env!("CARGO_PKG_VERSION"));
-    std::fs::create_dir_all(folder_of(""))
-        .and_then(|()| std::fs::create_dir(&folder))
-        .expect("a release is recorded once");
-    released_surface::record(&folder);
-
-    let (mut site, items) = utility();
-    let (plane, token) = site.describe();
-    let mut agent = site.command(&format!("agent --control-plane {} --handler sandbox", plane.url()));
-    let mut agent = agent.env("DUEBRIDGE_PIPELINE_TOKEN", &token).spawn().unwrap();
-    crate::site::wait_until(|| site.path("data/agent.json").exists());
-    crate::site::terminate(&agent);
-    agent.wait().unwrap();
-    assert_eq!(site.run().code, Some(0));
-    site.sandbox.lock().utility.pay(items[0], "70").unwrap();
-    site.sandbox.lock().faults.add(Fault::loader(Effect::Status(503)));
-    assert_eq!(
-        ended(site.command("run --json --reconcile --config config.json").spawn().unwrap()).code,
-        Some(1)
-    );
-    drop(plane);
-    copy(&site.path("data"), &folder.join("collector"));
-    copy(&site.path("control"), &folder.join("control"));
-    std::fs::write(folder.join("test-token.txt"), token).unwrap();
-
-    let site = hub::Site::new(None);
-    let mut hub = site.start();
-    load_example(&hub, "data-feeds/erp/idocs", "debmas.xml");
-    load_example(&hub, ROWS, "limits.csv");
-    site.settled(&hub);
-    crate::site::terminate(&hub.child);
-    hub.child.wait().unwrap();
-    copy(&site.folder.path().join("data"), &folder.join("hub"));
+/// Runs one of the programs that came with the test server, and gives its output.
+fn postgres_program(name: &str, arguments: &[&str]) -> String {
+    let program = Path::new(&std::env::var("DUEBRIDGE_TEST_POSTGRES_BIN").unwrap()).join(name);
+    let output = Command::new(program).args(arguments).env("PGCLIENTENCODING", "UTF8").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
-#[test]
-fn a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has() {
-    for release in releases() {
-        let (site, items) = utility();
-        site.run();
-        site.sandbox.lock().utility.pay(items[0], "70").unwrap();
-        site.sandbox.lock().faults.clear();
-        std::fs::remove_dir_all(site.path("data")).unwrap();
-        copy(&release.join("collector"), &site.path("data"));
-        assert!(json_of(&site, "rejects").to_string().contains(&items[2].to_string()));
-        let outbox = std::fs::read_dir(site.path("data/outbox/sap/loader")).unwrap();
-        let queued = outbox.map(|batch| batch.unwrap().file_name()).min().unwrap();
-        let before = site.sandbox.lock().loader.batches().len();
-
-        let run =
-            ended(site.command("run --json --reconcile --moved keep --config config.json").spawn().unwrap());
-        assert!(run.code == Some(0) && run.manifests[0].watermark_from.is_some(), "{run:?}");
-        assert_eq!(run.manifests.iter().map(|manifest| manifest.stored).collect::<Vec<_>>(), [0, 0, 2, 1, 0]);
-        let key = site.sandbox.lock().loader.batches()[before].key.clone();
-        assert!(queued.to_str().unwrap().ends_with(key.trim_matches('"')));
-        site.assert_in_step();
-
-        let day = std::fs::read_dir(release.join("collector/raw")).unwrap().next().unwrap().unwrap().path();
-        for run in std::fs::read_dir(day).unwrap().map(|run| run.unwrap().file_name().into_string().unwrap())
-        {
-            assert!(json_of(&site, &format!("preview --run {run}")).to_string().contains("open_items"));
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "locks")
+    {
+        match entry.path().is_dir() {
+            true => copy(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
         }
-    }
-}
-
-#[test]
-fn a_control_plane_knows_its_old_handler_runs_and_tokens() {
-    for release in releases() {
-        let (site, _) = utility();
-        copy(&release.join("control"), &site.path("control"));
-        copy(&release.join("collector"), &site.path("data"));
-        let plane = site.control_plane("127.0.0.1:0");
-        let handler = plane.app().handler(&Actor::operator(), "sandbox").unwrap();
-        assert_eq!((handler.status(), handler.recent_runs.len()), (Status::Error, 2));
-
-        let collector = duebridge_control::NewToken::new(duebridge_control::Role::Collector, Some("sandbox"));
-        let collector = plane.app().issue_token(&Actor::operator(), collector).unwrap().secret;
-        let manifest = json!({"data_handler_id": "sandbox", "run_id": "next", "object": "open_items", "status": "delivered"});
-        plane
-            .app()
-            .report(&plane.app().authenticate(&collector).unwrap(), serde_json::from_value(manifest).unwrap())
-            .unwrap();
-        assert_eq!(status(&plane), Status::Active);
-
-        // Paused, so that the agent does not call the addresses in the old record.
-        plane.app().set_status(&Actor::operator(), "sandbox", Status::Paused).unwrap();
-        let mut agent = site.command(&format!("agent --control-plane {} --handler sandbox", plane.url()));
-        agent.env(
-            "DUEBRIDGE_PIPELINE_TOKEN",
-            std::fs::read_to_string(release.join("test-token.txt")).unwrap(),
-        );
-        let mut agent = agent.spawn().unwrap();
-        crate::site::wait_until(|| {
-            std::fs::read_to_string(site.path("data/desired-state.json")).unwrap().contains("paused")
-        });
-        crate::site::terminate(&agent);
-        assert!(agent.wait().unwrap().success());
-    }
-}
-
-#[test]
-fn a_hub_completes_a_customer_that_it_was_holding() {
-    for release in releases() {
-        let site = hub::Site::new(None);
-        copy(&release.join("hub"), &site.folder.path().join("data"));
-        let hub = site.start();
-        load_example(&hub, "data-feeds/erp/idocs", "adrmas.xml");
-        let debtor = &site.settled(&hub)["1001"];
-        assert_eq!([&debtor["street"], &debtor["credit_limit"]], ["Mühlenweg 3", "2500.00"]);
-        assert!(debtor["name"].is_string());
     }
 }

@@ -14,6 +14,8 @@ use crate::duebridge;
 pub struct Site {
     pub sandbox: Server,
     pub config: Value,
+    /// The URL of the PostgreSQL database that the collector and the control plane use in place of folders.
+    pub database: Option<String>,
     folder: tempfile::TempDir,
 }
 
@@ -34,7 +36,7 @@ impl Site {
         let (folder, mut config) = (tempfile::tempdir().unwrap(), sandbox.collector_config());
         sandbox.write_config(folder.path()).unwrap();
         config["retry"] = json!({"attempts": 2, "max_wait_seconds": 0.01});
-        Self { sandbox, config, folder }
+        Self { sandbox, config, database: None, folder }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -50,6 +52,7 @@ impl Site {
             "--secrets",
             "secrets",
         ]);
+        command.args(self.database.iter().flat_map(|url| ["--database", url]));
         command.env_remove("DUEBRIDGE_DATABASE").stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -83,7 +86,8 @@ impl Site {
     }
 
     pub fn control_plane(&self, listen: &str) -> ControlPlane {
-        ControlPlane::start(App::open(Settings::new(self.path("control"))).unwrap(), listen).unwrap()
+        let settings = Settings { database: self.database.clone(), ..Settings::new(self.path("control")) };
+        ControlPlane::start(App::open(settings).unwrap(), listen).unwrap()
     }
 
     #[track_caller]
