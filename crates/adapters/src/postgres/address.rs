@@ -32,15 +32,21 @@ impl Address {
         }
 
         // The driver knows neither the verifying modes nor `sslrootcert`.
-        let (mut mode, mut root_certificate, mut others) = ("prefer", None, Vec::new());
+        let (mut mode, mut root_certificate, mut others) = (None, None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
-                Some(("sslmode", value)) => mode = value,
+                Some(("sslmode", value)) => mode = Some(value),
                 Some(("sslrootcert", path)) => {
                     root_certificate = Some(PathBuf::from(&*percent_decode_str(path).decode_utf8_lossy()));
                 }
                 _ => others.push(pair),
             }
+        }
+        // Public issuers vouch for a host's name and for nothing else.
+        let trusts_public_issuers = root_certificate.take_if(|path| path.as_os_str() == "system").is_some();
+        let mode = mode.unwrap_or(if trusts_public_issuers { "verify-full" } else { "prefer" });
+        if trusts_public_issuers && mode != "verify-full" {
+            return Err("`sslrootcert=system` checks nothing under this `sslmode`. Use verify-full".into());
         }
         let (ssl_mode, verify) = match mode {
             "disable" => (SslMode::Disable, Verify::Nothing),

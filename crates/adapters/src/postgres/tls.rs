@@ -22,7 +22,7 @@ pub(super) fn connector(
     root_certificate: Option<&Path>,
 ) -> Result<MakeRustlsConnect, String> {
     let mut roots = RootCertStore::empty();
-    match root_certificate.filter(|path| *path != Path::new("system")) {
+    match root_certificate {
         Some(path) => {
             let unreadable = |cause: String| {
                 format!(

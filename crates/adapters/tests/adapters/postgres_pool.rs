@@ -14,17 +14,18 @@ fn is_encrypted(url: &str) -> bool {
 fn a_bad_url_is_explained_without_its_password() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     for (url, remedy) in [
-        ("mysql://u:hunter2@127.0.0.1/db", "postgres://"),
-        ("postgres://u:a@hunter2@127.0.0.1/db", "%40"),
-        ("postgres://u:a?hunter2@127.0.0.1/db", "%3F"),
-        ("postgres://u:hunter2/db", "bad port"),
-        ("postgres://u:hunter2@127.0.0.1/db?hunter2=1", "unknown parameter"),
-        ("postgres://u:hunter2@127.0.0.1/db?sslmode=on", "verify-full"),
-        ("postgres://u:hunter2@127.0.0.1/db?sslmode=verify-ca", "sslrootcert"),
-        ("postgres://u:hunter2@127.0.0.1/db?sslrootcert=no%20such.pem", "no such.pem"),
-        (&format!("postgres://u:hunter2@127.0.0.1:{port}/db"), "Check that the server runs"),
+        ("mysql://u:hunter2@SERVER/db", "postgres://"),
+        ("postgres://u:a@hunter2@SERVER/db", "%40"),
+        ("postgres://u:a?hunter2@SERVER/db", "%3F"),
+        ("postgres://127.0.0.1:hunter2/db", "bad port"),
+        ("postgres://u:hunter2@SERVER/db?hunter2=1", "unknown parameter"),
+        ("postgres://u:hunter2@SERVER/db?sslmode=on", "verify-full"),
+        ("postgres://u:hunter2@SERVER/db?sslmode=verify-ca", "sslrootcert"),
+        ("postgres://u:hunter2@SERVER/db?sslmode=prefer&sslrootcert=system", "verify-full"),
+        ("postgres://u:hunter2@SERVER/db?sslrootcert=no%20such.pem", "no such.pem"),
+        ("postgres://u:hunter2@SERVER/db", "Check that the server runs"),
     ] {
-        let message = refusal(url);
+        let message = refusal(&url.replace("SERVER", &format!("127.0.0.1:{port}")));
         assert!(message.contains(remedy) && !message.contains("hunter2"), "{message}");
     }
 }
@@ -51,6 +52,7 @@ fn sslmode_decides_what_is_encrypted_and_verified() {
     assert!(is_encrypted(&format!("{by_name}?sslmode=verify-full&{issuer}")));
     assert!(refusal(&format!("{by_address}?sslmode=verify-full&{issuer}")).contains("not valid for name"));
     assert!(refusal(&format!("{by_name}?sslmode=verify-full")).contains("`sslrootcert`"));
+    assert!(refusal(&format!("{by_name}?sslrootcert=system")).contains("`sslrootcert`"));
 }
 
 #[test]
