@@ -78,7 +78,8 @@ impl Aws {
     /// Takes the credentials, the endpoint and, unless it is given, the region from where the AWS CLI does.
     pub fn from_environment(transport: Arc<dyn Transport>, region: Option<String>) -> Result<Self, AwsError> {
         let region = region.map_or_else(credentials::region, Ok)?;
-        if !region.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-') {
+        let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        if region.is_empty() || !region.bytes().all(allowed) {
             return Err(AwsError::Setup(format!("`{region}` is no AWS region. Write it like eu-central-1")));
         }
         Ok(Self {

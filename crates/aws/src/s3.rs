@@ -1,12 +1,11 @@
 use duebridge_net::{Method, Response, URL_ESCAPED};
-use duebridge_ports::{Archive, StoreError};
-use percent_encoding::{AsciiSet, utf8_percent_encode};
+use duebridge_ports::{Archive, StoreError, check_blob_name};
+use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 
 use crate::client::{Call, Service};
 use crate::{Aws, AwsError};
 
-const IN_PATH: &AsciiSet = &URL_ESCAPED.remove(b'/');
 const NAMES_PER_LISTING: usize = 1000;
 
 /// Blobs as the objects of one bucket, each under its own name. The bucket's rules expire and encrypt them.
@@ -35,12 +34,9 @@ impl S3Archive {
         Self { url: aws.bucket_url(bucket), aws }
     }
 
+    /// `name` has been checked, so it needs no escaping and cannot address the bucket itself.
     fn object(&self, action: &str, method: Method, name: &str, body: &[u8]) -> Result<Response, AwsError> {
-        // An empty name would address the bucket itself.
-        if name.split('/').any(|part| part.is_empty() || part.starts_with('.')) {
-            return Err(AwsError::Setup(format!("`{name}` is not a valid name in the archive")));
-        }
-        let url = &format!("{}/{}", self.url, utf8_percent_encode(name, IN_PATH));
+        let url = &format!("{}/{name}", self.url);
         let headers = &[("content-type", "application/octet-stream")];
         self.aws.send(&Call { service: Service::S3, action, method, url, headers, body })
     }
@@ -68,11 +64,13 @@ impl S3Archive {
 
 impl Archive for S3Archive {
     fn put(&self, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
+        check_blob_name(name)?;
         self.object("PutObject", Method::Put, name, bytes)?;
         Ok(())
     }
 
     fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        check_blob_name(name)?;
         match self.object("GetObject", Method::Get, name, &[]) {
             Ok(response) => Ok(Some(response.body)),
             // A missing bucket is a 404 too, and must not read as an empty outbox.
@@ -82,6 +80,7 @@ impl Archive for S3Archive {
     }
 
     fn delete(&self, name: &str) -> Result<(), StoreError> {
+        check_blob_name(name)?;
         self.object("DeleteObject", Method::Delete, name, &[])?;
         Ok(())
     }

@@ -78,8 +78,9 @@ impl Stack {
         }
         let answer: Result<T, Refusal> = serde_json::from_slice(&response.body).map_err(|_| {
             RunError::Config(format!(
-"{function} answered in a form that this version does not know. Use the version that was deployed"
-))
+                "{function} answered in a form that this version does not know. \
+                 Use the version that was deployed"
+            ))
         })?;
         answer.map_err(RunError::from)
     }

@@ -12,7 +12,7 @@ use crate::client::{ATTEMPTS, Service};
 use crate::{Aws, AwsError};
 
 pub(super) const KEYS_PER_READ: usize = 100;
-pub(super) const ITEMS_PER_BATCH: usize = 25;
+const ITEMS_PER_BATCH: usize = 25;
 pub(super) const ITEMS_PER_TRANSACTION: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -274,9 +274,9 @@ impl Table {
     }
 }
 
-/// 32 hexadecimal digits from the system's generator: Lambdas start as copies of each other, so one that
-/// is seeded from the time and the thread could repeat itself.
-pub(crate) fn unique_id() -> String {
+/// 32 hexadecimal digits, by way of `RandomState`, whose keys come from the operating system. `fastrand` seeds
+/// itself from the time and the thread, which can be the same in two Lambdas.
+pub(super) fn unique_id() -> String {
     use std::hash::{BuildHasher, RandomState};
     format!("{:016x}{:016x}", RandomState::new().hash_one(0), RandomState::new().hash_one(1))
 }

@@ -43,7 +43,9 @@ fn perform(function: &Function, request: &operator::Request) -> Result<Response,
     };
     let retry = match request {
         // Somebody is waiting for the answer.
-        operator::Request::Check => Retry { attempts: 2, ..host.config.retry },
+        operator::Request::Check => {
+            Retry { attempts: host.config.retry.attempts.min(2), ..host.config.retry }
+        }
         _ => host.config.retry,
     };
     let loader = |secret| {

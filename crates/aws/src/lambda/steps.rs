@@ -111,6 +111,7 @@ fn failing(run: Run, error: &RunError) -> Run {
     Run { next: Stage::Report, error, misconfigured, ..run }
 }
 
+/// The end of a run that has an error.
 fn ended(run: Run) -> Run {
     Run { next: if run.misconfigured { Stage::Refused } else { Stage::Failed }, ..run }
 }

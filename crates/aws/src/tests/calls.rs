@@ -18,6 +18,16 @@ fn a_bucket_is_addressed_by_its_own_host_over_tls() {
 }
 
 #[test]
+fn a_name_outside_the_archives_grammar_causes_no_call() {
+    let archive = S3Archive::new(aws_that(|request| panic!("{} was called", request.url)), "pages");
+    for name in ["", "raw/../x", "raw/x?acl", "raw/a b"] {
+        assert!(
+            archive.put(name, b"").is_err() && archive.get(name).is_err() && archive.delete(name).is_err()
+        );
+    }
+}
+
+#[test]
 fn passing_trouble_is_waited_out() {
     let calls = AtomicU32::new(0);
     let aws = aws_that(move |_| match calls.fetch_add(1, SeqCst) {
