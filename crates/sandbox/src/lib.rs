@@ -22,5 +22,5 @@ pub use oracle::{Diff, Difference, Expected, OBJECTS, Rows, Total};
 pub use sandbox::{Sandbox, Settings, real_today};
 pub use sap::{Links, Login, Paging, Sap, SapOptions, SapRequest};
 pub use server::Server;
-pub use utility::records::{AccountId, Address, Email, ItemId, Partner, Reason, Terms, Usage, Validity};
+pub use utility::records::{AccountId, Address, Email, ItemId, Partner, Reason, Usage, Validity};
 pub use utility::{Activity, Changes, Currency, Posting, Refused, Shape, Utility};

@@ -62,10 +62,6 @@ impl Sap {
         self.hook = Some(Box::new(hook));
     }
 
-    pub fn clear_hook(&mut self) {
-        self.hook = None;
-    }
-
     /// The latest 10,000, oldest first.
     pub fn requests(&self) -> &VecDeque<SapRequest> {
         &self.requests

@@ -27,7 +27,8 @@ pub type Activity = BTreeMap<&'static str, u64>;
 /// A name, a weight, and the event, which gives `None` when it found nothing to happen to.
 type Event = (&'static str, u32, fn(&mut Utility) -> Option<()>);
 
-const EVENTS: &[Event] = &[
+/// A delta on SAP's date fields finds these.
+const VISIBLE: &[Event] = &[
     ("invoice", 30, |u| u.any_invoice(Posting::default())),
     ("other_company_code_invoice", 2, |u| {
         let company_code = u.any_company_code();
@@ -75,11 +76,16 @@ const EVENTS: &[Event] = &[
     }),
     // A delta under a company code filter would miss a change to an account outside the filter.
     ("account_changed", 1, |u| {
-        let (id, name) =
-            (u.any_account().filter(|id| !u.accounts[id].shared)?, names::account_name(&mut u.rng));
+        let (id, name) = (
+            u.any_account().filter(|id| !u.accounts[id].used_by_other_codes)?,
+            names::account_name(&mut u.rng),
+        );
         u.rename_account(id, name).ok()
     }),
-    // From here on, no delta sees them.
+];
+
+/// No delta sees these.
+const INVISIBLE: &[Event] = &[
     ("returned_debit", 3, |u| {
         let id = u.any_item(|item| item.carries_debt() && payment_of(item).is_some())?;
         u.return_debit(id, payment_of(&u.items[&id])?).ok()
@@ -97,7 +103,11 @@ const EVENTS: &[Event] = &[
         u.change_terms(id, |terms| terms.dunning_blocked = !terms.dunning_blocked).ok()
     }),
     ("address_changed", 2, |u| u.any_partner().and_then(|partner| u.move_house(partner, u.today).ok())),
-    // From here on, not in the seeded history: the first would take effect later, by itself.
+];
+
+/// No delta sees these either, and the seeded history has none.
+const NOT_IN_HISTORY: &[Event] = &[
+    // In the history, this would take effect later, by itself.
     ("address_changed_ahead", 1, |u| {
         let (partner, on) = (u.any_partner()?, u.any_day(2..10));
         u.move_house(partner, on).ok()
@@ -123,8 +133,6 @@ const EVENTS: &[Event] = &[
         u.vanish(document).ok()
     }),
 ];
-const VISIBLE_EVENTS: usize = 18;
-const PAST_EVENTS: usize = 23;
 
 fn payment_of(item: &Receivable) -> Option<u64> {
     item.clearings().find(|clearing| clearing.reason == Reason::Payment).map(|clearing| clearing.document)
@@ -138,13 +146,16 @@ impl Utility {
     }
 
     /// How many events a day of business tries: about one for each 120 items, and at least 20.
-    pub fn events_per_day(&self) -> usize {
+    pub(crate) fn events_per_day(&self) -> usize {
         self.events_per_day
     }
 
     /// Tries that many random events today. One that finds nothing to happen to is left out.
     pub fn work(&mut self, events: usize, changes: Changes) -> Activity {
-        let choice = if changes == Changes::All { EVENTS } else { &EVENTS[..VISIBLE_EVENTS] };
+        let choice: &[&[Event]] = match changes {
+            Changes::Visible => &[VISIBLE],
+            Changes::All => &[VISIBLE, INVISIBLE, NOT_IN_HISTORY],
+        };
         let mut activity = Activity::new();
         for name in (0..events).filter_map(|_| self.any_event(choice)) {
             *activity.entry(name).or_default() += 1;
@@ -153,12 +164,13 @@ impl Utility {
     }
 
     pub(super) fn past_event(&mut self) {
-        self.any_event(&EVENTS[..PAST_EVENTS]);
+        self.any_event(&[VISIBLE, INVISIBLE]);
     }
 
-    fn any_event(&mut self, choice: &[Event]) -> Option<&'static str> {
-        let mut lot = self.rng.u32(..choice.iter().map(|(_, weight, _)| weight).sum::<u32>());
-        for (name, weight, event) in choice {
+    fn any_event(&mut self, choice: &[&[Event]]) -> Option<&'static str> {
+        let events = choice.iter().copied().flatten();
+        let mut lot = self.rng.u32(..events.clone().map(|(_, weight, _)| weight).sum::<u32>());
+        for (name, weight, event) in events {
             if lot < *weight {
                 return event(self).map(|()| *name);
             }

@@ -34,7 +34,7 @@ impl Utility {
         self.open_account(id, company_code)
     }
 
-    pub fn rename_account(&mut self, id: AccountId, name: &str) -> Result<(), Refused> {
+    pub(super) fn rename_account(&mut self, id: AccountId, name: &str) -> Result<(), Refused> {
         let today = self.today;
         let account = self.account_mut(id)?;
         (account.name, account.changed) = (name.into(), Some(today));
@@ -116,7 +116,7 @@ impl Utility {
             currency: Currency::Eur,
             created: self.today,
             changed: None,
-            shared: false,
+            used_by_other_codes: false,
         };
         self.accounts.insert(id, account);
         self.partners.entry(id.partner).and_modify(|partner| partner.accounts.push(id.account));

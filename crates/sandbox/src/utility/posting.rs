@@ -48,7 +48,7 @@ impl Utility {
         let holder = self.account_mut(account)?;
         let company_code =
             posting.company_code.map_or_else(|| holder.company_code.clone(), CompactString::from);
-        holder.shared |= company_code != holder.company_code;
+        holder.used_by_other_codes |= company_code != holder.company_code;
         let currency = posting.currency.unwrap_or(holder.currency);
         let posting_date = posting.posting_date.unwrap_or(self.today);
         let document = self.document_numbers.draw();
@@ -82,7 +82,7 @@ impl Utility {
     }
 
     /// Changes due date, deferral, text or dunning block of the open sub-items. No delta sees it.
-    pub fn change_terms(&mut self, id: ItemId, change: impl Fn(&mut Terms)) -> Result<(), Refused> {
+    pub(super) fn change_terms(&mut self, id: ItemId, change: impl Fn(&mut Terms)) -> Result<(), Refused> {
         self.open_item(id)?;
         self.change_item(id, |item| {
             item.subs.iter_mut().filter(|sub| sub.is_open()).for_each(|sub| change(&mut sub.terms));

@@ -126,7 +126,7 @@ pub(crate) struct Account {
     pub created: Date,
     pub changed: Option<Date>,
     /// Items of another company code name it.
-    pub shared: bool,
+    pub used_by_other_codes: bool,
 }
 
 /// Why a sub-item is no longer open.
@@ -163,7 +163,7 @@ pub(crate) enum Substitute {
 
 /// What a clerk can change on an open sub-item without leaving a date behind.
 #[derive(Debug, Clone)]
-pub struct Terms {
+pub(crate) struct Terms {
     pub text: CompactString,
     pub due_date: Date,
     pub deferred_until: Option<Date>,
