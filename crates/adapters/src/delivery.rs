@@ -6,7 +6,8 @@ use duebridge_net::{ApiFormat, ApiTarget, HttpTransport, Limits, LoaderSecret, S
 use duebridge_ports::{Clock, Format, Target};
 use duebridge_protocol::{Delivery, DeliveryMethod, Retry};
 
-use crate::{CsvFormat, SftpTarget};
+use crate::CsvFormat;
+use crate::sftp::SftpTarget;
 
 type FormatAndTarget = (Arc<dyn Format>, Arc<dyn Target>);
 

@@ -18,7 +18,6 @@ use duebridge_ports::StoreError;
 pub use csv_format::CsvFormat;
 pub use delivery::{delivery, format};
 pub use file_archive::FileArchive;
-pub use sftp::SftpTarget;
 pub use sqlite::SqliteStore;
 pub use storage::{Storage, open, open_read_only};
 pub use store_archive::StoreArchive;

@@ -21,6 +21,7 @@ const DESIRED_STATE_FILE: &str = "desired-state.json";
 /// A last tick further ahead than this is left from a clock that was wrong.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(24);
 
+/// What the agent keeps over a restart, so that it makes up for a run that it missed.
 #[derive(Serialize, Deserialize)]
 struct Memory {
     format: u32,
@@ -171,6 +172,7 @@ impl Agent {
     }
 }
 
+/// Gives the complaint about an error that may pass, and fails on one that only a person can mend.
 fn wait_out(error: ControlError) -> Outcome<Option<String>> {
     match error {
         ControlError::Refused { status: 401 | 403 | 404, .. } => Err(Failure::usage(error)),

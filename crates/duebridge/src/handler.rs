@@ -2,14 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use duebridge_adapters::Storage;
 use duebridge_collector::{Ending, Host, RunError, RunReport, RunRequest};
 use duebridge_net::{LoaderSecret, LocalSecrets};
 use duebridge_ports::{Clock, MemoryArchive, MemoryStore};
 use duebridge_protocol::{DesiredState, decode_text};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::exit::{Code, Failure, Outcome};
 
@@ -88,6 +86,7 @@ impl Folders {
         let (mut host, opened) = match self.open(config.clone(), clock.clone()) {
             Ok(host) => (host, Ok(())),
             Err(error) => {
+                // The control plane can be told of this even without the state.
                 let nowhere = Arc::new(MemoryArchive::new());
                 let storage =
                     Storage { store: Arc::new(MemoryStore::new()), raw: nowhere.clone(), outbox: nowhere };
@@ -114,15 +113,6 @@ impl Folders {
         host.loader = Some(target);
         Ok(())
     }
-}
-
-/// The first signal sets `stop`, and a second ends the process at once. Neither loses anything.
-pub(crate) fn stop_on_signals(stop: &Arc<AtomicBool>) -> std::io::Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, stop.clone())?;
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    Ok(())
 }
 
 /// Keeps handlers apart in a shared database.

@@ -13,6 +13,7 @@ mod exit;
 mod handler;
 mod logging;
 mod progress;
+mod stop;
 
 use std::process::ExitCode;
 

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::control_api::schemathesis;
+use super::schemathesis;
 use crate::hub::{Hub, TOKEN};
 use crate::workspace;
 
@@ -22,7 +22,7 @@ pub fn api() -> Result<()> {
     hub.load(
         "customer,name,postal_code,city,country\n1,Held,,,\n2,Sent,12345,Musterstadt,DE\n,Set aside,,,\n",
     )?;
-    schemathesis(&hub.url, TOKEN, ".", KNOWN).inspect_err(|_| println!("{}", hub.service.log()))
+    schemathesis::run(&hub.url, TOKEN, ".", KNOWN).inspect_err(|_| println!("{}", hub.service.log()))
 }
 
 pub fn public_idocs() -> Result<()> {

@@ -5,6 +5,7 @@ mod console;
 mod control_api;
 mod hub;
 mod sap_mock;
+mod schemathesis;
 mod sftp;
 
 use std::time::Instant;

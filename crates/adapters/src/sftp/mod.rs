@@ -22,7 +22,7 @@ use trouble::Trouble;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Puts each batch into a folder as `<sequence>-<object>-<key>.csv`. Do not send from an async worker thread.
-pub struct SftpTarget {
+pub(crate) struct SftpTarget {
     url: String,
     account: Account,
     redactor: Redactor,
@@ -51,7 +51,7 @@ impl SftpTarget {
     }
 
     /// Signs in, then writes, renames and removes a file in the folder. The error names cause and remedy.
-    pub fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<(), String> {
         let stem = format!("{}duebridge-check-{:08x}", self.account.folder, fastrand::u32(..));
         self.with_retries(|session| session.rehearse(&stem))
     }

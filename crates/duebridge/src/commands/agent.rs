@@ -9,10 +9,10 @@ use duebridge_protocol::{check_http_url, check_id};
 
 use crate::agent::Agent;
 use crate::exit::{Failure, Outcome};
-use crate::handler::{Folders, stop_on_signals};
+use crate::handler::Folders;
+use crate::stop::{sleep_unless_stopped, stop_on_signals};
 
 const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
-const NAP: Duration = Duration::from_millis(100);
 
 /// Run a data handler on its schedule, as the control plane describes it
 #[derive(clap::Args)]
@@ -54,9 +54,7 @@ pub(crate) fn run(args: Args) -> Outcome {
                 Ending::Failed(error) => tracing::error!(run, "{error}"),
             }
         }
-        for _ in (0..args.poll_seconds * 10).take_while(|_| !agent.stop.load(Ordering::Relaxed)) {
-            std::thread::sleep(NAP);
-        }
+        sleep_unless_stopped(&agent.stop, Duration::from_secs(args.poll_seconds.into()));
     }
     Ok(())
 }

@@ -8,12 +8,13 @@ use duebridge_collector::operator::{
     StatusRequest,
 };
 use duebridge_ports::{Store, SystemClock};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use tempfile::TempDir;
 
 use crate::exit::{Failure, Outcome};
 use crate::handler::{self, HandlerArgs, failure};
 use crate::output::Stdout;
 use crate::progress::show_progress;
+use crate::stop::stop_on_signals;
 
 macro_rules! examples {
     ($($command:literal),+) => {
@@ -54,39 +55,40 @@ pub(crate) struct Args<R: clap::Args> {
     request: R,
 }
 
-pub(crate) fn run(command: Command) -> Outcome {
-    let (args, request) = match command {
-        Command::Check(handler) => (handler, Request::Check),
-        Command::Preview(args) => (args.handler, Request::Preview(args.request)),
-        Command::Status(args) => (args.handler, Request::Status(args.request)),
-        Command::Rejects(args) if args.handler.json && args.request.csv => {
-            return Err(Failure::usage("give either --json or --csv"));
+impl Command {
+    fn into_request(self) -> (HandlerArgs, Request) {
+        match self {
+            Self::Check(handler) => (handler, Request::Check),
+            Self::Preview(args) => (args.handler, Request::Preview(args.request)),
+            Self::Status(args) => (args.handler, Request::Status(args.request)),
+            Self::Rejects(args) => (args.handler, Request::Rejects(args.request)),
+            Self::Refresh(args) => (args.handler, Request::Refresh(args.request)),
+            Self::Resend(args) => (args.handler, Request::Resend(args.request)),
+            Self::Erase(args) => (args.handler, Request::Erase(args.request)),
         }
-        Command::Rejects(args) => (args.handler, Request::Rejects(args.request)),
-        Command::Refresh(args) => (args.handler, Request::Refresh(args.request)),
-        Command::Resend(args) => (args.handler, Request::Resend(args.request)),
-        Command::Erase(args) => (args.handler, Request::Erase(args.request)),
-    };
+    }
+}
+
+pub(crate) fn run(command: Command) -> Outcome {
+    let (args, request) = command.into_request();
+    if args.json && matches!(request, Request::Rejects(RejectsRequest { csv: true, .. })) {
+        return Err(Failure::usage("give either --json or --csv"));
+    }
     let ((config, variant_file), folders) = (args.read()?, &args.folders);
     let open = if request.writes() { duebridge_adapters::open } else { duebridge_adapters::open_read_only };
     let storage = open(&folders.data, folders.database.as_deref(), &handler::namespace(&config))?;
     let mut host = handler::host(config, storage, Arc::new(SystemClock));
     host.variant_file = variant_file;
 
-    let (mut folder, mut scratch) = (None, None::<Arc<dyn Store>>);
-    if matches!(request, Request::Preview(_)) {
-        let made = tempfile::Builder::new().prefix("duebridge-preview-").tempdir().map_err(|error| {
-            Failure::failed(format!("cannot make a temporary folder: {error}. Set TMPDIR to one with room"))
-        })?;
-        scratch = Some(Arc::new(SqliteStore::open(&folder.insert(made).path().join("state"))?));
+    let is_preview = matches!(request, Request::Preview(_));
+    let (_folder, scratch) = is_preview.then(scratch_store).transpose()?.unzip();
+    if is_preview {
         // The folder holds debtors' details, so Ctrl-C must leave the time to remove it.
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_default(signal, host.stop.clone())?;
-            signal_hook::flag::register(signal, host.stop.clone())?;
-        }
+        stop_on_signals(&host.stop)?;
     }
     let mut retry = host.config.retry;
     if matches!(request, Request::Check) {
+        // Somebody is waiting for the answer.
         retry.attempts = retry.attempts.min(2);
     }
     let loader = |secret| {
@@ -96,7 +98,7 @@ pub(crate) fn run(command: Command) -> Outcome {
     let means = Means { secrets: &folders.secrets(), loader: &loader, scratch, deadline: None };
     let status = operator::present(&request, args.json, &mut Stdout, &mut |request| {
         let mut host = host.clone();
-        if matches!(request, Request::Preview(_)) {
+        if is_preview {
             show_progress(&mut host);
         }
         operator::perform(&host, request, &means)
@@ -113,4 +115,13 @@ pub(crate) fn run(command: Command) -> Outcome {
         0 => Ok(()),
         _ => Err(Failure::failed("")),
     }
+}
+
+/// Where a preview keeps what a run would write. On disk, so that one of any size fits the memory.
+fn scratch_store() -> Outcome<(TempDir, Arc<dyn Store>)> {
+    let folder = tempfile::Builder::new().prefix("duebridge-preview-").tempdir().map_err(|error| {
+        Failure::failed(format!("cannot make a temporary folder: {error}. Set TMPDIR to one with room"))
+    })?;
+    let store = SqliteStore::open(&folder.path().join("state"))?;
+    Ok((folder, Arc::new(store)))
 }

@@ -4,8 +4,9 @@ use duebridge_collector::{Ending, Flags, RunError, RunReport, RunRequest, run_ta
 use duebridge_ports::{Clock, SystemClock};
 
 use crate::exit::Outcome;
-use crate::handler::{HandlerArgs, failure, stop_on_signals};
+use crate::handler::{HandlerArgs, failure};
 use crate::progress::show_progress;
+use crate::stop::stop_on_signals;
 
 /// Do one run: read what changed in SAP, and deliver it
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use duebridge_protocol::Status;
 use duebridge_sandbox::{Sandbox, Server, Shape, Utility};
 use serde_json::json;
 
-use super::{FOLDERS, Stage};
+use super::{HANDLERS_FOLDER, Stage};
 use crate::agent::Agent;
 use crate::exit::{Failure, Outcome};
 use crate::handler::Folders;
@@ -39,7 +39,7 @@ impl Customer {
         }
         stage.app().create_handler(&stage.employee(), record)?;
 
-        let folder = stage.folder.join(FOLDERS[1]).join(&id);
+        let folder = stage.folder.join(HANDLERS_FOLDER).join(&id);
         std::fs::create_dir_all(&folder)?;
         sandbox.write_config(&folder)?;
         let token = |role| {

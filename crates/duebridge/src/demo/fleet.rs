@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Stage;
 use super::customer::Customer;
 use crate::exit::Outcome;
-use crate::handler::stop_on_signals;
+use crate::stop::{sleep_unless_stopped, stop_on_signals};
 
 pub(crate) const DAYS: i64 = 14;
 
@@ -91,7 +91,7 @@ pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
             }
             customer.look()?;
         }
-        (0..50).take_while(|_| !stopped()).for_each(|_| std::thread::sleep(Duration::from_millis(100)));
+        sleep_unless_stopped(&stop, Duration::from_secs(5));
     }
     Ok(())
 }

@@ -22,7 +22,8 @@ const ZONE: &str = "Europe/Berlin";
 const RUN_HOUR: i8 = 6;
 /// Shows that a folder's contents are a demo's, and so may be replaced.
 const MARKER: &str = ".duebridge-demo";
-const FOLDERS: [&str; 2] = ["control", "handlers"];
+const CONTROL_FOLDER: &str = "control";
+const HANDLERS_FOLDER: &str = "handlers";
 
 /// Runs at the real pace from wherever it is set, and skips every wait.
 #[derive(Default)]
@@ -48,6 +49,7 @@ impl Clock for ShiftedClock {
     }
 }
 
+/// What the demo's customers share: a folder, a clock and a control plane.
 pub(crate) struct Stage {
     plane: ControlPlane,
     clock: Arc<ShiftedClock>,
@@ -72,7 +74,7 @@ impl Stage {
         let now = Timestamp::now().to_zoned_datetime(zone.clone());
         let first_day = now.date() - (days - i64::from(now.hour() >= RUN_HOUR)).days();
         clock.set(first_day.at(RUN_HOUR - 1, 0, 0, 0).to_zoned_datetime(zone.clone())?.timestamp());
-        let app = App::open(Settings { clock: clock.clone(), ..Settings::new(folder.join(FOLDERS[0])) })?;
+        let app = App::open(Settings { clock: clock.clone(), ..Settings::new(folder.join(CONTROL_FOLDER)) })?;
         Ok(Self {
             plane: ControlPlane::start(app, listen)?,
             clock,
@@ -99,9 +101,13 @@ impl Stage {
     }
 }
 
+/// Empties the folder of an earlier demo, and refuses one that holds anything else under the same names.
 fn claim(folder: &Path) -> Outcome {
-    let taken =
-        FOLDERS.map(|name| folder.join(name)).into_iter().filter(|path| path.exists()).collect::<Vec<_>>();
+    let taken = [CONTROL_FOLDER, HANDLERS_FOLDER]
+        .map(|name| folder.join(name))
+        .into_iter()
+        .filter(|path| path.exists())
+        .collect::<Vec<_>>();
     if let Some(path) = taken.first().filter(|_| !folder.join(MARKER).exists()) {
         return Err(Failure::usage(format!(
             "{} is not a demo's; give --data an empty folder",

@@ -98,8 +98,7 @@ fn a_webhook_without_a_secret_is_refused_before_anything_starts() {
 fn sigterm_ends_the_server_with_success() {
     let folder = tempfile::tempdir().unwrap();
     let mut server = Served::start(&data(folder.path()));
-    let kill = format!("kill -TERM {}", server.child.id());
-    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    crate::site::terminate(&server.child);
     assert!(server.child.wait().unwrap().success());
 }
 
