@@ -1,7 +1,7 @@
 //! Blobs as files.
 
 use std::fs;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once};
 use std::time::Duration;
@@ -39,8 +39,8 @@ impl FileArchive {
 
     fn store(&self, top: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
         disk::create_folder(top)?;
-        let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(top)?;
-        file.as_file_mut().write_all(bytes)?;
+        let file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(top)?;
+        disk::write_once(file.as_file(), bytes)?;
         file.as_file().sync_all()?;
         let folder = path.parent().unwrap_or(top);
         {

@@ -6,7 +6,7 @@ use duebridge_collector::{Flags, Next, RunError, RunRequest, operator};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// Of [`Run`] and of [`Request`]. A run can outlive a deployment, and a command line be newer than the stack.
 pub(crate) const VERSION: u32 = 1;
@@ -86,7 +86,11 @@ pub(crate) fn run_id(execution_arn: &str, started: Timestamp) -> String {
     if name.len() == shape.len() && name.bytes().zip(shape).all(fits) {
         return name.to_owned();
     }
-    format!("{}-{:08x}", started.strftime("%Y%m%dT%H%M%SZ"), xxh3_64(execution_arn.as_bytes()) >> 32)
+    format!(
+        "{}-{:08x}",
+        started.strftime("%Y%m%dT%H%M%SZ"),
+        XxHash3_64::oneshot(execution_arn.as_bytes()) >> 32
+    )
 }
 
 #[derive(Debug, Serialize, Deserialize)]

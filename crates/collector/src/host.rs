@@ -98,6 +98,9 @@ pub struct Host {
     pub lease_ttl: Duration,
     /// Whether other threads read ahead, send and keep the lease while this one works.
     pub overlap: bool,
+    /// How many rows are composed and planned at a time. Each slice costs two reads of the store, so a host whose
+    /// store is far away takes more.
+    pub slice: usize,
     /// Ends the run after the current unit.
     pub stop: Arc<AtomicBool>,
     /// Told the current object's counts after each unit.
@@ -128,6 +131,7 @@ impl Host {
             only: None,
             lease_ttl: Duration::from_secs(60),
             overlap: true,
+            slice: 64,
             stop: Arc::default(),
             progress: None,
         }

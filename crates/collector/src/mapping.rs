@@ -97,5 +97,5 @@ pub(crate) fn scope(config: &DesiredState, model: &Model, rows: &[usize]) -> Str
     let mut codes = config.company_codes.clone();
     codes.sort();
     let scope = serde_json::json!([model.fingerprint(), codes, rows, config.sap.start_date]);
-    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(scope.to_string().as_bytes()))
+    format!("{:016x}", twox_hash::XxHash3_64::oneshot(scope.to_string().as_bytes()))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::{CHUNK, Commit, Engine, IntermediateStates, Pool, Publisher, Route, Settings};
+use duebridge_engine::{Commit, Engine, IntermediateStates, Pool, Publisher, Route, Settings};
 use duebridge_model::Model;
 use duebridge_ports::Lease;
 use jiff::Timestamp;
@@ -187,14 +187,14 @@ impl<'a> Session<'a> {
 
     fn total(&mut self, row_type: usize) -> Result<Position, Halt> {
         let mut after = self.run.position.key().map(str::to_owned);
-        loop {
-            let mut chunk = self.publisher.ledgers().scan(row_type, after.as_deref(), CHUNK)?;
-            chunk.iter().flat_map(|(_, rows)| rows).for_each(|row| self.run.totals.add_row(row));
-            match chunk.drain(..).nth(CHUNK - 1) {
-                None => return Ok(Position::End),
-                Some((last, _)) if self.out_of_time() => return Ok(Position::After(last)),
-                Some((last, _)) => after = Some(last),
+        while let Some(last) =
+            self.publisher.ledgers().sum_some(row_type, after.as_deref(), &mut self.run.totals)?
+        {
+            if self.out_of_time() {
+                return Ok(Position::After(last));
             }
+            after = Some(last);
         }
+        Ok(Position::End)
     }
 }

@@ -6,6 +6,7 @@
 //! No step needs a transaction: every write is ordered so that it can stop anywhere and be made again. Only
 //! composing and publishing at the same time needs an atomic store.
 
+mod background;
 mod compose;
 mod error;
 mod ledger;
@@ -14,13 +15,15 @@ mod publish;
 mod spaces;
 mod tally;
 mod totals;
+mod walk;
 
-pub use compose::{Composition, Work, group};
+pub use background::Background;
+pub use compose::{Composer, Composition, Work, group};
 pub use error::Error;
 pub use ledger::{Accepted, RowState, Trouble, TroubleKind};
 pub use pool::{Engine, Pool, Route};
 pub use publish::{
-    Commit, IntermediateStates, Ledgers, PublicationHandler, Publisher, PublisherState, Queued, Seen,
+    Commit, IntermediateStates, Ledgers, Plan, PublicationHandler, Publisher, PublisherState, Queued, Seen,
     Settings, Verdict, shape,
 };
 pub use tally::{Reason, ReasonKind, Tally};

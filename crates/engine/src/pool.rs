@@ -80,7 +80,7 @@ impl Engine {
         &self,
         space: &str,
         keys: &[&str],
-        decode: impl Fn(&[u8]) -> Result<T, Damaged>,
+        mut decode: impl FnMut(&[u8]) -> Result<T, Damaged>,
     ) -> Result<Vec<T>, Error> {
         let mut records: Vec<T> = keys.iter().map(|_| T::default()).collect();
         let mut damaged = false;

@@ -1,10 +1,13 @@
 //! Open amounts by group and currency.
 
 use duebridge_model::Balance;
+use duebridge_model::codec::Damaged;
+use duebridge_model::words::same;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use crate::RowState;
+use crate::ledger::StoredRow;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -22,26 +25,57 @@ pub struct Total {
     pub explained: Decimal,
 }
 
+impl Total {
+    fn add(&mut self, amount: Decimal) {
+        self.count += 1;
+        self.amount = self.amount.saturating_add(amount);
+    }
+}
+
 impl Totals {
-    fn of(&mut self, balance: &Balance) -> &mut Total {
-        let wanted = (balance.group.as_str(), balance.currency.as_str());
-        let index = self
-            .0
-            .binary_search_by(|total| (&*total.group, &*total.currency).cmp(&wanted))
-            .unwrap_or_else(|index| {
-                self.0.insert(
-                    index,
-                    Total { group: wanted.0.to_owned(), currency: wanted.1.to_owned(), ..Total::default() },
-                );
-                index
-            });
+    #[inline]
+    fn place(&self, group: &[u8], currency: &[u8]) -> Option<usize> {
+        // Mostly there are so few that looking through them is faster.
+        if self.0.len() > 16 {
+            let order =
+                |total: &Total| (total.group.as_bytes(), total.currency.as_bytes()).cmp(&(group, currency));
+            return self.0.binary_search_by(order).ok();
+        }
+        self.0.iter().position(|total| {
+            same(total.group.as_bytes(), group) && same(total.currency.as_bytes(), currency)
+        })
+    }
+
+    fn of(&mut self, Balance { group, currency, .. }: &Balance) -> &mut Total {
+        let index = self.place(group.as_bytes(), currency.as_bytes()).unwrap_or_else(|| {
+            let index = self.0.partition_point(|total| (&*total.group, &*total.currency) < (group, currency));
+            self.0.insert(
+                index,
+                Total { group: group.to_string(), currency: currency.to_string(), ..Total::default() },
+            );
+            index
+        });
         &mut self.0[index]
     }
 
     pub fn add(&mut self, balance: &Balance) {
-        let total = self.of(balance);
-        total.count += 1;
-        total.amount = total.amount.saturating_add(balance.amount);
+        self.of(balance).add(balance.amount);
+    }
+
+    /// As [`Totals::add_row`].
+    #[inline]
+    pub(crate) fn add_stored(&mut self, row: &StoredRow<'_>) -> Result<(), Damaged> {
+        match &row.balance {
+            None if row.trouble.is_none() => {}
+            Some(balance)
+                if row.trouble.is_none()
+                    && let Some(index) = self.place(balance.group, balance.currency) =>
+            {
+                self.0[index].add(balance.amount);
+            }
+            _ => self.add_row(&row.state()?),
+        }
+        Ok(())
     }
 
     /// Adds what the target has accepted of a row, and what its trouble explains.

@@ -111,8 +111,11 @@ impl Status {
 
 impl From<&Version> for Origin {
     fn from(version: &Version) -> Self {
-        let counter =
-            Some(version.counter.trim_start_matches('0').to_owned()).filter(|text| !text.is_empty());
+        let counter = version
+            .counter
+            .as_ref()
+            .map(|counter| counter.trim_start_matches('0').to_owned())
+            .filter(|text| !text.is_empty());
         Self { load_id: version.load, version: Timestamp::from_microsecond(version.time).ok(), counter }
     }
 }

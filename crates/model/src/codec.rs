@@ -29,6 +29,7 @@ const BAD: u8 = 11;
 const SHORT_TEXT: u8 = 32;
 const MAX_DEPTH: usize = 128;
 
+#[inline(always)]
 pub fn put_number(mut number: u64, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -37,20 +38,23 @@ pub fn put_number(mut number: u64, out: &mut Vec<u8>) {
     out.push(number as u8);
 }
 
+#[inline(always)]
 pub fn put_signed(number: i64, out: &mut Vec<u8>) {
     put_number(((number << 1) ^ (number >> 63)) as u64, out);
 }
 
+#[inline(always)]
 pub fn put_text(text: &str, out: &mut Vec<u8>) {
     put_number(text.len() as u64, out);
     out.extend_from_slice(text.as_bytes());
 }
 
+#[inline]
 pub fn put_decimal(number: Decimal, out: &mut Vec<u8>) {
-    let magnitude = number.mantissa().unsigned_abs();
-    out.push((number.scale() as u8) << 1 | u8::from(number.is_sign_negative()));
-    put_number(magnitude as u64, out);
-    put_number((magnitude >> 64) as u64, out);
+    let parts = number.unpack();
+    out.push((parts.scale as u8) << 1 | u8::from(parts.negative));
+    put_number(u64::from(parts.mid) << 32 | u64::from(parts.lo), out);
+    put_number(parts.hi.into(), out);
 }
 
 pub fn put_values(values: &[Value], out: &mut Vec<u8>) {
@@ -60,12 +64,13 @@ pub fn put_values(values: &[Value], out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_value(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::Absent => out.push(ABSENT),
         Value::Null => out.push(NULL),
         Value::Boolean(value) => out.push(if *value { TRUE } else { FALSE }),
+        Value::Text(text) if text.is_empty() => out.push(SHORT_TEXT),
         Value::Text(text) if text.len() <= usize::from(u8::MAX - SHORT_TEXT) => {
             out.push(SHORT_TEXT + text.len() as u8);
             out.extend_from_slice(text.as_bytes());
@@ -98,6 +103,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { rest: bytes, depth: 0 }
     }
@@ -106,25 +112,36 @@ impl<'a> Reader<'a> {
         self.rest
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], Damaged> {
         let (taken, rest) = self.rest.split_at_checked(count).ok_or(Damaged)?;
         self.rest = rest;
         Ok(taken)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn byte(&mut self) -> Result<u8, Damaged> {
         Ok(self.bytes(1)?[0])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, Damaged> {
+        match self.rest {
+            [byte @ ..0x80, rest @ ..] => {
+                self.rest = rest;
+                Ok(u64::from(*byte))
+            }
+            _ => self.long_number(),
+        }
+    }
+
+    #[inline(always)]
+    fn long_number(&mut self) -> Result<u64, Damaged> {
         let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
+        for (index, &byte) in self.rest.iter().enumerate().take(10) {
+            number |= u64::from(byte & 0x7f) << (7 * index);
             if byte < 0x80 {
+                self.rest = &self.rest[index + 1..];
                 return Ok(number);
             }
         }
@@ -132,6 +149,7 @@ impl<'a> Reader<'a> {
     }
 
     /// How many of something follow, each at least a byte long.
+    #[inline(always)]
     pub fn count(&mut self) -> Result<usize, Damaged> {
         usize::try_from(self.number()?).ok().filter(|&count| count <= self.rest.len()).ok_or(Damaged)
     }
@@ -141,6 +159,14 @@ impl<'a> Reader<'a> {
         Ok((number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
+    /// What [`put_text`] wrote, not checked to be text.
+    #[inline(always)]
+    pub fn counted_bytes(&mut self) -> Result<&'a [u8], Damaged> {
+        let length = self.count()?;
+        self.bytes(length)
+    }
+
+    #[inline]
     pub fn text(&mut self) -> Result<&'a str, Damaged> {
         let length = self.count()?;
         self.text_of(length)
@@ -151,6 +177,7 @@ impl<'a> Reader<'a> {
         std::str::from_utf8(self.bytes(length)?).map_err(|_| Damaged)
     }
 
+    #[inline(always)]
     pub fn decimal(&mut self) -> Result<Decimal, Damaged> {
         let head = self.byte()?;
         let (low, high) = (self.number()?, u32::try_from(self.number()?).map_err(|_| Damaged)?);

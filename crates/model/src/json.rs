@@ -5,36 +5,124 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use rust_decimal::Decimal;
 
+use crate::words::copy_plain;
 use crate::{Type, Value};
 
-pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) {
-    let special =
-        text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));
-    if special {
-        // Writing a string into a vector cannot fail.
-        let _ = serde_json::to_writer(out, text);
-    } else {
-        out.push(b'"');
-        out.extend_from_slice(text.as_bytes());
-        out.push(b'"');
+/// What a short value is written into. Pieces of a fixed length are copied much faster than others, so this is
+/// appended whole, and what was not needed is cut off again.
+type Room = [u8; 32];
+
+/// `,"name":`
+#[derive(Debug)]
+pub(crate) struct Label {
+    text: String,
+    /// With a [`Room`] after it, if both fit.
+    padded: Option<[u8; 64]>,
+}
+
+impl Label {
+    pub(crate) fn new(name: &str) -> Self {
+        let text = format!(",\"{name}\":");
+        let padded = std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0));
+        Self { padded: Some(padded).filter(|_| text.len() <= 32), text }
+    }
+
+    /// Writes it, and then the value if that is short and simple. Says whether it was.
+    #[inline(always)]
+    pub(crate) fn write_with(&self, value: &Value, out: &mut Vec<u8>) -> bool {
+        let start = out.len() + self.text.len();
+        match &self.padded {
+            Some(padded) => out.extend_from_slice(padded),
+            None => out.extend_from_slice(self.text.as_bytes()),
+        }
+        let length = out[start..].first_chunk_mut().map_or(0, |room| write_short(value, room));
+        out.truncate(start + length);
+        length > 0
     }
 }
 
+/// Gives the length, or 0 for a value that is not among the usual ones.
+#[inline(always)]
+fn write_short(value: &Value, room: &mut Room) -> usize {
+    let mut put = |bytes: &[u8]| {
+        room[..bytes.len()].copy_from_slice(bytes);
+        bytes.len()
+    };
+    match value {
+        Value::Text(text) if !text.is_empty() => write_short_text(text, room),
+        Value::Text(_) | Value::Absent | Value::Null => put(b"null"),
+        Value::Boolean(true) => put(b"true"),
+        Value::Boolean(false) => put(b"false"),
+        Value::Decimal(number) => write_cents(number, room),
+        Value::Date(date) if let Ok(year) = u16::try_from(date.year()) => {
+            let two = |number: u16| PAIRS[usize::from(number)];
+            let ([a, b], [c, d]) = (two(year / 100), two(year % 100));
+            let ([e, f], [g, h]) = (two(date.month() as u16), two(date.day() as u16));
+            put(&[b'"', a, b, c, d, b'-', e, f, b'-', g, h, b'"'])
+        }
+        _ => 0,
+    }
+}
+
+#[inline(always)]
+fn write_short_text(text: &str, room: &mut Room) -> usize {
+    if !room[1..].first_chunk_mut().is_some_and(|room| copy_plain(text.as_bytes(), room)) {
+        return 0;
+    }
+    (room[0], room[1 + text.len()]) = (b'"', b'"');
+    text.len() + 2
+}
+
+/// For an amount with two places and under a million.
+#[inline(always)]
+fn write_cents(number: &Decimal, room: &mut Room) -> usize {
+    let parts = number.unpack();
+    if parts.scale != 2 || parts.hi | parts.mid != 0 || parts.lo >= 100_000_000 {
+        return 0;
+    }
+    let pair = |unit: u32| u64::from(u16::from_le_bytes(PAIRS[(parts.lo / unit % 100) as usize]));
+    let whole = pair(1_000_000) | pair(10_000) << 16 | pair(100) << 32;
+    let zeros = ((whole ^ u64::from_le_bytes(*b"00000\0\0\0")).trailing_zeros() as usize / 8).min(5);
+    let start = 1 + usize::from(parts.negative && parts.lo > 0);
+    let point = start + 6 - zeros;
+    room[..2].copy_from_slice(b"\"-");
+    room[start..start + 8].copy_from_slice(&(whole >> (8 * zeros)).to_le_bytes());
+    let [tens, ones] = PAIRS[parts.lo as usize % 100];
+    room[point..point + 4].copy_from_slice(&[b'.', tens, ones, b'"']);
+    point + 4
+}
+
+#[inline(always)]
+pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend_from_slice(&Room::default());
+    let length = out.last_chunk_mut().map_or(0, |room| write_short_text(text, room));
+    out.truncate(start + length);
+    if length == 0 {
+        // Writing a string into a vector cannot fail.
+        let _ = serde_json::to_writer(out, text);
+    }
+}
+
+/// `00` to `99`.
+const PAIRS: [[u8; 2]; 100] = {
+    let (mut pairs, mut number) = ([[0; 2]; 100], 0);
+    while number < 100 {
+        pairs[number as usize] = [b'0' + number / 10, b'0' + number % 10];
+        number += 1;
+    }
+    pairs
+};
+
 /// Fails with the reason of a bad value.
 pub(crate) fn write(value: &Value, kind: &Type, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
+    let mut room = Room::default();
     match (value, kind) {
+        _ if let length @ 1.. = write_short(value, &mut room) => out.extend_from_slice(&room[..length]),
         (Value::Bad(reason), _) => return Err(reason.clone()),
-        _ if value.is_empty() => out.extend_from_slice(b"null"),
         (Value::Text(text), _) => write_text(text, out),
-        (Value::Boolean(value), _) => out.extend_from_slice(if *value { b"true" } else { b"false" }),
-        (Value::Decimal(number), _) => write_decimal(*number, out),
-        (Value::Integer(number), Type::Decimal) => write_decimal(Decimal::from(*number), out),
-        (Value::Integer(number), _) => out.extend_from_slice(number.to_string().as_bytes()),
-        (Value::Date(date), _) if date.year() >= 0 => {
-            let digit = |number: i16| b'0' + (number % 10) as u8;
-            let (y, m, d) = (date.year(), i16::from(date.month()), i16::from(date.day()));
-            out.extend_from_slice(&[b'"', digit(y / 1000), digit(y / 100), digit(y / 10), digit(y), b'-']);
-            out.extend_from_slice(&[digit(m / 10), digit(m), b'-', digit(d / 10), digit(d), b'"']);
+        (Value::Integer(number), _) if *kind != Type::Decimal => {
+            out.extend_from_slice(number.to_string().as_bytes())
         }
         (Value::List(elements), Type::List(element_kind)) => {
             out.push(b'[');
@@ -67,23 +155,6 @@ pub(crate) fn write(value: &Value, kind: &Type, out: &mut Vec<u8>) -> Result<(),
     Ok(())
 }
 
-fn write_decimal(number: Decimal, out: &mut Vec<u8>) {
-    let Ok(mut rest) = u64::try_from(number.mantissa().unsigned_abs()) else {
-        return write_text(&number.to_string(), out);
-    };
-    out.extend_from_slice(if number.is_sign_negative() && rest > 0 { b"\"-" } else { b"\"" });
-    let (start, mut written) = (out.len(), 0);
-    while rest > 0 || written <= number.scale() {
-        if written == number.scale() && written > 0 {
-            out.push(b'.');
-        }
-        out.push(b'0' + (rest % 10) as u8);
-        (rest, written) = (rest / 10, written + 1);
-    }
-    out[start..].reverse();
-    out.push(b'"');
-}
-
 impl Value {
     /// As it would stand in a row, with a bad value as `{"unreadable": reason}`.
     pub fn to_json(&self, kind: &Type) -> serde_json::Value {
@@ -91,6 +162,26 @@ impl Value {
         match write(self, kind, &mut out) {
             Ok(()) => serde_json::from_slice(&out).unwrap_or_default(),
             Err(reason) => serde_json::json!({ "unreadable": &*reason }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_and_dates_are_written_as_their_libraries_write_them() {
+        let edges = (0..25).flat_map(|power| [-1, 0, 1, 23].map(|off| 10_i128.pow(power) + off));
+        let numbers = edges.flat_map(|edge| [edge, -edge]).flat_map(|edge| {
+            [0, 1, 2, 3, 28].map(|scale| Value::Decimal(Decimal::from_i128_with_scale(edge, scale)))
+        });
+        let days = [(0, 1, 1), (987, 6, 5), (2026, 12, 25), (9999, 12, 31), (-1, 1, 1)];
+        let dates = days.map(|(year, month, day)| Value::Date(jiff::civil::date(year, month, day)));
+        for value in numbers.chain(dates).chain([Value::Decimal(-Decimal::new(0, 2))]) {
+            let mut text = String::new();
+            value.write_text(&mut text);
+            assert_eq!(value.to_json(&Type::Any), text);
         }
     }
 }

@@ -18,6 +18,7 @@ mod snapshots;
 mod state;
 mod types;
 mod value;
+pub mod words;
 
 pub use error::ModelError;
 pub use expr::{Lookups, NoLookups};

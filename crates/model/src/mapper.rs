@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use crate::expr::{Computed, Env, Expr, key};
+use crate::expr::{Buffers, Computed, Env, Expr, key};
 use crate::model::{Change, Collect, Feed};
 use crate::snapshots::Snapshots;
 use crate::state::{Cell, Collection, Element};
@@ -46,7 +46,7 @@ pub struct Mapper<'a> {
     model: &'a Model,
     unreadable: Unreadable,
     arrival: Version,
-    text: String,
+    buffers: Buffers,
     snapshots: Snapshots,
     today: Date,
 }
@@ -57,7 +57,14 @@ impl<'a> Mapper<'a> {
     /// `arrival`, in microseconds, must not be below that of an earlier load.
     pub fn new(model: &'a Model, load: u64, arrival: i64, today: Date, unreadable: Unreadable) -> Self {
         let arrival = Version { time: arrival, load, ..Version::default() };
-        Self { model, unreadable, arrival, text: String::new(), snapshots: Snapshots::default(), today }
+        Self {
+            model,
+            unreadable,
+            arrival,
+            buffers: Buffers::default(),
+            snapshots: Snapshots::default(),
+            today,
+        }
     }
 
     /// Appends the updates of the load's next raw item; or none of them, and says why it is set aside.
@@ -65,14 +72,14 @@ impl<'a> Mapper<'a> {
         let length = out.len();
         self.arrival.position += 1;
         let (raw, computed) = (Value::Record(raw.clone()), Computed::default());
-        let (mut text, mut lookups) = (std::mem::take(&mut self.text), NoLookups);
-        let mut env = Env::new(&raw, &computed, &mut text, self.today, &mut lookups);
+        let mut lookups = NoLookups;
+        let mut env = Env::new(&raw, &computed, std::mem::take(&mut self.buffers), self.today, &mut lookups);
         let result = self.map_feeds(raw_type, stamp, &mut env, out).or_else(|reason| {
             out.truncate(length);
             self.spoil_snapshots(raw_type, &reason, &mut env, out);
             if out.len() > length { Ok(()) } else { Err(reason) }
         });
-        self.text = text;
+        self.buffers = env.into_buffers();
         result
     }
 
@@ -106,7 +113,7 @@ impl<'a> Mapper<'a> {
         self.arrival.position += 1;
         let version = Version { part: 0, ..self.arrival.clone() };
         let (raw, computed, mut lookups) = (Value::Record(raw.clone()), Computed::default(), NoLookups);
-        let mut env = Env::new(&raw, &computed, &mut self.text, self.today, &mut lookups);
+        let mut env = Env::new(&raw, &computed, Buffers::default(), self.today, &mut lookups);
         for (feed, collect) in shared_snapshots(&self.model.raws[raw_type]) {
             env.start_over();
             bind(feed, &mut env);
@@ -138,12 +145,16 @@ impl<'a> Mapper<'a> {
         }
         let counter =
             raw.counter.as_ref().map(|counter| key(std::slice::from_ref(counter), env)).transpose()?;
-        let counter = counter.flatten().unwrap_or_else(|| stamp.counter.clone());
+        let counter = counter.as_ref().and_then(Option::as_ref).unwrap_or(&stamp.counter);
         if !counter.is_empty() {
-            version.counter = compact_str::format_compact!("{counter:0>COUNTER_WIDTH$}");
+            version.counter = Some(Arc::new(compact_str::format_compact!("{counter:0>COUNTER_WIDTH$}")));
         }
         for feed in &raw.feeds {
-            for_each(feed.each.as_ref(), env, |env| self.map_feed(feed, &version, env, out))?;
+            for_each(feed.each.as_ref(), env, |env| {
+                bind(feed, env);
+                let wanted = holds(feed.change.when.as_ref(), true, env)?;
+                if wanted { self.map_feed(feed, &version, env, out) } else { Ok(()) }
+            })?;
         }
         Ok(())
     }
@@ -154,6 +165,7 @@ impl<'a> Mapper<'a> {
         Version { part: self.arrival.part, ..version.clone() }
     }
 
+    #[inline(never)]
     fn map_feed<'e>(
         &mut self,
         feed: &'e Feed,
@@ -161,10 +173,6 @@ impl<'a> Mapper<'a> {
         env: &mut Env<'e>,
         out: &mut Vec<Update>,
     ) -> Mapped<()> {
-        bind(feed, env);
-        if !holds(feed.change.when.as_ref(), true, env)? {
-            return Ok(());
-        }
         let key = required_key(&feed.change, env)?;
         let version = self.next(version);
         let mut change = Item::default();
@@ -189,8 +197,9 @@ impl<'a> Mapper<'a> {
             for collect in &feed.collects {
                 let collection = self.collect(feed, collect, &key, &version, env)?;
                 if collection.snapshot.is_some() || !collection.elements.is_empty() {
-                    if collection.newest() > change.touched.as_ref() {
-                        change.touched = collection.newest().cloned();
+                    let newest = collection.newest();
+                    if newest > change.touched.as_ref() {
+                        change.touched = newest.cloned();
                     }
                     change.set(collect.slot, Cell::Collection(collection));
                 }
@@ -280,6 +289,7 @@ fn shared_snapshots(raw: &RawType) -> impl Iterator<Item = (&Feed, &Collect)> {
     })
 }
 
+#[inline(always)]
 fn bind<'e>(feed: &'e Feed, env: &mut Env<'e>) {
     for binding in &feed.lets {
         let value = binding.eval(env);
@@ -301,6 +311,7 @@ fn element_width<'e>(collect: &'e Collect, env: &Env<'e>) -> usize {
 }
 
 /// Calls `body` with each element of `list` on the stack, or just once if there is no list.
+#[inline(always)]
 fn for_each<'e>(
     list: Option<&'e Expr>,
     env: &mut Env<'e>,
@@ -322,10 +333,15 @@ fn for_each<'e>(
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) fn holds<'e>(condition: Option<&'e Expr>, otherwise: bool, env: &mut Env<'e>) -> Mapped<bool> {
-    condition.map_or(Ok(otherwise), |condition| condition.test(env))
+    match condition {
+        Some(condition) => condition.test(env),
+        None => Ok(otherwise),
+    }
 }
 
+#[inline(always)]
 fn required_key<'e>(change: &'e Change, env: &mut Env<'e>) -> Mapped<CompactString> {
     key(&change.key, env)?.ok_or_else(|| format!("the key {} is empty", change.key_text).into())
 }

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use jiff::civil::Date;
 
 use crate::error::SourceFile;
-use crate::expr::{Computed, Env, Expr, Typed};
+use crate::expr::{Buffers, Computed, Env, Expr, Typed};
 use crate::file::Node;
+use crate::json::Label;
 use crate::{Item, KEY_SEPARATOR, Layout, NoLookups, Record, RecordType, Type, Value};
 
 #[derive(Debug)]
@@ -183,8 +184,7 @@ pub struct RowType {
 #[derive(Debug)]
 pub(crate) struct Column {
     pub name: String,
-    /// `,"name":`
-    pub label: Vec<u8>,
+    pub label: Label,
     pub text: String,
     pub value: Typed,
 }
@@ -274,14 +274,22 @@ impl ItemType {
     /// The item as expressions see it.
     pub fn record(&self, key: &str, item: &Item) -> Record {
         let value = |slot| match item.value(slot) {
-            Value::Absent if self.collection_slots.contains(&slot) => Value::List(Record::default()),
-            Value::Absent if self.key_slots == [slot] => Value::text(key),
-            Value::Absent if let Some(part) = self.key_slots.iter().position(|&known| known == slot) => {
-                Value::text(key.split(KEY_SEPARATOR).nth(part).unwrap_or_default())
-            }
+            Value::Absent => self.unset(slot, key),
             value => value,
         };
         (0..self.width).map(value).collect()
+    }
+
+    #[inline(always)]
+    fn unset(&self, slot: usize, key: &str) -> Value {
+        match self.key_slots[..] {
+            [only] if only == slot => Value::text(key),
+            _ if let Some(part) = self.key_slots.iter().position(|&known| known == slot) => {
+                Value::text(key.split(KEY_SEPARATOR).nth(part).unwrap_or_default())
+            }
+            _ if self.collection_slots.contains(&slot) => Value::List(Record::default()),
+            _ => Value::Absent,
+        }
     }
 
     /// How many parts its key has.
@@ -294,8 +302,9 @@ impl Reread {
     /// The texts to look for, given the item's record.
     pub fn values(&self, record: &Record, today: Date) -> Vec<String> {
         let (record, computed) = (Value::Record(record.clone()), Computed::default());
-        let (mut text, mut lookups) = (String::new(), NoLookups);
-        let values = self.values.eval(&mut Env::new(&record, &computed, &mut text, today, &mut lookups));
+        let mut lookups = NoLookups;
+        let values =
+            self.values.eval(&mut Env::new(&record, &computed, Buffers::default(), today, &mut lookups));
         values.parts().iter().map(|value| value.as_str().to_owned()).filter(|text| !text.is_empty()).collect()
     }
 }

@@ -3,14 +3,21 @@
 use rust_decimal::Decimal;
 
 /// The minor units of ISO 4217.
+#[inline]
 fn digits(currency: &str) -> u32 {
-    match currency {
-        "BIF" | "CLP" | "DJF" | "GNF" | "ISK" | "JPY" | "KMF" | "KRW" | "PYG" | "RWF" | "UGX" | "UYI"
-        | "VND" | "VUV" | "XAF" | "XOF" | "XPF" => 0,
-        "BHD" | "IQD" | "JOD" | "KWD" | "LYD" | "OMR" | "TND" => 3,
-        "CLF" | "UYW" => 4,
+    match currency.as_bytes() {
+        b"BIF" | b"CLP" | b"DJF" | b"GNF" | b"ISK" | b"JPY" | b"KMF" | b"KRW" | b"PYG" | b"RWF" | b"UGX"
+        | b"UYI" | b"VND" | b"VUV" | b"XAF" | b"XOF" | b"XPF" => 0,
+        b"BHD" | b"IQD" | b"JOD" | b"KWD" | b"LYD" | b"OMR" | b"TND" => 3,
+        b"CLF" | b"UYW" => 4,
         _ => 2,
     }
+}
+
+/// Whether [`in_currency`] would leave it as it is.
+#[inline]
+pub(crate) fn is_in_currency(amount: &Decimal, currency: &str) -> bool {
+    amount.scale() == digits(currency) && !(amount.is_zero() && amount.is_sign_negative())
 }
 
 /// The same amount with the currency's digits, and more only where they are not zero.

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
-use crate::expr::{Computed, Env, Expr, key};
+use crate::expr::{Buffers, Computed, Env, key};
 use crate::mapper::holds;
 use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, Value, field, json};
 
@@ -62,7 +62,7 @@ pub struct Balance {
 pub struct Renderer<'a> {
     model: &'a Model,
     today: Date,
-    text: String,
+    buffers: Buffers,
     /// The group and the place of each source that gives a row.
     members: Vec<(CompactString, usize)>,
     out: Rendered<'a>,
@@ -74,7 +74,7 @@ fn unreadable(what: &str) -> impl Fn(Arc<str>) -> Unmappable {
 
 impl<'a> Renderer<'a> {
     pub fn new(model: &'a Model, today: Date) -> Self {
-        Self { model, today, text: String::new(), members: Vec::new(), out: Rendered::default() }
+        Self { model, today, buffers: Buffers::default(), members: Vec::new(), out: Rendered::default() }
     }
 
     /// Whether the item has anything that the row type is made from. It never says no by mistake.
@@ -89,12 +89,15 @@ impl<'a> Renderer<'a> {
         let (record, computed) =
             (Value::Record(self.model.items[row.item].record(key, item)), Computed::default());
         let mut lookups = NoLookups;
-        let mut env = Env::new(&record, &computed, &mut self.text, self.today, &mut lookups);
-        field(record.parts(), slot).parts().iter().any(|element| {
+        let mut env =
+            Env::new(&record, &computed, std::mem::take(&mut self.buffers), self.today, &mut lookups);
+        let concerns = field(record.parts(), slot).parts().iter().any(|element| {
             env.start_over();
             env.stack.push(element);
             filter.test(&mut env) != Ok(false)
-        })
+        });
+        self.buffers = env.into_buffers();
+        concerns
     }
 
     pub fn render(
@@ -104,19 +107,42 @@ impl<'a> Renderer<'a> {
         item: &Item,
         lookups: &mut dyn Lookups,
     ) -> &mut Rendered<'a> {
-        let (row, out) = (&self.model.rows[row_type], &mut self.out);
+        let mut out = std::mem::take(&mut self.out);
+        self.render_into(row_type, key, item, lookups, &mut out);
+        self.out = out;
+        &mut self.out
+    }
+
+    /// Replaces what `out` holds, and keeps its memory.
+    pub fn render_into(
+        &mut self,
+        row_type: usize,
+        key: &str,
+        item: &Item,
+        lookups: &mut dyn Lookups,
+        out: &mut Rendered<'a>,
+    ) {
         out.rows.clear();
         out.dropped.clear();
         out.waits_for.clear();
         out.json.clear();
         out.uncertain = false;
         if !item.is_live() {
-            return out;
+            return;
         }
-        let item_type = &self.model.items[row.item];
-        let record = Value::Record(item_type.record(key, item));
-        let computed = Computed::default();
-        let env = &mut Env::new(&record, &computed, &mut self.text, self.today, lookups);
+        let row = &self.model.rows[row_type];
+        let (record, computed) =
+            (Value::Record(self.model.items[row.item].record(key, item)), Computed::default());
+        let mut env = Env::new(&record, &computed, std::mem::take(&mut self.buffers), self.today, lookups);
+        self.rows(row, key, &mut env, out);
+        self.buffers = env.into_buffers();
+    }
+
+    fn rows<'e>(&mut self, row: &'a RowType, key: &str, env: &mut Env<'e>, out: &mut Rendered<'a>)
+    where
+        'a: 'e,
+    {
+        let (item_type, record) = (&self.model.items[row.item], env.stack[0]);
         let failed = item_type.complete.iter().filter(|(_, condition)| condition.test(env) != Ok(true));
         out.waits_for.extend(failed.map(|(name, _)| name.as_str()));
 
@@ -143,7 +169,8 @@ impl<'a> Renderer<'a> {
                 true => sources,
                 false => env.keep(Value::List(group.iter().map(|member| all[member.1].clone()).collect())),
             };
-            env.stack.extend([&all[group[0].1], list]);
+            env.stack.push(&all[group[0].1]);
+            env.stack.push(list);
             for binding in &row.lets {
                 let value = binding.eval(env);
                 env.stack.push(value);
@@ -160,25 +187,23 @@ impl<'a> Renderer<'a> {
         if out.rows.len() > 1 {
             out.rows.sort_by(|a, b| a.id.cmp(&b.id));
             if out.rows.windows(2).any(|pair| pair[0].id == pair[1].id) {
-                return out.spoil(
+                out.spoil(
                     key,
                     sources.clone(),
                     "two of its rows have one id; add to the model's `id` what differs".into(),
                 );
             }
         }
-        out
     }
 }
 
 impl Rendered<'_> {
     /// Replaces all rows by one that stands for the item.
-    fn spoil(&mut self, key: &str, sources: Value, reason: Arc<str>) -> &mut Self {
+    fn spoil(&mut self, key: &str, sources: Value, reason: Arc<str>) {
         self.dropped.clear();
         self.uncertain = true;
         let id = key.replace(KEY_SEPARATOR, "-").into();
         self.rows = vec![Row { id, sources, content: Err(unreadable("id")(reason)) }];
-        self
     }
 }
 
@@ -222,9 +247,10 @@ fn content<'e>(
     out.extend_from_slice(b"{\"id\":");
     json::write_text(id, out);
     for column in &row.columns {
-        let value = column.value.expr.eval_whole(env);
-        out.extend_from_slice(&column.label);
-        json::write(value, &column.value.kind, out).map_err(unreadable(&column.name))?;
+        let value = column.value.expr.eval(env);
+        if !column.label.write_with(value, out) {
+            json::write(env.whole(value), &column.value.kind, out).map_err(unreadable(&column.name))?;
+        }
         env.stack.push(value);
     }
     out.push(b'}');
@@ -237,14 +263,19 @@ fn content<'e>(
     let keep = holds(row.keep.as_ref(), false, env).map_err(unreadable("keep"))?;
     let balance = match &row.balance {
         Some([when, group, currency, amount]) if when.test(env).map_err(unreadable("balance"))? => {
-            let mut part = |part: &'e Expr| match part.eval(env) {
-                Value::Bad(reason) => Err(unreadable("balance")(reason.clone())),
-                value => Ok(value),
+            let parts @ [group, currency, amount] = [group.eval(env), currency.eval(env), amount.eval(env)];
+            for part in parts {
+                if let Value::Bad(reason) = part {
+                    return Err(unreadable("balance")(reason.clone()));
+                }
+            }
+            let text = |value: &Value| {
+                if let Value::Text(text) = value { text.clone() } else { CompactString::default() }
             };
             Some(Balance {
-                group: part(group)?.as_str().into(),
-                currency: part(currency)?.as_str().into(),
-                amount: part(amount)?.number().unwrap_or_default(),
+                group: text(group),
+                currency: text(currency),
+                amount: amount.number().unwrap_or_default(),
             })
         }
         _ => None,

@@ -18,6 +18,7 @@ struct OfCollection {
 
 impl Snapshots {
     /// The version of this item's snapshot, which is `first` if the load has not touched it yet.
+    #[inline]
     pub(crate) fn version(
         &mut self,
         item_type: usize,

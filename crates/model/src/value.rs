@@ -6,10 +6,14 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
+use crate::words::{all_digits, without_zeros};
+
 /// Fields by slot. It may be shorter than its type, when it was stored before the model gained a field.
 pub type Record = Arc<[Value]>;
 
+/// With a tag of its own, since one that is hidden in a field's spare values is slower to read.
 #[derive(Debug, Clone, Default, PartialEq)]
+#[repr(u8)]
 pub enum Value {
     /// Not given: what is stored stays.
     #[default]
@@ -31,21 +35,19 @@ pub enum Value {
 
 static ABSENT: Value = Value::Absent;
 
+#[inline(always)]
 pub fn field(record: &[Value], slot: usize) -> &Value {
     record.get(slot).unwrap_or(&ABSENT)
 }
 
 /// An all-digit number without its leading zeros; other text as it is.
+#[inline(always)]
 pub fn unpad(text: &str) -> &str {
-    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return text;
-    }
-    let zeros = text.bytes().take_while(|&byte| byte == b'0').count();
-    &text[zeros.min(text.len() - 1)..]
+    if all_digits(text) { without_zeros(text) } else { text }
 }
 
 impl Value {
-    #[inline]
+    #[inline(always)]
     pub fn text(text: &str) -> Self {
         Self::Text(CompactString::new(text))
     }
@@ -55,6 +57,7 @@ impl Value {
     }
 
     /// The text, or `""` for anything else.
+    #[inline(always)]
     pub fn as_str(&self) -> &str {
         match self {
             Self::Text(text) => text,
@@ -63,6 +66,7 @@ impl Value {
     }
 
     /// A list's elements or a record's fields; nothing for anything else.
+    #[inline(always)]
     pub fn parts(&self) -> &[Value] {
         match self {
             Self::List(parts) | Self::Record(parts) => parts,
@@ -71,6 +75,7 @@ impl Value {
     }
 
     /// SAP has no null for text, so empty text is as empty as null.
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Absent | Self::Null => true,
@@ -83,6 +88,7 @@ impl Value {
         matches!(self, Self::Boolean(true))
     }
 
+    #[inline]
     pub(crate) fn number(&self) -> Option<Decimal> {
         match self {
             Self::Integer(number) => Some(Decimal::from(*number)),

@@ -3,9 +3,11 @@ use std::time::Duration;
 
 use flate2::bufread::MultiGzDecoder;
 use ureq::http::{self, Uri};
+use ureq::unversioned::transport::DefaultConnector;
 use ureq::{Agent, Proxy, ProxyProtocol};
 
 use crate::proxy::Proxies;
+use crate::resolver::Remembering;
 use crate::{Method, Request, Response, Tls, Transport, TransportError};
 
 #[derive(Debug, Clone, Copy)]
@@ -44,18 +46,19 @@ impl HttpTransport {
     /// Takes the proxy variables from `variable` instead of the environment.
     pub fn with_variables(tls: &Tls, limits: Limits, variable: impl Fn(&str) -> Option<String>) -> Self {
         let agent = |proxy: Option<Proxy>| {
-            Agent::config_builder()
+            let config = Agent::config_builder()
                 .proxy(proxy)
                 .tls_config(tls.config())
                 .http_status_as_error(false)
                 .max_redirects(0)
                 // DynamoDB is called from eight threads at once.
                 .max_idle_connections_per_host(8)
+                .output_buffer_size(512 << 10)
                 .user_agent(concat!("duebridge/", env!("CARGO_PKG_VERSION")))
                 .timeout_connect(Some(limits.connect))
                 .timeout_global(Some(limits.call))
-                .build()
-                .new_agent()
+                .build();
+            Agent::with_parts(config, DefaultConnector::default(), Remembering::default())
         };
         let direct = agent(None);
         let through = |address: &Option<String>| match address {
@@ -140,19 +143,33 @@ impl Transport for HttpTransport {
 
         let expected = body.content_length().unwrap_or(0) as usize;
         let mut body = self.read(body.into_reader(), expected)?;
+        let mut gzip = None;
         // Gateways pack unasked, drop the header or pack twice, so the bytes decide. No text starts so.
         for _ in 0..2 {
             if let [0x1f, 0x8b, .., a, b, c, d] = body[..] {
                 // The trailer's size is a hint only, and deflate packs no better than about 1,000 to 1.
                 let expected = (u32::from_le_bytes([a, b, c, d]) as usize).min(body.len() * 1000);
-                body = self.read(MultiGzDecoder::new(&body[..]), expected)?;
+                let unpacked = match unpack_at_once(&body, expected.min(self.limits.reply_bytes)) {
+                    Some(unpacked) => unpacked,
+                    None => self.read(MultiGzDecoder::new(&body[..]), expected)?,
+                };
+                gzip = Some(std::mem::replace(&mut body, unpacked));
             }
         }
         let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let headers =
             head.headers.iter().map(|(name, value)| (name.as_str().to_owned(), text(value))).collect();
-        Ok(Response { status: head.status.as_u16(), headers, body })
+        Ok(Response { status: head.status.as_u16(), headers, body, gzip })
     }
+}
+
+/// For the usual reply: one sound gzip member of that size. This takes half the time of unpacking a stream.
+fn unpack_at_once(gzip: &[u8], size: usize) -> Option<Vec<u8>> {
+    // The library reads only the first member. Another would start behind that one's size.
+    let second_member = [&u32::try_from(size).ok()?.to_le_bytes()[..], &[0x1f, 0x8b]].concat();
+    let mut bytes = memchr::memmem::find(gzip, &second_member).is_none().then(|| vec![0; size])?;
+    let length = libdeflater::Decompressor::new().gzip_decompress(gzip, &mut bytes).ok()?;
+    (length == size).then_some(bytes)
 }
 
 fn explain_io(error: &io::Error) -> TransportError {

@@ -6,6 +6,7 @@ mod http;
 mod loader;
 mod proxy;
 mod redactor;
+mod resolver;
 mod secrets;
 mod tls;
 mod transport;

@@ -22,9 +22,16 @@ pub struct Response {
     pub headers: Vec<(String, String)>,
     /// Whole and unpacked.
     pub body: Vec<u8>,
+    /// The body in gzip, if it came so.
+    pub gzip: Option<Vec<u8>>,
 }
 
 impl Response {
+    /// One that did not come packed.
+    pub fn new(status: u16, headers: Vec<(String, String)>, body: Vec<u8>) -> Self {
+        Self { status, headers, body, gzip: None }
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }

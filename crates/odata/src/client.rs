@@ -103,7 +103,8 @@ impl Client {
             Version::V4 => "application/json;IEEE754Compatible=true",
         };
         let read = |reply: &mut Response| {
-            Rows::read(std::mem::take(&mut reply.body), &source.fields).map_err(|(flaw, body)| {
+            let rows = Rows::read(std::mem::take(&mut reply.body), &source.fields);
+            rows.map(|rows| rows.with_gzip(reply.gzip.take())).map_err(|(flaw, body)| {
                 reply.body = body;
                 match flaw {
                     Flaw::Foreign => Fault::of_reply(reply, &self.credentials.redactor()),

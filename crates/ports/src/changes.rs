@@ -1,3 +1,8 @@
+/// How many entries show the size of the rest.
+const SAMPLE: usize = 64;
+/// A few huge values at the start say little about the rest.
+const MAX_ROOM: usize = 16 << 20;
+
 /// What one [`Store::write`](crate::Store::write) puts and deletes, as ordered groups.
 #[derive(Debug, Default, Clone)]
 pub struct Changes {
@@ -12,6 +17,7 @@ pub struct Group {
     keys: String,
     values: Vec<u8>,
     entries: Vec<Entry>,
+    expected: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -49,7 +55,13 @@ impl Changes {
 
 impl Group {
     pub fn new(space: &str) -> Self {
-        Self { space: space.to_owned(), keys: String::new(), values: Vec::new(), entries: Vec::new() }
+        Self {
+            space: space.to_owned(),
+            keys: String::new(),
+            values: Vec::new(),
+            entries: Vec::new(),
+            expected: 0,
+        }
     }
 
     pub fn space(&self) -> &str {
@@ -64,13 +76,16 @@ impl Group {
         self.entries.is_empty()
     }
 
-    /// Makes room for that many entries in all, taking them to be the size of those so far.
+    /// Says how many entries there will be about. Once their size is known, room is made for them all at once.
     pub fn expect(&mut self, entries: usize) {
-        let more = entries.saturating_sub(self.entries.len());
-        let like = |length: usize| length.div_ceil(self.entries.len().max(1)) * (more + more / 8);
-        let (keys, values) = (like(self.keys.len()), like(self.values.len()));
-        self.keys.reserve(keys);
-        self.values.reserve(values);
+        self.expected = entries;
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        let more = self.expected.saturating_sub(SAMPLE);
+        self.keys.reserve(self.keys.len().div_ceil(SAMPLE) * (more + more / 8));
+        self.values.reserve((self.values.len().div_ceil(SAMPLE) * (more + more / 8)).min(MAX_ROOM));
         self.entries.reserve(more);
     }
 
@@ -88,9 +103,13 @@ impl Group {
         self.close(key, true);
     }
 
+    #[inline]
     fn close(&mut self, key: &str, delete: bool) {
         self.keys.push_str(key);
         self.entries.push(Entry { key_end: self.keys.len(), value_end: self.values.len(), delete });
+        if self.entries.len() == SAMPLE {
+            self.make_room();
+        }
     }
 
     /// Each key once, in key order, with its value or `None` for a delete.
@@ -101,6 +120,9 @@ impl Group {
             let value = (!entry.delete).then(|| &self.values[value_start..entry.value_end]);
             all.push((&self.keys[key_start..entry.key_end], value));
             (key_start, value_start) = (entry.key_end, entry.value_end);
+        }
+        if all.is_sorted_by(|a, b| a.0 < b.0) {
+            return all;
         }
         all.sort_by_key(|(key, _)| *key);
         all.dedup_by(|later, earlier| {

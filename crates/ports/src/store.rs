@@ -80,6 +80,20 @@ pub trait Store: Send + Sync {
     /// Frees the lease if this holder has it.
     fn release(&self, lease: &Lease) -> Result<(), StoreError>;
 
+    /// As [`Store::scan`] without a prefix, but the records are only shown to `visit`, which must not call the
+    /// store. Gives the last key if there may be more.
+    fn visit(
+        &self,
+        space: &str,
+        after: Option<&str>,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], &[u8]),
+    ) -> Result<Option<String>, StoreError> {
+        let mut records = self.scan(space, "", after, limit)?;
+        records.iter().for_each(|(key, value)| visit(key.as_bytes(), value));
+        Ok(if records.len() < limit { None } else { records.pop().map(|(key, _)| key) })
+    }
+
     fn get(&self, space: &str, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let mut value = None;
         self.get_many(space, &[key], &mut |_, bytes| value = Some(bytes.to_vec()))?;

@@ -3,7 +3,7 @@
 //! A block is a four-byte checksum and then records in key order: the key's length and the value's as
 //! varints, the key, the value. It is at most [`SIZE`] bytes long, or else holds a single record.
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// Four blocks, with their keys, fill one page of the database.
 pub(super) const SIZE: usize = 4000;
@@ -107,5 +107,5 @@ fn push_length(buffer: &mut Vec<u8>, mut length: usize) {
 
 /// SQLite checks its own structure but not the values, and a flipped digit here would be a wrong amount.
 fn checksum(records: &[u8]) -> [u8; CHECKSUM] {
-    (xxh3_64(records) as u32).to_le_bytes()
+    (XxHash3_64::oneshot(records) as u32).to_le_bytes()
 }

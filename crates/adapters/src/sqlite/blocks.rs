@@ -1,6 +1,5 @@
 //! Records read and written block by block. A key belongs to the first block whose last key is not below it.
 
-use duebridge_ports::Record;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::block::{self, Entries, Entry, Split};
@@ -73,30 +72,39 @@ fn belonging<'a, T>(
     Some(items.iter().take_while(belongs).count()).filter(|count| *count > 0).ok_or(Fault::Damaged)
 }
 
+/// Gives the last key if `limit` was reached.
 pub(super) fn scan(
     connection: &Connection,
     space: &str,
     (from, until): (&[u8], &[u8]),
     limit: usize,
-) -> Result<Vec<Record>, Fault> {
-    let mut records = Vec::new();
-    let mut onwards = connection.prepare_cached(ONWARDS)?;
+    mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), Fault>,
+) -> Result<Option<String>, Fault> {
+    let (mut onwards, mut left) = (connection.prepare_cached(ONWARDS)?, limit);
     let mut rows = onwards.query(params![space, from, SIZE, until])?;
-    while records.len() < limit
+    while left > 0
         && let Some(row) = rows.next()?
-        && let (_, Some(data)) = last_and_data(row)?
+        && let (last, Some(data)) = last_and_data(row)?
     {
-        let mut entries = Entries::of(data)?;
+        let (mut entries, ends_here) = (Entries::of(data)?, last >= until);
         while let Some((key, value)) = entries.next()? {
-            if key >= until || records.len() == limit {
-                return Ok(records);
+            if ends_here && key >= until {
+                return Ok(None);
             }
-            if key >= from {
-                records.push((str::from_utf8(key).map_err(|_| Fault::Damaged)?.to_owned(), value.to_vec()));
+            if left < limit || key >= from {
+                visit(key, value)?;
+                left -= 1;
+            }
+            if left == 0 {
+                return text(key).map(Some);
             }
         }
     }
-    Ok(records)
+    Ok(None)
+}
+
+pub(super) fn text(key: &[u8]) -> Result<String, Fault> {
+    str::from_utf8(key).map(str::to_owned).map_err(|_| Fault::Damaged)
 }
 
 /// A block as it stands in the table.

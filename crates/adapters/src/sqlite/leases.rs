@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use duebridge_ports::{Lease, StoreError};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::disk;
 
@@ -49,7 +49,7 @@ impl Leases {
         disk::create_folder(&self.folder)?;
         let legible: String =
             name.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-        let path = self.folder.join(format!("{legible}-{:016x}", xxh3_64(name.as_bytes())));
+        let path = self.folder.join(format!("{legible}-{:016x}", XxHash3_64::oneshot(name.as_bytes())));
         let file = File::options().append(true).create(true).mode(0o600).open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),

@@ -137,8 +137,26 @@ impl Store for SqliteStore {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Record>, StoreError> {
-        let (from, until) = key_range(prefix, after);
-        self.read(|connection| blocks::scan(connection, space, (&from, &until), limit))
+        let ((from, until), mut records) = (key_range(prefix, after), Vec::new());
+        let keep =
+            |key: &[u8], value: &[u8]| blocks::text(key).map(|key| records.push((key, value.to_vec())));
+        self.read(|connection| blocks::scan(connection, space, (&from, &until), limit, keep))?;
+        Ok(records)
+    }
+
+    fn visit(
+        &self,
+        space: &str,
+        after: Option<&str>,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], &[u8]),
+    ) -> Result<Option<String>, StoreError> {
+        let (from, until) = key_range("", after);
+        let show = |key: &[u8], value: &[u8]| {
+            visit(key, value);
+            Ok(())
+        };
+        self.read(|connection| blocks::scan(connection, space, (&from, &until), limit, show))
     }
 
     fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {

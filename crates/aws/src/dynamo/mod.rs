@@ -17,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use duebridge_ports::{Changes, Group, Lease, Record, Store, StoreError};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use self::large::{CHUNK_BYTES, CHUNKS_ID, VALUE};
 use self::lease::Fence;
@@ -74,7 +74,7 @@ impl DynamoStore {
     }
 
     fn address(&self, space: &str, key: &str) -> Item {
-        Item::at(&partition(xxh3_64(key.as_bytes()) % self.shards, space), key)
+        Item::at(&partition(XxHash3_64::oneshot(key.as_bytes()) % self.shards, space), key)
     }
 
     fn write_group(&self, lease: Option<&Lease>, group: &Group) -> Result<(), StoreError> {

@@ -95,6 +95,8 @@ impl Function {
         );
         if self.settings.step.is_some() {
             (host.only, host.lease_ttl, host.overlap) = (self.settings.step, STEP_LEASE, false);
+            // DynamoDB is read with many requests side by side, which takes many keys at once.
+            host.slice = usize::MAX;
         }
         Ok(host)
     }

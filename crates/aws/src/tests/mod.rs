@@ -16,7 +16,7 @@ fn clock() -> Arc<ManualClock> {
 }
 
 fn reply(status: u16, body: impl ToString) -> Response {
-    Response { status, headers: Vec::new(), body: body.to_string().into_bytes() }
+    Response::new(status, Vec::new(), body.to_string().into_bytes())
 }
 
 /// AWS at its real addresses, played by a function.

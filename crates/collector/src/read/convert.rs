@@ -3,49 +3,78 @@
 use duebridge_model::{RawField, RawKind, Record, Type, Value};
 use duebridge_odata::{Cell, Row, read_date, read_decimal, read_timestamp};
 
-/// For each slot of a record, its field's place in a row.
-pub(crate) struct Converter<'a>(Vec<Option<Slot<'a>>>);
+pub(crate) struct Converter<'a> {
+    width: usize,
+    /// The place in a row and the slot of each text field.
+    texts: Vec<(usize, usize)>,
+    fields: Vec<Field<'a>>,
+    /// The places of the fields that are no texts.
+    others: Vec<usize>,
+}
 
-struct Slot<'a> {
-    index: usize,
-    field: &'a RawField,
+struct Field<'a> {
+    of: &'a RawField,
     nested: Option<Converter<'a>>,
+}
+
+/// Values are made in their places, since one that is made elsewhere and then moved stalls the processor.
+#[inline(always)]
+fn fill(empty: &mut Value, value: Value) {
+    std::mem::forget(std::mem::replace(empty, value));
 }
 
 impl<'a> Converter<'a> {
     pub(crate) fn new(fields: &'a [RawField]) -> Self {
-        let slot = |slot| {
-            let (index, field) = fields.iter().enumerate().find(|(_, field)| field.slot == slot)?;
-            let nested =
-                if let RawKind::Nested { fields, .. } = &field.kind { Some(Self::new(fields)) } else { None };
-            Some(Slot { index, field, nested })
+        let is_text = |&index: &usize| matches!(fields[index].kind, RawKind::Scalar(Type::Text));
+        let (texts, others): (Vec<usize>, _) = (0..fields.len()).partition(is_text);
+        let field = |of: &'a RawField| Field {
+            of,
+            nested: if let RawKind::Nested { fields, .. } = &of.kind {
+                Some(Self::new(fields))
+            } else {
+                None
+            },
         };
-        Self((0..fields.iter().map(|field| field.slot + 1).max().unwrap_or(0)).map(slot).collect())
+        Self {
+            width: fields.iter().map(|field| field.slot + 1).max().unwrap_or(0),
+            texts: texts.into_iter().map(|index| (index, fields[index].slot)).collect(),
+            fields: fields.iter().map(field).collect(),
+            others,
+        }
     }
 
     pub(crate) fn record(&self, row: &Row<'_>) -> Record {
-        self.0
-            .iter()
-            .map(|slot| slot.as_ref().map_or(Value::Absent, |slot| slot.value(row.cell(slot.index))))
-            .collect()
+        let mut record: Record = (0..self.width).map(|_| Value::Absent).collect();
+        let values = Record::make_mut(&mut record);
+        for &(index, slot) in &self.texts {
+            match row.plain_text(index) {
+                Some(text) => fill(&mut values[slot], Value::text(text)),
+                None => self.fields[index].convert(row, index, values),
+            }
+        }
+        self.others.iter().for_each(|&index| self.fields[index].convert(row, index, values));
+        record
     }
 }
 
-impl Slot<'_> {
-    #[inline]
-    fn value(&self, cell: Cell<'_>) -> Value {
-        match (cell, &self.field.kind, &self.nested) {
-            (Cell::Text(text), RawKind::Scalar(Type::Text), _) if text.is_empty() => Value::text(""),
-            (Cell::Text(text), RawKind::Scalar(Type::Text), _) => Value::text(&text),
-            (Cell::Null, ..) => Value::Null,
-            (Cell::Text(text), RawKind::Scalar(kind), _) => self.parse(&text, kind),
-            (Cell::Number(text), RawKind::Scalar(kind), _) => self.parse(text, kind),
-            (Cell::Boolean(value), RawKind::Scalar(Type::Boolean), _) => Value::Boolean(value),
-            (Cell::Rows(rows), _, Some(nested)) => {
-                Value::List(rows.map(|row| Value::Record(nested.record(&row))).collect())
+impl Field<'_> {
+    #[inline(never)]
+    fn convert(&self, row: &Row<'_>, index: usize, values: &mut [Value]) {
+        let place = &mut values[self.of.slot];
+        match (row.cell(index), &self.of.kind, &self.nested) {
+            (Cell::Null, ..) => fill(place, Value::Null),
+            (Cell::Text(text), RawKind::Scalar(Type::Date), _) if let Ok(Some(date)) = read_date(text) => {
+                fill(place, Value::Date(date));
             }
-            (Cell::Missing, ..) => self.bad("is missing from SAP's row"),
-            _ => self.bad("has another type in SAP than in the variant"),
+            (Cell::Text(text) | Cell::Number(text), RawKind::Scalar(kind), _) => {
+                *place = self.parse(text, kind)
+            }
+            (Cell::Boolean(value), RawKind::Scalar(Type::Boolean), _) => fill(place, Value::Boolean(value)),
+            (Cell::Rows(rows), _, Some(nested)) => {
+                *place = Value::List(rows.map(|row| Value::Record(nested.record(&row))).collect());
+            }
+            (Cell::Missing, ..) => *place = self.bad("is missing from SAP's row"),
+            _ => *place = self.bad("has another type in SAP than in the variant"),
         }
     }
 
@@ -70,6 +99,6 @@ impl Slot<'_> {
 
     #[cold]
     fn bad(&self, why: &str) -> Value {
-        Value::bad(&format!("the field {} {why}", self.field.from))
+        Value::bad(&format!("the field {} {why}", self.of.from))
     }
 }

@@ -51,7 +51,7 @@ impl Fetcher {
         let mut pages = Vec::new();
         if let Some(shelf) = &self.shelf {
             for (part, rows) in parts.iter().enumerate() {
-                pages.push(shelf.put(load, part, &self.sap.redact(rows.body()), rows.range())?);
+                pages.push(shelf.put(load, part, rows, &self.sap)?);
             }
         }
         Ok(Fetched { parts, pages, next })

@@ -2,19 +2,21 @@
 
 use std::collections::HashSet;
 
-use duebridge_engine::{Commit, Composition, ReasonKind};
-use duebridge_model::{Mapper, RawType, Record, Stamp, Unreadable, Update, Value, field, unpad};
+use duebridge_engine::{Commit, Composition, ReasonKind, group};
+use duebridge_model::{Mapper, RawType, Record, Update, Value, field};
 use duebridge_odata::Rows;
+use duebridge_ports::Changes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::convert::Converter;
 use super::query::odata;
+use super::reconcile::Sightings;
+use super::slices::Cut;
 use super::wanted::{self, Wanted, document_key, number_field};
 use crate::error::Halt;
 use crate::itinerary::{Read, streams};
 use crate::session::Session;
-use crate::state::{Mode, Position};
+use crate::state::Position;
 
 /// The ids of debtors whose rows must not come back.
 pub(crate) const ERASED: &str = "erased";
@@ -30,14 +32,17 @@ pub(crate) struct SetAside {
     pub at: Timestamp,
 }
 
-/// The rows of one unit, as updates.
-#[derive(Default)]
-pub(super) struct Mapped {
-    pub updates: Vec<Update>,
-    /// For each update, whether its row is dated in the delta.
-    pub recent: Vec<bool>,
-    /// Rows that gave no update, each with why it was set aside, or `None` if its debtor is erased.
-    pub dropped: Vec<(Record, Option<String>)>,
+/// One unit of rows to load.
+struct Unit<'a> {
+    raw_type: usize,
+    /// The row type that is planned at once.
+    hand_over: Option<usize>,
+    parts: &'a [Rows],
+    /// The documents that a scan did not see, and that this read did not find either.
+    missed: Vec<(String, Wanted)>,
+    /// Takes what was asked for off its list.
+    answered: Changes,
+    next: &'a Position,
 }
 
 fn key_text(raw: &RawType, row: &[Value]) -> String {
@@ -50,120 +55,91 @@ fn key_text(raw: &RawType, row: &[Value]) -> String {
 }
 
 impl Session<'_> {
-    pub(super) fn mapper<'m>(&self, model: &'m duebridge_model::Model) -> Mapper<'m> {
-        Mapper::new(
-            model,
-            self.state.load,
-            self.state.arrival.as_microsecond(),
-            self.today,
-            Unreadable::Store,
-        )
-    }
-
-    pub(super) fn map(
-        &self,
-        mapper: &mut Mapper<'_>,
-        raw_type: usize,
-        parts: Vec<Rows>,
-    ) -> Result<Mapped, Halt> {
-        let raw = &self.model.raws[raw_type];
-        let debtor = raw.debtor.map(|index| raw.fields[index].slot);
-        let erased = match debtor {
-            Some(_) => self.erased(raw, &parts)?,
-            None => HashSet::new(),
-        };
-        let recent = self.dated(
-            odata(raw).delta.iter().map(|&index| raw.fields[index].slot).collect(),
-            Some(self.run.first_day),
-        );
-        let (converter, stamp, mut mapped) =
-            (Converter::new(&raw.fields), Stamp::default(), Mapped::default());
-        mapped.updates.reserve(parts.iter().map(Rows::len).sum());
-        for rows in parts {
-            for row in rows.iter().map(|row| converter.record(&row)) {
-                if !erased.is_empty()
-                    && debtor.is_some_and(|slot| erased.contains(unpad(field(&row, slot).as_str().trim())))
-                {
-                    mapped.dropped.push((row, None));
-                } else if let Err(reason) = mapper.map(raw_type, &row, &stamp, &mut mapped.updates) {
-                    mapped.dropped.push((row, Some(reason.to_string())));
-                } else {
-                    mapped.recent.resize(mapped.updates.len(), self.run.mode == Mode::Deep && recent(&row));
-                }
-            }
-        }
-        Ok(mapped)
-    }
-
-    /// The erased among these rows' debtors.
-    fn erased(&self, raw: &RawType, parts: &[Rows]) -> Result<HashSet<String>, Halt> {
-        let (store, mut erased) = (&self.host.store, HashSet::new());
-        let few = store.scan(ERASED, "", None, duebridge_engine::CHUNK)?;
-        if few.len() < duebridge_engine::CHUNK {
-            return Ok(few.into_iter().map(|(id, _)| id).collect());
-        }
-        let ids = parts.iter().flat_map(Rows::iter).filter_map(|row| row.text(raw.debtor?));
-        let mut ids: Vec<&str> = ids
-            .map(|id| unpad(id.trim()))
-            .filter(|id| (1..=255).contains(&id.len()) && !id.contains('\0'))
-            .collect();
-        ids.sort_unstable();
-        ids.dedup();
-        store.get_many(ERASED, &ids, &mut |index, _| erased.extend([ids[index].to_owned()]))?;
-        Ok(erased)
-    }
-
     pub(super) fn load(
         &mut self,
         row_type: usize,
         raw_type: usize,
         read: Read,
-        parts: Vec<Rows>,
-        next: Position,
+        parts: &[Rows],
+        next: &Position,
     ) -> Result<(), Halt> {
-        let model = self.model.clone();
-        let (raw, mut mapper, mut own) = (&model.raws[raw_type], self.mapper(&model), Commit::default());
-        let mut missed = Vec::new();
+        let (raw, mut answered, mut missed) = (&self.model.raws[raw_type], Commit::default(), Vec::new());
         if let Some(space) = wanted::space(raw, read) {
-            missed = self.answered(&space, &next, &mut own)?;
+            missed = self.answered(&space, next, &mut answered)?;
             missed.retain(|(_, wanted)| wanted.missed);
         }
         if !missed.is_empty() {
-            let numbers = parts.iter().flat_map(Rows::iter).filter_map(|row| row.text(odata(raw).key[0]));
+            let numbers = parts.iter().flatten().filter_map(|row| row.text(odata(raw).key[0]));
             let found: HashSet<String> = numbers.map(document_key).collect();
             missed.retain(|(key, _)| !found.contains(key));
         }
-        let Mapped { mut updates, recent, dropped } = self.map(&mut mapper, raw_type, parts)?;
-        self.ask_for_rereads(raw_type, &updates, &recent, &mut own)?;
-        if self.state.full_read.as_ref().is_some_and(|full| full.sweep) {
-            self.note_seen(raw, &updates, &mut own)?;
-        }
-        updates.extend(self.vanished(&mut mapper, raw_type, &missed)?);
+        let hand_over = streams(&self.model, row_type, raw_type).then_some(row_type);
+        let item_type =
+            hand_over.filter(|_| missed.is_empty()).map(|row_type| self.model.rows[row_type].item);
+        let unit = Unit { raw_type, hand_over, parts, missed, answered: answered.after, next };
+        self.sliced(item_type, |session, cut| session.load_in_slices(&unit, cut))
+    }
 
-        let hand_over = streams(&model, row_type, raw_type).then_some(row_type);
-        let read = Some((raw_type, self.publisher.state().pass));
+    /// Says whether the slices would do. If not, nothing has changed.
+    fn load_in_slices(&mut self, unit: &Unit<'_>, cut: Cut) -> Result<bool, Halt> {
+        let (pool, &Unit { raw_type, hand_over, parts, .. }) = (self.pool.clone(), unit);
+        let (model, raw) = (&**pool.model(), &pool.model().raws[raw_type]);
         let how = Composition {
             sequence: self.state.load,
             today: self.today,
-            read,
+            read: Some((raw_type, self.publisher.state().pass)),
             hand_over,
             in_order: !raw.has_own_versions(),
         };
-        let mut commit = self.pool.compose(updates, &how)?;
-        if hand_over.is_some() {
-            // Settling a batch stores the counts, which must not yet hold this load's.
-            self.publisher.make_way(&model.rows[row_type].name, &commit.work)?;
+        let mut composer = pool.composer(&how, parts.iter().map(Rows::len).sum());
+        let mut slices = self.slices(model, raw_type, parts, cut)?;
+        let mut sightings =
+            self.state.full_read.as_ref().filter(|full| full.sweep).map(|_| Sightings::default());
+        let counter = hand_over.map(|row_type| (row_type, self.counter(row_type, None)));
+        let mut plan =
+            counter.as_ref().map(|(row_type, seen)| self.publisher.start_plan(model, *row_type, seen));
+        let (mut commit, mut updates, mut work) = (Commit::default(), Vec::new(), Vec::new());
+        while slices.next(&mut updates) {
+            self.ask_for_rereads(raw_type, &updates, &slices.recent, &mut commit)?;
+            sightings.iter_mut().for_each(|sightings| sightings.note(raw, &updates));
+            if !unit.missed.is_empty() {
+                updates.extend(self.vanished(&mut slices.mapper, raw_type, &unit.missed)?);
+                group(&mut updates);
+            }
+            composer.add(&mut updates, &mut work)?;
+            if let Some(plan) = &mut plan
+                && !self.publisher.plan_more(plan, &work)?
+            {
+                return Ok(false);
+            }
+            work.clear();
         }
-        self.count_dropped(raw_type, dropped, &mut own)?;
-        own.before.append(commit.before);
-        commit.before = own.before;
-        commit.after.append(own.after);
-        self.move_to(next);
-        if hand_over.is_none() {
-            return self.save(commit);
+        if slices.out_of_order {
+            return Ok(false);
         }
-        let seen = self.counter(row_type, None);
-        Ok(self.publisher.plan(row_type, self.checkpoint(commit)?, &seen)?)
+
+        let composed = composer.finish();
+        commit.after.append(composed.after);
+        commit.after.append(unit.answered.clone());
+        if let Some(plan) = plan {
+            self.publisher.conclude(plan, &mut commit)?;
+        }
+        if let Some(sightings) = sightings {
+            self.keep_sightings(raw, &sightings, &mut commit)?;
+        }
+        self.count_dropped(raw_type, slices.dropped, &mut commit)?;
+        commit.before.append(composed.before);
+        self.finish_unit(unit.next, commit, hand_over.is_some()).map(|()| true)
+    }
+
+    /// Moves on and writes the commit. If it was `planned`, its batches start on their way.
+    pub(super) fn finish_unit(&mut self, next: &Position, commit: Commit, planned: bool) -> Result<(), Halt> {
+        self.move_to(next.clone());
+        if planned {
+            Ok(self.publisher.commit_and_send(self.checkpoint(commit)?)?)
+        } else {
+            self.save(commit)
+        }
     }
 
     /// Updates that empty the documents which SAP no longer has, if anything in them is still open. SAP archives

@@ -7,12 +7,12 @@ mod load;
 mod pages;
 mod query;
 mod reconcile;
+mod slices;
 mod wanted;
 
-use std::thread::JoinHandle;
-
 pub(crate) use convert::Converter;
-use duebridge_engine::Commit;
+use duebridge_engine::{Background, Commit};
+use duebridge_odata::Rows;
 use fetch::{Fetched, Fetcher};
 pub(crate) use load::{ERASED, SET_ASIDE, SetAside};
 pub(crate) use pages::{PageName, day, expire, get as page};
@@ -29,16 +29,12 @@ use crate::{Next, RunError};
 /// How many units a host that only collects fetches before they are worked on.
 const MAX_INBOX: usize = 50;
 
-/// The current task's next unit, on its way.
 #[derive(Default)]
-pub(crate) struct ReadAhead(Option<JoinHandle<Result<Fetched, RunError>>>);
-
-impl Drop for ReadAhead {
-    fn drop(&mut self) {
-        if let Some(thread) = self.0.take() {
-            drop(thread.join());
-        }
-    }
+pub(crate) struct ReadAhead {
+    /// The current task's next unit, on its way.
+    next: Background<Result<Fetched, RunError>>,
+    /// The last unit's rows. The thread that made them frees them, and so has their memory for the next.
+    spent: Vec<Rows>,
 }
 
 impl Session<'_> {
@@ -92,10 +88,11 @@ impl Session<'_> {
         }
         let Fetched { parts, pages, next } = fetched;
         match read {
-            Read::Rows | Read::Wanted => self.load(row_type, raw, read, parts, next)?,
+            Read::Rows | Read::Wanted => self.load(row_type, raw, read, &parts, &next)?,
             Read::Discover | Read::Probe => self.ask_for_documents(raw, read, &parts, next)?,
-            Read::Scan => self.compare(row_type, raw, parts, next)?,
+            Read::Scan => self.compare(row_type, raw, &parts, &next)?,
         }
+        self.ahead.spent = parts;
         Ok(pages.iter().filter(|_| !read.loads()).try_for_each(|name| self.host.raw.delete(name))?)
     }
 
@@ -115,15 +112,16 @@ impl Session<'_> {
     /// The next unit, and the start of the one after it.
     fn fetch(&mut self, raw: usize, read: Read) -> Result<Fetched, Halt> {
         let (fetcher, load) = (self.fetcher(raw, read)?, self.state.load + 1);
-        let fetched = match self.ahead.0.take() {
-            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => fetcher.fetch(&self.run.position, load),
-        };
+        let fetched = self.ahead.next.wait().unwrap_or_else(|| fetcher.fetch(&self.run.position, load));
         // What was read before a failure is still delivered, and counted.
         let fetched = fetched.inspect_err(|_| drop(self.publisher.flush()))?;
         if self.host.overlap && fetched.next != Position::End {
             let position = fetched.next.clone();
-            self.ahead.0 = Some(std::thread::spawn(move || fetcher.fetch(&position, load + 1)));
+            let spent = std::mem::take(&mut self.ahead.spent);
+            self.ahead.next.start(move || {
+                drop(spent);
+                fetcher.fetch(&position, load + 1)
+            });
         }
         Ok(fetched)
     }

@@ -1,13 +1,16 @@
-//! SAP's replies in the archive, as `raw/DAY/RUN/LOAD-PART-SOURCE-FIRST-END.v1.json.zst`.
+//! SAP's replies in the archive, as `raw/DAY/RUN/LOAD-PART-SOURCE-FIRST-END.v1.json.gz` or `.zst`.
 //!
-//! Each is the reply as it came, packed with zstd. Rows `FIRST` up to `END` of it were loaded.
+//! Each is the reply as it came: in SAP's own gzip, or else packed with zstd. Rows `FIRST` up to `END` of it were loaded.
 
+use std::borrow::Cow;
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
 use duebridge_engine::CHUNK;
-use duebridge_odata::{Field, Rows};
+use duebridge_odata::{Client, Field, Rows};
 use duebridge_ports::Archive;
+use flate2::bufread::MultiGzDecoder;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -17,7 +20,8 @@ use crate::{Host, RunError};
 const RAW: &str = "raw/";
 /// Pages that are no loads, on their way from one host to another.
 const SCRATCH: &str = "scratch/";
-const ENDING: &str = ".v1.json.zst";
+const GZIP: &str = ".v1.json.gz";
+const ZSTD: &str = ".v1.json.zst";
 const LEVEL: i32 = 1;
 
 /// The day under which a load of that time is filed.
@@ -44,19 +48,26 @@ impl Shelf {
         Self { archive, folder, source: source.to_owned() }
     }
 
-    pub(super) fn put(
-        &self,
-        load: u64,
-        part: usize,
-        body: &[u8],
-        rows: Range<usize>,
-    ) -> Result<String, RunError> {
-        let name = format!(
-            "{}/{load:010}-{part:03}-{}-{}-{}{ENDING}",
-            self.folder, self.source, rows.start, rows.end
-        );
-        let packed = zstd::bulk::compress(body, LEVEL)
-            .map_err(|error| RunError::Failed(format!("cannot pack a page: {error}")))?;
+    /// Stores a reply without any secret that `sap` has echoed into it, and gives its name.
+    pub(super) fn put(&self, load: u64, part: usize, rows: &Rows, sap: &Client) -> Result<String, RunError> {
+        let body = sap.redact(rows.body());
+        // A gzip header has room for a name and a comment, and some servers' gzip hardly packs.
+        let fit = |gzip: &&[u8]| {
+            gzip.len() < body.len() / 4
+                && [&body, &sap.redact(gzip)].iter().all(|bytes| matches!(bytes, Cow::Borrowed(_)))
+        };
+        let (ending, packed) = match rows.gzip().filter(fit) {
+            Some(gzip) => (GZIP, Cow::Borrowed(gzip)),
+            None => {
+                let packed = zstd::bulk::compress(&body, LEVEL);
+                (
+                    ZSTD,
+                    packed.map_err(|error| RunError::Failed(format!("cannot pack a page: {error}")))?.into(),
+                )
+            }
+        };
+        let (Self { folder, source, .. }, Range { start, end }) = (self, rows.range());
+        let name = format!("{folder}/{load:010}-{part:03}-{source}-{start}-{end}{ending}");
         self.archive.put(&name, &packed)?;
         Ok(name)
     }
@@ -71,7 +82,9 @@ pub(crate) struct PageName<'a> {
 
 impl<'a> PageName<'a> {
     pub(crate) fn parse(name: &'a str) -> Option<Self> {
-        let [_, _, _, file] = name.strip_suffix(ENDING)?.split('/').collect::<Vec<_>>()[..] else {
+        let [_, _, _, file] =
+            name.strip_suffix(GZIP).or(name.strip_suffix(ZSTD))?.split('/').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let [load, _, source, first, end] = file.split('-').collect::<Vec<_>>()[..] else { return None };
@@ -86,7 +99,13 @@ pub(crate) fn get(archive: &dyn Archive, name: &str, fields: &[Field]) -> Result
         ))
     };
     let (page, packed) = (PageName::parse(name).ok_or_else(lost)?, archive.get(name)?.ok_or_else(lost)?);
-    Ok(Rows::parse(zstd::decode_all(&packed[..]).map_err(|_| lost())?, fields, page.rows)?)
+    let mut body = Vec::new();
+    let unpacked = match name.ends_with(GZIP) {
+        true => MultiGzDecoder::new(&packed[..]).read_to_end(&mut body).map(drop),
+        false => zstd::stream::copy_decode(&packed[..], &mut body),
+    };
+    unpacked.map_err(|_| lost())?;
+    Ok(Rows::parse(body, fields, page.rows)?)
 }
 
 /// Deletes the pages that are older than the retention.

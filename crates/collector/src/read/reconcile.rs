@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use duebridge_engine::{CHUNK, Commit, Error, Work};
 use duebridge_model::{Item, RawType, Update, field};
 use duebridge_odata::Rows;
-use xxhash_rust::xxh3::xxh3_64;
+use duebridge_ports::Chunks;
+use twox_hash::XxHash3_64;
 
 use super::wanted::{document_key, number_field, want_document, wanted_spaces};
 use crate::error::Halt;
@@ -22,20 +23,38 @@ pub(crate) fn seen_space(raw: &RawType) -> String {
     format!("seen/{}", raw.name)
 }
 
+/// The documents that one unit has seen.
+#[derive(Default)]
+pub(super) struct Sightings {
+    lines: String,
+    count: u64,
+}
+
+impl Sightings {
+    pub(super) fn note(&mut self, raw: &RawType, updates: &[Update]) {
+        let home = raw.snapshots().next().map(|(home, _)| home);
+        for update in updates.iter().filter(|update| Some(update.item_type) == home) {
+            if self.count > 0 {
+                self.lines.push('\n');
+            }
+            self.lines.push_str(&update.key);
+            self.count += 1;
+        }
+    }
+}
+
 impl Session<'_> {
-    pub(super) fn note_seen(
+    pub(super) fn keep_sightings(
         &mut self,
         raw: &RawType,
-        updates: &[Update],
+        sightings: &Sightings,
         commit: &mut Commit,
     ) -> Result<(), Halt> {
-        let Some((home, _)) = raw.snapshots().next() else { return Ok(()) };
-        let mut keys: Vec<&str> =
-            updates.iter().filter(|update| update.item_type == home).map(|update| &*update.key).collect();
-        keys.dedup();
-        self.state.seen += keys.len() as u64;
-        let packed = zstd::bulk::compress(keys.join("\n").as_bytes(), 1).map_err(|_| Error::damaged())?;
-        commit.before.then(&seen_space(raw)).put(&format!("{:020}", self.state.load), &packed);
+        if sightings.count > 0 {
+            self.state.seen += sightings.count;
+            let packed = zstd::bulk::compress(sightings.lines.as_bytes(), 1).map_err(|_| Error::damaged())?;
+            commit.before.then(&seen_space(raw)).put(&format!("{:020}", self.state.load), &packed);
+        }
         Ok(())
     }
 
@@ -44,57 +63,74 @@ impl Session<'_> {
         &mut self,
         row_type: usize,
         raw_type: usize,
-        parts: Vec<Rows>,
-        next: Position,
+        parts: &[Rows],
+        next: &Position,
     ) -> Result<(), Halt> {
         let model = self.model.clone();
-        let raw = &model.raws[raw_type];
+        let (raw, planned) = (&model.raws[raw_type], streams(&model, row_type, raw_type));
         let (scanned, (home, slot)) =
             self.scanned(raw).zip(raw.snapshots().next()).ok_or_else(Error::damaged)?;
-        let mut documents = self.map(&mut self.mapper(&model), raw_type, parts)?.updates;
-        documents.retain(|update| update.item_type == home);
-        duebridge_engine::group(&mut documents);
-        let mut commit = Commit::default();
-        self.note_seen(raw, &documents, &mut commit)?;
-
+        let (space, seen) = (&wanted_spaces(raw)[0], self.counter(row_type, Some(scanned.clone())));
+        let any_asked = !self.host.store.scan(space, "", None, 1)?.is_empty();
         let number = |document: &Update| {
-            document
-                .change
-                .elements(slot)
-                .next()
-                .map(|row| field(row, number_field(raw).slot).as_str().to_owned())
-                .unwrap_or_default()
+            let first = document.change.elements(slot).next();
+            first.map(|row| field(row, number_field(raw).slot).as_str().to_owned()).unwrap_or_default()
         };
-        let space = &wanted_spaces(raw)[0];
-        let mut asked = vec![false; documents.len()];
-        if !self.host.store.scan(space, "", None, 1)?.is_empty() {
-            let keys: Vec<String> =
-                documents.iter().map(|document| document_key(&number(document))).collect();
-            self.host.store.get_many(
-                space,
-                &keys.iter().map(String::as_str).collect::<Vec<_>>(),
-                &mut |index, _| asked[index] = true,
-            )?;
-        }
-        let stored =
-            self.pool.items(home, &documents.iter().map(|document| &*document.key).collect::<Vec<_>>())?;
-        let list = commit.before.then(space);
-        commit.work.reserve(documents.len());
-        for ((document, item), _) in documents.into_iter().zip(stored).zip(asked).filter(|(_, asked)| !asked)
-        {
-            if document.change.elements(slot).eq(item.elements(slot).filter(|row| scanned.covers(row))) {
-                commit.work.push(Work { key: document.key, item, read: true });
-            } else {
-                want_document(raw, &number(&document), false, list);
+        self.sliced(Some(home), |session, cut| {
+            let mut slices = session.slices(&model, raw_type, parts, cut)?;
+            let mut plan = session.publisher.start_plan(&model, row_type, &seen);
+            let (mut commit, mut sightings) = (Commit::default(), Sightings::default());
+            let (list, mut documents, mut work) = (commit.before.then(space), Vec::new(), Vec::new());
+            while slices.next(&mut documents) {
+                documents.retain(|update| update.item_type == home);
+                sightings.note(raw, &documents);
+                if any_asked {
+                    session.drop_asked(space, &mut documents, number)?;
+                }
+                let keys: Vec<&str> = documents.iter().map(|document| &*document.key).collect();
+                let stored = session.pool.items(home, &keys)?;
+                for (document, item) in documents.drain(..).zip(stored) {
+                    if document
+                        .change
+                        .elements(slot)
+                        .eq(item.elements(slot).filter(|row| scanned.covers(row)))
+                    {
+                        work.push(Work { key: document.key, item, read: true });
+                    } else {
+                        want_document(raw, &number(&document), false, list);
+                    }
+                }
+                // Planning what is unchanged counts it, sums it, and holds it against what the Loader has accepted.
+                if planned && !session.publisher.plan_more(&mut plan, &work)? {
+                    return Ok(false);
+                }
+                work.clear();
             }
-        }
-        self.move_to(next);
-        if !streams(&model, row_type, raw_type) {
-            return self.save(commit);
-        }
-        // Planning what is unchanged counts it, sums it, and holds it against what the Loader has accepted.
-        let seen = self.counter(row_type, Some(scanned));
-        Ok(self.publisher.plan(row_type, self.checkpoint(commit)?, &seen)?)
+            if slices.out_of_order {
+                return Ok(false);
+            }
+            if planned {
+                session.publisher.conclude(plan, &mut commit)?;
+            }
+            session.keep_sightings(raw, &sightings, &mut commit)?;
+            session.finish_unit(next, commit, planned).map(|()| true)
+        })
+    }
+
+    /// Leaves out the documents that will be read again anyway.
+    fn drop_asked(
+        &self,
+        space: &str,
+        documents: &mut Vec<Update>,
+        number: impl Fn(&Update) -> String,
+    ) -> Result<(), Halt> {
+        let keys: Vec<String> = documents.iter().map(|document| document_key(&number(document))).collect();
+        let (keys, mut asked) =
+            (keys.iter().map(String::as_str).collect::<Vec<_>>(), vec![false; documents.len()]);
+        self.host.store.get_many(space, &keys, &mut |index, _| asked[index] = true)?;
+        let mut asked = asked.into_iter();
+        documents.retain(|_| asked.next() == Some(false));
+        Ok(())
     }
 
     /// Asks for each stored document that the scan, which has finished, should have seen and did not.
@@ -108,22 +144,22 @@ impl Session<'_> {
         };
         let rounds = self.state.seen / KEYS_PER_ROUND + 1;
         let (round, mut after) = self.run.position.round();
-        let of_round = |key: &[u8]| Some(xxh3_64(key)).filter(|hash| hash % rounds == round);
+        let of_round = |key: &[u8]| Some(XxHash3_64::oneshot(key)).filter(|hash| hash % rounds == round);
         let seen = self.seen(raw, self.state.seen / rounds, of_round)?;
+        let space = self.pool.space(home);
         loop {
-            let chunk = self.host.store.scan(&self.pool.space(home), "", after.as_deref(), CHUNK)?;
-            let mut commit = Commit::default();
+            let (mut commit, mut unseen) = (Commit::default(), Vec::new());
+            after = self.host.store.visit(&space, after.as_deref(), CHUNK, &mut |key, bytes| {
+                if of_round(key).is_some_and(|hash| !seen.contains(&hash)) {
+                    unseen.push(Item::decode(bytes));
+                }
+            })?;
             let list = commit.before.then(&wanted_spaces(raw)[0]);
-            for (_, bytes) in chunk
-                .iter()
-                .filter(|(key, _)| of_round(key.as_bytes()).is_some_and(|hash| !seen.contains(&hash)))
-            {
-                let item = Item::decode(bytes).map_err(Error::from)?;
-                if let Some(row) = item.elements(slot).find(|row| scanned.covers(row)) {
+            for item in unseen {
+                if let Some(row) = item.map_err(Error::from)?.elements(slot).find(|row| scanned.covers(row)) {
                     want_document(raw, field(row, number_field(raw).slot).as_str(), true, list);
                 }
             }
-            after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
             self.move_to(match &after {
                 Some(_) => Position::Round(round, after.clone()),
                 None if round + 1 < rounds => Position::Round(round + 1, None),
@@ -146,17 +182,13 @@ impl Session<'_> {
     ) -> Result<HashSet<u64, foldhash::fast::FixedState>, Halt> {
         let mut seen =
             HashSet::with_capacity_and_hasher(expected as usize, foldhash::fast::FixedState::default());
-        let mut after = None;
-        loop {
-            let chunk = self.host.store.scan(&seen_space(raw), "", after.as_deref(), SEEN_CHUNK)?;
-            for (_, packed) in &chunk {
+        let space = seen_space(raw);
+        for chunk in Chunks::new(SEEN_CHUNK, |after, limit| self.host.store.scan(&space, "", after, limit)) {
+            for (_, packed) in chunk? {
                 let lines = zstd::decode_all(&packed[..]).map_err(|_| Error::damaged())?;
                 seen.extend(lines.split(|&byte| byte == b'\n').filter_map(&hash));
             }
-            after = chunk.get(SEEN_CHUNK - 1).map(|(key, _)| key.clone());
-            if after.is_none() {
-                return Ok(seen);
-            }
         }
+        Ok(seen)
     }
 }

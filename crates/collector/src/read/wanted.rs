@@ -1,9 +1,12 @@
 //! The lists of what is to be read by key. They are in the store, so they are distinct and of any length.
 
+use std::collections::HashSet;
+
+use compact_str::CompactString;
 use duebridge_engine::{CHUNK, Commit, RowState, TroubleKind};
 use duebridge_model::{KEY_SEPARATOR, RawField, RawType, Update, Value, unpad};
 use duebridge_odata::{Filter, Rows};
-use duebridge_ports::Group;
+use duebridge_ports::{Changes, Chunks, Group};
 use serde::{Deserialize, Serialize};
 
 use super::query::{odata, one_of};
@@ -95,20 +98,18 @@ impl Session<'_> {
         next: &Position,
         commit: &mut Commit,
     ) -> Result<Vec<(String, Wanted)>, Halt> {
-        let (mut answered, done) = (Vec::<(String, Wanted)>::new(), commit.after.then(space));
-        loop {
-            let after = answered.last().map(|(key, _)| key.as_str()).or(self.run.position.key());
-            let (entries, before) = (self.host.store.scan(space, "", after, CHUNK)?, answered.len());
-            for (key, bytes) in
-                entries.into_iter().filter(|(key, _)| next.key().is_none_or(|last| **key <= *last))
-            {
+        let (mut answered, done) = (Vec::new(), commit.after.then(space));
+        let chunks = Chunks::new(CHUNK, |after, limit| self.host.store.scan(space, "", after, limit));
+        for chunk in chunks.after(self.run.position.key()) {
+            for (key, bytes) in chunk? {
+                if next.key().is_some_and(|last| *key > *last) {
+                    return Ok(answered);
+                }
                 done.delete(&key);
                 answered.push((key, serde_json::from_slice(&bytes)?));
             }
-            if answered.len() - before < CHUNK {
-                return Ok(answered);
-            }
         }
+        Ok(answered)
     }
 
     /// Asks for the documents of these rows, which hold just their keys.
@@ -137,7 +138,7 @@ impl Session<'_> {
         &self,
         raw: usize,
         updates: &[Update],
-        recent: &[bool],
+        recent: &HashSet<(usize, CompactString)>,
         commit: &mut Commit,
     ) -> Result<(), Halt> {
         let bounded = self.host.config.sap.start_date.is_some();
@@ -147,17 +148,18 @@ impl Session<'_> {
             if rereads.is_empty() {
                 continue;
             }
-            let updates: Vec<_> =
-                updates.iter().zip(recent).filter(|(update, _)| update.item_type == item_type).collect();
-            let stored = self
-                .pool
-                .items(item_type, &updates.iter().map(|(update, _)| &*update.key).collect::<Vec<_>>())?;
+            let updates: Vec<_> = updates.iter().filter(|update| update.item_type == item_type).collect();
+            let stored =
+                self.pool.items(item_type, &updates.iter().map(|update| &*update.key).collect::<Vec<_>>())?;
             let mut records = Vec::new();
-            for ((update, recent), old) in updates.into_iter().zip(stored) {
+            for (update, old) in updates.into_iter().zip(stored) {
                 let mut item = old.clone();
                 item.merge(update.change.clone());
                 // A deep reconciliation reads every header, and most are as they were.
-                if *recent || self.run.mode != Mode::Deep || !item.same_values(&old) {
+                if self.run.mode != Mode::Deep
+                    || !item.same_values(&old)
+                    || recent.contains(&(item_type, update.key.clone()))
+                {
                     records.push(of.record(&update.key, &item));
                 }
             }
@@ -193,19 +195,11 @@ impl Session<'_> {
                 None => (row_type == wanted_type && !row.removing).then(|| row.id.into()),
             };
             for &row_type in &self.rows {
-                let mut after = None;
-                loop {
-                    let chunk = self.publisher.ledgers().troubled(row_type, after.as_deref(), CHUNK)?;
-                    after = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
-                    let ids: Vec<String> = chunk
-                        .into_iter()
-                        .flat_map(|(_, rows)| rows)
-                        .filter_map(|row| id_of(row_type, row))
-                        .collect();
+                let ledgers = self.publisher.ledgers();
+                for chunk in Chunks::new(CHUNK, |after, limit| ledgers.troubled(row_type, after, limit)) {
+                    let rows = chunk?.into_iter().flat_map(|(_, rows)| rows);
+                    let ids: Vec<String> = rows.filter_map(|row| id_of(row_type, row)).collect();
                     self.want_unknown(source, wanted_row.item, &ids)?;
-                    if after.is_none() {
-                        break;
-                    }
                 }
             }
         }
@@ -220,7 +214,7 @@ impl Session<'_> {
         let stored = self.pool.items(item_type, &joined.iter().map(String::as_str).collect::<Vec<_>>())?;
         // An item that has this field has been read from this source, and reading it again would not help.
         let witness = self.model.items[item_type].fields.slot(&fields[0].name);
-        let mut changes = duebridge_ports::Changes::default();
+        let mut changes = Changes::default();
         let list = changes.then(&wanted_spaces(raw)[0]);
         for ((parts, key), item) in keys.iter().zip(&joined).zip(stored) {
             if witness.is_none_or(|slot| item.value(slot) == Value::Absent) {

@@ -1,7 +1,9 @@
+mod archive;
 mod clearing;
 mod operator;
 mod outbox;
 mod reconciliation;
 mod simulation;
+mod slices;
 mod watermark;
 mod world;

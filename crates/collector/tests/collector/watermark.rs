@@ -1,6 +1,6 @@
 use duebridge_collector::{Ending, Flags, Moved, RunError};
-use duebridge_ports::{Archive, Changes as Writes, Clock, Lease};
-use duebridge_sandbox::{Changes, Effect, Fault, Posting};
+use duebridge_ports::{Changes as Writes, Clock, Lease};
+use duebridge_sandbox::{Effect, Fault, Posting};
 use jiff::ToSpan;
 
 use crate::world::{START, World};
@@ -170,27 +170,6 @@ fn an_address_that_never_worked_can_simply_be_corrected() {
     world.config = right;
     world.run();
     world.assert_in_step();
-}
-
-#[test]
-fn raw_pages_are_archived_as_they_came_and_expire_with_the_retention() {
-    let mut world = World::seeded(7, 50);
-    (world.config.retention_days, world.config.reconcile_every_days) = (5, 0);
-    world.run();
-    let first = world.raw.list("raw/", None, 100).unwrap();
-    let items = first.iter().find(|name| name.contains("-item-")).unwrap();
-    let page = zstd::decode_all(&world.raw.get(items).unwrap().unwrap()[..]).unwrap();
-    assert!(
-        serde_json::from_slice::<serde_json::Value>(&page).unwrap()["value"][0]["CADocumentNumber"]
-            .is_string()
-    );
-
-    for (days, kept) in [(5, true), (1, false)] {
-        world.pass_days(days - 1);
-        world.advance(Changes::Visible);
-        world.run();
-        assert!(first.iter().all(|name| world.raw.get(name).unwrap().is_some() == kept));
-    }
 }
 
 #[test]

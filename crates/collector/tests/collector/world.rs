@@ -33,9 +33,7 @@ pub fn exchange(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Response
         .filter(|(name, _)| !name.eq_ignore_ascii_case("accept-encoding"))
         .collect();
     match sandbox.handle(method, request.url, &headers, request.body).answer {
-        Answer::Whole(reply) => {
-            Ok(Response { status: reply.status, headers: reply.headers, body: reply.body })
-        }
+        Answer::Whole(reply) => Ok(Response::new(reply.status, reply.headers, reply.body)),
         _ => Err(TransportError::Passing("the connection was cut".to_owned())),
     }
 }
@@ -114,8 +112,12 @@ impl World {
         self.clock.set(morning(today));
     }
 
+    pub fn wire(&self) -> Arc<dyn Transport> {
+        Arc::new(Wire(self.sandbox.clone()))
+    }
+
     pub fn host(&self) -> Host {
-        let (config, wire) = (&self.config, Arc::new(Wire(self.sandbox.clone())));
+        let (config, wire) = (&self.config, self.wire());
         let format = Arc::new(ApiFormat::new(&config.delivery.api));
         let mut host = Host::new(
             config.clone(),
@@ -171,9 +173,14 @@ impl World {
     /// A run by four hosts that each have one power, and no time for more than one unit.
     #[track_caller]
     pub fn run_in_steps(&self) -> Run {
+        self.run_in_steps_on(&self.host())
+    }
+
+    #[track_caller]
+    pub fn run_in_steps_on(&self, whole: &Host) -> Run {
         let (request, mut next) = (self.request(Flags::default()), Next::Report);
         while next != Next::Done {
-            let mut host = Host { only: Some(next), overlap: false, ..self.host() };
+            let mut host = Host { only: Some(next), overlap: false, ..whole.clone() };
             host.sap.take_if(|_| next != Next::Collect);
             host.loader.take_if(|_| next != Next::Deliver);
             next = duebridge_collector::step(&host, &request, Some(self.clock.now())).unwrap();

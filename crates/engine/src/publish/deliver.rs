@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use duebridge_ports::{Answer, Batch, Rejection, Target};
 
 use super::parcel::Parcel;
 use super::settle::Fate;
 use super::{Commit, Publisher, Queued};
-use crate::Error;
+use crate::{Background, Error};
 
 /// A 500 that has ended this many passes gives its batch up.
 const PASSES_BEFORE_GIVING_UP: u32 = 2;
@@ -23,8 +22,9 @@ type Ready = (Arc<dyn Target>, Parcel);
 
 #[derive(Default)]
 pub(super) struct Sending {
-    /// The outbox's first batch, on its way.
-    in_flight: Option<(Parcel, JoinHandle<Answer>)>,
+    /// The outbox's first batch, on its way. No request may outlive its lease, so dropping this waits for it. The
+    /// batch then stays in the outbox, so its answer can be let go.
+    in_flight: Background<(Parcel, Answer)>,
     /// Saves reading back what was just written.
     parcels: HashMap<u64, Parcel>,
 }
@@ -37,18 +37,10 @@ impl Sending {
     }
 }
 
-impl Drop for Sending {
-    /// No request may outlive its lease. The batch stays in the outbox, so its answer can be let go.
-    fn drop(&mut self) {
-        if let Some((_, thread)) = self.in_flight.take() {
-            drop(thread.join());
-        }
-    }
-}
-
-fn send(target: &dyn Target, batch: &Queued, parcel: &Parcel) -> Answer {
+fn send(target: &dyn Target, batch: &Queued, parcel: Parcel) -> (Parcel, Answer) {
     let Queued { object, sequence, key, rows, .. } = batch;
-    target.send(&Batch { object, sequence: *sequence, key, rows: *rows, body: parcel.body() })
+    let answer = target.send(&Batch { object, sequence: *sequence, key, rows: *rows, body: parcel.body() });
+    (parcel, answer)
 }
 
 impl Publisher {
@@ -63,8 +55,9 @@ impl Publisher {
         Ok(())
     }
 
-    /// Delivers all but the last batch, and sends that one while the caller goes on.
-    pub(super) fn keep_sending(&mut self) -> Result<(), Error> {
+    /// Writes a commit. Then delivers all but the last batch, and sends that one while the caller goes on.
+    pub fn commit_and_send(&mut self, commit: Commit) -> Result<(), Error> {
+        self.commit(commit)?;
         if self.settings.target.is_none() {
             return if self.state.outbox.len() < MAX_BACKLOG { Ok(()) } else { Err(Error::NeedsTarget) };
         }
@@ -75,13 +68,11 @@ impl Publisher {
             self.deliver_first()?;
             self.check_deadline()?;
         }
-        if self.sending.in_flight.is_none()
+        if !self.sending.in_flight.is_busy()
             && let Some(batch) = self.state.outbox.front().cloned()
             && let Some((target, parcel)) = self.prepare(&batch)?
         {
-            let sent = parcel.clone();
-            self.sending.in_flight =
-                Some((parcel, std::thread::spawn(move || send(&*target, &batch, &sent))));
+            self.sending.in_flight.start(move || send(&*target, &batch, parcel));
         }
         Ok(())
     }
@@ -104,14 +95,11 @@ impl Publisher {
 
     fn deliver_first(&mut self) -> Result<(), Error> {
         let Some(batch) = self.state.outbox.front().cloned() else { return Ok(()) };
-        let (parcel, answer) = match self.sending.in_flight.take() {
-            Some((parcel, thread)) => {
-                (parcel, thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            }
+        let (parcel, answer) = match self.sending.in_flight.wait() {
+            Some(answered) => answered,
             None => {
                 let Some((target, parcel)) = self.prepare(&batch)? else { return Ok(()) };
-                let answer = send(&*target, &batch, &parcel);
-                (parcel, answer)
+                send(&*target, &batch, parcel)
             }
         };
         match answer {
@@ -172,7 +160,7 @@ impl Publisher {
     }
 
     fn reject(&mut self, parcel: &Parcel, code: String, message: String) -> Result<(), Error> {
-        let id = parcel.rows()?.first().map(|row| row.state.id.to_string()).unwrap_or_default();
+        let id = parcel.rows()?.first().ok_or_else(Error::damaged)?.row.state()?.id.into();
         self.settle(parcel, Fate::Answered { accepted: 0, rejected: &[Rejection { id, code, message }] })
             .map(drop)
     }
@@ -190,7 +178,7 @@ impl Publisher {
         let mut packer = self.packer(row_type, rows.len().div_ceil(2));
         for row in &rows {
             let bytes = body.get(row.range.clone()).ok_or_else(Error::damaged)?;
-            packer.add_with(row.key, &row.state, |_, _, out| out.extend_from_slice(bytes));
+            packer.add_with(row.key, &row.row.state()?, |_, _, out| out.extend_from_slice(bytes));
         }
         let at = if first { 1 } else { self.state.outbox.len() };
         for (offset, half) in self.seal(packer)?.into_iter().enumerate() {

@@ -1,11 +1,12 @@
 //! Reads and writes row states, with their indexes.
 
-use duebridge_ports::{Changes, Group, Store};
+use duebridge_model::codec::{Damaged, Reader};
+use duebridge_ports::{Changes, Chunks, Group, Store};
 
 use super::PublisherState;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, StoredRow};
 use crate::spaces::{PUBLISHERS, Spaces};
-use crate::{CHUNK, Error, Pool, RowState};
+use crate::{CHUNK, Error, Pool, RowState, Totals};
 
 /// The rows of one pool at one target. Reading them needs no lease.
 #[derive(Clone)]
@@ -58,15 +59,34 @@ impl Ledgers {
 
     /// Calls `visit` with every row and its item's key.
     pub fn for_each(&self, row_type: usize, mut visit: impl FnMut(&str, &RowState)) -> Result<(), Error> {
-        let mut after = None;
-        loop {
-            let mut chunk = self.scan(row_type, after.as_deref(), CHUNK)?;
-            chunk.iter().for_each(|(key, rows)| rows.iter().for_each(|row| visit(key, row)));
-            if chunk.len() < CHUNK {
-                return Ok(());
-            }
-            after = chunk.pop().map(|(key, _)| key);
+        for chunk in Chunks::new(CHUNK, |after, limit| self.scan(row_type, after, limit)) {
+            chunk?.iter().for_each(|(key, rows)| rows.iter().for_each(|row| visit(key, row)));
         }
+        Ok(())
+    }
+
+    /// [Adds](Totals::add_row) the rows of some items past `after`, and gives the last key if there may be more.
+    pub fn sum_some(
+        &self,
+        row_type: usize,
+        after: Option<&str>,
+        totals: &mut Totals,
+    ) -> Result<Option<String>, Error> {
+        let space = self.spaces.ledger(self.object(row_type));
+        let mut add = |bytes: &[u8]| {
+            let mut reader = Reader::new(bytes);
+            while !reader.rest().is_empty() {
+                totals.add_stored(&StoredRow::read(&mut reader)?)?;
+            }
+            Ok::<_, Damaged>(())
+        };
+        let mut intact = Ok(());
+        let last = self
+            .pool
+            .engine
+            .store()
+            .visit(&space, after, CHUNK, &mut |_, bytes| intact = intact.and(add(bytes)))?;
+        Ok(intact.map(|()| last)?)
     }
 
     /// Whether some item waits to be published as this row type.
@@ -131,6 +151,16 @@ impl Edits {
             self.ledgers.put_with(key, |out| ledger.rows.iter().for_each(|row| row.encode(out)));
         }
         self.index(key, ledger);
+    }
+
+    /// For an item without a ledger, whose rows are all accepted and in the order of their ids.
+    pub(super) fn create<'a>(&mut self, key: &str, rows: impl Iterator<Item = &'a [u8]>) {
+        self.ledgers.put_with(key, |out| rows.for_each(|row| out.extend_from_slice(row)));
+    }
+
+    /// For about that many items.
+    pub(super) fn expect(&mut self, items: usize) {
+        self.ledgers.expect(items);
     }
 
     /// Brings the indexes from what `ledger.indexed` says to what the rows say.

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use duebridge_model::{Lookups, Value};
-use duebridge_ports::{Changes, Group};
+use duebridge_ports::{Changes, Chunks, Group};
 
 use super::Publisher;
 use crate::spaces::{self, END};
@@ -31,16 +31,11 @@ impl Publisher {
         let linked = self.ledgers.pool.engine.read(space, &subjects, |_| Ok(true))?;
         let (mut links, mut done) = (Vec::new(), Vec::new());
         for (subject, _) in subjects.into_iter().zip(linked).filter(|(_, linked)| *linked) {
-            let mut after = None;
-            loop {
-                let found = self.store().scan(space, &format!("{subject}{END}"), after.as_deref(), CHUNK)?;
-                after = found.get(CHUNK - 1).map(|(link, _)| link.clone());
-                links.extend(found.into_iter().map(|(link, _)| link));
+            let prefix = format!("{subject}{END}");
+            for found in Chunks::new(CHUNK, |after, limit| self.store().scan(space, &prefix, after, limit)) {
+                links.extend(found?.into_iter().map(|(link, _)| link));
                 if links.len() >= CHUNK {
                     self.follow(space, &std::mem::take(&mut links), &[], unlink)?;
-                }
-                if after.is_none() {
-                    break;
                 }
             }
             done.push(subject);

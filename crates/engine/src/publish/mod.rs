@@ -29,6 +29,7 @@ use serde::{Deserialize, Serialize};
 pub use handler::{PublicationHandler, Verdict};
 pub use ledgers::Ledgers;
 pub use parcel::shape;
+pub use plan::Plan;
 pub use state::{PublisherState, Queued};
 
 use crate::spaces::PUBLISHERS;

@@ -6,17 +6,21 @@ use std::sync::Arc;
 use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
 use duebridge_model::{RowType, Type};
 use duebridge_ports::{Column, ColumnKind, Format, Framing, Shape};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::{Publisher, Queued};
+use crate::ledger::StoredRow;
 use crate::{Error, RowState};
 
 const FORMAT: u8 = 1;
+/// After this many rows, their size is known well enough to grow once instead of a dozen times.
+const SAMPLE: usize = 32;
+/// A few huge rows at the start say little about the rest.
+const MAX_ROOM: usize = 16 << 20;
 
 /// The body, the list of its rows, then the body's length in eight bytes and the format in one.
-#[derive(Clone)]
 pub(super) struct Parcel {
-    bytes: Arc<Vec<u8>>,
+    bytes: Vec<u8>,
     body_length: usize,
 }
 
@@ -25,11 +29,11 @@ pub(super) struct Sent<'a> {
     /// Where it stands in the body.
     pub range: Range<usize>,
     /// Its state if it is accepted. A delete has nothing `accepted`.
-    pub state: RowState,
+    pub row: StoredRow<'a>,
 }
 
 fn digest(bytes: &[u8]) -> String {
-    format!("{:032x}", xxh3_128(bytes))
+    format!("{:032x}", XxHash3_128::oneshot(bytes))
 }
 
 impl Parcel {
@@ -37,7 +41,7 @@ impl Parcel {
         let (rest, [length @ .., FORMAT]) = bytes.split_last_chunk::<9>()? else { return None };
         let body_length =
             usize::try_from(u64::from_le_bytes(*length)).ok().filter(|&length| length <= rest.len())?;
-        (digest(&bytes) == batch.digest).then(|| Self { bytes: Arc::new(bytes), body_length })
+        (digest(&bytes) == batch.digest).then_some(Self { bytes, body_length })
     }
 
     pub(super) fn body(&self) -> &[u8] {
@@ -50,7 +54,7 @@ impl Parcel {
         rows.reserve(reader.rest().len() / 64);
         while !reader.rest().is_empty() {
             let (key, range) = (reader.text()?, reader.number()? as usize..reader.number()? as usize);
-            rows.push(Sent { key, range, state: RowState::decode(&mut reader)? });
+            rows.push(Sent { key, range, row: StoredRow::read(&mut reader)? });
         }
         Ok(rows)
     }
@@ -61,8 +65,8 @@ struct Open {
     body: Vec<u8>,
     list: Vec<u8>,
     rows: usize,
-    first_item: String,
-    last_item: String,
+    /// Where it starts in the list.
+    last_row: usize,
     suspect: bool,
 }
 
@@ -92,28 +96,25 @@ impl Packer {
         write: impl FnOnce(&dyn Format, &Shape, &mut Vec<u8>),
     ) {
         if self.batches.last().is_none_or(|open| open.rows >= self.batch_size) {
-            self.batches.push(Open {
-                body: self.framing.head.clone(),
-                first_item: key.to_owned(),
-                ..Open::default()
-            });
+            self.batches.push(Open { body: self.framing.head.clone(), ..Open::default() });
         }
-        let Some(open) = self.batches.last_mut() else { return };
-        if open.rows > 0 {
-            open.body.extend_from_slice(&self.framing.separator);
+        let Some(Open { body, list, rows, last_row, suspect }) = self.batches.last_mut() else { return };
+        if *rows > 0 {
+            self.framing.separator.iter().for_each(|&byte| body.push(byte));
         }
-        let start = open.body.len();
-        write(&*self.format, &self.shape, &mut open.body);
-        put_text(key, &mut open.list);
-        put_number(start as u64, &mut open.list);
-        put_number(open.body.len() as u64, &mut open.list);
-        state.encode(&mut open.list);
-        key.clone_into(&mut open.last_item);
-        open.suspect |= state.suspect;
-        open.rows += 1;
-        if open.rows == 16 {
-            // By now the rows' size is known well enough to grow once instead of a dozen times.
-            open.body.reserve((open.body.len() + open.list.len()) * self.batch_size / 14);
+        let start = body.len();
+        write(&*self.format, &self.shape, body);
+        *last_row = list.len();
+        put_text(key, list);
+        put_number(start as u64, list);
+        put_number(body.len() as u64, list);
+        state.encode(list);
+        *suspect |= state.suspect;
+        *rows += 1;
+        if *rows == SAMPLE {
+            let room = |length: usize| (length / SAMPLE * self.batch_size / 8 * 9).min(MAX_ROOM);
+            body.reserve(room(body.len() + list.len()));
+            list.reserve(room(list.len()));
         }
     }
 }
@@ -146,7 +147,7 @@ impl Publisher {
     /// Makes the batches' bytes durable. They count once a commit has put them into the outbox.
     pub(super) fn seal(&mut self, packer: Packer) -> Result<Vec<Queued>, Error> {
         let mut sealed = Vec::new();
-        for Open { body: mut bytes, list, rows, first_item, last_item, suspect } in packer.batches {
+        for Open { body: mut bytes, list, rows, last_row, suspect } in packer.batches {
             bytes.extend_from_slice(&packer.framing.tail);
             let body_length = bytes.len();
             bytes.extend_from_slice(&list);
@@ -163,8 +164,9 @@ impl Publisher {
                 )
                 .as_bytes(),
             );
+            let key_at = |at: usize| Reader::new(&list[at..]).text().map(str::to_owned);
             let (object, items, pass) =
-                (packer.shape.object.clone(), (first_item, last_item), self.state.pass);
+                (packer.shape.object.clone(), (key_at(0)?, key_at(last_row)?), self.state.pass);
             let batch = Queued {
                 sequence,
                 key,
@@ -178,7 +180,7 @@ impl Publisher {
             };
             self.settings.outbox.put(&self.blob_name(&batch), &bytes)?;
             if self.settings.target.is_some() {
-                self.sending.remember(sequence, Parcel { bytes: Arc::new(bytes), body_length });
+                self.sending.remember(sequence, Parcel { bytes, body_length });
             }
             sealed.push(batch);
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use duebridge_model::Model;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use super::Publisher;
 use crate::Error;
@@ -16,7 +16,7 @@ const MAX_CACHED: usize = 1_700_000;
 pub(super) struct Cache(HashSet<u64, foldhash::fast::FixedState>);
 
 fn hash(row_type: usize, id: &str) -> u64 {
-    xxh3_64_with_seed(id.as_bytes(), row_type as u64)
+    XxHash3_64::oneshot_with_seed(row_type as u64, id.as_bytes())
 }
 
 impl Cache {

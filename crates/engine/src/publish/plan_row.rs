@@ -1,9 +1,11 @@
 //! Carries out the decision on each row of one item: in its state, in the counts and in the next batch.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use duebridge_model::{Rendered, Row, Unmappable, Value};
-use xxhash_rust::xxh3::xxh3_64;
+use foldhash::quality::FixedState;
+use twox_hash::XxHash3_64;
 
 use super::decide::{self, Absence, Decision, Given, Missing};
 use super::links::link;
@@ -83,7 +85,7 @@ impl Publisher {
         let read_now = if work.read { sources(row, plan.seen) } else { Sources::default() };
         let sources = read_now.max(earlier.unwrap_or_default().sources);
         let json = row.content.as_ref().map_or(&[][..], |ready| &rendered.json[ready.json.clone()]);
-        let hash = xxh3_64(json);
+        let hash = XxHash3_64::oneshot(json);
         if let Some(balance) = row.content.as_ref().ok().and_then(|ready| ready.balance.as_ref())
             && read_now.read > 0
             && earlier.is_none_or(|earlier| earlier.sources.read == 0)
@@ -113,7 +115,9 @@ impl Publisher {
             tried: earlier.is_some(),
         };
         let mut decision = decide::given(&given, state, &self.settings, plan.now);
-        if matches!(decision, Decision::Send) && !plan.sent_ids.insert(xxh3_64(row.id.as_bytes())) {
+        if matches!(decision, Decision::Send)
+            && !plan.sent_ids.insert(FixedState::default().hash_one(&row.id))
+        {
             let message =
                 Arc::from("another item gives a row with this id; make the model's `id` hold the whole key");
             let duplicate = Unmappable { code: "duplicate_id".to_owned(), message };
@@ -138,7 +142,7 @@ impl Publisher {
         let parents = std::mem::take(&mut ready.parents);
         if let Decision::Send = decision {
             plan.tally.enter(sources, 1);
-            let (id, counted) = (row.id.clone(), counted(Outcome::None));
+            let (id, counted) = (row.id.clone(), counted(Outcome::Stored));
             plan.packer.add(
                 &work.key,
                 &RowState { id, accepted, parents, suspect: state.suspect, counted, ..RowState::default() },

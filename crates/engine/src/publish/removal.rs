@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use compact_str::CompactString;
+use duebridge_ports::Chunks;
 
 use super::parcel::Packer;
 use super::{Commit, Publisher};
@@ -51,21 +52,16 @@ impl Publisher {
 
     /// The groups whose deletes are held, each with how many there are, of how many rows.
     fn mass_removals(&self, row_type: usize) -> Result<HashMap<RemovalGroup, (u64, u64)>, Error> {
-        let (mut groups, mut after) = (HashMap::<_, (u64, u64)>::new(), None);
+        let mut groups = HashMap::<_, (u64, u64)>::new();
         if self.settings.allow_mass_removal {
             return Ok(groups);
         }
-        loop {
-            let mut chunk = self.removing(row_type, after.as_deref())?;
+        for chunk in Chunks::new(CHUNK, |after, _| self.removing(row_type, after)) {
             for row in
-                chunk.iter().flat_map(|(_, ledger)| &ledger.rows).filter(|row| row.removing && !row.allowed)
+                chunk?.iter().flat_map(|(_, ledger)| &ledger.rows).filter(|row| row.removing && !row.allowed)
             {
                 groups.entry(group(row)).or_default().0 += 1;
             }
-            if chunk.len() < CHUNK {
-                break;
-            }
-            after = chunk.pop().map(|(key, _)| key);
         }
         groups.retain(|_, (deletes, _)| *deletes > FEW);
         if !groups.is_empty() {

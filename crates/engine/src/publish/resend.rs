@@ -1,6 +1,6 @@
 //! Has rows sent again, whatever the target is thought to hold.
 
-use duebridge_ports::Changes;
+use duebridge_ports::{Changes, Chunks};
 
 use super::Publisher;
 use crate::tally::Counted;
@@ -42,19 +42,18 @@ impl Publisher {
         (first, last): (&str, Option<&str>),
         wanted: Pick<'_>,
     ) -> Result<(), Error> {
-        let (space, mut after) = (self.ledgers.pool.space(self.model().rows[row_type].item), None);
-        loop {
-            let chunk = self.ledgers.keys(&space, after.as_deref(), CHUNK)?;
-            let keys = chunk
-                .iter()
-                .map(String::as_str)
-                .filter(|key| *key >= first && last.is_none_or(|last| *key <= last));
-            self.mark(row_type, &keys.collect::<Vec<_>>(), wanted, true)?;
-            after = chunk.get(CHUNK - 1).cloned();
-            if after.is_none() {
-                return Ok(());
-            }
+        let space = self.ledgers.pool.space(self.model().rows[row_type].item);
+        for chunk in Chunks::new(CHUNK, |after, limit| self.ledgers.keys(&space, after, limit)) {
+            let chunk = chunk?;
+            let within = |key: &&str| *key >= first && last.is_none_or(|last| *key <= last);
+            self.mark(
+                row_type,
+                &chunk.iter().map(String::as_str).filter(within).collect::<Vec<_>>(),
+                wanted,
+                true,
+            )?;
         }
+        Ok(())
     }
 
     fn mark(&self, row_type: usize, keys: &[&str], wanted: Pick<'_>, every_item: bool) -> Result<u64, Error> {

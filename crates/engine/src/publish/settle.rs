@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use duebridge_model::words::same;
 use duebridge_ports::{Changes, Group, Rejection};
 use jiff::Timestamp;
 
@@ -24,14 +25,14 @@ pub(super) enum Fate<'a> {
 impl Publisher {
     /// Settles the outbox's first batch. Does nothing, and says so, if the answer does not account for its rows.
     pub(super) fn settle(&mut self, parcel: &Parcel, fate: Fate<'_>) -> Result<bool, Error> {
-        let (batch, model, mut sent) = (self.state.outbox[0].clone(), self.model(), parcel.rows()?);
+        let (batch, model, sent) = (self.state.outbox[0].clone(), self.model(), parcel.rows()?);
         let mut rejections = HashMap::new();
         if let Fate::Answered { accepted, rejected } = fate {
             rejections.extend(rejected.iter().map(|rejection| (rejection.id.as_str(), rejection)));
-            let named = sent
-                .iter()
-                .filter(|row| !rejected.is_empty() && rejections.contains_key(&*row.state.id))
-                .count();
+            let mut named = 0;
+            for Sent { row, .. } in sent.iter().filter(|_| !rejected.is_empty()) {
+                named += usize::from(rejections.contains_key(&*row.state()?.id));
+            }
             if named != rejected.len() || accepted != sent.len() - named {
                 return Ok(false);
             }
@@ -43,16 +44,27 @@ impl Publisher {
         };
 
         let mut keys: Vec<&str> = sent.iter().map(|row| row.key).collect();
-        keys.dedup();
+        keys.dedup_by(|a, b| same(a.as_bytes(), b.as_bytes()));
         let ledgers = self.ledgers.read(row_type, &keys)?;
         let (listed, awaited) = (parents::is_listed(&model, row_type), self.is_awaited(row_type)?);
         let (mut edits, mut arrived) = (self.ledgers.edits(row_type), Vec::new());
+        edits.expect(keys.len());
         let mut marks = Group::new(&self.ledgers.spaces.pending(&batch.object));
         let (pass, now) = (self.state.pass, self.settings.clock.now());
         let tally = self.state.tallies.entry(batch.object.clone()).or_default();
-        for (rows, mut ledger) in sent.chunk_by_mut(|a, b| a.key == b.key).zip(ledgers) {
-            for Sent { key, state: sent, .. } in rows.iter_mut() {
-                let (state, sent) = (ledger.entry(&sent.id), std::mem::take(sent));
+        let all_is_well = matches!(fate, Fate::Answered { rejected: [], .. }) && !listed && !awaited;
+        for (rows, mut ledger) in sent.chunk_by(|a, b| same(a.key.as_bytes(), b.key.as_bytes())).zip(ledgers)
+        {
+            // Most rows are new and accepted, and then the batch holds their states as they are to be stored.
+            if all_is_well && ledger.rows.is_empty() && rows.iter().all(|sent| sent.row.is_just_stored(pass))
+            {
+                edits.create(rows[0].key, rows.iter().map(|sent| sent.row.bytes));
+                tally.stored += rows.len() as u64;
+                continue;
+            }
+            for Sent { key, row, .. } in rows {
+                let sent = row.state()?;
+                let state = ledger.entry(&sent.id);
                 let (delete, mut sources) = (sent.accepted.is_none(), sent.counted.sources);
                 let rejection = if rejections.is_empty() { None } else { rejections.get(&*sent.id) };
                 if delete && rejection.is_none() && listed {

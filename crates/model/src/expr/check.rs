@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::eval::Is;
 use super::operators::{Arithmetic, Comparison};
 use super::parser::{Form, Syntax};
 use super::{COPY_STEPS, Expr, Scope};
@@ -145,7 +146,20 @@ impl Scope<'_> {
                 return Ok((Expr::Arithmetic(arithmetic, operands), kind));
             }
         };
-        Ok((Expr::Compare(comparison, operands), Type::Boolean))
+        Ok((compare(comparison, operands), Type::Boolean))
+    }
+}
+
+fn compare(comparison: Comparison, operands: Box<[Expr; 2]>) -> Expr {
+    match (comparison, &*operands) {
+        (
+            Comparison::Equal | Comparison::NotEqual,
+            &[Expr::Field(slot, index), Expr::Constant(Value::Text(ref text))],
+        ) if text.len() <= 16 => {
+            let equal = matches!(comparison, Comparison::Equal);
+            Expr::Is(Is { slot, index, text: text.as_str().into(), equal }.into())
+        }
+        _ => Expr::Compare(comparison, operands),
     }
 }
 

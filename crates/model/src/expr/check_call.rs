@@ -193,6 +193,7 @@ fn call(function: &'static Function, mut arguments: Vec<Expr>) -> Expr {
         ("pad", &[_, Expr::Constant(Value::Integer(width @ 0..=100))]) => {
             Expr::Pad(arguments.swap_remove(0).into(), width as usize)
         }
+        ("money", _) => Expr::Money([arguments.remove(0), arguments.remove(0)].into()),
         _ => Expr::Call(function, arguments),
     }
 }

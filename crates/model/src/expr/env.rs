@@ -29,53 +29,92 @@ impl Lookups for NoLookups {
 
 /// Owns what evaluation computes. All else it only points at, so nothing is copied and no count is kept.
 #[derive(Default)]
-pub(crate) struct Computed(OnceCell<Arena<Value>>);
+pub(crate) struct Computed {
+    /// Enough for most items.
+    first: [OnceCell<Value>; 4],
+    more: OnceCell<Arena<Value>>,
+}
+
+/// Memory that one evaluation leaves to the next.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    stack: Vec<&'static Value>,
+    text: String,
+}
 
 pub(crate) struct Env<'a> {
     pub stack: Vec<&'a Value>,
     /// Where texts are put together, each after those that it is a part of.
-    pub text: &'a mut String,
+    pub text: String,
     pub(super) today: Date,
     pub(super) lookups: &'a mut dyn Lookups,
     pub(super) steps: usize,
     computed: &'a Computed,
+    unused: std::slice::Iter<'a, OnceCell<Value>>,
     /// The weight of all that is in `computed`, which starting over does not free.
     kept: usize,
 }
 
 impl<'a> Env<'a> {
     /// With the item or the raw item on the stack.
+    #[inline]
     pub(crate) fn new(
         record: &'a Value,
         computed: &'a Computed,
-        text: &'a mut String,
+        Buffers { stack, text }: Buffers,
         today: Date,
         lookups: &'a mut dyn Lookups,
     ) -> Self {
-        let mut stack = Vec::with_capacity(32);
-        stack.push(record);
-        Self { stack, text, today, lookups, steps: 0, computed, kept: 0 }
+        let mut env =
+            Self { stack, text, today, lookups, steps: 0, computed, unused: computed.first.iter(), kept: 0 };
+        env.stack.push(record);
+        env
+    }
+
+    #[inline]
+    pub(crate) fn into_buffers(mut self) -> Buffers {
+        self.stack.clear();
+        // Collecting a vector's own elements keeps its memory.
+        Buffers { stack: self.stack.into_iter().map(|_| &ABSENT).collect(), text: self.text }
     }
 
     /// Goes on to the next source record, with only the item left on the stack.
+    #[inline]
     pub(crate) fn start_over(&mut self) {
         self.stack.truncate(1);
-        self.steps = 0;
+        self.steps = if self.kept > MAX_STEPS { self.kept } else { 0 };
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_spent(&self) -> bool {
-        self.steps > MAX_STEPS || self.kept > MAX_STEPS
+        self.steps > MAX_STEPS
     }
 
-    #[inline]
+    /// Charges for a value that is kept or written out, where a list counts each time that it is shared.
+    #[inline(always)]
+    pub(crate) fn whole(&mut self, value: &'a Value) -> &'a Value {
+        self.steps +=
+            if let Value::List(_) | Value::Record(_) = value { full_weight(value) } else { weight(value) };
+        if self.is_spent() { too_much_work() } else { value }
+    }
+
+    #[inline(always)]
     pub(crate) fn keep(&mut self, value: Value) -> &'a Value {
         let weight = weight(&value) + value.parts().len();
         (self.steps, self.kept) = (self.steps + weight, self.kept + weight);
+        match self.unused.next() {
+            Some(cell) if !self.is_spent() => cell.get_or_init(|| value),
+            _ => self.keep_more(value),
+        }
+    }
+
+    #[inline(never)]
+    fn keep_more(&mut self, value: Value) -> &'a Value {
+        self.steps = if self.kept > MAX_STEPS { self.steps.max(self.kept) } else { self.steps };
         if self.is_spent() {
             return too_much_work();
         }
-        self.computed.0.get_or_init(|| Arena::with_capacity(16)).alloc(value)
+        self.computed.more.get_or_init(|| Arena::with_capacity(16)).alloc(value)
     }
 }
 
@@ -88,6 +127,12 @@ pub(super) fn boolean(value: bool) -> &'static Value {
     &BOTH[usize::from(value)]
 }
 
+#[inline]
+pub(super) fn small_integer(number: usize) -> Option<&'static Value> {
+    static FEW: [Value; 4] = [Value::Integer(0), Value::Integer(1), Value::Integer(2), Value::Integer(3)];
+    FEW.get(number)
+}
+
 #[cold]
 pub(super) fn too_much_work() -> &'static Value {
     static BAD: LazyLock<Value> = LazyLock::new(|| {
@@ -97,7 +142,7 @@ pub(super) fn too_much_work() -> &'static Value {
 }
 
 /// The steps that it takes to read or copy a value. Lists and records are shared, not copied.
-#[inline]
+#[inline(always)]
 pub(super) fn weight(value: &Value) -> usize {
     if let Value::Text(text) = value { 1 + text.len() / BYTES_PER_STEP } else { 1 }
 }

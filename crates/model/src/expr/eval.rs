@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use super::env::{ABSENT, NULL, boolean, full_weight, too_much_work, weight};
+use super::env::{ABSENT, NULL, boolean, full_weight, small_integer, too_much_work, weight};
 use super::functions::Function;
-use super::lists::Loop;
+use super::lists::{self, Loop};
 use super::operators::{Arithmetic, Comparison};
 use super::{Env, Table, key};
-use crate::{Value, field};
+use crate::words::same;
+use crate::{Value, field, money};
 
+/// With a tag of its own, since one that is hidden in a field's spare values is slower to read.
 #[derive(Debug, Clone)]
+#[repr(u8)]
 pub(crate) enum Expr {
-    Constant(Value),
-    Slot(usize),
     /// A field of the record in a slot of the stack.
     Field(usize, usize),
+    Slot(usize),
+    Constant(Value),
     Member(Box<Expr>, usize),
     List(Vec<Expr>),
     Record(Vec<Expr>),
@@ -49,6 +52,19 @@ pub(crate) enum Expr {
     /// The two functions that nearly every key is made of. They write straight into it.
     Unpad(Box<Expr>),
     Pad(Box<Expr>, usize),
+    /// The amount and the currency. Mostly the result is the amount as it is.
+    Money(Box<[Expr; 2]>),
+    /// The most common condition.
+    Is(Box<Is>),
+}
+
+/// `==` or `!=` between a text field and a short constant.
+#[derive(Debug, Clone)]
+pub(crate) struct Is {
+    pub slot: usize,
+    pub index: usize,
+    pub text: Box<str>,
+    pub equal: bool,
 }
 
 /// The value, unless it is bad: then that is the result.
@@ -67,72 +83,55 @@ impl Expr {
         match self {
             Self::Field(slot, index) => member(env.stack[*slot], *index),
             Self::Slot(slot) => env.stack[*slot],
-            Self::Constant(value) => value,
             _ => self.compute(env),
         }
     }
 
-    /// For a value that is kept or written out, where a list counts each time that it is shared.
     #[inline(always)]
     pub(crate) fn eval_whole<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         let value = self.eval(env);
-        env.steps +=
-            if let Value::List(_) | Value::Record(_) = value { full_weight(value) } else { weight(value) };
-        if env.is_spent() { too_much_work() } else { value }
+        env.whole(value)
     }
 
     /// A condition's truth, where empty is false.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn test<'a>(&'a self, env: &mut Env<'a>) -> Result<bool, Arc<str>> {
         match self.eval(env) {
+            Value::Boolean(truth) => Ok(*truth),
             Value::Bad(reason) => Err(reason.clone()),
-            value => Ok(value.is_true()),
+            _ => Ok(false),
         }
     }
 
-    /// The forms that make no new value. The others are apart, so that these need no stack frame to speak of.
+    /// Only jumps: each form has a function of its own, so that it saves no registers for the others' sake.
+    #[inline(never)]
     fn compute<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         env.steps += 1;
         match self {
-            Self::Member(owner, index) => member(owner.eval(env), *index),
-            Self::Not(operand) => boolean(!sound!(operand.eval(env)).is_true()),
-            Self::Has(value) => boolean(!sound!(value.eval(env)).is_empty()),
-            Self::Given(value) => boolean(!matches!(sound!(value.eval(env)), Value::Absent)),
-            Self::Logic { stop_at, operands } => match sound!(operands[0].eval(env)).is_true() {
-                first if first == *stop_at => boolean(first),
-                _ => boolean(sound!(operands[1].eval(env)).is_true()),
-            },
-            Self::Conditional(parts) => {
-                parts[if sound!(parts[0].eval(env)).is_true() { 1 } else { 2 }].eval(env)
+            Self::Constant(value) => value,
+            Self::Is(is) => is.test(env),
+            Self::Member(owner, index) => member_of(owner, *index, env),
+            Self::Not(operand) => unary(operand, env, |value| boolean(!value.is_true())),
+            Self::Has(operand) => unary(operand, env, |value| boolean(!value.is_empty())),
+            Self::Given(operand) => unary(operand, env, |value| boolean(!matches!(value, Value::Absent))),
+            Self::End { last: false, list } => {
+                unary(list, env, |list| list.parts().first().unwrap_or(&ABSENT))
             }
-            Self::Compare(comparison, operands) => {
-                let (a, b) = (sound!(operands[0].eval(env)), sound!(operands[1].eval(env)));
-                let bad = match (a, b) {
-                    (Value::Text(_), Value::Text(_)) if weight(a) < 8 => None,
-                    _ => examine([a, b], env),
-                };
-                bad.unwrap_or_else(|| boolean(comparison.holds(a, b)))
-            }
-            Self::End { last, list } => {
-                let elements = sound!(list.eval(env)).parts();
-                if *last { elements.last() } else { elements.first() }.unwrap_or(&ABSENT)
-            }
-            Self::Coalesce(choices) => {
-                let mut value = &ABSENT;
-                for choice in choices {
-                    value = choice.eval(env);
-                    if !value.is_empty() {
-                        break;
-                    }
-                }
-                value
-            }
-            Self::Loop(method, parts) => method.run(sound!(parts[0].eval(env)), &parts[1], env),
-            Self::Join(..) | Self::Unpad(_) | Self::Pad(..) => self.text(env),
+            Self::End { last: true, list } => unary(list, env, |list| list.parts().last().unwrap_or(&ABSENT)),
+            Self::Size(list) => size(list, env),
+            Self::Logic { stop_at, operands } => logic(*stop_at, operands, env),
+            Self::Conditional(parts) => conditional(parts, env),
+            Self::Compare(comparison, operands) => compare(*comparison, operands, env),
+            Self::Coalesce(choices) => coalesce(choices, env),
+            Self::Money(arguments) => in_currency(arguments, env),
+            Self::Loop(method, parts) => lists::run(*method, parts, env),
+            Self::Unpad(operand) => super::text::unpadded(operand, env),
+            Self::Join(..) | Self::Pad(..) => self.text(env),
             _ => self.make(env),
         }
     }
 
+    /// The rarer forms.
     #[inline(never)]
     fn make<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         let value = match self {
@@ -181,7 +180,6 @@ impl Expr {
                 Ok(None) => return &NULL,
                 Err(reason) => Value::Bad(reason),
             },
-            Self::Size(list) => Value::Integer(sound!(list.eval(env)).parts().len() as i64),
             Self::Today => Value::Date(env.today),
             _ => return self.eval(env),
         };
@@ -189,8 +187,80 @@ impl Expr {
     }
 }
 
+impl Is {
+    #[inline(never)]
+    fn test<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
+        match member(env.stack[self.slot], self.index) {
+            Value::Text(text) => boolean(same(text.as_bytes(), self.text.as_bytes()) == self.equal),
+            bad @ Value::Bad(_) => bad,
+            _ => boolean(self.text.is_empty() == self.equal),
+        }
+    }
+}
+
+#[inline(never)]
+fn member_of<'a>(owner: &'a Expr, index: usize, env: &mut Env<'a>) -> &'a Value {
+    member(owner.eval(env), index)
+}
+
+#[inline(never)]
+fn unary<'a>(operand: &'a Expr, env: &mut Env<'a>, apply: impl Fn(&'a Value) -> &'a Value) -> &'a Value {
+    apply(sound!(operand.eval(env)))
+}
+
+#[inline(never)]
+fn size<'a>(list: &'a Expr, env: &mut Env<'a>) -> &'a Value {
+    let size = sound!(list.eval(env)).parts().len();
+    small_integer(size).unwrap_or_else(|| env.keep(Value::Integer(size as i64)))
+}
+
+#[inline(never)]
+fn logic<'a>(stop_at: bool, [first, second]: &'a [Expr; 2], env: &mut Env<'a>) -> &'a Value {
+    if sound!(first.eval(env)).is_true() == stop_at {
+        return boolean(stop_at);
+    }
+    boolean(sound!(second.eval(env)).is_true())
+}
+
+#[inline(never)]
+fn conditional<'a>([condition, then, otherwise]: &'a [Expr; 3], env: &mut Env<'a>) -> &'a Value {
+    if sound!(condition.eval(env)).is_true() { then.eval(env) } else { otherwise.eval(env) }
+}
+
+#[inline(never)]
+fn compare<'a>(comparison: Comparison, [a, b]: &'a [Expr; 2], env: &mut Env<'a>) -> &'a Value {
+    let (a, b) = (sound!(a.eval(env)), sound!(b.eval(env)));
+    match (a, b) {
+        (Value::Integer(a), Value::Integer(b)) => boolean(comparison.allows(a.cmp(b))),
+        (Value::Text(_), Value::Text(_)) if weight(a) < 8 => boolean(comparison.holds(a, b)),
+        _ => examine([a, b], env).unwrap_or_else(|| boolean(comparison.holds(a, b))),
+    }
+}
+
+#[inline(never)]
+fn coalesce<'a>(choices: &'a [Expr], env: &mut Env<'a>) -> &'a Value {
+    let mut value = &ABSENT;
+    for choice in choices {
+        value = choice.eval(env);
+        if !value.is_empty() {
+            break;
+        }
+    }
+    value
+}
+
+#[inline(never)]
+fn in_currency<'a>([amount, currency]: &'a [Expr; 2], env: &mut Env<'a>) -> &'a Value {
+    let (amount, currency) = (sound!(amount.eval(env)), sound!(currency.eval(env)).as_str());
+    match (amount, amount.number()) {
+        (Value::Decimal(number), _) if money::is_in_currency(number, currency) => amount,
+        (_, Some(number)) => env.keep(Value::Decimal(money::in_currency(number, currency))),
+        _ => amount,
+    }
+}
+
 /// A field of an absent record is absent, and so on for null and bad.
-#[inline]
+#[inline(always)]
 fn member(owner: &Value, index: usize) -> &Value {
     match owner {
         Value::Record(fields) => field(fields, index),

@@ -6,6 +6,7 @@ use jiff::{Span, Timestamp};
 use rust_decimal::{Decimal, RoundingStrategy};
 
 use crate::Type::{self, Boolean, Integer, Text};
+use crate::words::all_digits;
 use crate::{Value, money, unpad};
 
 pub(super) const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -40,6 +41,7 @@ impl Function {
     }
 }
 
+#[inline(always)]
 pub(super) fn bounded(text: CompactString) -> Value {
     if text.len() > MAX_TEXT_BYTES { Value::bad("a text is longer than 1 MiB") } else { Value::Text(text) }
 }
@@ -126,8 +128,9 @@ fn pad(text: &str, width: usize) -> Option<Value> {
 }
 
 /// Only all-digit text is padded, as in SAP.
+#[inline(always)]
 pub(super) fn pad_into(text: &str, width: usize, out: &mut String) {
-    if text.len() < width && !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+    if text.len() < width && !text.is_empty() && all_digits(text) {
         (text.len()..width).for_each(|_| out.push('0'));
     }
     out.push_str(text);

@@ -44,7 +44,7 @@ static ZERO: Value = Value::Integer(0);
 /// A bad value ends a loop.
 type Step<'a, T = &'a Value> = Result<T, &'a Value>;
 
-#[inline]
+#[inline(always)]
 fn apply<'a>(body: &'a Expr, element: &'a Value, env: &mut Env<'a>) -> Step<'a> {
     env.steps += 1;
     if env.is_spent() {
@@ -64,21 +64,35 @@ fn all_values<'a>(body: &'a Expr, elements: &'a [Value], env: &mut Env<'a>) -> S
         .collect()
 }
 
-impl Loop {
-    #[inline(never)]
-    pub(super) fn run<'a>(self, list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> &'a Value {
-        let result = match self {
-            Self::Filter => filter(list, body, env),
-            Self::Find | Self::Exists | Self::All => self.search(list.parts(), body, env),
-            Self::Sum | Self::Min | Self::Max => self.fold(list.parts(), body, env),
-            Self::Map | Self::Count | Self::SortBy | Self::GroupBy => self.arrange(list.parts(), body, env),
-        };
-        result.unwrap_or_else(|bad| bad)
+/// `parts` are the list and the body.
+#[inline(always)]
+pub(super) fn run<'a>(method: Loop, parts: &'a [Expr; 2], env: &mut Env<'a>) -> &'a Value {
+    match method {
+        Loop::Filter => over(method, parts, env, |_, list, body, env| filter(list, body, env)),
+        Loop::Find | Loop::Exists | Loop::All => over(method, parts, env, Loop::search),
+        Loop::Sum | Loop::Min | Loop::Max => over(method, parts, env, Loop::fold),
+        Loop::Map | Loop::Count | Loop::SortBy | Loop::GroupBy => over(method, parts, env, Loop::arrange),
     }
+}
 
-    fn search<'a>(self, elements: &'a [Value], body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+#[inline(never)]
+fn over<'a>(
+    method: Loop,
+    [list, body]: &'a [Expr; 2],
+    env: &mut Env<'a>,
+    run: impl Fn(Loop, &'a Value, &'a Expr, &mut Env<'a>) -> Step<'a>,
+) -> &'a Value {
+    match list.eval(env) {
+        bad @ Value::Bad(_) => bad,
+        list => run(method, list, body, env).unwrap_or_else(|bad| bad),
+    }
+}
+
+impl Loop {
+    #[inline(always)]
+    fn search<'a>(self, list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
         let sought = self != Self::All;
-        for element in elements {
+        for element in list.parts() {
             if apply(body, element, env)?.is_true() == sought {
                 return Ok(if self == Self::Find { element } else { boolean(sought) });
             }
@@ -86,14 +100,16 @@ impl Loop {
         Ok(if self == Self::Find { &ABSENT } else { boolean(!sought) })
     }
 
-    fn fold<'a>(self, elements: &'a [Value], body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+    #[inline(always)]
+    fn fold<'a>(self, list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
         let mut result = &NULL;
-        for element in elements {
+        for element in list.parts() {
             let value = apply(body, element, env)?;
             if self != Self::Sum {
                 env.steps += full_weight(value);
             }
             result = match self {
+                Self::Sum if matches!((result, value), (Value::Null, Value::Decimal(_))) => value,
                 _ if let Some(reason) = value.fault() => return Err(env.keep(Value::Bad(reason.clone()))),
                 _ if value.is_empty() => continue,
                 _ if result.is_empty() => value,
@@ -109,7 +125,8 @@ impl Loop {
     }
 
     #[inline(never)]
-    fn arrange<'a>(self, elements: &'a [Value], body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+    fn arrange<'a>(self, list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
+        let elements = list.parts();
         let values = all_values(body, elements, env)?;
         let result = match self {
             Self::Map => Value::List(values.into_iter().cloned().collect()),
@@ -136,6 +153,7 @@ impl Loop {
     }
 }
 
+#[inline(always)]
 fn filter<'a>(list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
     // Most filters keep all or nothing, and then no list is made.
     let (elements, mut kept) = (list.parts(), None::<Vec<Value>>);

@@ -13,7 +13,7 @@ mod parser;
 mod scope;
 mod text;
 
-pub(crate) use env::{Computed, Env};
+pub(crate) use env::{Buffers, Computed, Env};
 pub use env::{Lookups, NoLookups};
 pub(crate) use eval::Expr;
 pub(crate) use parser::free_names;

@@ -1,8 +1,11 @@
 //! Comparison and arithmetic on values.
 
+use std::cmp::Ordering;
+
 use compact_str::CompactString;
 
 use super::functions::bounded;
+use crate::words::same;
 use crate::{Value, money};
 
 #[derive(Debug, Clone, Copy)]
@@ -25,18 +28,22 @@ pub(crate) enum Arithmetic {
 impl Comparison {
     #[inline]
     pub(super) fn holds(self, a: &Value, b: &Value) -> bool {
-        let equal = || match (a, b) {
-            (Value::Text(a), Value::Text(b)) => a.len() == b.len() && (a.is_empty() || a == b),
-            _ => a.compare(b).is_eq(),
-        };
+        match (self, a, b) {
+            (Self::Equal, Value::Text(a), Value::Text(b)) => same(a.as_bytes(), b.as_bytes()),
+            (Self::Equal | Self::NotEqual, ..) => self.allows(a.compare(b)),
+            _ => !a.is_empty() && !b.is_empty() && self.allows(a.compare(b)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn allows(self, order: Ordering) -> bool {
         match self {
-            Self::Equal => equal(),
-            Self::NotEqual => !equal(),
-            _ if a.is_empty() || b.is_empty() => false,
-            Self::Less => a.compare(b).is_lt(),
-            Self::LessOrEqual => a.compare(b).is_le(),
-            Self::Greater => a.compare(b).is_gt(),
-            Self::GreaterOrEqual => a.compare(b).is_ge(),
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
         }
     }
 }

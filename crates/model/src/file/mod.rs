@@ -57,7 +57,7 @@ impl Model {
 
     /// Changes with anything that could change a row, and not with comments or examples.
     pub fn fingerprint(&self) -> String {
-        let hash = || xxhash_rust::xxh3::xxh3_128(show::toml(&self.tree, &["description"]).as_bytes());
+        let hash = || twox_hash::XxHash3_128::oneshot(show::toml(&self.tree, &["description"]).as_bytes());
         self.fingerprint.get_or_init(|| format!("{:032x}", hash())).clone()
     }
 

@@ -6,6 +6,7 @@ use super::section::{Section, index_of};
 use super::tree::Node;
 use crate::error::Checked;
 use crate::expr::{Expr, Globals, Scope};
+use crate::json::Label;
 use crate::model::Column;
 use crate::{ItemType, Parent, RawType, RowType, Type};
 
@@ -87,8 +88,7 @@ fn columns(node: &Node, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
         if let "id" | "deleted" = name {
             return Err(node.key_span.fault("every row has `id` and `deleted` already; use another name"));
         }
-        let (label, text) =
-            (format!(",\"{name}\":").into_bytes(), node.text().unwrap_or_default().to_owned());
+        let (label, text) = (Label::new(name), node.text().unwrap_or_default().to_owned());
         let value = node.expression(scope, &Type::Any)?;
         // Its value takes a place on the stack at once, but `name = "name"` must not hide the item's
         // `name` from the fields after it.

@@ -26,6 +26,7 @@ impl Collection {
         self.elements.iter().filter(|element| element.touched.is_some())
     }
 
+    #[inline]
     pub(crate) fn to_list(&self) -> Value {
         let record = |element: &Element| Value::Record(element.values.clone());
         // An iterator of known length is collected with one allocation.
@@ -35,12 +36,17 @@ impl Collection {
         })
     }
 
-    pub(crate) fn newest(&self) -> Option<&Version> {
-        let elements = self.elements.iter().flat_map(|element| [&element.touched, &element.deleted]);
-        elements.chain([&self.snapshot]).flatten().max()
+    pub(crate) fn newest<'a>(&'a self) -> Option<&'a Version> {
+        let newer =
+            |newest, element: &'a Element| element.touched.as_ref().max(element.deleted.as_ref()).max(newest);
+        self.elements.iter().fold(self.snapshot.as_ref(), newer)
     }
 
+    #[inline]
     pub(crate) fn insert(&mut self, element: Element) {
+        if self.elements.last().is_none_or(|last| last.key < element.key) {
+            return self.elements.push(element);
+        }
         match self.elements.binary_search_by(|known| known.key.cmp(&element.key)) {
             Ok(index) => self.elements[index].merge(element),
             Err(index) => self.elements.insert(index, element),

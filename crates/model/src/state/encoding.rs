@@ -1,5 +1,7 @@
 //! An item's stored form. Each version is written as its difference from the one before it.
 
+use std::sync::Arc;
+
 use super::{Cell, Collection, Element, Item, Version};
 use crate::codec::{Damaged, Reader, put_number, put_signed, put_text, put_value, put_values};
 
@@ -7,6 +9,8 @@ const NONE: u8 = 0;
 const SAME: u8 = 1;
 const SAME_LOAD: u8 = 2;
 const WHOLE: u8 = 3;
+const NEXT_PART: u8 = 4;
+const PREVIOUS_PART: u8 = 5;
 
 const EMPTY: u8 = 0;
 const ATTRIBUTE: u8 = 1;
@@ -18,20 +22,29 @@ struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
+    #[inline(always)]
     fn version(&mut self, version: Option<&'a Version>) {
-        let Some(version) = version else { return self.out.push(NONE) };
-        let last = self.last.replace(version);
-        if last == Some(version) {
-            return self.out.push(SAME);
+        match version {
+            None => self.out.push(NONE),
+            Some(version) => self.some_version(version),
         }
-        if last.is_some_and(|last| {
-            (last.time, last.load, &last.counter) == (version.time, version.load, &version.counter)
-        }) {
-            self.out.push(SAME_LOAD);
+    }
+
+    fn some_version(&mut self, version: &'a Version) {
+        let same_load = |last: &&Version| {
+            last.time == version.time && last.load == version.load && last.counter == version.counter
+        };
+        if let Some(last) = self.last.replace(version).filter(same_load) {
+            match (last.position == version.position, version.part.wrapping_sub(last.part)) {
+                (true, 0) => return self.out.push(SAME),
+                (true, 1) => return self.out.push(NEXT_PART),
+                (true, u32::MAX) => return self.out.push(PREVIOUS_PART),
+                _ => self.out.push(SAME_LOAD),
+            }
         } else {
             self.out.push(WHOLE);
             put_signed(version.time, self.out);
-            put_text(&version.counter, self.out);
+            put_text(version.counter.as_ref().map_or("", |counter| counter), self.out);
             put_number(version.load, self.out);
         }
         put_number(version.position.into(), self.out);
@@ -66,14 +79,17 @@ impl Decoder<'_> {
         match tag {
             NONE => return Ok(None),
             SAME | SAME_LOAD => {}
+            NEXT_PART => self.last.part = self.last.part.wrapping_add(1),
+            PREVIOUS_PART => self.last.part = self.last.part.wrapping_sub(1),
             WHOLE => {
                 self.last.time = self.reader.signed()?;
-                self.last.counter = self.reader.text()?.into();
+                let counter = Some(self.reader.text()?).filter(|counter| !counter.is_empty());
+                self.last.counter = counter.map(|counter| Arc::new(counter.into()));
                 self.last.load = self.reader.number()?;
             }
             _ => return Err(Damaged),
         }
-        if tag != SAME {
+        if let SAME_LOAD | WHOLE = tag {
             self.last.position = self.reader.number()? as u32;
             self.last.part = self.reader.number()? as u32;
         }

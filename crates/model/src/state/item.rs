@@ -27,11 +27,13 @@ impl Item {
         Self { deleted: Some(version), ..Self::default() }
     }
 
+    #[inline]
     pub fn is_live(&self) -> bool {
         self.touched.is_some()
     }
 
     /// The highest version that went into it.
+    #[inline]
     pub fn newest(&self) -> Option<&Version> {
         self.touched.as_ref().max(self.deleted.as_ref())
     }
@@ -46,6 +48,7 @@ impl Item {
     }
 
     /// An attribute's value, or a collection's live elements as a list of records.
+    #[inline]
     pub fn value(&self, slot: usize) -> Value {
         match self.cells.get(slot) {
             None | Some(Cell::Empty) => Value::Absent,
@@ -64,6 +67,7 @@ impl Item {
     }
 
     /// Whether both say the same, whatever their versions.
+    #[inline]
     pub fn same_values(&self, other: &Self) -> bool {
         let same = |slot| match (self.cells.get(slot), other.cells.get(slot)) {
             (Some(Cell::Attribute(_, a)), Some(Cell::Attribute(_, b))) => a == b,
@@ -73,11 +77,15 @@ impl Item {
         self.is_live() == other.is_live() && (0..self.cells.len().max(other.cells.len())).all(same)
     }
 
+    #[inline]
     pub(crate) fn set(&mut self, slot: usize, cell: Cell) {
-        if self.cells.len() <= slot {
-            self.cells.resize_with(slot + 1, Cell::default);
+        while self.cells.len() < slot {
+            self.cells.push(Cell::Empty);
         }
-        self.cells[slot] = cell;
+        match self.cells.get_mut(slot) {
+            Some(place) => *place = cell,
+            None => self.cells.push(cell),
+        }
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -4,6 +4,8 @@ mod collection;
 mod encoding;
 mod item;
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 
 pub(crate) use collection::{Collection, Element};
@@ -15,8 +17,8 @@ pub use item::Item;
 pub struct Version {
     /// Microseconds since 1970: the source's own time, else the time of arrival.
     pub time: i64,
-    /// The source's counter, zero-padded.
-    pub counter: CompactString,
+    /// The source's counter, zero-padded and not empty. Few sources have one, and every value has a version.
+    pub counter: Option<Arc<CompactString>>,
     pub load: u64,
     /// The raw item's place in its load.
     pub position: u32,

@@ -7,7 +7,7 @@ use crate::script::clock;
 fn waits(retry: Retry, retry_after: Option<&str>) -> Vec<f64> {
     let clock = clock();
     let headers = retry_after.iter().map(|&value| ("retry-after".into(), value.into())).collect();
-    let reply = Response { status: 429, headers, body: Vec::new() };
+    let reply = Response::new(429, headers, Vec::new());
     let mut backoff = Backoff::new(&retry, &*clock);
     let wait = || {
         let before = clock.now();

@@ -79,6 +79,18 @@ fn gzip_is_unpacked_whatever_the_headers_say() {
 }
 
 #[test]
+fn gzip_in_several_members_is_unpacked_whole_and_handed_on_as_it_came() {
+    for members in [&["[1,2]"][..], &["[1", ",2]"], &["[1,", "22]"], &["[1]", "[1]"], &["[]", ""], &["", ""]]
+    {
+        let packed: Vec<u8> = members.iter().flat_map(|member| gzip(member.as_bytes())).collect();
+        let reply = fetch("200 OK", &packed).unwrap();
+        assert_eq!((reply.body, reply.gzip), (members.concat().into_bytes(), Some(packed)));
+    }
+    assert_eq!(fetch("200 OK", &gzip(&gzip(b"{}"))).unwrap().gzip, Some(gzip(b"{}")));
+    assert_eq!(fetch("200 OK", b"{}").unwrap().gzip, None);
+}
+
+#[test]
 fn a_body_that_is_cut_off_is_passing() {
     let packed = gzip(b"a body that is long enough");
     for (head, body) in [

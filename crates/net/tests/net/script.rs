@@ -30,7 +30,7 @@ impl Transport for Script {
         let headers: String =
             request.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
         seen.push(format!("{:?} {}\n{headers}{}", request.method, request.url, request.body.escape_ascii()));
-        reply.map(|(status, body)| Response { status, headers: Vec::new(), body: body.into() })
+        reply.map(|(status, body)| Response::new(status, Vec::new(), body.into()))
     }
 }
 

@@ -19,7 +19,7 @@ impl Reader<'_> {
 
     /// Fails if a group's rows are scattered, since then none can be taken for whole.
     pub(super) fn last_group_start(&self, rows: &Rows) -> Result<usize, Error> {
-        let mut seen = HashSet::with_capacity(rows.len());
+        let mut seen = HashSet::with_capacity_and_hasher(rows.len(), foldhash::fast::FixedState::default());
         let (mut start, mut current) = (0, None);
         for (at, row) in rows.iter().enumerate() {
             let group = mark(row, self.unit());

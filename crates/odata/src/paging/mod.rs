@@ -8,7 +8,7 @@ mod groups;
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 pub use self::cursor::Cursor;
 use crate::client::Reply;
@@ -85,7 +85,9 @@ impl<'a> Reader<'a> {
         let mut reply = self.client.rows(self.source, ask)?;
         let mut followed = HashSet::new();
         while let Some(link) = reply.rows.link().filter(|_| reply.rows.is_empty()) {
-            if followed.len() == MAX_EMPTY_PAGES || !followed.insert(xxh3_64_with_seed(link.as_bytes(), 0)) {
+            if followed.len() == MAX_EMPTY_PAGES
+                || !followed.insert(XxHash3_64::oneshot_with_seed(0, link.as_bytes()))
+            {
                 return Err(self.misled("its next links lead from one empty page to another without end"));
             }
             reply = self.client.rows(self.source, Ask::Link(link))?;
@@ -129,13 +131,16 @@ impl<'a> Reader<'a> {
 }
 
 /// Stands for these fields' values in a cursor. It is the same in every process and version.
+#[inline]
 fn mark(row: Row<'_>, fields: &[usize]) -> u64 {
-    fields
-        .iter()
-        .fold(0, |seed, &field| xxh3_64_with_seed(row.text(field).unwrap_or_default().as_bytes(), seed))
+    fields.iter().fold(0, |seed, &field| {
+        XxHash3_64::oneshot_with_seed(seed, row.text(field).unwrap_or_default().as_bytes())
+    })
 }
 
 /// By bytes, which need not be the server's order.
+#[inline]
 fn compare(a: Row<'_>, b: Row<'_>, fields: &[usize]) -> Ordering {
-    fields.iter().map(|&field| a.text(field)).cmp(fields.iter().map(|&field| b.text(field)))
+    let mut orders = fields.iter().map(|&field| a.text(field).cmp(&b.text(field)));
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }

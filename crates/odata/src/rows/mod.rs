@@ -3,7 +3,6 @@
 mod parser;
 mod scanner;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
@@ -14,6 +13,7 @@ use crate::{Error, ErrorKind, Field};
 #[derive(Clone)]
 pub struct Rows {
     body: String,
+    gzip: Option<Vec<u8>>,
     index: Index,
     range: Range<usize>,
 }
@@ -112,13 +112,22 @@ impl Rows {
             (flaw, error.into_bytes())
         })?;
         match Parser::index(&body, fields) {
-            Ok(index) => Ok(Self { range: 0..index.tables[0].rows as usize, index, body }),
+            Ok(index) => Ok(Self { range: 0..index.tables[0].rows as usize, index, body, gzip: None }),
             Err(flaw) => Err((flaw, body.into_bytes())),
         }
     }
 
     pub(crate) fn only(self, range: Range<usize>) -> Self {
         Self { range, ..self }
+    }
+
+    pub(crate) fn with_gzip(self, gzip: Option<Vec<u8>>) -> Self {
+        Self { gzip, ..self }
+    }
+
+    /// The [`body`](Self::body) in gzip, if it came so.
+    pub fn gzip(&self) -> Option<&[u8]> {
+        self.gzip.as_deref()
     }
 
     pub(crate) fn link(&self) -> Option<&str> {
@@ -182,13 +191,13 @@ pub enum Cell<'a> {
     Boolean(bool),
     /// The digits as they were sent.
     Number(&'a str),
-    Text(Cow<'a, str>),
+    Text(&'a str),
     Rows(Nested<'a>),
 }
 
 impl<'a> Row<'a> {
     /// `field` is an index into the fields that this row was read with.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, field: usize) -> Cell<'a> {
         let Rows { body, index, .. } = self.rows;
         match self.slots.get(field).copied().unwrap_or(Slot::Missing) {
@@ -196,8 +205,8 @@ impl<'a> Row<'a> {
             Slot::Null => Cell::Null,
             Slot::Boolean(value) => Cell::Boolean(value),
             Slot::Number(start, end) => Cell::Number(&body[start as usize..end as usize]),
-            Slot::Text(start, end) => Cell::Text(body[start as usize..end as usize].into()),
-            Slot::Decoded(start, end) => Cell::Text(index.decoded[start as usize..end as usize].into()),
+            Slot::Text(start, end) => Cell::Text(&body[start as usize..end as usize]),
+            Slot::Decoded(start, end) => Cell::Text(&index.decoded[start as usize..end as usize]),
             Slot::Rows(table, start, end) => Cell::Rows(Nested {
                 rows: self.rows,
                 table: &index.tables[usize::from(table)],
@@ -206,11 +215,26 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// The cell if it is a text without escapes, as most are.
+    #[inline(always)]
+    pub fn plain_text(&self, field: usize) -> Option<&'a str> {
+        match *self.slots.get(field)? {
+            Slot::Text(start, end) if start == end => Some(""),
+            Slot::Text(start, end) => self.rows.body.get(start as usize..end as usize),
+            _ => None,
+        }
+    }
+
     /// A text, a number or a boolean as it was spelt.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, field: usize) -> Option<&'a str> {
+        self.plain_text(field).or_else(|| self.other_text(field))
+    }
+
+    #[inline(never)]
+    fn other_text(&self, field: usize) -> Option<&'a str> {
         match self.cell(field) {
-            Cell::Number(text) | Cell::Text(Cow::Borrowed(text)) => Some(text),
+            Cell::Number(text) | Cell::Text(text) => Some(text),
             Cell::Boolean(value) => Some(if value { "true" } else { "false" }),
             _ => None,
         }

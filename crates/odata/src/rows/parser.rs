@@ -1,11 +1,14 @@
 use std::ops::Range;
 
-use super::scanner::Scanner;
+use super::scanner::{Scanner, short_quote_or_backslash};
 use super::{Flaw, Index, Slot, Table};
 use crate::{Field, Kind};
 
 /// Rows wider than this are still read, only without prediction.
 const MAX_PREDICTED: usize = 1024;
+
+/// After this many rows, their size is known well enough to make room for the rest at once.
+const SAMPLE: u32 = 32;
 
 /// One pass over a reply that notes where each wanted value stands.
 pub(super) struct Parser<'a> {
@@ -136,6 +139,10 @@ impl<'a> Parser<'a> {
         let start = self.index.tables[table].rows;
         while self.scanner.more(self.index.tables[table].rows == start, b']')? {
             self.row(table)?;
+            if (table, self.index.tables[0].rows) == (0, SAMPLE) {
+                let (slots, Scanner { text, at }) = (&mut self.index.tables[0].slots, &self.scanner);
+                slots.reserve((slots.len() * (text.len() / at + 1) / 8 * 9).min(text.len() / 4));
+            }
         }
         Ok(start..self.index.tables[table].rows)
     }
@@ -155,8 +162,14 @@ impl<'a> Parser<'a> {
         }
         slots.resize(base + *width, Slot::Missing);
         *rows += 1;
-        for position in 0.. {
-            let role = match self.layouts[table].members.get(position) {
+        let mut next = 0;
+        loop {
+            let (members, slots) =
+                (&self.layouts[table].members, &mut self.index.tables[table].slots[base..]);
+            let position = next
+                + as_expected(members.get(next..).unwrap_or_default(), bytes, &mut self.scanner.at, slots);
+            next = position + 1;
+            let role = match members.get(position) {
                 Some(member) if bytes[self.scanner.at..].starts_with(member.lead) => {
                     self.scanner.at += member.lead.len();
                     member.role
@@ -246,6 +259,59 @@ impl<'a> Parser<'a> {
         Ok(matches!(&*name, "results" | "__count" | "__next" | "__deferred")
             && matches!(self.layouts[table].role(&name), Role::Unwanted))
     }
+}
+
+/// Reads on for as long as the members are those of the row before, and their values are short and plain. Says how
+/// many it read. This is nearly all of a reply.
+#[inline(never)]
+fn as_expected(members: &[Member<'_>], bytes: &[u8], position: &mut usize, slots: &mut [Slot]) -> usize {
+    let (mut at, mut read) = (*position, 0);
+    for Member { lead, role } in members {
+        let window = bytes.get(at..).and_then(<[u8]>::first_chunk);
+        let (Some(value), Role::Value(field)) = (window.and_then(|window| after(lead, window)), role) else {
+            break;
+        };
+        let (start, place) = (at + lead.len(), &mut slots[*field]);
+        at = match value {
+            [b'"', b'"', ..] => {
+                *place = Slot::Text(start as u32, start as u32);
+                start + 2
+            }
+            [b'"', text @ ..] => {
+                let Some(length) = short_quote_or_backslash(text).filter(|&end| text[end] == b'"') else {
+                    break;
+                };
+                *place = Slot::Text(start as u32 + 1, (start + 1 + length) as u32);
+                start + length + 2
+            }
+            [b'n', b'u', b'l', b'l', ..] => {
+                *place = Slot::Null;
+                start + 4
+            }
+            [b'f', b'a', b'l', b's', b'e', ..] => {
+                *place = Slot::Boolean(false);
+                start + 5
+            }
+            _ => break,
+        };
+        read += 1;
+    }
+    *position = at;
+    read
+}
+
+/// The first bytes after `lead`, if the window starts with it and it has a usual length. Pieces of a fixed length
+/// are compared without a call.
+#[inline(always)]
+fn after<'w>(lead: &[u8], window: &'w [u8; 48 + 33]) -> Option<&'w [u8; 33]> {
+    let (found, value) = window.split_at_checked(lead.len())?;
+    let is_same = match lead.len() {
+        8..16 => lead[..8] == found[..8] && lead.last_chunk::<8>() == found.last_chunk(),
+        16..=32 => lead[..16] == found[..16] && lead.last_chunk::<16>() == found.last_chunk(),
+        33..=48 => lead[..32] == found[..32] && lead.last_chunk::<16>() == found.last_chunk(),
+        _ => false,
+    };
+    if is_same { value.first_chunk() } else { None }
 }
 
 impl Layout<'_> {

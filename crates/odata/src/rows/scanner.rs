@@ -184,20 +184,22 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Most values end within a few bytes, sooner than a call of `memchr` pays off, so the first are tested
-/// eight at a time.
+/// Most values end within a few bytes, sooner than a call of `memchr` pays off.
 #[inline]
 fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    let short = &bytes[..bytes.len().min(32) / 8 * 8];
+    short_quote_or_backslash(short)
+        .or_else(|| memchr::memchr2(b'"', b'\\', &bytes[short.len()..]).map(|found| short.len() + found))
+}
+
+/// Tests eight bytes at a time, and leaves out the last if they are fewer.
+#[inline(always)]
+pub(super) fn short_quote_or_backslash(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-    let mut at = 0;
-    for chunk in bytes.as_chunks().0.iter().take(4) {
+    bytes.as_chunks().0.iter().enumerate().find_map(|(index, chunk)| {
         let word = u64::from_le_bytes(*chunk);
         let hits = zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
-        if hits != 0 {
-            return Some(at + hits.trailing_zeros() as usize / 8);
-        }
-        at += 8;
-    }
-    memchr::memchr2(b'"', b'\\', &bytes[at..]).map(|found| at + found)
+        (hits != 0).then(|| index * 8 + hits.trailing_zeros() as usize / 8)
+    })
 }

@@ -22,7 +22,7 @@ fn a_logon_page_with_status_200_is_a_failure_that_names_authentication() {
     for page in
         [&b"<!DOCTYPE html><html><head><title>Logon</title>"[..], b"\r\n<HTML><TITLE>Logon</TITLE>gepr\xFCft"]
     {
-        let rig = Rig::new(5, move |_| Ok(Response { status: 200, headers: Vec::new(), body: page.into() }));
+        let rig = Rig::new(5, move |_| Ok(Response::new(200, Vec::new(), page.into())));
         for error in [rig.read(&ids()).unwrap_err(), rig.client.metadata(&ids()).unwrap_err()] {
             assert_eq!(error.kind(), ErrorKind::Authentication);
             assert_says(error, &["authentication", "Logon", "secret"]);
@@ -68,9 +68,7 @@ fn passing_trouble_is_waited_out_and_the_same_page_read_again() {
 
 #[test]
 fn retry_after_is_honoured_and_the_attempts_are_bounded() {
-    let rig = Rig::new(5, |_| {
-        Ok(Response { status: 429, headers: vec![("retry-after".into(), "7".into())], body: vec![] })
-    });
+    let rig = Rig::new(5, |_| Ok(Response::new(429, vec![("retry-after".into(), "7".into())], vec![])));
     assert_says(rig.read(&ids()).unwrap_err(), &["after 6 attempts", "sap.max_requests_per_second"]);
     assert_eq!((rig.seen().len(), waited(&rig)), (6, SignedDuration::from_secs(7)));
 }
@@ -133,7 +131,7 @@ fn lasting_trouble_fails_at_once_with_saps_message_and_transaction_id_but_no_que
 #[test]
 fn a_redirect_is_not_followed() {
     let headers = vec![("location".into(), "https://other.example/".into())];
-    let rig = Rig::replying([Ok(Response { status: 302, headers, body: vec![] })]);
+    let rig = Rig::replying([Ok(Response::new(302, headers, vec![]))]);
     assert_says(rig.read(&ids()).unwrap_err(), &["redirect", "authentication"]);
     assert_eq!(rig.seen().len(), 1);
 }

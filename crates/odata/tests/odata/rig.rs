@@ -125,7 +125,7 @@ impl Rig {
 }
 
 pub fn status(status: u16, body: &str) -> Reply {
-    Ok(Response { status, headers: Vec::new(), body: body.into() })
+    Ok(Response::new(status, Vec::new(), body.into()))
 }
 
 pub fn ok(body: &str) -> Reply {

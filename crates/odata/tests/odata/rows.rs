@@ -103,10 +103,28 @@ fn a_body_cut_at_any_byte_is_known_to_be_cut() {
 
 #[test]
 fn mutated_replies_never_panic_and_agree_with_serde_json() {
-    let (mut random, fields, mut agreed) = (fastrand::Rng::with_seed(7), fields(), 0);
+    agree_when_mutated(&[V2, V4], &fields());
+}
+
+#[test]
+fn so_do_rows_that_repeat_the_names_of_the_one_before() {
+    let names =
+        [4, 11, 12, 13, 28, 29, 44, 45].map(|length| "ABCN".chars().cycle().take(length).collect::<String>());
+    let values =
+        json!(["", "1234567", "12345678", null, false, true, 12, "ä\"", "x".repeat(31), "x".repeat(32)]);
+    let row = |row: usize| -> Value {
+        names.iter().enumerate().map(|(at, name)| (name, values[(row * 3 + at) % 10].clone())).collect()
+    };
+    let body = json!({"value": (0..4).map(row).collect::<Value>(), "filler": " ".repeat(60)}).to_string();
+    agree_when_mutated(&[&body], &names.each_ref().map(|name| text(name)));
+}
+
+fn agree_when_mutated(replies: &[&str], fields: &[Field]) {
+    let (mut random, mut agreed, rounds) =
+        (fastrand::Rng::with_seed(7), 0, 10_000_000 / replies[0].len().max(250));
     let alphabet = b"{}[]\",:\\ u019.e-+ntfABCN\xC3\0";
-    for _ in 0..40_000 {
-        let mut body = Vec::from(if random.bool() { V2 } else { V4 });
+    for _ in 0..rounds {
+        let mut body = Vec::from(replies[random.usize(..replies.len())]);
         for _ in 0..random.usize(1..4) {
             let (at, byte) = (random.usize(..body.len()), alphabet[random.usize(..alphabet.len())]);
             let piece = body[at..(at + random.usize(..20)).min(body.len())].to_vec();
@@ -118,10 +136,10 @@ fn mutated_replies_never_panic_and_agree_with_serde_json() {
             }
         }
         let shown = String::from_utf8_lossy(&body).into_owned();
-        match (Rows::parse_all(body.clone(), &fields), serde_json::from_slice::<Value>(&body)) {
+        match (Rows::parse_all(body.clone(), fields), serde_json::from_slice::<Value>(&body)) {
             (Ok(rows), Ok(json)) => {
                 let list = json.get("d").unwrap_or(&json["value"]);
-                assert_eq!(ours(rows.iter(), &fields), theirs(list, &fields), "{shown}");
+                assert_eq!(ours(rows.iter(), fields), theirs(list, fields), "{shown}");
                 agreed += 1;
             }
             // Raw control characters, half surrogate pairs and huge exponents are let through on purpose.
@@ -134,5 +152,5 @@ fn mutated_replies_never_panic_and_agree_with_serde_json() {
             (Err(_), Err(_)) => {}
         }
     }
-    assert!(agreed > 4000, "{agreed}");
+    assert!(agreed > rounds / 10, "{agreed}");
 }

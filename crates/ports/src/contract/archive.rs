@@ -13,7 +13,8 @@ fn a_blob_is_stored_replaced_and_deleted(archive: &dyn Archive) {
     assert!(archive.list("outbox/", None, 9).unwrap().is_empty());
     let mut large = vec![0; 3 << 20];
     fastrand::Rng::with_seed(7).fill(&mut large);
-    for bytes in [&large[..], b"", b"short"] {
+    // A disk is written in blocks, and from addresses that are multiples of their size.
+    for bytes in [&large[..], &large[1..100_000], &large[7..7 + (1 << 17)], b"", b"short"] {
         archive.put(name, bytes).unwrap();
         assert!(archive.get(name).unwrap().as_deref() == Some(bytes));
         assert_eq!(archive.list("outbox/", None, 9).unwrap(), [name]);

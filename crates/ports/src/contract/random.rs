@@ -47,6 +47,13 @@ pub fn check_against_a_map(store: &dyn Store, seed: u64, rounds: usize) {
         let expected = map.iter().filter(|(key, _)| key.starts_with(prefix) && Some(*key) > after.as_ref());
         let scanned = store.scan(space, prefix, after.as_deref(), limit).unwrap();
         assert!(pairs(&scanned).eq(expected.take(limit)), "seed {seed}, round {round}: scan");
+
+        let (scanned, mut shown) = (store.scan(space, "", after.as_deref(), limit).unwrap(), Vec::new());
+        let mut show =
+            |key: &[u8], value: &[u8]| shown.push((String::from_utf8_lossy(key).into(), value.to_vec()));
+        let last = store.visit(space, after.as_deref(), limit, &mut show).unwrap();
+        let expected = scanned.get(limit - 1).map(|(key, _)| key.clone());
+        assert!(shown == scanned && last == expected, "seed {seed}, round {round}: visit");
     }
     for (space, map) in &spaces {
         assert!(pairs(&store.scan(space, "", None, usize::MAX).unwrap()).eq(map), "seed {seed}: at the end");

@@ -13,7 +13,7 @@ use parse::id_of;
 pub use record::{Batch, Breach, Rejection, Violation};
 use rules::Fields;
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use crate::faults::{Drawn, Effect, Faults, Side};
 use crate::http::{Answer, Outcome, Reply, Request};
@@ -125,7 +125,8 @@ impl Loader {
             let detail = format!("the header {} is required", envelope.idempotency_header);
             return Err(self.refuse(400, Violation::MissingKey, detail));
         }
-        let fingerprint = xxh3_128_with_seed(request.body, xxh3_64(batch.object.as_bytes()));
+        let fingerprint =
+            XxHash3_128::oneshot_with_seed(XxHash3_64::oneshot(batch.object.as_bytes()), request.body);
         if self.keys.entry(batch.key.clone()).or_insert(KeyUse { fingerprint, answer: None }).fingerprint
             != fingerprint
         {

@@ -112,7 +112,7 @@ impl Transport for Sharing {
             row["BusinessPartner"] = format!("{:010}", self.1.partner).into();
             row["ContractAccount"] = format!("{:012}", self.1.account).into();
         }
-        Ok(Response { status: reply.status, headers: Vec::new(), body: body.to_string().into() })
+        Ok(Response::new(reply.status, Vec::new(), body.to_string().into()))
     }
 }
 

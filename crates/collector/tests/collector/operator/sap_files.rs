@@ -19,7 +19,7 @@ impl Transport for Published {
         let rows =
             if request.url.contains("/odata4/") { r#"{"value":[]}"# } else { r#"{"d":{"results":[]}}"# };
         let body = if request.url.contains("metadata") { self.0.clone() } else { rows.into() };
-        Ok(Response { status: 200, headers: Vec::new(), body })
+        Ok(Response::new(200, Vec::new(), body))
     }
 }
 

@@ -33,6 +33,6 @@ impl ControlPlane {
                 self.manifests.insert(key, manifest);
             }
         }
-        Response { status: 200, headers: Vec::new(), body }
+        Response::new(200, Vec::new(), body)
     }
 }

@@ -143,6 +143,7 @@ impl Process {
             Arc::new(ControlClient::new(&url, token, peer(Port::Control), clock).unwrap())
         });
         (host.variant_file, host.overlap, host.lease_ttl) = (Some(handler.variant()), false, LEASE);
+        host.slice = self.universe.rng().choice([1, 2, 5, usize::MAX]).unwrap();
         host
     }
 

@@ -1,12 +1,15 @@
 //! What the engine remembers of each row at each target.
 
+mod encoding;
+
 use compact_str::CompactString;
 use duebridge_model::Balance;
-use duebridge_model::codec::{Damaged, Reader, put_decimal, put_number, put_signed, put_text};
+use duebridge_model::codec::{Damaged, Reader};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::tally::{Counted, Outcome, Sources};
+pub(crate) use self::encoding::StoredRow;
+use crate::tally::Counted;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RowState {
@@ -67,15 +70,6 @@ pub enum TroubleKind {
     Conflict,
 }
 
-const KINDS: [TroubleKind; 5] = [
-    TroubleKind::Unmappable,
-    TroubleKind::Rejected,
-    TroubleKind::Held,
-    TroubleKind::MassRemoval,
-    TroubleKind::Conflict,
-];
-const OUTCOMES: [Outcome; 4] = [Outcome::None, Outcome::Stored, Outcome::Unchanged, Outcome::Troubled];
-
 impl Trouble {
     pub(crate) fn new(
         kind: TroubleKind,
@@ -95,7 +89,7 @@ impl RowState {
 
     /// Whether this JSON is the version that the target last accepted.
     pub fn is_accepted_as(&self, json: &[u8]) -> bool {
-        self.accepted.as_ref().is_some_and(|accepted| accepted.hash == xxhash_rust::xxh3::xxh3_64(json))
+        self.accepted.as_ref().is_some_and(|accepted| accepted.hash == twox_hash::XxHash3_64::oneshot(json))
     }
 
     pub fn balance(&self) -> Option<&Balance> {
@@ -105,90 +99,6 @@ impl RowState {
     pub(crate) fn trouble_kind(&self) -> Option<TroubleKind> {
         self.trouble.as_ref().map(|trouble| trouble.kind)
     }
-
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        put_text(&self.id, out);
-        let keep = self.accepted.as_ref().is_some_and(|accepted| accepted.keep);
-        let flags = [self.accepted.is_some(), keep, self.listed, self.unknown, self.trouble.is_some()];
-        let flags = flags.into_iter().chain([self.removing, self.left, self.suspect, self.allowed]);
-        put_number(flags.enumerate().map(|(bit, set)| u64::from(set) << bit).sum(), out);
-        let Counted { pass, outcome, sources } = self.counted;
-        for number in [pass, outcome as u64, sources.read, sources.in_window, self.parents.len() as u64] {
-            put_number(number, out);
-        }
-        self.parents.iter().for_each(|parent| put_text(parent, out));
-        if let Some(accepted) = &self.accepted {
-            put_version(accepted.hash, accepted.balance.as_ref(), out);
-        }
-        if let Some(trouble) = &self.trouble {
-            out.push(trouble.kind as u8);
-            let (object, id) = trouble.parent.clone().unwrap_or_default();
-            [&trouble.code, &trouble.message, &object, &id].into_iter().for_each(|text| put_text(text, out));
-            put_signed(trouble.since.as_second(), out);
-            put_version(trouble.hash, trouble.balance.as_ref(), out);
-        }
-    }
-
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Damaged> {
-        let (id, flags) = (reader.text()?.into(), reader.number()?);
-        let [accepted, keep, listed, unknown, troubled, removing, left, suspect, allowed] =
-            std::array::from_fn(|bit| flags >> bit & 1 == 1);
-        let (pass, outcome) = (reader.number()?, *OUTCOMES.get(usize::from(reader.byte()?)).ok_or(Damaged)?);
-        let counted = Counted {
-            pass,
-            outcome,
-            sources: Sources { read: reader.number()?, in_window: reader.number()? },
-        };
-        let mut state =
-            Self { id, unknown, removing, left, suspect, listed, allowed, counted, ..Self::default() };
-        let parents = reader.count()?;
-        state.parents.reserve_exact(parents);
-        for _ in 0..parents {
-            state.parents.push(reader.text()?.into());
-        }
-        if accepted {
-            let (hash, balance) = version(reader)?;
-            state.accepted = Some(Accepted { hash, keep, balance });
-        }
-        if troubled {
-            let kind = *KINDS.get(usize::from(reader.byte()?)).ok_or(Damaged)?;
-            let (code, message, object, id) =
-                (reader.text()?, reader.text()?, reader.text()?, reader.text()?);
-            let mut trouble = Trouble::new(
-                kind,
-                code,
-                message,
-                Timestamp::from_second(reader.signed()?).map_err(|_| Damaged)?,
-            );
-            trouble.parent = (!object.is_empty()).then(|| (object.to_owned(), id.to_owned()));
-            (trouble.hash, trouble.balance) = version(reader)?;
-            state.trouble = Some(Box::new(trouble));
-        }
-        Ok(state)
-    }
-}
-
-fn put_version(hash: u64, balance: Option<&Balance>, out: &mut Vec<u8>) {
-    out.extend_from_slice(&hash.to_le_bytes());
-    out.push(balance.is_some().into());
-    if let Some(balance) = balance {
-        put_text(&balance.group, out);
-        put_text(&balance.currency, out);
-        put_decimal(balance.amount, out);
-    }
-}
-
-fn version(reader: &mut Reader<'_>) -> Result<(u64, Option<Balance>), Damaged> {
-    let hash = u64::from_le_bytes(reader.bytes(8)?.try_into().map_err(|_| Damaged)?);
-    let balance = match reader.byte()? {
-        0 => None,
-        _ => Some(Balance {
-            group: reader.text()?.into(),
-            currency: reader.text()?.into(),
-            amount: reader.decimal()?,
-        }),
-    };
-    Ok((hash, balance))
 }
 
 /// The rows of one item and row type, in the order of their ids.
@@ -204,7 +114,7 @@ impl Ledger {
         let (mut reader, mut ledger) =
             (Reader::new(bytes), Self { rows: Vec::with_capacity(1), ..Self::default() });
         while !reader.rest().is_empty() {
-            ledger.rows.push(RowState::decode(&mut reader)?);
+            ledger.rows.push(StoredRow::read(&mut reader)?.state()?);
         }
         ledger.indexed = ledger.indexes();
         Ok(ledger)
