@@ -17,6 +17,7 @@ pub(crate) struct SourceFile {
     pub text: String,
 }
 
+/// A range of bytes in one of the model's files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     pub file: usize,
@@ -24,6 +25,7 @@ pub(crate) struct Span {
     pub end: usize,
 }
 
+/// A mistake whose place has yet to be looked up, to become a [`ModelError`].
 #[derive(Debug, Clone)]
 pub(crate) struct Fault {
     pub span: Span,

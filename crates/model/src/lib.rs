@@ -11,6 +11,7 @@ mod file;
 mod json;
 mod layout;
 mod mapper;
+mod mapping_table;
 mod model;
 mod money;
 mod render;
@@ -25,9 +26,9 @@ pub use expr::{Lookups, NoLookups};
 pub use file::ExampleResult;
 pub use layout::Layout;
 pub use mapper::{KEY_SEPARATOR, MAX_KEY_BYTES, Mapper, Stamp, Unreadable, Update};
+pub use mapping_table::MappingLine;
 pub use model::{
-    ItemType, MappingLine, Model, OData, Paging, Parent, RawField, RawKind, RawType, Reconcile, Reread,
-    RowType,
+    ItemType, Model, OData, Paging, Parent, RawField, RawKind, RawType, Reconcile, Reread, RowType,
 };
 pub use render::{Balance, Ready, Rendered, Renderer, Row, Unmappable};
 pub use state::{Item, Version};

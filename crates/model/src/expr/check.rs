@@ -150,6 +150,7 @@ impl Scope<'_> {
     }
 }
 
+/// Testing a field for a short code, such as a status, has a form of its own, which is faster to evaluate.
 fn compare(comparison: Comparison, operands: Box<[Expr; 2]>) -> Expr {
     match (comparison, &*operands) {
         (

@@ -187,6 +187,7 @@ impl Scope<'_> {
     }
 }
 
+/// The most frequent functions have forms of their own, which are faster to evaluate.
 fn call(function: &'static Function, mut arguments: Vec<Expr>) -> Expr {
     match (function.name, &arguments[..]) {
         ("unpad", _) => Expr::Unpad(arguments.swap_remove(0).into()),

@@ -26,6 +26,7 @@ pub(crate) struct Globals {
 }
 
 impl Globals {
+    /// Counts work against the limit for compiling one model.
     pub(crate) fn spend(&self, steps: usize, span: Span) -> Checked<()> {
         self.steps.update(|spent| spent + steps);
         if self.steps.get() > MAX_COMPILE_STEPS {
@@ -68,6 +69,7 @@ enum Binding {
 pub(crate) struct Scope<'a> {
     pub(super) globals: &'a Globals,
     bindings: Vec<Binding>,
+    /// The source's fields that the current expression has read so far.
     pub(super) origins: Vec<String>,
     /// The pool, if another, and the item type of each `lookup` compiled so far.
     pub lookups: Vec<(Option<String>, usize)>,

@@ -1,8 +1,10 @@
 //! Reads and checks a model file.
 
 mod examples;
+mod feeds;
 mod globals;
 mod items;
+mod odata;
 mod raws;
 mod rows;
 mod section;
@@ -109,7 +111,7 @@ fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model
         let mut globals = globals::compile(&top)?;
         let mut raws = raws::compile(top.required("raw")?, &globals, &mut layout)?;
         let items = items::compile(top.required("items")?, &mut raws, &globals, &mut layout)?;
-        raws::check_documents(top.required("raw")?, &raws)?;
+        odata::check_documents(top.required("raw")?, &raws)?;
         globals.items =
             items.iter().map(|item| (item.name.clone(), item.fields.clone(), item.key_length())).collect();
         let rows = rows::compile(top.required("rows")?, &raws, &items, &globals)?;

@@ -90,8 +90,8 @@ fn columns(node: &Node, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
         }
         let (label, text) = (Label::new(name), node.text().unwrap_or_default().to_owned());
         let value = node.expression(scope, &Type::Any)?;
-        // Its value takes a place on the stack at once, but `name = "name"` must not hide the item's
-        // `name` from the fields after it.
+        // Its value takes a place on the stack at once, but gets its name only after the last field, so that
+        // `name = "..."` does not hide the item's `name` from the fields after it.
         scope.push("", Type::Any, Vec::new());
         Ok(Column { name: name.to_owned(), label, text, value })
     };

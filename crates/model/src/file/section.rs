@@ -24,7 +24,7 @@ impl Node {
     /// A table whose keys are names of the author's choosing.
     pub(super) fn named(&self) -> Checked<Vec<(&str, &Self)>> {
         let entries = self.names()?;
-        // What `false` has taken out of the extended model is gone by now.
+        // `extends` has used up each `false` that took an entry out, so one that is left has matched none.
         match entries.iter().find(|(_, node)| matches!(node.content, Content::Boolean(false))) {
             Some((name, node)) if node.key_span.file != self.key_span.file => {
                 let others = entries.iter().map(|entry| entry.0).filter(|other| other != name);

@@ -158,6 +158,11 @@ impl Node {
         }
     }
 
+    pub(super) fn integer_within(&self, least: i64, most: i64) -> Checked<i64> {
+        let number = Some(self.integer()?).filter(|number| (least..=most).contains(number));
+        number.ok_or_else(|| self.expected(&format!("from {least} to {most}")))
+    }
+
     pub(super) fn boolean(&self) -> Checked<bool> {
         if let Content::Boolean(value) = self.content {
             Ok(value)

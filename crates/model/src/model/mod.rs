@@ -1,0 +1,52 @@
+//! A compiled model. Types refer to each other by their index in the [`Model`]'s lists.
+
+mod feed;
+mod item;
+mod raw;
+mod row;
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub(crate) use feed::{Change, Collect, Feed};
+pub use item::{ItemType, Reread};
+pub use raw::{OData, Paging, RawField, RawKind, RawType, Reconcile};
+pub(crate) use row::Column;
+pub use row::{Parent, RowType};
+
+use crate::Layout;
+use crate::error::SourceFile;
+use crate::file::Node;
+
+#[derive(Debug)]
+pub struct Model {
+    pub raws: Vec<RawType>,
+    pub items: Vec<ItemType>,
+    /// Parents come before their children.
+    pub rows: Vec<RowType>,
+    pub(crate) layout: Layout,
+    pub(crate) files: Vec<SourceFile>,
+    /// The file with `extends` resolved.
+    pub(crate) tree: Node,
+    /// Kept because every step of a run asks for it again.
+    pub(crate) fingerprint: OnceLock<String>,
+    /// The layout that [`Model::with_layout`] was last asked for, and its answer.
+    pub(crate) last_bound: Mutex<Option<(Layout, Arc<Model>)>>,
+}
+
+impl Model {
+    pub fn raw(&self, name: &str) -> Option<usize> {
+        self.raws.iter().position(|raw| raw.name == name)
+    }
+
+    pub fn item(&self, name: &str) -> Option<usize> {
+        self.items.iter().position(|item| item.name == name)
+    }
+
+    pub fn row(&self, name: &str) -> Option<usize> {
+        self.rows.iter().position(|row| row.name == name)
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+}

@@ -1,0 +1,63 @@
+//! Row types: what a target gets of an item.
+
+use crate::Type;
+use crate::expr::{Expr, Typed};
+use crate::json::Label;
+
+#[derive(Debug)]
+pub struct RowType {
+    pub name: String,
+    pub item: usize,
+    /// The raw type whose rows count as received for it.
+    pub source: Option<usize>,
+    /// The raw types to read before it is published, in order.
+    pub reads: Vec<usize>,
+    pub parents: Vec<Parent>,
+    /// The other pool, if any, and the item type of each look-up.
+    pub lookups: Vec<(Option<String>, usize)>,
+    /// The slot of the collection that it has a row for each element or group of.
+    pub each: Option<usize>,
+    pub(crate) filter: Option<Expr>,
+    pub(crate) drops: Vec<(String, Expr)>,
+    pub(crate) group_by: Vec<Expr>,
+    pub(crate) lets: Vec<Expr>,
+    pub(crate) id: Typed,
+    pub(crate) requires: Vec<(String, Expr)>,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) keep: Option<Expr>,
+    /// The condition, the group, the currency and the amount.
+    pub(crate) balance: Option<[Expr; 4]>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Column {
+    pub name: String,
+    pub label: Label,
+    /// The expression as it is written.
+    pub text: String,
+    pub value: Typed,
+}
+
+#[derive(Debug)]
+pub struct Parent {
+    pub row: usize,
+    /// The parent comes from the same item, and its fate is this row's too.
+    pub part_of: bool,
+    pub(crate) id: Expr,
+}
+
+impl RowType {
+    /// The names and types of its fields, without `id`.
+    pub fn columns(&self) -> impl Iterator<Item = (&str, &Type)> {
+        self.columns.iter().map(|column| (column.name.as_str(), &column.value.kind))
+    }
+
+    pub fn has_balance(&self) -> bool {
+        self.balance.is_some()
+    }
+
+    /// Which of its parents it is a part of.
+    pub fn whole(&self) -> Option<usize> {
+        self.parents.iter().position(|parent| parent.part_of)
+    }
+}
