@@ -1,14 +1,14 @@
-//! The start of a run: may it use this state, and what must it read?
+//! The start of a run: files the last one, and decides what this one must read.
 
 use duebridge_engine::Commit;
-use duebridge_protocol::{DesiredState, Status};
+use duebridge_protocol::Status;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
 use crate::report::{self, SILENCE};
 use crate::session::Session;
-use crate::state::{Addresses, FullRead, Mode, Reset, Run, State};
-use crate::{Host, Moved, RunError, RunRequest, history, mapping, read};
+use crate::state::{FullRead, Mode, Run};
+use crate::{Host, RunError, RunRequest, history, mapping, read};
 
 /// How far the clock may step back without casting doubt on the watermark.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
@@ -44,17 +44,6 @@ pub(crate) fn begin<'a>(
     Ok(Some(session))
 }
 
-impl Addresses {
-    pub(crate) fn of(config: &DesiredState) -> Self {
-        let plain = |url: &str| url.trim_end_matches('/').to_owned();
-        Self {
-            sap: plain(&config.sap.base_url),
-            client: config.sap.client.clone(),
-            delivery: plain(&config.delivery.url),
-        }
-    }
-}
-
 impl Session<'_> {
     /// Moves the run before this one into the history, as failed if it never ended.
     pub(crate) fn file_last_run(&mut self) -> Result<Commit, RunError> {
@@ -69,57 +58,6 @@ impl Session<'_> {
             )?;
         }
         Ok(commit)
-    }
-
-    /// Binds the state to the configured addresses, if it may be.
-    pub(crate) fn follow_move(&mut self, moved: Option<Moved>) -> Result<(), RunError> {
-        let new = Addresses::of(&self.host.config);
-        let old = self.state.addresses.replace(new.clone()).unwrap_or_else(|| new.clone());
-        // An address that has never worked can simply be corrected.
-        let has_read = self.state.load > 0 || self.state.watermark.is_some();
-        let mut has_sent = self.state.watermark.is_some();
-        for row_type in 0..self.model.rows.len() {
-            has_sent = has_sent
-                || self
-                    .publisher
-                    .ledgers()
-                    .scan(row_type, None, 100)?
-                    .iter()
-                    .flat_map(|item| &item.1)
-                    .any(|row| row.at_target());
-        }
-        let change = if old.delivery != new.delivery && has_sent {
-            Some(format!("`delivery.url` was {} and is now {}", old.delivery, new.delivery))
-        } else if (&old.sap, &old.client) != (&new.sap, &new.client) && has_read {
-            let name =
-                |at: &Addresses| format!("{} (client {})", at.sap, at.client.as_deref().unwrap_or("not set"));
-            Some(format!("SAP was {} and is now {}", name(&old), name(&new)))
-        } else {
-            None
-        };
-        match (moved, change) {
-            (None, Some(change)) => {
-                return Err(RunError::Config(format!(
-                    "{change}. Run once with `--moved keep` if it is the same system under a new address, \
-                     or with `--moved resend` to read and send everything to another"
-                )));
-            }
-            (Some(Moved::Resend), _) => {
-                let reset = if old.delivery == new.delivery { Reset::Resend } else { Reset::Wipe };
-                let State { format, addresses, load, arrival, reset: unfinished, .. } =
-                    std::mem::take(&mut self.state);
-                self.state = State {
-                    format,
-                    addresses,
-                    load,
-                    arrival,
-                    reset: unfinished.max(Some(reset)),
-                    ..State::default()
-                };
-            }
-            _ => {}
-        }
-        Ok(())
     }
 
     fn new_run(&mut self, request: &RunRequest, started_at: Timestamp) -> Result<Run, RunError> {

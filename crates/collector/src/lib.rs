@@ -4,6 +4,7 @@
 //! [`step`] works through units until its time is up or it needs a power that its [`Host`] lacks. [`run`] does
 //! a whole run on a host that has them all.
 
+mod advance;
 mod begin;
 mod error;
 mod history;
@@ -11,6 +12,7 @@ mod host;
 mod itinerary;
 mod manifest;
 mod mapping;
+mod moved;
 pub mod operator;
 mod read;
 mod report;

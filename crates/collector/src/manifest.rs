@@ -2,6 +2,7 @@
 
 use duebridge_engine::{self as engine, Tally, Total};
 use duebridge_protocol::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
+use jiff::Timestamp;
 
 use crate::error::Halt;
 use crate::itinerary::reconciles;
@@ -45,6 +46,10 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
     })
 }
 
+pub(crate) fn failed(running: Manifest, error: &str, now: Timestamp) -> Manifest {
+    Manifest { status: RunStatus::Failed, error: Some(error.to_owned()), finished_at: Some(now), ..running }
+}
+
 pub(crate) fn reason(engine::Reason { kind, code, count, keys, since }: engine::Reason) -> Reason {
     let kind = match kind {
         engine::ReasonKind::Rule => ReasonKind::Rule,
@@ -63,13 +68,7 @@ impl Session<'_> {
 
     /// Ends the run with its current object failed, unless it has ended. The next commit stores it.
     pub(crate) fn end_with(&mut self, error: &str) {
-        let (error, finished_at) = (Some(error.to_owned()), Some(self.host.clock.now()));
-        let failed = self.running().map(|manifest| Manifest {
-            status: RunStatus::Failed,
-            error,
-            finished_at,
-            ..manifest
-        });
+        let failed = self.running().map(|running| failed(running, error, self.host.clock.now()));
         self.run.manifests.extend(failed);
         self.run.ended = true;
         self.run.inbox.clear();

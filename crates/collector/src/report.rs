@@ -3,7 +3,7 @@
 use duebridge_engine::Commit;
 use duebridge_net::{ControlClient, ControlError};
 use duebridge_ports::{Changes, Lease};
-use duebridge_protocol::{Manifest, Status};
+use duebridge_protocol::{Manifest, Mapping, Status};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::error::Halt;
@@ -14,8 +14,9 @@ use crate::{Host, Next, RunError, mapping};
 
 /// How long a control plane that did not answer is left alone.
 pub(crate) const SILENCE: SignedDuration = SignedDuration::from_secs(60);
+/// How often a running object's manifest is sent anew.
 const RENEWAL: SignedDuration = SignedDuration::from_secs(5);
-/// Where a report is a step of its own.
+/// The same where a report is a step of its own, on another host.
 const RENEWAL_BETWEEN_HOSTS: SignedDuration = SignedDuration::from_secs(120);
 const BACKLOG_CHUNK: usize = 100;
 
@@ -104,29 +105,15 @@ impl Session<'_> {
         self.host.require(Next::Report)?;
         let now = self.host.clock.now();
         self.run.reported_at = now;
+        // A silence longer than `SILENCE` means that the clock has stepped back.
         let silent = self.run.silent_until.duration_since(now);
         let Some(control) = self.host.control.as_ref().filter(|_| !silent.is_positive() || silent > SILENCE)
         else {
             return Ok(());
         };
-        let mut report = || {
-            self.send_finished(control)?;
-            let mapping = control.mapping(&self.host.config.id).map_err(unreported)?;
-            if mapping.status == Status::Paused {
-                // Remembered, so that an outage of the control plane does not end the pause.
-                let known = mapping::stored(&*self.host.store)?.unwrap_or(mapping);
-                mapping::save(
-                    &*self.host.store,
-                    &self.lease,
-                    &duebridge_protocol::Mapping { status: Status::Paused, ..known },
-                )?;
-                return Ok(true);
-            }
-            self.running().map_or(Ok(()), |manifest| send(control, &manifest)).map(|()| false)
-        };
-        match report() {
-            Ok(true) => Err(Halt::Paused),
-            Ok(false) => Ok(()),
+        match self.exchange(control) {
+            Ok(Status::Paused) => Err(Halt::Paused),
+            Ok(_) => Ok(()),
             Err(Unreported::Error(error)) => Err(error.into()),
             Err(Unreported::Down(why)) => {
                 tracing::warn!("{why}; the run goes on, and its manifests are kept for later");
@@ -135,6 +122,22 @@ impl Session<'_> {
                 Ok(())
             }
         }
+    }
+
+    /// Gives the handler's status as the control plane has it.
+    fn exchange(&mut self, control: &ControlClient) -> Result<Status, Unreported> {
+        self.send_finished(control)?;
+        let (store, current) =
+            (&*self.host.store, control.mapping(&self.host.config.id).map_err(unreported)?);
+        let status = current.status;
+        if status == Status::Paused {
+            // Remembered, so that an outage of the control plane does not end the pause.
+            let known = mapping::stored(store)?.unwrap_or(current);
+            mapping::save(store, &self.lease, &Mapping { status, ..known })?;
+        } else if let Some(manifest) = self.running() {
+            send(control, &manifest)?;
+        }
+        Ok(status)
     }
 
     fn send_finished(&mut self, control: &ControlClient) -> Result<(), Unreported> {

@@ -144,6 +144,7 @@ fn resume<'a>(
     request: &RunRequest,
     deadline: Option<Timestamp>,
 ) -> Result<Option<Session<'a>>, RunError> {
+    // The publisher's settings depend on the run, so the state is read before the session reads it for itself.
     let Some(run) = State::load(&*host.store)?.run.filter(|run| run.id == request.id) else {
         return Ok(None);
     };
@@ -151,6 +152,7 @@ fn resume<'a>(
         mapping::compile(&mapping::stored(&*host.store)?.ok_or_else(duebridge_engine::Error::damaged)?)?;
     let session =
         Session::open(host, &model, request.lease(), &run.flags, host.day(run.started_at), deadline)?;
+    // A later run may have taken over between the two reads.
     Ok(Some(session).filter(|session| session.run.id == request.id))
 }
 
@@ -165,6 +167,7 @@ fn start<'a>(
     }
     let lease = request.lease();
     if !history::manifests(&*host.store, &request.id)?.is_empty() {
+        // A later run has taken over and filed this one, which must not begin again.
         return Err(StoreError::LeaseLost(lease.name).into());
     }
     if !host.store.acquire(&lease, host.lease_ttl)? {
@@ -191,14 +194,14 @@ pub fn fail(host: &Host, request: &RunRequest, error: &str) -> Vec<Manifest> {
             session.report_end();
             session.run.manifests
         }
-        _ => fail_unrecorded(host, request, error),
+        _ => fail_unrecorded(host, request, &error),
     };
     host.store.release(&request.lease()).ok();
     manifests
 }
 
 /// For a run that never began, or whose state cannot be opened.
-fn fail_unrecorded(host: &Host, request: &RunRequest, error: String) -> Vec<Manifest> {
+fn fail_unrecorded(host: &Host, request: &RunRequest, error: &str) -> Vec<Manifest> {
     let (now, state) = (host.clock.now(), State::load(&*host.store).unwrap_or_default());
     if state.run.as_ref().is_some_and(|run| run.id != request.id) {
         // A later run has taken over, and reports how this one ended.
@@ -215,13 +218,7 @@ fn fail_unrecorded(host: &Host, request: &RunRequest, error: String) -> Vec<Mani
         let (id, handler) = (request.id.clone(), host.config.id.clone());
         Run { id, handler, started_at: now, from: state.watermark, to: now, objects, ..Run::default() }
     });
-    let (error, finished_at) = (Some(error), Some(now));
-    let failed = manifest::running(&run, |_| None).map(|running| Manifest {
-        status: RunStatus::Failed,
-        error,
-        finished_at,
-        ..running
-    });
+    let failed = manifest::running(&run, |_| None).map(|running| manifest::failed(running, error, now));
     if let (Some(control), Some(failed)) = (&host.control, &failed) {
         report::send(control, failed).ok();
     }
