@@ -19,6 +19,7 @@ pub struct Redactor {
 #[derive(Clone)]
 struct Spelling {
     finder: Finder<'static>,
+    /// It is also taken out of pages of data, and not only out of messages.
     in_data: bool,
 }
 
@@ -28,9 +29,10 @@ impl Redactor {
     }
 
     pub(crate) fn add_logon(&mut self, user: &str, password: &str) {
+        // First, so that it counts as a password even if it is also the user name.
+        self.add(password);
         // A short user name such as `1000` is no secret by itself, and may well be a value in a row.
         self.add_spellings(user, user.len() >= DISTINCTIVE);
-        self.add(password);
         self.add(basic_credentials(user, password).trim_end_matches('='));
     }
 

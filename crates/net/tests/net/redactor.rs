@@ -42,3 +42,8 @@ fn overlapping_secrets_and_a_cut_leave_no_part_behind() {
     assert_eq!(redactor.text("abcdefgh12345678!"), "[redacted]!");
     assert_eq!(redactor.excerpt("a\n\tb 12345678", 8), "a b [red...");
 }
+
+#[test]
+fn a_password_that_is_also_the_short_user_name_is_taken_out_of_rows() {
+    assert_eq!(*redactor("sapuser", "sapuser").bytes(br#"{"Echo":"sapuser"}"#), *br#"{"Echo":"[redacted]"}"#);
+}
