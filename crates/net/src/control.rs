@@ -2,17 +2,16 @@ use std::sync::Arc;
 
 use duebridge_ports::Clock;
 use duebridge_protocol::{DesiredState, Manifest, Mapping, Retry};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use crate::{Backoff, Method, Redactor, Request, SecretError, TokenSecret, Transport, TransportError};
+use crate::{
+    Backoff, Method, Redactor, Request, SecretError, TokenSecret, Transport, TransportError, URL_ESCAPED,
+};
 
 /// Whatever the control plane misses is sent later, so one more try is enough.
 const RETRY: Retry = Retry { attempts: 2, max_wait_seconds: 0.25 };
-
-/// Everything but what RFC 3986 leaves unreserved.
-pub const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ControlError {

@@ -1,4 +1,4 @@
-//! Outgoing HTTP: secrets, TLS, retries and the Loader's API.
+//! Outgoing HTTP: secrets, TLS, retries, and the Loader's and the control plane's APIs.
 
 mod backoff;
 mod control;
@@ -12,7 +12,7 @@ mod tls;
 mod transport;
 
 pub use backoff::Backoff;
-pub use control::{ControlClient, ControlError, URL_ESCAPED};
+pub use control::{ControlClient, ControlError};
 pub use http::{HttpTransport, Limits};
 pub use loader::{ApiFormat, ApiTarget};
 pub use proxy::is_loopback;
@@ -23,4 +23,4 @@ pub use secrets::{
     basic_credentials,
 };
 pub use tls::Tls;
-pub use transport::{Method, Request, Response, Transport, TransportError};
+pub use transport::{Method, Request, Response, Transport, TransportError, URL_ESCAPED};

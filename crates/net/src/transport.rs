@@ -1,3 +1,8 @@
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+/// Everything but what RFC 3986 leaves unreserved.
+pub const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {
     Get,
@@ -22,7 +27,7 @@ pub struct Response {
     pub headers: Vec<(String, String)>,
     /// Whole and unpacked.
     pub body: Vec<u8>,
-    /// The body in gzip, if it came so.
+    /// The bytes as they came, if that was in gzip, so that archiving them needs no packing.
     pub gzip: Option<Vec<u8>>,
 }
 

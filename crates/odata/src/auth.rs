@@ -134,6 +134,7 @@ fn basic(user: &str, password: &str) -> SecretString {
     format!("Basic {}", basic_credentials(user, password)).into()
 }
 
+/// Words a fault of the token service as such, since its remedies are not SAP's.
 fn no_token(fault: Fault) -> Fault {
     let cause = format!("OAuth authentication got no token: {}", fault.cause);
     if fault.next == Next::Stop {

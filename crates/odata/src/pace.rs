@@ -80,7 +80,7 @@ impl PageSizes {
         self.with(source, |learnt| learnt.cap = rows);
     }
 
-    /// Whether a reply of this many rows looks capped. Until a cap has been seen, any round number does.
+    /// Whether a reply of this many rows looks capped. Any round number does, and so does a known cap.
     pub(crate) fn is_cap(&self, source: &Source, rows: usize) -> bool {
         rows.is_multiple_of(100) || self.with(source, |learnt| learnt.cap == rows)
     }

@@ -110,9 +110,6 @@ fn literal(value: &Literal, version: Version) -> String {
         (Literal::Date(day), Version::V4) => day.to_string(),
         (Literal::Timestamp(time), Version::V2) => format!("datetimeoffset'{time}'"),
         (Literal::Timestamp(time), Version::V4) => time.to_string(),
-        (Literal::Boolean(value), _) => value.to_string(),
-        (Literal::Integer(number), Version::V2) if i32::try_from(*number).is_err() => format!("{number}L"),
-        (Literal::Integer(number), _) => number.to_string(),
     }
 }
 

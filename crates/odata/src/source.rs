@@ -62,8 +62,6 @@ pub enum Literal {
     Text(String),
     Date(Date),
     Timestamp(Timestamp),
-    Boolean(bool),
-    Integer(i64),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,6 +1,6 @@
-/// How many entries show the size of the rest.
+/// After this many entries, a group takes their size for that of the rest, and reserves room.
 const SAMPLE: usize = 64;
-/// A few huge values at the start say little about the rest.
+/// The most that is reserved for values, since a few huge ones at the start say little about the rest.
 const MAX_ROOM: usize = 16 << 20;
 
 /// What one [`Store::write`](crate::Store::write) puts and deletes, as ordered groups.
@@ -76,7 +76,7 @@ impl Group {
         self.entries.is_empty()
     }
 
-    /// Says how many entries there will be about. Once their size is known, room is made for them all at once.
+    /// A hint of how many entries there will be, so that the buffers grow once and not many times.
     pub fn expect(&mut self, entries: usize) {
         self.expected = entries;
     }

@@ -8,11 +8,15 @@ use super::fault::Fault;
 /// A value to put, or `None` to delete.
 pub(super) type Change<'a> = (&'a str, Option<&'a [u8]>);
 
-// An oversized block holds only its last key, so it is left unread (NULL) unless that key is wanted.
+// An oversized block holds only its last key, so these leave it unread (NULL) unless that key is wanted.
+
+/// The block that a key belongs to.
 const HOME: &str = "SELECT last, iif(length(data) <= ?3 OR last = ?2, data), id FROM blocks \
     WHERE space = ?1 AND last >= ?2 ORDER BY last LIMIT 1";
+/// A space's last block.
 const FINAL: &str = "SELECT last, iif(length(data) <= ?2, data), id FROM blocks \
     WHERE space = ?1 ORDER BY last DESC LIMIT 1";
+/// The blocks from a key's own to the end of the space.
 const ONWARDS: &str = "SELECT last, iif(length(data) <= ?3 OR last < ?4, data) FROM blocks \
     WHERE space = ?1 AND last >= ?2 ORDER BY last";
 const SIZE: i64 = block::SIZE as i64;
@@ -91,6 +95,7 @@ pub(super) fn scan(
             if ends_here && key >= until {
                 return Ok(None);
             }
+            // Once one key has been visited, all later ones are past `from` too.
             if left < limit || key >= from {
                 visit(key, value)?;
                 left -= 1;

@@ -46,7 +46,9 @@ impl Element {
                     }
                 }
                 Event::Text(text) => {
-                    open.iter_mut().next_back().into_iter().for_each(|e| e.text += text.trim())
+                    if let Some(element) = open.last_mut() {
+                        element.text += text.trim();
+                    }
                 }
                 Event::DocType(name) if name.to_ascii_lowercase().starts_with("html") => {
                     return Err(Flaw::Foreign);

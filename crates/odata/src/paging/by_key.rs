@@ -1,3 +1,5 @@
+//! Sorting by the key, and filtering past the last one seen.
+
 use super::{Cursor, Page, Reader, compare, mark};
 use crate::client::Reply;
 use crate::query::{Ask, Condition};

@@ -26,7 +26,7 @@ impl Reader<'_> {
         // tried once, and a server that refuses or ignores it is believed.
         let confirming = by_link && cursor.pages > 0 && cursor.link.is_none();
         let reply = match self.fetch(ask(unsorted)) {
-            Err(error) if error.kind() == ErrorKind::Refused && confirming => return self.nothing(),
+            Err(error) if error.kind() == ErrorKind::Refused && confirming => return self.end_of_rows(),
             Err(error) if error.kind() == ErrorKind::Refused && cursor.pages == 0 && !unsorted => {
                 unsorted = true;
                 self.fetch(ask(unsorted))?
@@ -46,7 +46,7 @@ impl Reader<'_> {
         let stalled = cursor.endings.contains(&ending);
         let looped = fresh.iter().any(|unit| cursor.landmarks.contains(unit));
         if confirming && (looped || stalled) {
-            return self.nothing();
+            return self.end_of_rows();
         }
         if looped || (stalled && cursor.endings.len() >= MAX_ENDINGS) {
             return Err(self.repeated());
@@ -108,7 +108,7 @@ impl Reader<'_> {
         Ok(Page::new(self.whole_groups_unsorted(&members)?, next))
     }
 
-    fn nothing(&self) -> Result<(Reply, Option<Cursor>), Error> {
+    fn end_of_rows(&self) -> Result<(Reply, Option<Cursor>), Error> {
         let rows = Rows::parse_all(br#"{"value":[]}"#.into(), &self.source.fields)?;
         Ok((Reply { rows, full: false }, None))
     }

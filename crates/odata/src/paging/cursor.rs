@@ -5,6 +5,8 @@ use crate::{Error, ErrorKind, Source};
 const FORMAT: u32 = 1;
 
 /// Where a read goes on, also in another process. The default is the start.
+///
+/// A *unit* is a group, or else a row. Its *mark* is a hash of its key, by which it is known if it comes again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cursor {
@@ -18,7 +20,7 @@ pub struct Cursor {
     pub(super) link: Option<String>,
     /// The service has refused `$orderby`.
     pub(super) unsorted: bool,
-    /// Then, the mark of the group that the last row belonged to, if there was one.
+    /// Unsorted: the mark of the last row's group, if there was a row.
     #[serde(with = "hexadecimal")]
     pub(super) last_group: Vec<u64>,
     /// Marks of units just read.
@@ -40,20 +42,18 @@ impl Default for Cursor {
 
 impl Cursor {
     pub(super) fn start(unsorted: bool) -> Self {
-        let (pages, after, passed, overlap, link, last_group, recent, landmarks, endings) =
-            Default::default();
         Self {
             format: FORMAT,
-            pages,
-            after,
-            passed,
-            overlap,
-            link,
+            pages: 0,
+            after: Vec::new(),
+            passed: 0,
+            overlap: 0,
+            link: None,
             unsorted,
-            last_group,
-            recent,
-            landmarks,
-            endings,
+            last_group: Vec::new(),
+            recent: Vec::new(),
+            landmarks: Vec::new(),
+            endings: Vec::new(),
         }
     }
 

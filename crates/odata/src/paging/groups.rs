@@ -1,3 +1,5 @@
+//! Reading a group, such as the lines of one document, whole.
+
 use std::collections::HashSet;
 
 use super::{Cursor, Reader, compare, mark};

@@ -86,7 +86,7 @@ fn restrictions_on_the_key_are_found_in_both_styles_of_annotation() {
             problems(&metadata, &source),
             &["cannot be sorted by", "cannot be filtered by", "\"skip\""],
         );
-        let on = |name: &str| Filter::Eq(name.into(), Literal::Integer(1));
+        let on = |name: &str| Filter::Eq(name.into(), Literal::Text("1".into()));
         let found = metadata.filter_problems(&source, &Filter::Or(vec![on("Id"), on("CreatedOn"), on("Id")]));
         assert_eq!(found.iter().map(|problem| &problem.path).collect::<Vec<_>>(), ["Things/Id"]);
     }

@@ -33,20 +33,20 @@ fn a_delta_asks_for_any_of_its_dates_so_that_a_null_change_date_hides_no_new_row
     let since = |name: &str| Ge(name.into(), Literal::Date(date(2026, 3, 1)));
     let filter = And(vec![
         Or(vec![since("Created"), since("Changed")]),
-        Ne("Blocked".into(), Literal::Boolean(true)),
-        Eq("N".into(), Literal::Integer(5_000_000_000)),
+        Ne("Blocked".into(), Literal::Text("X".into())),
+        Eq("N".into(), Literal::Text("5".into())),
         Ge("At".into(), Literal::Timestamp("2026-03-01T05:00:00Z".parse().unwrap())),
     ]);
     let sent =
         |version| first_request(&things(version, vec![text("Id")]), Some(&filter)).option("$filter").unwrap();
     assert_eq!(
         sent(Version::V2),
-        "(Created ge datetime'2026-03-01T00:00:00' or Changed ge datetime'2026-03-01T00:00:00') and Blocked ne true \
-         and N eq 5000000000L and At ge datetimeoffset'2026-03-01T05:00:00Z'"
+        "(Created ge datetime'2026-03-01T00:00:00' or Changed ge datetime'2026-03-01T00:00:00') and Blocked ne 'X' \
+         and N eq '5' and At ge datetimeoffset'2026-03-01T05:00:00Z'"
     );
     assert_eq!(
         sent(Version::V4),
-        "(Created ge 2026-03-01 or Changed ge 2026-03-01) and Blocked ne true and N eq 5000000000 \
+        "(Created ge 2026-03-01 or Changed ge 2026-03-01) and Blocked ne 'X' and N eq '5' \
          and At ge 2026-03-01T05:00:00Z"
     );
 }
