@@ -165,9 +165,11 @@ impl Transport for HttpTransport {
 
 /// For the usual reply: one sound gzip member of that size. This takes half the time of unpacking a stream.
 fn unpack_at_once(gzip: &[u8], size: usize) -> Option<Vec<u8>> {
-    // The library reads only the first member. Another would start behind that one's size.
-    let second_member = [&u32::try_from(size).ok()?.to_le_bytes()[..], &[0x1f, 0x8b]].concat();
-    let mut bytes = memchr::memmem::find(gzip, &second_member).is_none().then(|| vec![0; size])?;
+    // The library ignores whatever follows the first member. A member ends in its size, so if that stands nowhere
+    // but at the very end, nothing follows.
+    let (_, all_but_last) = gzip.split_last()?;
+    let ends_early = memchr::memmem::find(all_but_last, &u32::try_from(size).ok()?.to_le_bytes()).is_some();
+    let mut bytes = (!ends_early).then(|| vec![0; size])?;
     let length = libdeflater::Decompressor::new().gzip_decompress(gzip, &mut bytes).ok()?;
     (length == size).then_some(bytes)
 }

@@ -91,6 +91,12 @@ fn gzip_in_several_members_is_unpacked_whole_and_handed_on_as_it_came() {
 }
 
 #[test]
+fn gzip_with_other_bytes_after_it_is_refused_even_if_they_end_in_its_size() {
+    let packed = [&gzip(b"[1,2]")[..], b"more than a header", &5_u32.to_le_bytes()].concat();
+    assert!(fetch("200 OK", &packed).is_err());
+}
+
+#[test]
 fn a_body_that_is_cut_off_is_passing() {
     let packed = gzip(b"a body that is long enough");
     for (head, body) in [
