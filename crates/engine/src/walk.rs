@@ -4,13 +4,14 @@ use duebridge_model::codec::Damaged;
 
 use crate::{Engine, Error};
 
-/// New keys come in long runs. Once it has met one, it looks where the next record stands, and asks the store
-/// nothing until then.
+/// Keys without a record come in long runs, as in a first read. After two reads in a row that found nothing, this
+/// looks where the next record stands, and asks the store nothing until then.
 pub(crate) struct Walk {
     space: String,
     ahead: Ahead,
 }
 
+/// What is known of the records past the last key that was asked for.
 enum Ahead {
     Unknown,
     /// The last read found nothing.
@@ -31,6 +32,7 @@ impl Walk {
         keys: &[&str],
         decode: impl Fn(&[u8]) -> Result<T, Damaged>,
     ) -> Result<Vec<T>, Error> {
+        debug_assert!(keys.is_sorted(), "a record would be taken for missing");
         let Some(&last) = keys.last() else { return Ok(Vec::new()) };
         match &self.ahead {
             Ahead::NothingBefore(next) if **next <= *last => self.ahead = Ahead::Unknown,

@@ -17,7 +17,8 @@ struct Field<'a> {
     nested: Option<Converter<'a>>,
 }
 
-/// Values are made in their places, since one that is made elsewhere and then moved stalls the processor.
+/// Overwrites an absent value, which has nothing to drop. Without a drop the new value is made in its place; one
+/// that is made elsewhere and then moved stalls the processor.
 #[inline(always)]
 fn fill(empty: &mut Value, value: Value) {
     std::mem::forget(std::mem::replace(empty, value));

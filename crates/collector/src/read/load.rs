@@ -80,7 +80,8 @@ impl Session<'_> {
         self.sliced(item_type, |session, cut| session.load_in_slices(&unit, cut))
     }
 
-    /// Says whether the slices would do. If not, nothing has changed.
+    /// Gives `false` if the unit must be loaded in one piece: its keys do not rise, or they run into a batch that is
+    /// on its way. Nothing of the unit has then been stored or counted.
     fn load_in_slices(&mut self, unit: &Unit<'_>, cut: Cut) -> Result<bool, Halt> {
         let (pool, &Unit { raw_type, hand_over, parts, .. }) = (self.pool.clone(), unit);
         let (model, raw) = (&**pool.model(), &pool.model().raws[raw_type]);

@@ -50,7 +50,8 @@ pub(super) struct Slices<'a> {
 }
 
 impl Session<'_> {
-    /// Calls `attempt` with slices of `item_type`, and if it says that those will not do, with a single one, which always does.
+    /// Calls `attempt` with slices of `item_type`. If it gives `false`, it is called again with the whole unit as
+    /// one slice, which always succeeds.
     pub(super) fn sliced(
         &mut self,
         item_type: Option<usize>,

@@ -39,12 +39,13 @@ pub struct Plan<'a> {
     readers: Group,
     renderer: Renderer<'a>,
     rendered: Vec<Rendered<'a>>,
+    /// It has had its first part, and with that has taken over the publisher's counts.
     started: bool,
 }
 
 impl Publisher {
-    /// Plans `commit.work`, writes the commit and starts sending. `seen` is asked about each source row of an
-    /// item that was read.
+    /// Plans `commit.work`, which must be in the order of its keys, writes the commit and starts sending. `seen` is
+    /// asked about each source row of an item that was read.
     pub fn plan(
         &mut self,
         row_type: usize,
@@ -58,7 +59,7 @@ impl Publisher {
         self.commit_and_send(commit)
     }
 
-    /// For work that comes in several parts.
+    /// For work that comes in several parts. The plan must be [given](Self::plan_more) at least one, even if empty.
     pub fn start_plan<'a>(
         &self,
         model: &'a Model,
@@ -124,6 +125,7 @@ impl Publisher {
 
     /// Takes the plan's batches and counts into the publisher's state. `commit` must be the next one written.
     pub fn conclude(&mut self, plan: Plan<'_>, commit: &mut Commit) -> Result<(), Error> {
+        debug_assert!(plan.started, "a plan without a part would wipe out the counts");
         let batches = self.seal(plan.packer)?;
         self.state.outbox.extend(batches);
         self.state.tallies.insert(plan.row.name.clone(), plan.tally);
