@@ -64,6 +64,7 @@ pub struct Rejection {
 
 /// How a batch ended, after the target's own retries. Each `error` names the cause and the remedy, and
 /// holds neither a secret nor anything that the target said about rows.
+/// An `error` names the cause and the remedy. What becomes of the batch is for the caller to say.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Answer {
     /// The target answered row by row. The engine checks that this accounts for every row.

@@ -97,7 +97,6 @@ impl Target for SftpTarget {
             let stem =
                 format!("{}{:020}-{}-{}", self.account.folder, batch.sequence, batch.object, batch.key);
             self.with_retries(|session| session.deliver(&stem, batch.body))
-                .map_err(|error| format!("{error}; the batch is kept and goes out first next time"))
         };
         match outcome {
             Ok(()) => Answer::Counted { accepted: batch.rows, rejected: Vec::new() },

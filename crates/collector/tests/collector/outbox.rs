@@ -105,6 +105,20 @@ fn after_a_reply_that_does_not_add_up_a_row_goes_again_even_if_it_is_back_to_wha
 }
 
 #[test]
+fn a_failure_says_once_what_becomes_of_the_batch() {
+    for (effect, fate) in [
+        (Effect::Status(404), "The batch is kept"),
+        (Effect::Status(500), "The batch is kept"),
+        (Effect::LogonPage, "The batch was given up"),
+    ] {
+        let (world, _) = unsent_invoices(1);
+        world.fault(Fault::loader(effect));
+        let error = world.fail().1;
+        assert!(error.contains(fate) && error.matches("next time").count() == 1, "{error}");
+    }
+}
+
+#[test]
 fn a_row_that_always_draws_a_500_is_rejected_after_two_failed_runs() {
     for count in [1, 20] {
         let (world, items) = unsent_invoices(count);

@@ -43,6 +43,10 @@ fn send(target: &dyn Target, batch: &Queued, parcel: Parcel) -> (Parcel, Answer)
     (parcel, answer)
 }
 
+fn kept(error: &str) -> String {
+    format!("{error}. The batch is kept and goes out first next time")
+}
+
 impl Publisher {
     /// Delivers the whole outbox.
     pub fn flush(&mut self) -> Result<(), Error> {
@@ -120,7 +124,7 @@ impl Publisher {
             Answer::Refused { .. } => self.halve(&batch, &parcel, true),
             Answer::Broken { error } => self.after_500(&batch, &parcel, &error),
             Answer::Unaccounted { error } => self.give_up(&parcel, &error, false),
-            Answer::Unanswered { error } => Err(Error::Target(error)),
+            Answer::Unanswered { error } => Err(Error::Target(kept(&error))),
         }
     }
 
@@ -141,9 +145,9 @@ impl Publisher {
             return self.give_up(parcel, error, true);
         }
         self.state.outbox[0].failed_passes += 1;
-        self.state.failure = Some(error.to_owned());
+        self.state.failure = Some(kept(error));
         self.commit(Commit::default())?;
-        Err(Error::Target(error.to_owned()))
+        Err(Error::Target(kept(error)))
     }
 
     /// Whether the target works, when there is no other batch to show it.

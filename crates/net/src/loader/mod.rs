@@ -61,15 +61,12 @@ impl ApiTarget {
     fn judge(&self, url: &str, result: &Result<Response, TransportError>, attempts: u32) -> Outcome {
         use Outcome::{Final, Passing};
         let tried = if attempts > 1 { format!(" (after {attempts} attempts)") } else { String::new() };
-        let kept = |cause: String, remedy: &str| Answer::Unanswered {
-            error: format!(
-                "the Loader at {url} {cause}{tried}. {remedy}; the batch is kept and goes out first next time"
-            ),
+        let unanswered = |cause: String, remedy: &str| Answer::Unanswered {
+            error: format!("the Loader at {url} {cause}{tried}. {remedy}"),
         };
         let unaccounted = |cause: &str| Answer::Unaccounted {
             error: format!(
-                "the reply of the Loader at {url} {cause}. Check `delivery.url` and `delivery.api.names`; the rows \
-                 go out again next time"
+                "the reply of the Loader at {url} {cause}. Check `delivery.url` and `delivery.api.names`"
             ),
         };
         let reply = match result {
@@ -77,7 +74,7 @@ impl ApiTarget {
             Err(TransportError::TooLarge(_)) => return Final(unaccounted("is too large")),
             Err(error) => {
                 let cause = format!("gave no answer: {}", self.replies.redactor.text(&error.to_string()));
-                let answer = kept(cause, "Check that it is up and can be reached from here");
+                let answer = unanswered(cause, "Check that it is up and can be reached from here");
                 return if matches!(error, TransportError::Lasting(_)) {
                     Final(answer)
                 } else {
@@ -85,7 +82,7 @@ impl ApiTarget {
                 };
             }
         };
-        let status = |remedy: &str| kept(format!("answered HTTP {}", reply.status), remedy);
+        let status = |remedy: &str| unanswered(format!("answered HTTP {}", reply.status), remedy);
         match reply.status {
             200..=299 => match self.replies.counted(reply) {
                 Ok(answer) => Final(answer),
@@ -105,8 +102,7 @@ impl ApiTarget {
             }
             500 => Passing(Answer::Broken {
                 error: format!(
-                    "the Loader at {url} answered HTTP 500{tried}. If this lasts, ask its operator; the rows go out \
-                     again next time"
+                    "the Loader at {url} answered HTTP 500{tried}. If this lasts, ask its operator"
                 ),
             }),
             300..=399 => Final(status("Redirects are not followed: set `delivery.url` to the final address")),

@@ -48,6 +48,7 @@ fn each_fault_fails_the_check_with_its_cause() {
         spoil(&mut world.sandbox());
         let (status, out) = world.text(json!({"command": "check"}));
         assert!(status == 1 && words.iter().all(|word| out.contains(word)), "{words:?}: {out}");
+        assert!(!out.contains("next time"), "`check` keeps no batch: {out}");
     }
 }
 
