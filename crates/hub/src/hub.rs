@@ -54,7 +54,12 @@ impl Hub {
 
     /// Serves until SIGTERM or Ctrl-C, then stops.
     pub fn run_until_signal(self) -> std::io::Result<()> {
-        self.server.run_until_signal()
+        self.announce_and_run(|| ())
+    }
+
+    /// Like [`Self::run_until_signal`]. From `announce` on, a signal is sure to stop it cleanly.
+    pub fn announce_and_run(self, announce: impl FnOnce()) -> std::io::Result<()> {
+        self.server.announce_and_run(announce)
     }
 }
 

@@ -63,12 +63,7 @@ impl Server {
         format!("http://{}", self.address)
     }
 
-    /// Serves until SIGTERM or Ctrl-C, then stops.
-    pub fn run_until_signal(self) -> io::Result<()> {
-        self.announce_and_run(|| ())
-    }
-
-    /// Like [`Self::run_until_signal`]. From `announce` on, a signal is sure to stop it cleanly.
+    /// Serves until SIGTERM or Ctrl-C, then stops. From `announce` on, a signal is sure to stop it cleanly.
     pub fn announce_and_run(self, announce: impl FnOnce()) -> io::Result<()> {
         self.runtime.block_on(signal(announce))?;
         tracing::info!("stopping once the requests under way are answered");

@@ -36,6 +36,6 @@ pub(crate) fn run(args: Args) -> Outcome {
     let hub = builder.start(&args.listen).map_err(|error| {
         if error.is_configuration() { Failure::usage(error) } else { Failure::failed(error) }
     })?;
-    outln!("listening on {}", hub.url());
-    Ok(hub.run_until_signal()?)
+    let url = hub.url();
+    Ok(hub.announce_and_run(|| outln!("listening on {url}"))?)
 }

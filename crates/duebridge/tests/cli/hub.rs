@@ -149,6 +149,15 @@ fn sigterm_ends_the_hub_with_success_while_its_target_is_down() {
     assert!(site.settled(&site.start()).contains_key("0-0-0"));
 }
 
+#[cfg(unix)]
+#[test]
+fn sigterm_right_after_the_announcement_ends_the_hub_with_success() {
+    let site = Site::new(None);
+    let mut hub = site.start();
+    crate::site::terminate(&hub.child);
+    assert!(hub.child.wait().unwrap().success());
+}
+
 const WRITERS: usize = 4;
 const OWN_ROWS: usize = 10;
 
