@@ -110,7 +110,7 @@ impl FindingCode {
                 "Check that the agent or the AWS schedule is running and can reach the control plane."
             }
             Self::ReconciliationDifference => {
-                "Hold back dunning for these items, and compare both sides with `duebridge preview`."
+                "Hold back dunning for these items, and compare both sides with `duebridge preview --reconcile`."
             }
             Self::CountsDoNotAddUp => {
                 "This is a fault in the collector. Keep the run's archive and report it."
