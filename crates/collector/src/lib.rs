@@ -20,6 +20,7 @@ mod session;
 mod state;
 mod step;
 mod table;
+mod text;
 
 pub use error::RunError;
 pub use history::manifests;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use duebridge_model::{Model, bundled};
 use duebridge_net::ControlError;
 use duebridge_ports::{Changes, Lease, Store};
-use duebridge_protocol::{DesiredState, Mapping, Status, nearest};
+use duebridge_protocol::{DesiredState, Mapping, Status, suggestion};
 
 use crate::{Host, RunError};
 
@@ -76,10 +76,8 @@ pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<usize>
             Err(format!("the variant reads `{object}` from no OData source; take it out of `objects`"))
         }
         None => {
-            let names: Vec<&str> = model.rows.iter().map(|row| &*row.name).collect();
-            let hint = nearest(object, names.iter().copied())
-                .map_or(String::new(), |name| format!(" Did you mean `{name}`?"));
-            Err(format!("`objects` names `{object}`, but the variant has only {}.{hint}", names.join(", ")))
+            let hint = suggestion(object, model.rows.iter().map(|row| &*row.name));
+            Err(format!("`objects` names `{object}`, which the variant lacks; {hint}"))
         }
     };
     let mut rows =

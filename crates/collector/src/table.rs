@@ -1,62 +1,80 @@
 //! A run's manifests as a table for people.
 
-use std::fmt::Write;
+use std::fmt;
 
-use duebridge_protocol::{Manifest, ReasonKind};
+use duebridge_protocol::Manifest;
 
-const HEADINGS: [&str; 10] =
-    ["Object", "Read", "Carried", "Stored", "Unchanged", "Merged", "Held", "Rejected", "Dropped", "Status"];
+use crate::text::{Table, plain, time, write_notes};
+
+const HEADINGS: [&str; 10] = [
+    "Object",
+    ">Read",
+    ">Carried",
+    ">Stored",
+    ">Unchanged",
+    ">Merged",
+    ">Held",
+    ">Rejected",
+    ">Dropped",
+    "Status",
+];
 
 pub fn run_table(manifests: &[Manifest]) -> String {
-    let Some(first) = manifests.first() else { return String::new() };
-    let time =
-        |time: Option<jiff::Timestamp>| time.map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string());
-    let (from, to) = (time(first.watermark_from), time(first.watermark_to));
-    let mut out = format!(
-        "Run {}: {} to {}\n",
-        first.run_id,
-        from.as_deref().unwrap_or("the beginning"),
-        to.unwrap_or_default()
-    );
-
-    let mut lines = vec![HEADINGS.map(str::to_owned).to_vec()];
-    for m in manifests {
-        let counts =
-            [m.received, m.carried, m.stored, m.unchanged, m.merged, m.held, m.rejected, m.rejected_local];
-        let counts = counts.into_iter().map(|count| count.to_string());
-        lines.push([m.object.clone()].into_iter().chain(counts).chain([m.status.to_string()]).collect());
-    }
-    let width = |column: usize| lines.iter().map(|line| line[column].len()).max().unwrap_or(0);
-    for line in &lines {
-        let _ = write!(out, "  {:<1$}", line[0], width(0));
-        for (column, cell) in line.iter().enumerate().take(HEADINGS.len() - 1).skip(1) {
-            let _ = write!(out, "  {cell:>0$}", width(column));
-        }
-        let _ = writeln!(out, "  {}", line[HEADINGS.len() - 1]);
-    }
-    manifests.iter().flat_map(notes).for_each(|note| out.push_str(&format!("  {note}\n")));
-    out
+    fmt::from_fn(|f| write_run(f, manifests)).to_string()
 }
 
-/// What somebody should look at. A row that a rule dropped is nothing of the kind.
-fn notes(manifest: &Manifest) -> Vec<String> {
-    let reasons = manifest.reasons.iter().filter_map(|reason| {
-        let what = match reason.kind {
-            ReasonKind::Rule => return None,
-            ReasonKind::Unmappable => "cannot be mapped",
-            ReasonKind::Rejected => "rejected by the Loader",
-            ReasonKind::Held => "held",
-            ReasonKind::MassRemoval => "not deleted without --allow-mass-removal",
-        };
-        let example = reason.keys.first().map_or(String::new(), |key| format!(", such as {key}"));
-        Some(format!("{}: {} {what} ({}){example}", manifest.object, reason.count, reason.code))
-    });
-    let differences =
-        manifest.reconciliation.iter().flatten().filter(|line| !line.difference().is_zero()).map(|line| {
-            format!(
+fn write_run(f: &mut fmt::Formatter<'_>, manifests: &[Manifest]) -> fmt::Result {
+    let Some(first) = manifests.first() else { return Ok(()) };
+    let from = first.watermark_from.map_or("the beginning".to_owned(), time);
+    writeln!(f, "Run {}: {from} to {}", first.run_id, first.watermark_to.map(time).unwrap_or_default())?;
+    write!(f, "{}", Table::new(HEADINGS, manifests.iter().map(cells)))?;
+    for manifest in manifests {
+        write_notes(f, &manifest.object, &manifest.reasons)?;
+        for line in manifest.reconciliation.iter().flatten().filter(|line| !line.difference().is_zero()) {
+            let note = format!(
                 "company code {}: {} {} open in SAP and {} at the Loader; {} is held or rejected",
                 line.company_code, line.sap_amount, line.currency, line.loader_amount, line.explained
-            )
+            );
+            writeln!(f, "  {}", plain(&note))?;
+        }
+    }
+    Ok(())
+}
+
+fn cells(m: &Manifest) -> [String; 10] {
+    let cells: [&dyn fmt::Display; 10] = [
+        &m.object,
+        &m.received,
+        &m.carried,
+        &m.stored,
+        &m.unchanged,
+        &m.merged,
+        &m.held,
+        &m.rejected,
+        &m.rejected_local,
+        &m.status,
+    ];
+    cells.map(ToString::to_string)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_stand_flush_right_and_the_loaders_code_cannot_steer_a_terminal() {
+        let manifest = serde_json::json!({
+            "data_handler_id": "ms", "run_id": "r1", "object": "debtors", "status": "delivered",
+            "watermark_to": "2026-01-02T03:04:05Z", "received": 12, "stored": 11, "rejected": 1,
+            "reasons": [{"kind": "rejected", "code": "no\u{1b}[2J", "count": 1, "keys": ["47\n11"]}],
         });
-    reasons.chain(differences).collect()
+        let expected = [
+            "Run r1: the beginning to 2026-01-02 03:04:05 UTC",
+            "  Object   Read  Carried  Stored  Unchanged  Merged  Held  Rejected  Dropped  Status",
+            "  debtors    12        0      11          0       0     0         1        0  delivered",
+            "  debtors: 1 rejected by the Loader (no [2J), such as 47 11",
+        ];
+        let table = run_table(&[serde_json::from_value(manifest).unwrap()]);
+        assert_eq!(table.lines().collect::<Vec<_>>(), expected);
+    }
 }

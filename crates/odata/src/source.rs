@@ -31,6 +31,21 @@ pub enum Kind {
     Nested(Vec<Field>),
 }
 
+impl Kind {
+    /// As a model file spells it. Nested rows have no such name.
+    pub fn scalar_name(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Text => "text",
+            Self::Integer => "integer",
+            Self::Decimal => "decimal",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::Boolean => "boolean",
+            Self::Nested(_) => return None,
+        })
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Paging {
     /// Sorts by the key and filters past the last one seen. No change in SAP makes it lose a row.

@@ -101,9 +101,7 @@ fn connect(args: &Args) -> anyhow::Result<ControlClient> {
     let token = variable(TOKEN_VARIABLE).with_context(|| {
         format!("set {TOKEN_VARIABLE} to a token from `duebridge token create --role pipeline --handler ID`")
     })?;
-    // As JSON, it can bring the authority of a control plane with a private certificate.
-    let read = if token.starts_with('{') { TokenSecret::parse } else { TokenSecret::bare };
-    let secret = read(TOKEN_VARIABLE, &token)?;
+    let secret = TokenSecret::bare_or_json(TOKEN_VARIABLE, &token)?;
     let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::DATA));
     Ok(ControlClient::new(&args.control_plane, secret, transport, Arc::new(SystemClock))?)
 }

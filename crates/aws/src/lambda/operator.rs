@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duebridge_adapters::SqliteStore;
-use duebridge_collector::RunError;
 use duebridge_collector::operator::{self, Means, Response};
+use duebridge_collector::{Host, RunError};
 use duebridge_ports::Store;
-use duebridge_protocol::Retry;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -41,16 +40,13 @@ fn perform(function: &Function, request: &operator::Request) -> Result<Response,
         operator::Request::Preview(_) => Some(Arc::new(SqliteStore::open(&folder.path().join("state"))?)),
         _ => None,
     };
-    let retry = match request {
-        // Somebody is waiting for the answer.
-        operator::Request::Check => {
-            Retry { attempts: host.config.retry.attempts.min(2), ..host.config.retry }
-        }
-        _ => host.config.retry,
-    };
-    let loader = |secret| {
-        let delivery =
-            duebridge_adapters::delivery(&host.config.delivery, &retry, secret, host.clock.clone());
+    let loader = |host: &Host, secret| {
+        let delivery = duebridge_adapters::delivery(
+            &host.config.delivery,
+            &host.config.retry,
+            secret,
+            host.clock.clone(),
+        );
         delivery.map(|(_, target)| target)
     };
     operator::perform(

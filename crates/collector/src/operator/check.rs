@@ -11,11 +11,11 @@ use duebridge_protocol::Status;
 use serde::{Deserialize, Serialize};
 
 use super::overlay::Overlay;
-use super::text::plain;
 use super::{Means, sample};
 use crate::itinerary::Read;
 use crate::session::Session;
 use crate::state::Mode;
+use crate::text::plain;
 use crate::{Flags, Host, RunError, RunRequest, mapping, read};
 
 /// Enough to show that rows arrive.

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use duebridge_engine::Tally;
-use duebridge_protocol::{Reason, ReasonKind};
+use duebridge_protocol::Reason;
 use serde::{Deserialize, Serialize};
 
-use super::text::plain;
 use crate::session::Session;
+use crate::text::write_notes;
 
 /// With the names and meanings of a manifest's counts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,19 +47,7 @@ impl Counts {
             .collect()
     }
 
-    /// A line for each reason that somebody should look at.
     pub(super) fn write_notes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for reason in &self.reasons {
-            let what = match reason.kind {
-                ReasonKind::Rule => continue,
-                ReasonKind::Unmappable => "unmappable",
-                ReasonKind::Rejected => "rejected by the Loader",
-                ReasonKind::Held => "held",
-                ReasonKind::MassRemoval => "held as a mass removal",
-            };
-            let (keys, code) = (plain(&reason.keys.join(", ")), plain(&reason.code));
-            writeln!(f, "  {}: {} {what} ({code}), such as {keys}", self.object, reason.count)?;
-        }
-        Ok(())
+        write_notes(f, &self.object, &self.reasons)
     }
 }

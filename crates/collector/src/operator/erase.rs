@@ -15,10 +15,10 @@ use super::archive;
 use super::debtor::{Debtor, own_row_type, require_debtors};
 use super::errand::{Errand, go_on};
 use super::rejects::Reject;
-use super::text::{Table, plain};
 use crate::error::Halt;
 use crate::read::ERASED;
 use crate::session::Session;
+use crate::text::{Table, plain};
 use crate::{Flags, Host, RunError};
 
 #[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use duebridge_protocol::is_formula;
 
 use super::rejects::{Reject, Rejects};
-use super::text::{Table, time};
 use crate::RunError;
+use crate::text::{Table, time};
 
 const COLUMNS: [&str; 6] = ["object", "id", "kind", "code", "since", "message"];
 

@@ -17,7 +17,6 @@ mod resend;
 mod row;
 mod sample;
 mod status;
-mod text;
 mod view;
 
 use std::sync::Arc;
@@ -71,12 +70,12 @@ pub enum Response {
     Erase(erase::Erased),
 }
 
-type Connect<'a> = dyn Fn(LoaderSecret) -> Result<Arc<dyn Target>, SecretError> + 'a;
+type Connect<'a> = dyn Fn(&Host, LoaderSecret) -> Result<Arc<dyn Target>, SecretError> + 'a;
 
 /// What a command may need beyond its host. It resolves only the secrets that it needs and the host lacks.
 pub struct Means<'a> {
     pub secrets: &'a dyn SecretSource,
-    /// Makes the configured delivery's target.
+    /// Makes the target from the settings of the host that it is given, which a command may have changed.
     pub loader: &'a Connect<'a>,
     /// An empty store in which `preview` keeps what a run would write. Without one it uses memory.
     pub scratch: Option<Arc<dyn Store>>,
@@ -95,8 +94,8 @@ impl Means<'_> {
 
     fn connect_loader(&self, host: &mut Host) -> Result<(), RunError> {
         if host.loader.is_none() {
-            host.loader =
-                Some((self.loader)(LoaderSecret::load(self.secrets, &host.config.secrets.loader)?)?);
+            let secret = LoaderSecret::load(self.secrets, &host.config.secrets.loader)?;
+            host.loader = Some((self.loader)(host, secret)?);
         }
         Ok(())
     }

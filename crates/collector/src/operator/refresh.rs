@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::counts::Counts;
 use super::debtor::{Debtor, require_debtors};
 use super::errand::{Errand, walk};
-use super::text::Table;
 use crate::error::Halt;
 use crate::itinerary::{Read, Task};
 use crate::read::{self, ERASED, Wanted};
 use crate::session::Session;
+use crate::text::Table;
 use crate::{Flags, Host, RunError};
 
 #[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]

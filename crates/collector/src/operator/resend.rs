@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::errand::{Errand, go_on};
-use super::text::Table;
 use super::view::{row_type, unknown_row};
+use crate::text::Table;
 use crate::{Flags, Host, RunError};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use super::archive;
 use super::rejects::{Reject, kind_name};
-use super::text::{plain, time};
 use super::view::{View, row_type, unknown_row};
+use crate::text::{plain, time};
 use crate::{Host, RunError};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

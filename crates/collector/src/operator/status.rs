@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::text::{Table, plain, time};
 use super::view::View;
 use crate::read::{ERASED, SET_ASIDE};
 use crate::state::{POOL, State, TARGET};
+use crate::text::{Table, plain, time};
 use crate::{Host, RunError, history, manifest, mapping};
 
 const RUNS_SHOWN: usize = 5;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use duebridge_engine::{Engine, Ledgers, Pool};
 use duebridge_model::{Model, NoLookups, Renderer};
 use duebridge_ports::Store;
-use duebridge_protocol::nearest;
+use duebridge_protocol::suggestion;
 use jiff::civil::Date;
 
 use super::overlay::Overlay;
@@ -51,10 +51,8 @@ impl View {
 /// The row type of an object that the operator has named.
 pub(super) fn row_type(model: &Model, object: &str) -> Result<usize, RunError> {
     model.row(object).ok_or_else(|| {
-        let names: Vec<&str> = model.rows.iter().map(|row| &*row.name).collect();
-        let hint = nearest(object, names.iter().copied())
-            .map_or(String::new(), |name| format!(". Did you mean `{name}`?"));
-        RunError::Config(format!("there is no object `{object}`, only {}{hint}", names.join(", ")))
+        let hint = suggestion(object, model.rows.iter().map(|row| &*row.name));
+        RunError::Config(format!("there is no object `{object}`; {hint}"))
     })
 }
 

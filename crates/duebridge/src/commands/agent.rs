@@ -59,13 +59,11 @@ pub(crate) fn run(args: Args) -> Outcome {
     Ok(())
 }
 
-/// The token itself, or a secret's JSON, which can add a CA.
 fn token() -> Outcome<TokenSecret> {
     let value = std::env::var(TOKEN_VARIABLE).map_err(|_| {
         Failure::usage(format!(
             "{TOKEN_VARIABLE} is not set; `duebridge token create --role pipeline --handler ID` makes one"
         ))
     })?;
-    let read = if value.trim_start().starts_with('{') { TokenSecret::parse } else { TokenSecret::bare };
-    read(TOKEN_VARIABLE, &value).map_err(Failure::usage)
+    TokenSecret::bare_or_json(TOKEN_VARIABLE, &value).map_err(Failure::usage)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use duebridge_adapters::SqliteStore;
+use duebridge_collector::Host;
 use duebridge_collector::operator::{
     self, EraseRequest, Means, PreviewRequest, RefreshRequest, RejectsRequest, Request, ResendRequest,
     StatusRequest,
@@ -86,13 +87,8 @@ pub(crate) fn run(command: Command) -> Outcome {
         // The folder holds debtors' details, so Ctrl-C must leave the time to remove it.
         stop_on_signals(&host.stop)?;
     }
-    let mut retry = host.config.retry;
-    if matches!(request, Request::Check) {
-        // Somebody is waiting for the answer.
-        retry.attempts = retry.attempts.min(2);
-    }
-    let loader = |secret| {
-        duebridge_adapters::delivery(&host.config.delivery, &retry, secret, host.clock.clone())
+    let loader = |host: &Host, secret| {
+        duebridge_adapters::delivery(&host.config.delivery, &host.config.retry, secret, host.clock.clone())
             .map(|(_, target)| target)
     };
     let means = Means { secrets: &folders.secrets(), loader: &loader, scratch, deadline: None };

@@ -156,6 +156,11 @@ impl TokenSecret {
         Ok(Self { token, tls: fields.tls()?, origin: fields.origin()? })
     }
 
+    /// For a variable that holds the token itself, or else a secret's JSON, which can add a CA.
+    pub fn bare_or_json(name: &str, value: &str) -> Result<Self, SecretError> {
+        if value.trim_start().starts_with('{') { Self::parse(name, value) } else { Self::bare(name, value) }
+    }
+
     /// A token that came without JSON around it. `name` says in errors where from.
     pub fn bare(name: &str, token: &str) -> Result<Self, SecretError> {
         Self::parse(name, &serde_json::json!({ "token": token }).to_string())

@@ -60,3 +60,11 @@ fn a_token_bound_to_an_origin_goes_nowhere_else() {
     let refusal = ControlClient::new("https://b.example", secret, Script::new(&[]), clock()).err().unwrap();
     assert_says(refusal, &["`cp`", "https://b.example"]);
 }
+
+#[test]
+fn a_token_may_come_bare_or_as_json_with_blanks_before_it() {
+    for value in ["token-4711", r#"{"token": "token-4711"}"#, " \n{\"token\": \"token-4711\"}"] {
+        let secret = TokenSecret::bare_or_json("token", value).unwrap();
+        assert_eq!(secrecy::ExposeSecret::expose_secret(&secret.token), "token-4711");
+    }
+}

@@ -168,13 +168,5 @@ fn is_readable(property: &Property, kind: &Kind) -> bool {
 }
 
 fn word(kind: &Kind) -> &'static str {
-    match kind {
-        Kind::Text => "text",
-        Kind::Integer => "integer",
-        Kind::Decimal => "decimal",
-        Kind::Date => "date",
-        Kind::Timestamp => "timestamp",
-        Kind::Boolean => "boolean",
-        Kind::Nested(_) => "nested rows",
-    }
+    kind.scalar_name().unwrap_or("nested rows")
 }

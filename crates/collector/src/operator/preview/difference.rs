@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::RunError;
-use crate::operator::text::{Table, plain};
 use crate::operator::view::View;
+use crate::text::{Table, plain};
 
 /// Of each kind of change, for each object.
 const EXAMPLES: u64 = 2;

@@ -18,12 +18,12 @@ use self::stand_ins::{Nowhere, OutboxOverlay, TakesEverything};
 use super::counts::Counts;
 use super::errand::{Errand, go_on, walk};
 use super::overlay::Overlay;
-use super::text::Table;
 use super::view::View;
 use super::{Means, archive};
 use crate::itinerary::{Read, Task};
 use crate::read::PageName;
 use crate::state::{Addresses, POOL, Position, Reset, Stashed, State, TARGET};
+use crate::text::Table;
 use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, step};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]

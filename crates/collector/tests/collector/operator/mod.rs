@@ -26,7 +26,7 @@ impl SecretSource for NoSecrets {
 
 /// The exit status and the output.
 fn give(host: &Host, request: Value, json: bool) -> Result<(u8, String), RunError> {
-    let means = Means { secrets: &NoSecrets, loader: &|_| unreachable!(), scratch: None, deadline: None };
+    let means = Means { secrets: &NoSecrets, loader: &|_, _| unreachable!(), scratch: None, deadline: None };
     let (request, mut out): (Request, _) = (serde_json::from_value(request).unwrap(), Vec::new());
     let status = present(&request, json, &mut out, &mut |request| {
         let request = serde_json::from_value(json!(request)).unwrap();

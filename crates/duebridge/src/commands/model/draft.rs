@@ -1,7 +1,7 @@
 //! A model that reads one entity set and publishes it as it is.
 
 use duebridge_odata::{EntitySet, EntityType, Field, Kind, Metadata, Paging, Property, Source, Version};
-use duebridge_protocol::nearest;
+use duebridge_protocol::suggestion;
 
 /// What SAP usually calls the fields that tell when a row was made or changed.
 const DELTA_NAMES: [&str; 7] = [
@@ -102,10 +102,7 @@ fn entity_type<'a>(metadata: &'a Metadata, name: &str) -> Result<&'a EntityType,
 }
 
 fn unknown(what: &str, name: &str, known: &[&str]) -> String {
-    match nearest(name, known.iter().copied()) {
-        Some(nearest) => format!("there is no {what} `{name}`; did you mean `{nearest}`?"),
-        None => format!("there is no {what} `{name}`; choose from [{}]", known.join(", ")),
-    }
+    format!("there is no {what} `{name}`; {}", suggestion(name, known.iter().copied()))
 }
 
 /// The safest paging that the service allows, unless that is the default.
@@ -132,7 +129,7 @@ fn write_fields<'a>(
     let (mut names, mut fields) = (Names::default(), Vec::new());
     *out += &format!("\n[{path}.fields]\n");
     for property in &entity.properties {
-        let Some(kind) = property.kind().as_ref().and_then(type_name) else {
+        let Some(kind) = property.kind().as_ref().and_then(Kind::scalar_name) else {
             *out += &comment(&format!("{} is left out: {} cannot be read", property.name, property.edm_type));
             continue;
         };
@@ -171,18 +168,6 @@ fn write_fields<'a>(
         }
     }
     Ok(fields)
-}
-
-fn type_name(kind: &Kind) -> Option<&'static str> {
-    Some(match kind {
-        Kind::Text => "text",
-        Kind::Integer => "integer",
-        Kind::Decimal => "decimal",
-        Kind::Date => "date",
-        Kind::Timestamp => "timestamp",
-        Kind::Boolean => "boolean",
-        Kind::Nested(_) => return None,
-    })
 }
 
 fn quoted(text: &str) -> String {

@@ -2,25 +2,42 @@
 
 use std::fmt;
 
+use duebridge_protocol::{Reason, ReasonKind};
 use jiff::Timestamp;
 
 /// Text from SAP or the Loader on one line, and without the means to steer a terminal.
-pub(super) fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
-pub(super) fn time(time: Timestamp) -> String {
+pub(crate) fn time(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
+/// A line for each reason that somebody should look at. A row that a rule dropped is nothing of the kind.
+pub(crate) fn write_notes(out: &mut impl fmt::Write, object: &str, reasons: &[Reason]) -> fmt::Result {
+    for Reason { kind, code, count, keys, .. } in reasons {
+        let what = match kind {
+            ReasonKind::Rule => continue,
+            ReasonKind::Unmappable => "cannot be mapped",
+            ReasonKind::Rejected => "rejected by the Loader",
+            ReasonKind::Held => "held",
+            ReasonKind::MassRemoval => "not deleted without --allow-mass-removal",
+        };
+        let examples = if keys.is_empty() { String::new() } else { format!(", such as {}", keys.join(", ")) };
+        writeln!(out, "  {}", plain(&format!("{object}: {count} {what} ({code}){examples}")))?;
+    }
+    Ok(())
+}
+
 /// Columns whose heading starts with `>` are set flush right.
-pub(super) struct Table<const N: usize> {
+pub(crate) struct Table<const N: usize> {
     headings: [&'static str; N],
     lines: Vec<[String; N]>,
 }
 
 impl<const N: usize> Table<N> {
-    pub(super) fn new(headings: [&'static str; N], lines: impl IntoIterator<Item = [String; N]>) -> Self {
+    pub(crate) fn new(headings: [&'static str; N], lines: impl IntoIterator<Item = [String; N]>) -> Self {
         Self { headings, lines: lines.into_iter().collect() }
     }
 }
