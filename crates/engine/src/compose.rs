@@ -119,7 +119,7 @@ impl Composer<'_> {
     ) -> Result<(), Error> {
         let (pool, how, model) = (self.pool, self.how, self.pool.model());
         let OfType { item_type, stored, items, listeners, watchers } = &mut self.types[place];
-        items.expect(self.expected);
+        items.anticipate(self.expected);
         let keys: Vec<&str> = updates.iter().map(|update| update.key.as_str()).collect();
         let (stored, atomic) =
             (stored.read(&pool.engine, &keys, Item::decode)?, pool.engine.store().is_atomic());

@@ -57,7 +57,7 @@ pub fn put_decimal(number: Decimal, out: &mut Vec<u8>) {
     put_number(parts.hi.into(), out);
 }
 
-pub fn put_values(values: &[Value], out: &mut Vec<u8>) {
+pub(crate) fn put_values(values: &[Value], out: &mut Vec<u8>) {
     put_number(values.len() as u64, out);
     for value in values {
         put_value(value, out);

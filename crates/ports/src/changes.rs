@@ -77,7 +77,7 @@ impl Group {
     }
 
     /// A hint of how many entries there will be, so that the buffers grow once and not many times.
-    pub fn expect(&mut self, entries: usize) {
+    pub fn anticipate(&mut self, entries: usize) {
         self.expected = entries;
     }
 

@@ -159,8 +159,8 @@ impl Edits {
     }
 
     /// For about that many items.
-    pub(super) fn expect(&mut self, items: usize) {
-        self.ledgers.expect(items);
+    pub(super) fn anticipate(&mut self, items: usize) {
+        self.ledgers.anticipate(items);
     }
 
     /// Brings the indexes from what `ledger.indexed` says to what the rows say.

@@ -48,7 +48,7 @@ impl Publisher {
         let ledgers = self.ledgers.read(row_type, &keys)?;
         let (listed, awaited) = (parents::is_listed(&model, row_type), self.is_awaited(row_type)?);
         let (mut edits, mut arrived) = (self.ledgers.edits(row_type), Vec::new());
-        edits.expect(keys.len());
+        edits.anticipate(keys.len());
         let mut marks = Group::new(&self.ledgers.spaces.pending(&batch.object));
         let (pass, now) = (self.state.pass, self.settings.clock.now());
         let tally = self.state.tallies.entry(batch.object.clone()).or_default();

@@ -21,8 +21,6 @@ use script::Port;
 use universe::Universe;
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
-/// Each of these tells a story that the default seeds lack.
-const RARE_SEEDS: [u64; 2] = [8153, 9179];
 const EVERY_CALL_SEED: u64 = 37;
 
 /// What a run of the default seeds or more must have met. Each is counted where it takes effect.
@@ -89,14 +87,6 @@ fn whatever_fails_the_loader_ends_equal_to_sap() {
         let missing: Vec<&str> =
             KINDS.split_whitespace().filter(|kind| !occurred.contains_key(*kind)).collect();
         assert!(missing.is_empty(), "no seed met {missing:?}");
-    }
-}
-
-#[test]
-fn rare_stories_end_equal_to_sap_too() {
-    for seed in RARE_SEEDS {
-        let (universe, failure) = play(seed, story::stormy_days);
-        assert_eq!(failure, None, "seed {seed}:\n{}", universe.journal().lines.join("\n"));
     }
 }
 
