@@ -1,6 +1,7 @@
+use duebridge_collector::Flags;
 use duebridge_sandbox::{Batch, Effect, Fault, ItemId};
 
-use crate::world::World;
+use crate::world::{Run, World};
 
 /// A debtor whom the Loader has, with `count` invoices that it does not.
 fn unsent_invoices(count: usize) -> (World, Vec<ItemId>) {
@@ -37,6 +38,30 @@ fn an_unanswered_batch_goes_again_under_its_key_before_anything_newer_and_counts
         let (newer, repeats) = batches.split_last().unwrap();
         assert!(repeats.iter().all(|batch| (&batch.key, &batch.rows) == (&repeats[0].key, &repeats[0].rows)));
         assert!(newer.key != repeats[0].key && newer.rows.len() == 1);
+        world.assert_in_step();
+    }
+}
+
+#[test]
+fn a_page_that_was_planned_while_the_batch_before_it_failed_is_neither_lost_nor_counted_twice() {
+    let effects = [
+        Effect::NoAnswerAfter,
+        Effect::Status(401),
+        Effect::Status(500),
+        Effect::Status(400),
+        Effect::LogonPage,
+    ];
+    for (effect, healthy) in effects.into_iter().flat_map(|effect| (0..3).map(move |at| (effect.clone(), at)))
+    {
+        let (mut world, account, _) = World::with_invoice();
+        (0..30).for_each(|_| _ = world.sap(|sap| sap.invoice(account, "100")).unwrap());
+        world.config.sap.page_size = 6;
+        world.fault(Fault::loader(effect.clone()).on("open_items").after(healthy).times(2));
+        let first = world.attempt(Flags::default()).manifests;
+        assert!(!world.sandbox().faults.fired().is_empty());
+        world.mend();
+        let stored = Run(first).stored() + world.run().stored();
+        assert_eq!(stored, 33, "{effect:?} after {healthy}");
         world.assert_in_step();
     }
 }

@@ -61,7 +61,11 @@ impl Publisher {
 
     /// Writes a commit. Then delivers all but the last batch, and sends that one while the caller goes on.
     pub fn commit_and_send(&mut self, commit: Commit) -> Result<(), Error> {
-        self.commit(commit)?;
+        if self.sending.in_flight.is_busy() && self.state.outbox.len() > 1 {
+            self.commit_with_answer(commit)?;
+        } else {
+            self.commit(commit)?;
+        }
         if self.settings.target.is_none() {
             return if self.state.outbox.len() < MAX_BACKLOG { Ok(()) } else { Err(Error::NeedsTarget) };
         }
@@ -79,6 +83,16 @@ impl Publisher {
             self.sending.in_flight.start(move || send(&*target, &batch, parcel));
         }
         Ok(())
+    }
+
+    /// Nothing newer can go before the batch on its way is answered, so one write serves both that and `commit`.
+    fn commit_with_answer(&mut self, commit: Commit) -> Result<(), Error> {
+        self.deferred = Some(commit);
+        let delivered = self.deliver_first();
+        if self.deferred.is_some() && matches!(delivered, Ok(()) | Err(Error::Target(_))) {
+            self.commit(Commit::default())?;
+        }
+        delivered
     }
 
     /// `None` if the batch's bytes are gone, and it has been taken out of the outbox.

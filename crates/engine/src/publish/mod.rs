@@ -105,6 +105,8 @@ pub struct Publisher {
     state: PublisherState,
     sending: deliver::Sending,
     parents: parents::Cache,
+    /// Is written with the next commit, and ahead of it.
+    deferred: Option<Commit>,
 }
 
 impl Publisher {
@@ -122,6 +124,7 @@ impl Publisher {
             settings,
             sending: deliver::Sending::default(),
             parents: parents::Cache::default(),
+            deferred: None,
         })
     }
 
@@ -158,11 +161,13 @@ impl Publisher {
 
     /// Writes a commit that has no work.
     pub fn commit(&mut self, commit: Commit) -> Result<(), Error> {
-        let mut changes = commit.before;
-        if let Some(checkpoint) = commit.checkpoint {
+        let Commit { before: mut changes, checkpoint, after, .. } = self.deferred.take().unwrap_or_default();
+        changes.append(commit.before);
+        if let Some(checkpoint) = commit.checkpoint.or(checkpoint) {
             self.state.checkpoint = checkpoint;
         }
         changes.then(PUBLISHERS).put(self.ledgers.spaces.name(), &serde_json::to_vec(&self.state)?);
+        changes.append(after);
         changes.append(commit.after);
         self.write(&changes)
     }
