@@ -184,6 +184,7 @@ impl Aws {
         let signature = self.signature(call)?;
         let mut headers = call.headers.to_vec();
         headers.extend(signature.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        headers.push(Request::VERBATIM);
         let request = Request { method: call.method, url: call.url, headers: &headers, body: call.body };
         match self.transport.call(&request) {
             Ok(response) if (200..300).contains(&response.status) => Ok(response),

@@ -145,7 +145,8 @@ impl Transport for HttpTransport {
         let mut body = self.read(body.into_reader(), expected)?;
         let mut gzip = None;
         // Gateways pack unasked, drop the header or pack twice, so the bytes decide. No text starts so.
-        for _ in 0..2 {
+        let layers = if request.headers.contains(&Request::VERBATIM) { 0 } else { 2 };
+        for _ in 0..layers {
             if let [0x1f, 0x8b, .., a, b, c, d] = body[..] {
                 // The trailer's size is a hint only, and deflate packs no better than about 1,000 to 1.
                 let expected = (u32::from_le_bytes([a, b, c, d]) as usize).min(body.len() * 1000);

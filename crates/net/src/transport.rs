@@ -21,11 +21,16 @@ pub struct Request<'a> {
     pub body: &'a [u8],
 }
 
+impl Request<'_> {
+    /// With this header the reply's body is left as it is. A stored file may well be gzip itself.
+    pub const VERBATIM: (&'static str, &'static str) = ("Accept-Encoding", "identity");
+}
+
 pub struct Response {
     pub status: u16,
     /// Names are lower case.
     pub headers: Vec<(String, String)>,
-    /// Whole and unpacked.
+    /// Whole, and unpacked unless it was asked for [verbatim](Request::VERBATIM).
     pub body: Vec<u8>,
     /// The bytes as they came, if that was in gzip, so that archiving them needs no packing.
     pub gzip: Option<Vec<u8>>,

@@ -35,9 +35,14 @@ fn transport() -> HttpTransport {
 }
 
 fn fetch(head: &str, body: &[u8]) -> Result<Response, TransportError> {
+    get(&transport(), &address_of(head, body))
+}
+
+/// Of a server that gives this reply once.
+fn address_of(head: &str, body: &[u8]) -> String {
     let reply = [format!("HTTP/1.1 {head}\r\n\r\n").as_bytes(), body].concat();
     let (port, _) = serve(move |mut stream| read_head(&mut stream).and_then(|_| stream.write_all(&reply)));
-    get(&transport(), &format!("http://127.0.0.1:{port}/"))
+    format!("http://127.0.0.1:{port}/")
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -94,6 +99,13 @@ fn gzip_in_several_members_is_unpacked_whole_and_handed_on_as_it_came() {
 fn gzip_with_other_bytes_after_it_is_refused_even_if_they_end_in_its_size() {
     let packed = [&gzip(b"[1,2]")[..], b"more than a header", &5_u32.to_le_bytes()].concat();
     assert!(fetch("200 OK", &packed).is_err());
+}
+
+#[test]
+fn a_file_that_is_asked_for_verbatim_stays_packed() {
+    let url = &address_of("200 OK", &gzip(b"{}"));
+    let request = Request { method: Method::Get, url, headers: &[Request::VERBATIM], body: &[] };
+    assert_eq!(transport().call(&request).unwrap().body, gzip(b"{}"));
 }
 
 #[test]

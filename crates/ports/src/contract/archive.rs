@@ -1,5 +1,8 @@
 use crate::Archive;
 
+/// No layer on the way may take it for its own to unpack.
+const EMPTY_GZIP: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+
 /// All that holds for every archive.
 pub fn check_archive(archive: &dyn Archive) {
     a_blob_is_stored_replaced_and_deleted(archive);
@@ -14,7 +17,7 @@ fn a_blob_is_stored_replaced_and_deleted(archive: &dyn Archive) {
     let mut large = vec![0; 3 << 20];
     fastrand::Rng::with_seed(7).fill(&mut large);
     // A disk is written in blocks, and from addresses that are multiples of their size.
-    for bytes in [&large[..], &large[1..100_000], &large[7..7 + (1 << 17)], b"", b"short"] {
+    for bytes in [&large[..], &large[1..100_000], &large[7..7 + (1 << 17)], EMPTY_GZIP, b"", b"short"] {
         archive.put(name, bytes).unwrap();
         assert!(archive.get(name).unwrap().as_deref() == Some(bytes));
         assert_eq!(archive.list("outbox/", None, 9).unwrap(), [name]);

@@ -30,7 +30,8 @@ fn after_the_first_run() -> (Stack, Server) {
     let items = ["100", "240"].map(|amount| utility.invoice(account, amount).unwrap());
     utility.pay(items[0], "30").and_then(|_| utility.issue_plan(&items[1..], 3)).unwrap();
     let (stack, sandbox) = Stack::deploy(utility);
-    assert_eq!(stack.run(&start("first", json!({})))["next"], "done");
+    let run = stack.run(&start("first", json!({})));
+    assert_eq!(run["next"], "done", "{:?}", manifests(&stack, &run).pop());
     sandbox.lock().utility.pay(items[0], "70").unwrap();
     (stack, sandbox)
 }
