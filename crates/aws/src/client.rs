@@ -8,8 +8,8 @@ use aws_sigv4::http_request::{
     UriPathNormalizationMode, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
-use duebridge_net::{Method, Request, Response, Transport, TransportError};
-use duebridge_ports::{Clock, SystemClock};
+use duebridge_clock::{Clock, SystemClock};
+use duebridge_http_client::{Method, Request, Response, Transport, TransportError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-use duebridge_ports::StoreError;
+use duebridge_engine::store::StoreError;
 
 /// Why a call to AWS failed. The text names the cause and the remedy, and holds no stored value.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -1,5 +1,5 @@
-use duebridge_net::{Method, Response, URL_ESCAPED};
-use duebridge_ports::{Archive, StoreError, check_blob_name};
+use duebridge_engine::store::{Archive, StoreError, check_blob_name};
+use duebridge_http_client::{Method, Response, URL_ESCAPED};
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use duebridge_net::{SecretError, SecretSource, SecretString};
+use duebridge_secrets::{SecretError, SecretSource, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 

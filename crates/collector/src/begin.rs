@@ -1,7 +1,7 @@
 //! The start of a run: files the last one, and decides what this one must read.
 
+use duebridge_config::Status;
 use duebridge_engine::Commit;
-use duebridge_protocol::Status;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 

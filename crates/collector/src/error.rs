@@ -1,5 +1,5 @@
-use duebridge_net::SecretError;
-use duebridge_ports::StoreError;
+use duebridge_engine::store::StoreError;
+use duebridge_secrets::SecretError;
 
 use crate::Next;
 
@@ -36,8 +36,8 @@ impl From<duebridge_engine::Error> for RunError {
     }
 }
 
-impl From<duebridge_odata::Error> for RunError {
-    fn from(error: duebridge_odata::Error) -> Self {
+impl From<duebridge_source_odata::Error> for RunError {
+    fn from(error: duebridge_source_odata::Error) -> Self {
         Self::Failed(error.to_string())
     }
 }

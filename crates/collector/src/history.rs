@@ -1,7 +1,7 @@
 //! The manifests of earlier runs, and those that the control plane has yet to get.
 
-use duebridge_ports::{Changes, Store};
-use duebridge_protocol::Manifest;
+use duebridge_control_api::Manifest;
+use duebridge_engine::store::{Changes, Store};
 
 use crate::RunError;
 use crate::state::{Run, State};

@@ -1,7 +1,7 @@
 //! A run's manifests, and its end.
 
+use duebridge_control_api::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
 use duebridge_engine::{self as engine, Tally, Total};
-use duebridge_protocol::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
 use jiff::Timestamp;
 
 use crate::error::Halt;

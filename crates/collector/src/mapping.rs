@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use duebridge_config::{DesiredState, Status, suggestion};
+use duebridge_control_api::ControlError;
+use duebridge_control_api::Mapping;
+use duebridge_engine::store::{Changes, Lease, Store};
 use duebridge_model::{Model, bundled};
-use duebridge_net::ControlError;
-use duebridge_ports::{Changes, Lease, Store};
-use duebridge_protocol::{DesiredState, Mapping, Status, suggestion};
 
 use crate::{Host, RunError};
 

@@ -1,6 +1,6 @@
 //! Whether stored state may be used after SAP's or the Loader's address has changed.
 
-use duebridge_protocol::DesiredState;
+use duebridge_config::DesiredState;
 
 use crate::session::Session;
 use crate::state::{Addresses, Reset, State};

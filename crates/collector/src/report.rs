@@ -1,9 +1,10 @@
 //! Keeps the control plane informed, and listens for a pause. Its outage never holds a run up.
 
+use duebridge_config::Status;
+use duebridge_control_api::{ControlClient, ControlError};
+use duebridge_control_api::{Manifest, Mapping};
 use duebridge_engine::Commit;
-use duebridge_net::{ControlClient, ControlError};
-use duebridge_ports::{Changes, Lease};
-use duebridge_protocol::{Manifest, Mapping, Status};
+use duebridge_engine::store::{Changes, Lease};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::error::Halt;

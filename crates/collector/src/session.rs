@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use duebridge_engine::store::Lease;
 use duebridge_engine::{Commit, Engine, IntermediateStates, Pool, Publisher, Route, Settings};
 use duebridge_model::Model;
-use duebridge_ports::Lease;
 use jiff::Timestamp;
 use jiff::civil::Date;
 

@@ -4,10 +4,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use duebridge_control_api::Manifest;
+use duebridge_engine::store::Store;
 use duebridge_engine::{Error, PublisherState, Totals};
-use duebridge_odata::Cursor;
-use duebridge_ports::Store;
-use duebridge_protocol::Manifest;
+use duebridge_source_odata::Cursor;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};

@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 
+use duebridge_control_api::{Manifest, RunStatus};
 use duebridge_engine::Commit;
-use duebridge_ports::{Lease, StoreError};
-use duebridge_protocol::{Manifest, RunStatus};
+use duebridge_engine::store::{Lease, StoreError};
 use jiff::Timestamp;
 
 use crate::begin::begin;
@@ -213,7 +213,7 @@ fn fail_unrecorded(host: &Host, request: &RunRequest, error: &str) -> Vec<Manife
     let mut run = state.run.filter(|run| run.id == request.id).unwrap_or_else(|| {
         let mut objects = host.config.objects.clone();
         objects.sort_by_key(|object| {
-            duebridge_protocol::DEFAULT_OBJECTS.iter().position(|known| known == object).unwrap_or(usize::MAX)
+            duebridge_config::DEFAULT_OBJECTS.iter().position(|known| known == object).unwrap_or(usize::MAX)
         });
         let (id, handler) = (request.id.clone(), host.config.id.clone());
         Run { id, handler, started_at: now, from: state.watermark, to: now, objects, ..Run::default() }

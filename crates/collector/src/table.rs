@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duebridge_protocol::Manifest;
+use duebridge_control_api::Manifest;
 
 use crate::text::{Table, plain, time, write_notes};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duebridge_protocol::{Reason, ReasonKind};
+use duebridge_control_api::{Reason, ReasonKind};
 use jiff::Timestamp;
 
 /// Text from SAP or the Loader on one line, and without the means to steer a terminal.

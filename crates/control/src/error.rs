@@ -1,6 +1,6 @@
 use axum::http::StatusCode;
-use duebridge_protocol::{Invalid, Refusal};
-use duebridge_web::Problem;
+use duebridge_config::{Invalid, Refusal};
+use duebridge_http_server::Problem;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

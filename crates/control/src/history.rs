@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use duebridge_protocol::{
-    DEFAULT_OBJECTS, DesiredState, Manifest, Reason, ReasonKind, Reconciliation, RunStatus,
-};
+use duebridge_config::{DEFAULT_OBJECTS, DesiredState};
+use duebridge_control_api::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use duebridge_protocol::Status;
-use duebridge_web::Service;
+use duebridge_config::Status;
+use duebridge_http_server::Service;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;

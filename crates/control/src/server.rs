@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use duebridge_web::{Server, Service};
+use duebridge_http_server::{Server, Service};
 
 use crate::{App, api, console, metrics};
 

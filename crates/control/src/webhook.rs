@@ -3,8 +3,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use duebridge_net::{HttpTransport, Limits, Method, Request, Tls, Transport};
-use duebridge_protocol::{Invalid, check_http_url};
+use duebridge_config::{Invalid, check_http_url};
+use duebridge_http_client::{HttpTransport, Limits, Method, Request, Tls, Transport};
 use jiff::{SignedDuration, Timestamp};
 use ring::hmac;
 use serde::Deserialize;

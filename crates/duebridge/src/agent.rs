@@ -4,10 +4,12 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Flags, Host, RunError, RunReport, RunRequest};
-use duebridge_net::{ControlClient, ControlError, HttpTransport, Limits, TokenSecret};
-use duebridge_ports::Clock;
-use duebridge_protocol::{DesiredState, Status};
+use duebridge_config::{DesiredState, Status};
+use duebridge_control_api::{ControlClient, ControlError};
+use duebridge_http_client::{HttpTransport, Limits};
+use duebridge_secrets::TokenSecret;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 

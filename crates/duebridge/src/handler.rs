@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use duebridge_adapters::Storage;
+use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Host, RunError, RunReport, RunRequest};
-use duebridge_net::{LoaderSecret, LocalSecrets};
-use duebridge_ports::{Clock, MemoryArchive, MemoryStore};
-use duebridge_protocol::{DesiredState, decode_text};
+use duebridge_config::{DesiredState, decode_text};
+use duebridge_engine::store::{MemoryArchive, MemoryStore};
+use duebridge_secrets::{LoaderSecret, LocalSecrets};
+use duebridge_storage::Storage;
 
 use crate::exit::{Code, Failure, Outcome};
 
@@ -71,7 +72,7 @@ impl Folders {
 
     /// A host on this state that is connected to nothing yet.
     pub(crate) fn open(&self, config: DesiredState, clock: Arc<dyn Clock>) -> Result<Host, RunError> {
-        let storage = duebridge_adapters::open(&self.data, self.database.as_deref(), &namespace(&config))?;
+        let storage = duebridge_storage::open(&self.data, self.database.as_deref(), &namespace(&config))?;
         Ok(host(config, storage, clock))
     }
 
@@ -109,7 +110,7 @@ impl Folders {
         host.connect_sap(&secrets)?;
         let secret = LoaderSecret::load(&secrets, &config.secrets.loader)?;
         let (_, target) =
-            duebridge_adapters::delivery(&config.delivery, &config.retry, secret, host.clock.clone())?;
+            duebridge_targets::delivery(&config.delivery, &config.retry, secret, host.clock.clone())?;
         host.loader = Some(target);
         Ok(())
     }
@@ -125,6 +126,6 @@ pub(crate) fn host(
     Storage { store, raw, outbox }: Storage,
     clock: Arc<dyn Clock>,
 ) -> Host {
-    let format = duebridge_adapters::format(&config.delivery);
+    let format = duebridge_targets::format(&config.delivery);
     Host::new(config, store, raw, outbox, format, clock)
 }

@@ -1,9 +1,9 @@
 //! Merges updates into stored items, and marks what must be published.
 
+use crate::store::Group;
 use compact_str::CompactString;
 use duebridge_model::codec::put_number;
 use duebridge_model::{Item, Renderer, Update};
-use duebridge_ports::Group;
 use jiff::civil::Date;
 
 use crate::spaces::{self, Spaces};

@@ -1,5 +1,5 @@
+use crate::store::StoreError;
 use duebridge_model::codec::Damaged;
-use duebridge_ports::StoreError;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {

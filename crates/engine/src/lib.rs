@@ -13,7 +13,9 @@ mod ledger;
 mod pool;
 mod publish;
 mod spaces;
+pub mod store;
 mod tally;
+pub mod target;
 mod totals;
 mod walk;
 

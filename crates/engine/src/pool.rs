@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
+use crate::store::{Store, StoreError};
 use duebridge_model::codec::Damaged;
 use duebridge_model::{Item, Layout, Model};
-use duebridge_ports::{Store, StoreError};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;

@@ -1,6 +1,6 @@
 //! Forgets old history, with all that belongs to it.
 
-use duebridge_ports::Changes;
+use duebridge_engine::store::Changes;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::compose::Composition;

@@ -3,8 +3,8 @@
 use std::num::NonZero;
 use std::sync::atomic::Ordering;
 
+use duebridge_engine::store::Changes;
 use duebridge_model::Update;
-use duebridge_ports::Changes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use duebridge_engine::IntermediateStates;
-use duebridge_model::{Model, bundled};
-use duebridge_protocol::{
+use duebridge_config::{
     ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, Retry, check_id, check_secret_name,
     check_time_zone, decode_text, from_value, parse_document,
 };
+use duebridge_engine::IntermediateStates;
+use duebridge_model::{Model, bundled};
 use serde::Deserialize;
 
 use crate::StartError;

@@ -1,9 +1,9 @@
 use axum::http::StatusCode;
+use duebridge_engine::store::StoreError;
+use duebridge_http_server::Problem;
 use duebridge_model::codec::Damaged;
-use duebridge_ports::StoreError;
-use duebridge_web::Problem;
 
-use crate::input::{Fault, InputError, Refusal};
+use duebridge_formats::{Fault, InputError, Refusal};
 
 /// Why a hub did not start. The text names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]

@@ -1,9 +1,9 @@
 //! The grouping handler, and raw items as it sees them.
 
-use duebridge_model::{Model, RawField, RawKind, Record, Type, Value, field};
+use duebridge_model::{Model, Record, Value};
 use serde_json::{Map, Value as Json};
 
-use crate::input::{Conventions, DecimalMark, read_object};
+use duebridge_formats::{Conventions, DecimalMark, read_object, to_json};
 
 /// Decides which canonical items a raw item belongs to, in ways that a model cannot say: it can change the
 /// item's key or any other field, split it, or leave it out.
@@ -51,19 +51,4 @@ pub(crate) fn apply(
     let items = handler.group(RawItem::new(&raw.name, to_json(record, &raw.fields)))?;
     let records: Result<_, String> = items.into_iter().map(read_back).collect();
     records.map_err(|cause| format!("the grouping handler gave what cannot be read: {cause}"))
-}
-
-pub(crate) fn to_json(record: &[Value], fields: &[RawField]) -> Map<String, Json> {
-    let entry = |raw: &RawField| {
-        let value = match (field(record, raw.slot), &raw.kind) {
-            (Value::Absent, _) => return None,
-            (value, RawKind::Scalar(kind)) => value.to_json(kind),
-            (Value::List(rows), RawKind::Nested { fields, .. }) => {
-                rows.iter().map(|row| Json::Object(to_json(row.parts(), fields))).collect()
-            }
-            (value, _) => value.to_json(&Type::Any),
-        };
-        Some((raw.from.clone(), value))
-    };
-    fields.iter().filter_map(entry).collect()
 }

@@ -1,6 +1,6 @@
 //! Loads, compositions and publications, numbered in the order in which they happened.
 
-use duebridge_ports::Changes;
+use duebridge_engine::store::Changes;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use duebridge_engine::store::Store;
 use duebridge_engine::{Engine, PublicationHandler, Route};
+use duebridge_http_server::Server;
 use duebridge_model::Model;
-use duebridge_net::{LoaderSecret, LocalSecrets, SecretSource, TokenSecret};
-use duebridge_ports::Store;
-use duebridge_web::Server;
+use duebridge_secrets::{LoaderSecret, LocalSecrets, SecretSource, TokenSecret};
 use jiff::tz::TimeZone;
 
 use crate::config::Config;
@@ -99,7 +99,7 @@ impl HubBuilder {
         let targets = self.publication.keys().map(|name| check_known("target", name, config.targets.keys()));
         pools.chain(targets).collect::<Result<(), _>>().map_err(StartError::configuration)?;
 
-        let storage = duebridge_adapters::open(&self.data, self.database.as_deref(), "hub")
+        let storage = duebridge_storage::open(&self.data, self.database.as_deref(), "hub")
             .map_err(StartError::failed)?;
         let engine = open_engine(storage.store.clone(), &config, &model).map_err(StartError::failed)?;
         std::fs::create_dir_all(&self.data).map_err(|error| {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use duebridge_engine::store::Chunks;
 use duebridge_engine::{PublisherState, RowState, TroubleKind};
 use duebridge_model::{Item, KEY_SEPARATOR, NoLookups, Renderer, Version, unpad};
-use duebridge_ports::Chunks;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

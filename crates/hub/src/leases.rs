@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use duebridge_ports::{Lease, Store};
+use duebridge_engine::store::{Lease, Store};
 
 use crate::error::{Error, Result};
 use crate::signal::lock;

@@ -12,7 +12,6 @@ mod error;
 mod grouping;
 mod history;
 mod hub;
-mod input;
 mod items;
 mod leases;
 mod load;

@@ -1,6 +1,6 @@
 //! Refuses a name of a pool, feed, target or type that the hub does not have.
 
-use duebridge_protocol::suggestion;
+use duebridge_config::suggestion;
 
 pub(crate) fn check_known<'a>(
     what: &str,

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use duebridge_config::{Delivery, Retry};
+use duebridge_engine::store::Chunks;
+use duebridge_engine::target::{Answer, Batch, Format, Target};
 use duebridge_engine::{IntermediateStates, Ledgers, PublicationHandler, RowState};
-use duebridge_net::{LoaderSecret, SecretError, SecretSource};
-use duebridge_ports::{Answer, Batch, Chunks, Format, Target};
-use duebridge_protocol::{Delivery, Retry};
+use duebridge_secrets::{LoaderSecret, SecretError, SecretSource};
 
 use crate::error::Result;
 use crate::pool::{PAGE, one_by_one};
@@ -53,7 +54,7 @@ impl Connector {
         }
         let secret = LoaderSecret::load(&*self.secrets, &self.secret)?;
         let (format, target) =
-            duebridge_adapters::delivery(&self.delivery, &self.retry, secret, self.signal.clone())?;
+            duebridge_targets::delivery(&self.delivery, &self.retry, secret, self.signal.clone())?;
         let target = Arc::new(UntilStopped { target, signal: self.signal.clone() });
         Ok(connection.insert((format, target)).clone())
     }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use duebridge_engine::store::{Archive, Changes, Chunks, Record, Store};
 use duebridge_model::Model;
-use duebridge_ports::{Archive, Changes, Chunks, Record, Store};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use duebridge_engine::store::Changes;
 use duebridge_engine::{Error as EngineError, Publisher, PublisherState, RowState, Settings, TroubleKind};
-use duebridge_ports::Changes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use duebridge_ports::Clock;
+use duebridge_clock::Clock;
 use jiff::Timestamp;
 
 /// What these mutexes guard stays sound when a holder panics.

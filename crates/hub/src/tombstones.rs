@@ -1,7 +1,7 @@
 //! Deletes that come through the API, and the purge of old ones.
 
+use duebridge_engine::store::{Changes, Chunks};
 use duebridge_model::{Item, Update, Version};
-use duebridge_ports::{Changes, Chunks};
 use jiff::Timestamp;
 
 use crate::compose::Composition;

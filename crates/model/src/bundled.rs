@@ -2,11 +2,15 @@
 
 /// Each with its name, its text and its examples.
 const MODELS: [(&str, &str, &str); 2] = [
-    ("s4-fica", include_str!("../models/s4-fica.toml"), include_str!("../models/s4-fica.examples.toml")),
+    (
+        "s4-fica",
+        include_str!("../../../models/s4-fica.toml"),
+        include_str!("../../../models/s4-fica.examples.toml"),
+    ),
     (
         "customer-master",
-        include_str!("../models/customer-master.toml"),
-        include_str!("../models/customer-master.examples.toml"),
+        include_str!("../../../models/customer-master.toml"),
+        include_str!("../../../models/customer-master.examples.toml"),
     ),
 ];
 

@@ -5,10 +5,12 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use duebridge_clock::SystemClock;
 use duebridge_collector::operator::Request;
-use duebridge_net::{ControlClient, HttpTransport, Limits, TokenSecret};
-use duebridge_ports::SystemClock;
-use duebridge_protocol::{DesiredState, Status, check_http_url};
+use duebridge_config::{DesiredState, Status, check_http_url};
+use duebridge_control_api::ControlClient;
+use duebridge_http_client::{HttpTransport, Limits};
+use duebridge_secrets::TokenSecret;
 
 use super::stack::Stack;
 use super::terraform::{Outputs, Root};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use duebridge_collector::{Flags, RunError, RunRequest, run_table};
-use duebridge_protocol::Manifest;
+use duebridge_control_api::Manifest;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use duebridge_collector::RunError;
-use duebridge_net::{HttpTransport, Limits, Method, Tls};
+use duebridge_http_client::{HttpTransport, Limits, Method, Tls};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

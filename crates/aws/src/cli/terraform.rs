@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use duebridge_protocol::DesiredState;
+use duebridge_config::DesiredState;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

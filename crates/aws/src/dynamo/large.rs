@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use duebridge_ports::StoreError;
+use duebridge_engine::store::StoreError;
 
 use super::lease::Fence;
 use super::table::{Attribute, Condition, Item, Operation, Step, Table, unique_id};

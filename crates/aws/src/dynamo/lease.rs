@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use duebridge_ports::{Lease, StoreError};
+use duebridge_engine::store::{Lease, StoreError};
 
 use super::LANES;
 use super::table::{Attribute, Condition, Item, Operation, Step, Table};

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use duebridge_ports::{Changes, Group, Lease, Record, Store, StoreError};
+use duebridge_engine::store::{Changes, Group, Lease, Record, Store, StoreError};
 use twox_hash::XxHash3_64;
 
 use self::large::{CHUNK_BYTES, CHUNKS_ID, VALUE};

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use duebridge_ports::{Record, StoreError};
+use duebridge_engine::store::{Record, StoreError};
 
 use super::table::{Item, Table};
 use super::{in_lanes, large};

@@ -4,10 +4,12 @@ use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use duebridge_clock::SystemClock;
 use duebridge_collector::{Host, Next, RunError};
-use duebridge_net::{HttpTransport, Limits, LoaderSecret, Tls};
-use duebridge_ports::{Archive, SystemClock};
-use duebridge_protocol::DesiredState;
+use duebridge_config::DesiredState;
+use duebridge_engine::store::Archive;
+use duebridge_http_client::{HttpTransport, Limits, Tls};
+use duebridge_secrets::LoaderSecret;
 
 use crate::credentials::variable;
 use crate::{Aws, AwsError, DynamoStore, S3Archive, SecretsManager};
@@ -84,7 +86,7 @@ impl Function {
         };
         let document = self.archive.get(DESIRED_STATE)?.ok_or_else(|| unusable(&"it is not there"))?;
         let config = DesiredState::parse(&document).map_err(|invalid| unusable(&invalid))?;
-        let (format, archive) = (duebridge_adapters::format(&config.delivery), &self.archive);
+        let (format, archive) = (duebridge_targets::format(&config.delivery), &self.archive);
         let mut host = Host::new(
             config,
             self.store()?.clone(),
@@ -113,7 +115,7 @@ impl Function {
             Next::Deliver => {
                 let DesiredState { delivery, retry, secrets, .. } = &host.config;
                 let secret = LoaderSecret::load(&self.secrets(), &secrets.loader)?;
-                let (_, loader) = duebridge_adapters::delivery(delivery, retry, secret, host.clock.clone())?;
+                let (_, loader) = duebridge_targets::delivery(delivery, retry, secret, host.clock.clone())?;
                 host.loader = Some(loader);
                 Ok(())
             }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_adapters::SqliteStore;
 use duebridge_collector::operator::{self, Means, Response};
 use duebridge_collector::{Host, RunError};
-use duebridge_ports::Store;
+use duebridge_engine::store::Store;
+use duebridge_storage::SqliteStore;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ fn perform(function: &Function, request: &operator::Request) -> Result<Response,
         _ => None,
     };
     let loader = |host: &Host, secret| {
-        let delivery = duebridge_adapters::delivery(
+        let delivery = duebridge_targets::delivery(
             &host.config.delivery,
             &host.config.retry,
             secret,

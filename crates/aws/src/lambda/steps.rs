@@ -1,7 +1,7 @@
 //! The collector's steps, as tasks of the state machine.
 
 use duebridge_collector::{Flags, Host, Next, RunError};
-use duebridge_protocol::RunStatus;
+use duebridge_control_api::RunStatus;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ pub(super) fn start(input: Value, execution: &str, at: Timestamp) -> Run {
         error: None,
         misconfigured: false,
     };
-    match duebridge_protocol::from_value(input) {
+    match duebridge_config::from_value(input) {
         Ok(flags) => Run { flags, ..run },
         Err(invalid) => ended(failing(run, &RunError::Config(format!("the execution's input: {invalid}")))),
     }

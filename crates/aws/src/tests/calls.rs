@@ -1,7 +1,8 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use duebridge_net::{ExposeSecret, SecretSource, TransportError};
-use duebridge_ports::Archive;
+use duebridge_engine::store::Archive;
+use duebridge_http_client::TransportError;
+use duebridge_secrets::{ExposeSecret, SecretSource};
 
 use super::{aws_that, reply};
 use crate::{S3Archive, SecretsManager};

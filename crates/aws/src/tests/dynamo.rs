@@ -1,8 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_ports::contract::{check_lease_expiry, check_store};
-use duebridge_ports::{Changes, Lease, ManualClock, Store, StoreError};
+use duebridge_clock::ManualClock;
+use duebridge_engine::store::{Changes, Lease, Store, StoreError};
+use duebridge_testkit::contract::{check_lease_expiry, check_store};
 use serde_json::json;
 
 use super::fake_dynamo::FakeDynamo;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use duebridge_net::{Request, Response, Transport, TransportError};
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use serde_json::{Value, json};
 
 use super::reply;

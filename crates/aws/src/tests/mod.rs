@@ -6,8 +6,8 @@ mod moto;
 
 use std::sync::Arc;
 
-use duebridge_net::{Request, Response, Transport, TransportError};
-use duebridge_ports::ManualClock;
+use duebridge_clock::ManualClock;
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 
 use crate::Aws;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use duebridge_engine::CHUNK;
+use duebridge_engine::store::{Archive, Chunks};
 use duebridge_model::{Item, Mapper, Model, Stamp, Unreadable, unpad};
-use duebridge_odata::{Field, Kind};
-use duebridge_ports::{Archive, Chunks};
+use duebridge_source_odata::{Field, Kind};
 use jiff::Timestamp;
 use jiff::civil::Date;
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use duebridge_config::Status;
+use duebridge_engine::target::{Answer, Batch};
 use duebridge_model::{Model, RawType};
-use duebridge_odata::{Client, Cursor, ErrorKind, Filter, Literal};
-use duebridge_ports::{Answer, Batch};
-use duebridge_protocol::Status;
+use duebridge_source_odata::{Client, Cursor, ErrorKind, Filter, Literal};
 use serde::{Deserialize, Serialize};
 
 use super::overlay::Overlay;
@@ -171,7 +171,7 @@ fn first_rows(
     session: &mut Session<'_>,
     sap: &Client,
     raw: &RawType,
-) -> Result<String, duebridge_odata::Error> {
+) -> Result<String, duebridge_source_odata::Error> {
     let (source, mut any) = (read::source(raw, Read::Rows), false);
     session.run.first_day = session.today;
     for mode in [Mode::Full, Mode::Delta] {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use duebridge_control_api::Reason;
 use duebridge_engine::Tally;
-use duebridge_protocol::Reason;
 use serde::{Deserialize, Serialize};
 
 use crate::session::Session;

@@ -1,8 +1,8 @@
 //! What in the state is one debtor's. There is no index for it, since keeping one would slow every run.
 
 use duebridge_engine::CHUNK;
+use duebridge_engine::store::Chunks;
 use duebridge_model::{Item, MAX_KEY_BYTES, Model, Type, Value, field, unpad};
-use duebridge_ports::Chunks;
 
 use super::errand::go_on;
 use crate::RunError;

@@ -3,8 +3,8 @@
 
 use std::sync::atomic::Ordering;
 
+use duebridge_config::Status;
 use duebridge_engine::Commit;
-use duebridge_protocol::Status;
 use jiff::Timestamp;
 
 use crate::error::Halt;

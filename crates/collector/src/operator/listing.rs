@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use duebridge_protocol::is_formula;
+use duebridge_config::is_formula;
 
 use super::rejects::{Reject, Rejects};
 use crate::RunError;

@@ -21,8 +21,9 @@ mod view;
 
 use std::sync::Arc;
 
-use duebridge_net::{LoaderSecret, SecretError, SecretSource};
-use duebridge_ports::{Store, Target};
+use duebridge_engine::store::Store;
+use duebridge_engine::target::Target;
+use duebridge_secrets::{LoaderSecret, SecretError, SecretSource};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

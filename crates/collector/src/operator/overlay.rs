@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_ports::{Changes, Lease, MemoryStore, Record, Store, StoreError};
+use duebridge_engine::store::{Changes, Lease, MemoryStore, Record, Store, StoreError};
 
 /// The first byte of a record in `top`.
 const DELETED: u8 = 0;

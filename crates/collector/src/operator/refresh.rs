@@ -3,8 +3,8 @@
 use std::fmt;
 
 use duebridge_engine::Commit;
+use duebridge_engine::store::Group;
 use duebridge_model::{RawType, field};
-use duebridge_ports::Group;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

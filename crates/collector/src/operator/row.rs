@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, RowState};
-use duebridge_ports::Chunks;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use duebridge_model::{Mapper, NoLookups, Renderer, Stamp, Unreadable, Update};
-use duebridge_odata::{Client, Cursor, Filter};
+use duebridge_source_odata::{Client, Cursor, Filter};
 
 use crate::RunError;
 use crate::itinerary::Read;

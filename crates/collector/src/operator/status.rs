@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use duebridge_control_api::{Manifest, RunStatus};
+use duebridge_engine::store::{Chunks, Store};
 use duebridge_engine::{CHUNK, PublisherState, TroubleKind};
-use duebridge_ports::{Chunks, Store};
-use duebridge_protocol::{Manifest, RunStatus};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -79,7 +79,7 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
     runs.truncate(RUNS_SHOWN);
     Ok(Status {
         data_handler_id: host.config.id.clone(),
-        paused: mapping.as_ref().is_some_and(|mapping| mapping.status == duebridge_protocol::Status::Paused),
+        paused: mapping.as_ref().is_some_and(|mapping| mapping.status == duebridge_config::Status::Paused),
         variant: mapping.map(|mapping| mapping.variant),
         watermark: state.watermark,
         full_read_since: state.full_read.map(|full| full.since),

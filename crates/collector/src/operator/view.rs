@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use duebridge_config::suggestion;
+use duebridge_engine::store::Store;
 use duebridge_engine::{Engine, Ledgers, Pool};
 use duebridge_model::{Model, NoLookups, Renderer};
-use duebridge_ports::Store;
-use duebridge_protocol::suggestion;
 use jiff::civil::Date;
 
 use super::overlay::Overlay;

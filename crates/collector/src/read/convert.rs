@@ -1,7 +1,7 @@
 //! OData's cells as the model's values. What cannot be read becomes a bad value that names its field.
 
 use duebridge_model::{RawField, RawKind, Record, Type, Value};
-use duebridge_odata::{Cell, Row, read_date, read_decimal, read_timestamp};
+use duebridge_source_odata::{Cell, Row, read_date, read_decimal, read_timestamp};
 
 pub(crate) struct Converter<'a> {
     width: usize,

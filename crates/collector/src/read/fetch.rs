@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use duebridge_odata::{Client, Cursor, Filter, Rows, Source};
-use duebridge_ports::Store;
+use duebridge_engine::store::Store;
+use duebridge_source_odata::{Client, Cursor, Filter, Rows, Source};
 
 use super::pages::Shelf;
 use super::wanted::Wanted;

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use duebridge_engine::store::Changes;
 use duebridge_engine::{Commit, Composition, ReasonKind, group};
 use duebridge_model::{Mapper, RawType, Record, Update, Value, field};
-use duebridge_odata::Rows;
-use duebridge_ports::Changes;
+use duebridge_source_odata::Rows;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -12,7 +12,7 @@ mod wanted;
 
 pub(crate) use convert::Converter;
 use duebridge_engine::{Background, Commit};
-use duebridge_odata::Rows;
+use duebridge_source_odata::Rows;
 use fetch::{Fetched, Fetcher};
 pub(crate) use load::{ERASED, SET_ASIDE, SetAside};
 pub(crate) use pages::{PageName, day, expire, get as page};

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use duebridge_engine::CHUNK;
-use duebridge_odata::{Client, Field, Rows};
-use duebridge_ports::Archive;
+use duebridge_engine::store::Archive;
+use duebridge_source_odata::{Client, Field, Rows};
 use flate2::bufread::MultiGzDecoder;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;

@@ -2,7 +2,7 @@
 
 use duebridge_engine::Seen;
 use duebridge_model::{self as model, OData, RawField, RawKind, RawType, Type, Value, field};
-use duebridge_odata::{Field, Filter, Kind, Literal, Paging, Source, Version};
+use duebridge_source_odata::{Field, Filter, Kind, Literal, Paging, Source, Version};
 use jiff::ToSpan;
 use jiff::civil::Date;
 

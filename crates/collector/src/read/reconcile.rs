@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, Commit, Error, Work};
 use duebridge_model::{Item, RawType, Update, field};
-use duebridge_odata::Rows;
-use duebridge_ports::Chunks;
+use duebridge_source_odata::Rows;
 use twox_hash::XxHash3_64;
 
 use super::wanted::{document_key, number_field, want_document, wanted_spaces};

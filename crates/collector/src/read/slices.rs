@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use compact_str::CompactString;
 use duebridge_engine::{CHUNK, group};
 use duebridge_model::{Mapper, Model, RawType, Record, Stamp, Unreadable, Update, Value, field, unpad};
-use duebridge_odata::Rows;
+use duebridge_source_odata::Rows;
 
 use super::convert::Converter;
 use super::load::ERASED;

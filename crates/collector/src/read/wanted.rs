@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use compact_str::CompactString;
+use duebridge_engine::store::{Changes, Chunks, Group};
 use duebridge_engine::{CHUNK, Commit, RowState, TroubleKind};
 use duebridge_model::{KEY_SEPARATOR, RawField, RawType, Update, Value, unpad};
-use duebridge_odata::{Filter, Rows};
-use duebridge_ports::{Changes, Chunks, Group};
+use duebridge_source_odata::{Filter, Rows};
 use serde::{Deserialize, Serialize};
 
 use super::query::{odata, one_of};

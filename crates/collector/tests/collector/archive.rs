@@ -4,10 +4,11 @@ use std::io::Write;
 use std::sync::Arc;
 
 use duebridge_collector::Host;
-use duebridge_net::{Request, Response, SapSecret, Transport, TransportError};
-use duebridge_odata::Client;
-use duebridge_ports::Archive;
+use duebridge_engine::store::Archive;
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::Changes;
+use duebridge_secrets::SapSecret;
+use duebridge_source_odata::Client;
 use flate2::{Compression, GzBuilder};
 
 use crate::world::{ORIGIN, World};

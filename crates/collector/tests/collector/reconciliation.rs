@@ -1,5 +1,5 @@
 use duebridge_collector::Flags;
-use duebridge_protocol::ReasonKind;
+use duebridge_control_api::ReasonKind;
 use duebridge_sandbox::{Changes, Effect, Fault, ItemId};
 
 use crate::world::World;
@@ -132,7 +132,7 @@ fn a_scan_that_does_not_finish_deletes_nothing() {
 
 #[test]
 fn reconciling_what_is_unchanged_sends_and_archives_nothing() {
-    use duebridge_ports::Archive;
+    use duebridge_engine::store::Archive;
     let (world, _) = two_companies();
     let (pages, batches) =
         (world.raw.list("raw/", None, 100).unwrap(), world.sandbox().loader.batches().len());

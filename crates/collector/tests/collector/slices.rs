@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use duebridge_collector::{Ending, Flags, Host};
-use duebridge_ports::{Answer, Batch, Record, Target};
-use duebridge_protocol::Manifest;
+use duebridge_control_api::Manifest;
+use duebridge_engine::store::Record;
+use duebridge_engine::target::{Answer, Batch, Target};
 use duebridge_sandbox::Changes;
 
 use crate::world::World;

@@ -1,5 +1,6 @@
+use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Flags, Moved, RunError};
-use duebridge_ports::{Changes as Writes, Clock, Lease};
+use duebridge_engine::store::{Changes as Writes, Lease};
 use duebridge_sandbox::{Effect, Fault, Posting};
 use jiff::ToSpan;
 

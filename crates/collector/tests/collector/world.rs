@@ -3,14 +3,16 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use duebridge_clock::{Clock, ManualClock};
 use duebridge_collector::{Ending, Flags, Host, Next, RunReport, RunRequest};
-use duebridge_net::{
-    ApiFormat, ApiTarget, LoaderSecret, Method, Request, Response, SapSecret, Transport, TransportError,
-};
-use duebridge_odata::Client;
-use duebridge_ports::{Clock, ManualClock, MemoryArchive, MemoryStore, Store};
-use duebridge_protocol::{DesiredState, Manifest, RunStatus};
+use duebridge_config::DesiredState;
+use duebridge_control_api::{Manifest, RunStatus};
+use duebridge_engine::store::{MemoryArchive, MemoryStore, Store};
+use duebridge_http_client::{Method, Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Answer, Changes, Sandbox, Shape, Utility};
+use duebridge_secrets::{LoaderSecret, SapSecret};
+use duebridge_source_odata::Client;
+use duebridge_targets::{ApiFormat, ApiTarget};
 use jiff::civil::{Date, date};
 
 pub const START: Date = date(2026, 3, 2);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
-use duebridge_web::{Problem, bearer, blocking};
+use duebridge_http_server::{Problem, bearer, blocking};
 use utoipa::openapi::{InfoBuilder, OpenApiBuilder, RefOr, Schema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;

@@ -1,6 +1,6 @@
 use axum::Json;
-use duebridge_protocol::Manifest;
-use duebridge_web::{JsonBody, Page, Paging, Params, PathParams, Problem};
+use duebridge_control_api::Manifest;
+use duebridge_http_server::{JsonBody, Page, Paging, Params, PathParams, Problem};
 
 use super::{Caller, Deferred};
 use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};

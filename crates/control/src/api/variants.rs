@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::http::StatusCode;
-use duebridge_protocol::decode_text;
-use duebridge_web::{JsonBody, Page, Paging, Params, PathParams, Problem, RawBody};
+use duebridge_config::decode_text;
+use duebridge_http_server::{JsonBody, Page, Paging, Params, PathParams, Problem, RawBody};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 

@@ -1,5 +1,5 @@
-use duebridge_protocol::Status;
-use duebridge_web::{Page, Paging};
+use duebridge_config::Status;
+use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! Describing data handlers, and reading them.
 
-use duebridge_protocol::{DesiredState, Invalid, Status};
-use duebridge_web::{Page, Paging};
+use duebridge_config::{DesiredState, Invalid, Status};
+use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! Handing a data handler to its pipeline and its collector.
 
-use duebridge_protocol::{DesiredState, Mapping, Status, Trigger, check_http_url};
+use duebridge_config::{DesiredState, Status, Trigger, check_http_url};
+use duebridge_control_api::Mapping;
 
 use super::handlers::read_record;
 use super::variants::stored_version;

@@ -1,6 +1,6 @@
 //! A data handler's row, locked for one change.
 
-use duebridge_protocol::{DesiredState, Status, Trigger, check_id, next_status};
+use duebridge_config::{DesiredState, Status, Trigger, check_id, next_status};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

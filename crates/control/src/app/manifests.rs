@@ -1,6 +1,7 @@
 //! Taking in manifests.
 
-use duebridge_protocol::{Manifest, RunStatus, Status, Trigger};
+use duebridge_config::{Status, Trigger};
+use duebridge_control_api::{Manifest, RunStatus};
 use serde::Serialize;
 use utoipa::ToSchema;
 

@@ -13,8 +13,8 @@ mod variants;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duebridge_ports::{Clock, SystemClock};
-use duebridge_protocol::{Invalid, check_http_url};
+use duebridge_clock::{Clock, SystemClock};
+use duebridge_config::{Invalid, check_http_url};
 pub(crate) use events::{Change, Event};
 pub use handlers::Handler;
 use jiff::Timestamp;

@@ -1,7 +1,7 @@
 //! Reading the history of runs.
 
-use duebridge_protocol::{Manifest, RunStatus};
-use duebridge_web::{Page, Paging};
+use duebridge_control_api::{Manifest, RunStatus};
+use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
 use serde::Deserialize;
 use utoipa::IntoParams;

@@ -1,4 +1,4 @@
-use duebridge_protocol::{Invalid, check_id};
+use duebridge_config::{Invalid, check_id};
 use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 use serde::Serialize;

@@ -1,6 +1,6 @@
+use duebridge_config::{DesiredState, Invalid, check_id, suggestion};
+use duebridge_http_server::{Page, Paging};
 use duebridge_model::{Model, bundled};
-use duebridge_protocol::{DesiredState, Invalid, check_id, suggestion};
-use duebridge_web::{Page, Paging};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -1,6 +1,6 @@
 //! Bar charts of recent runs, as inline SVG.
 
-use duebridge_protocol::RunStatus;
+use duebridge_control_api::RunStatus;
 use maud::{Markup, html};
 
 use super::runs::millis;

@@ -1,7 +1,7 @@
 //! From a draft to a running handler: what is missing, then the commands.
 
 use axum::response::Response;
-use duebridge_protocol::{DeliveryMethod, Status, check_http_url};
+use duebridge_config::{DeliveryMethod, Status, check_http_url};
 use maud::{Markup, html};
 
 use super::handler::{self, path};

@@ -2,8 +2,9 @@
 
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use duebridge_protocol::{Invalid, Manifest, is_formula};
-use duebridge_web::Paging;
+use duebridge_config::{Invalid, is_formula};
+use duebridge_control_api::Manifest;
+use duebridge_http_server::Paging;
 use jiff::Timestamp;
 
 use super::visit::Visit;

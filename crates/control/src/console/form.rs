@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use duebridge_protocol::{DesiredState, Invalid};
+use duebridge_config::{DesiredState, Invalid};
 use jiff::civil::Date;
 use serde_json::{Value, json};
 

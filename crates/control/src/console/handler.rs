@@ -1,7 +1,7 @@
 //! What all of one handler's pages share: its heading, its tabs, and pause and resume.
 
 use axum::response::Response;
-use duebridge_protocol::Status;
+use duebridge_config::Status;
 use maud::{Markup, html};
 
 use super::layout;
@@ -72,7 +72,7 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
 }
 
 pub(super) fn set_status(visit: &Visit) -> Result<Response> {
-    let status: Status = duebridge_protocol::from_value(visit.field("status").into())?;
+    let status: Status = duebridge_config::from_value(visit.field("status").into())?;
     let mut handler = load(visit)?;
     // A second click, or a colleague who was quicker, leaves what was asked for.
     if handler.status() != status {

@@ -1,8 +1,8 @@
 //! A handler's first page: findings, charts, the reconciliation and the latest runs.
 
 use axum::response::Response;
-use duebridge_protocol::Status;
-use duebridge_web::Paging;
+use duebridge_config::Status;
+use duebridge_http_server::Paging;
 use maud::{Markup, html};
 
 use super::handler::{self, path, run_link};

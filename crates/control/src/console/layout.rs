@@ -1,7 +1,7 @@
 //! The frame around every page.
 
 use axum::response::{Html, IntoResponse, Response};
-use duebridge_web::Problem;
+use duebridge_http_server::Problem;
 use maud::{DOCTYPE, Markup, html};
 
 use super::assets;

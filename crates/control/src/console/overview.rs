@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::response::Response;
-use duebridge_protocol::Status;
+use duebridge_config::Status;
 use maud::{Markup, html};
 
 use super::handler::{path, run_link, times};

@@ -1,7 +1,8 @@
 //! The run table: a row for each manifest, grouped by run.
 
 use axum::response::Response;
-use duebridge_protocol::{Invalid, Manifest, ReasonKind, RunStatus, from_value};
+use duebridge_config::{Invalid, from_value};
+use duebridge_control_api::{Manifest, ReasonKind, RunStatus};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use maud::{Markup, html};

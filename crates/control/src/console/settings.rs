@@ -1,8 +1,8 @@
 //! The page that describes a handler, new or existing.
 
 use axum::response::{Html, IntoResponse, Response};
-use duebridge_protocol::{DEFAULT_OBJECTS, DesiredState, Invalid, Sap, Schedule};
-use duebridge_web::Paging;
+use duebridge_config::{DEFAULT_OBJECTS, DesiredState, Invalid, Sap, Schedule};
+use duebridge_http_server::Paging;
 use maud::{Markup, html};
 
 use super::form::{self, Field, Kind, SECTIONS, Typed, field_at};

@@ -1,7 +1,7 @@
 //! Issuing and revoking tokens: all of them, or one handler's.
 
 use axum::response::Response;
-use duebridge_protocol::Invalid;
+use duebridge_config::Invalid;
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};

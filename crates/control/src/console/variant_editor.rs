@@ -1,8 +1,8 @@
 //! The editor of a variant's model, which marks the line at fault.
 
 use axum::response::Response;
+use duebridge_config::check_id;
 use duebridge_model::Model;
-use duebridge_protocol::check_id;
 use maud::{Markup, html};
 
 use super::layout;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use axum::response::Response;
+use duebridge_config::Invalid;
 use duebridge_model::Model;
-use duebridge_protocol::Invalid;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use similar::{ChangeTag, TextDiff};

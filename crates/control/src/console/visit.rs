@@ -6,7 +6,7 @@ use axum::extract::{FromRequest, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
-use duebridge_web::{Paging, PathParams, Problem, RawBody, blocking};
+use duebridge_http_server::{Paging, PathParams, Problem, RawBody, blocking};
 use maud::{Markup, html};
 use ring::hmac;
 

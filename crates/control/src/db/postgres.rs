@@ -1,4 +1,4 @@
-use duebridge_adapters::postgres::Pool;
+use duebridge_storage::postgres::Pool;
 use postgres::Client;
 use postgres::types::{ToSql, Type};
 

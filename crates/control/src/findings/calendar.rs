@@ -1,6 +1,7 @@
 //! A manifest's window against the schedule and the calendar.
 
-use duebridge_protocol::{DesiredState, Manifest, Schedule};
+use duebridge_config::{DesiredState, Schedule};
+use duebridge_control_api::Manifest;
 use jiff::SignedDuration;
 use jiff::civil::{Date, Weekday};
 

@@ -5,7 +5,7 @@ mod rows;
 mod runs;
 
 pub(crate) use calendar::is_catch_up;
-use duebridge_protocol::DesiredState;
+use duebridge_config::DesiredState;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! What became of the rows? This goes by each object's latest delivered manifest, so that a failed run,
 //! whose counts are partial, clears nothing.
 
-use duebridge_protocol::{Reason, ReasonKind};
+use duebridge_control_api::{Reason, ReasonKind};
 use jiff::SignedDuration;
 
 use super::FindingCode::{

@@ -1,6 +1,6 @@
 //! Did the runs start, and get to their end?
 
-use duebridge_protocol::Status;
+use duebridge_config::Status;
 use jiff::SignedDuration;
 
 use super::FindingCode::{CatchUpWindow, ObjectNotReached, RunFailed, RunOverdue, RunStuck};

@@ -69,7 +69,7 @@ fn a_failed_run_is_followed_by_a_catch_up_and_then_by_quiet(world: World) {
     );
 
     world.set_time("2026-03-04T05:01:00Z");
-    for object in duebridge_protocol::DEFAULT_OBJECTS {
+    for object in duebridge_config::DEFAULT_OBJECTS {
         world.collector.report(&merged(
             manifest(4, object, "delivered"),
             json!({"watermark_from": "2026-03-02T05:00:00Z"}),

@@ -11,7 +11,7 @@ macro_rules! on_both_databases {
             #[test]
             #[ignore = "run by cargo xtask interop"]
             fn postgres() {
-                super::$scenario($crate::world::World::new(Some(duebridge_adapters::postgres::test_database())));
+                super::$scenario($crate::world::World::new(Some(duebridge_testkit::test_database())));
             }
         }
     )*};

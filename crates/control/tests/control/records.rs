@@ -1,5 +1,5 @@
+use duebridge_config::DesiredState;
 use duebridge_control::Settings;
-use duebridge_protocol::DesiredState;
 use serde_json::json;
 
 use crate::world::{HANDLER, World, column, description, merged, start};

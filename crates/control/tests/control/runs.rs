@@ -1,6 +1,6 @@
 use duebridge_control::{Actor, RunFilter};
-use duebridge_protocol::RunStatus;
-use duebridge_web::Paging;
+use duebridge_control_api::RunStatus;
+use duebridge_http_server::Paging;
 use serde_json::json;
 
 use crate::world::{HANDLER, World, column, manifest, merged};

@@ -1,8 +1,8 @@
 use std::path::Path;
 use std::thread;
 
-use duebridge_adapters::postgres::Pool;
 use duebridge_control::{App, Settings};
+use duebridge_storage::postgres::Pool;
 use serde_json::json;
 
 use crate::world::{HANDLER, World, description, manifest, merged};
@@ -74,7 +74,7 @@ fn servers_that_start_together_share_one_new_sqlite_file() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn servers_that_start_together_share_one_new_postgres_database() {
-    opens_from_many_threads(Some(duebridge_adapters::postgres::test_database()));
+    opens_from_many_threads(Some(duebridge_testkit::test_database()));
 }
 
 #[test]

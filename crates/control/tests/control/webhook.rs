@@ -7,7 +7,7 @@ use axum::routing::post;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use duebridge_control::{Settings, Webhook};
-use duebridge_web::Server;
+use duebridge_http_server::Server;
 use ring::hmac;
 use serde_json::{Value, json};
 

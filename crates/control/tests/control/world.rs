@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use duebridge_clock::ManualClock;
+use duebridge_config::DEFAULT_OBJECTS;
 use duebridge_control::{Actor, App, ControlPlane, NewToken, Role, Settings};
-use duebridge_ports::ManualClock;
-use duebridge_protocol::DEFAULT_OBJECTS;
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request};
 

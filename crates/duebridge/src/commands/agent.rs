@@ -2,10 +2,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use duebridge_clock::SystemClock;
 use duebridge_collector::{Ending, RunError};
-use duebridge_net::TokenSecret;
-use duebridge_ports::SystemClock;
-use duebridge_protocol::{check_http_url, check_id};
+use duebridge_config::{check_http_url, check_id};
+use duebridge_secrets::TokenSecret;
 
 use crate::agent::Agent;
 use crate::exit::{Failure, Outcome};

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use duebridge_adapters::SqliteStore;
+use duebridge_clock::SystemClock;
 use duebridge_collector::Host;
 use duebridge_collector::operator::{
     self, EraseRequest, Means, PreviewRequest, RefreshRequest, RejectsRequest, Request, ResendRequest,
     StatusRequest,
 };
-use duebridge_ports::{Store, SystemClock};
+use duebridge_engine::store::Store;
+use duebridge_storage::SqliteStore;
 use tempfile::TempDir;
 
 use crate::exit::{Failure, Outcome};
@@ -76,7 +77,7 @@ pub(crate) fn run(command: Command) -> Outcome {
         return Err(Failure::usage("give either --json or --csv"));
     }
     let ((config, variant_file), folders) = (args.read()?, &args.folders);
-    let open = if request.writes() { duebridge_adapters::open } else { duebridge_adapters::open_read_only };
+    let open = if request.writes() { duebridge_storage::open } else { duebridge_storage::open_read_only };
     let storage = open(&folders.data, folders.database.as_deref(), &handler::namespace(&config))?;
     let mut host = handler::host(config, storage, Arc::new(SystemClock));
     host.variant_file = variant_file;
@@ -88,7 +89,7 @@ pub(crate) fn run(command: Command) -> Outcome {
         stop_on_signals(&host.stop)?;
     }
     let loader = |host: &Host, secret| {
-        duebridge_adapters::delivery(&host.config.delivery, &host.config.retry, secret, host.clock.clone())
+        duebridge_targets::delivery(&host.config.delivery, &host.config.retry, secret, host.clock.clone())
             .map(|(_, target)| target)
     };
     let means = Means { secrets: &folders.secrets(), loader: &loader, scratch, deadline: None };

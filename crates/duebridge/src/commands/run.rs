@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
+use duebridge_clock::{Clock, SystemClock};
 use duebridge_collector::{Ending, Flags, RunError, RunReport, RunRequest, run_table};
-use duebridge_ports::{Clock, SystemClock};
 
 use crate::exit::Outcome;
 use crate::handler::{HandlerArgs, failure};

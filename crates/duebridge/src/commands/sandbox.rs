@@ -2,7 +2,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use duebridge_protocol::{from_value, parse_document};
+use duebridge_config::{from_value, parse_document};
 use duebridge_sandbox::{Sandbox, Server, Settings, Shape, Utility, real_today};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
+use duebridge_config::decode_text;
 use duebridge_control::{App, ControlPlane, Error, Settings, Webhook};
-use duebridge_protocol::decode_text;
 
 use crate::exit::{Failure, Outcome};
 

@@ -1,10 +1,10 @@
 //! One customer of the demo: a sandbox, a data handler that describes it, and the agent that runs it.
 
 use duebridge_collector::RunReport;
+use duebridge_config::Status;
 use duebridge_control::{NewToken, Role};
-use duebridge_net::TokenSecret;
-use duebridge_protocol::Status;
 use duebridge_sandbox::{Sandbox, Server, Shape, Utility};
+use duebridge_secrets::TokenSecret;
 use serde_json::json;
 
 use super::{HANDLERS_FOLDER, Stage};

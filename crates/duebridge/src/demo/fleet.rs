@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use duebridge_config::Status;
 use duebridge_control::{NewToken, Role};
-use duebridge_protocol::Status;
 use duebridge_sandbox::{Changes, Effect, Fault, Sandbox, real_today};
 use serde_json::json;
 

@@ -73,7 +73,7 @@ fn files_put_on_openssh_hold_parents_first_and_saps_open_total() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn another_machine_on_the_same_postgres_sends_the_unanswered_batch_under_its_key() {
-    let (folder, database) = (tempfile::tempdir().unwrap(), duebridge_adapters::postgres::test_database());
+    let (folder, database) = (tempfile::tempdir().unwrap(), duebridge_testkit::test_database());
     let server = start(folder.path(), |_| {});
     server.lock().faults.add(Fault::loader(Effect::NoAnswerAfter).on("open_items"));
     run(folder.path(), &["--data", "one", "--database", &database], 1);

@@ -229,7 +229,7 @@ fn two_hubs_on_postgres_of_which_one_is_killed_end_with_the_rows_of_one_hub() {
     assert_eq!(expected.len(), WRITERS * (40 * OWN_ROWS + 1) + 5);
 
     for kill_after in [20, 70, 130] {
-        let site = Site::new(Some(duebridge_adapters::postgres::test_database()));
+        let site = Site::new(Some(duebridge_testkit::test_database()));
         // So that a batch is likely to be on its way at the kill.
         site.loader.lock().faults.add(Fault::loader(Effect::Latency(30)));
         let (mut doomed, survivor) = (site.start(), site.start());

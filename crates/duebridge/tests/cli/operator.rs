@@ -1,7 +1,7 @@
 //! The operator's commands, and a Loader with another envelope.
 
+use duebridge_config::Status;
 use duebridge_control::Actor;
-use duebridge_protocol::Status;
 use duebridge_sandbox::{Changes, Effect, Fault, Posting};
 use serde_json::{Value, json};
 

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use duebridge_adapters::postgres::test_database;
+use duebridge_config::Status;
 use duebridge_control::{Actor, NewToken, Role};
-use duebridge_ports::Lease;
-use duebridge_protocol::Status;
+use duebridge_engine::store::Lease;
 use duebridge_sandbox::{Effect, Fault, ItemId, Utility};
+use duebridge_testkit::test_database;
 use serde_json::{Value, json};
 
 use crate::hub::{self, ROWS, call, example};
@@ -65,7 +65,7 @@ fn waiting_hub(database: Option<String>) -> hub::Site {
 /// Takes a lease for decades, or gives `false`.
 fn acquire(database: &str, holder: &str) -> bool {
     let folder = tempfile::tempdir().unwrap();
-    let storage = duebridge_adapters::open(folder.path(), Some(database), "collector/busy").unwrap();
+    let storage = duebridge_storage::open(folder.path(), Some(database), "collector/busy").unwrap();
     storage.store.acquire(&Lease { name: "run".into(), holder: holder.into() }, DECADES).unwrap()
 }
 
@@ -161,7 +161,7 @@ fn a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has(old: Stored)
     site.database = old.database;
     assert!(json_of(&site, "rejects").to_string().contains(&items[2].to_string()));
     let storage =
-        duebridge_adapters::open_read_only(&site.path("data"), site.database.as_deref(), "collector/sandbox");
+        duebridge_storage::open_read_only(&site.path("data"), site.database.as_deref(), "collector/sandbox");
     let queued = storage.unwrap().outbox.list("outbox/", None, 1).unwrap().pop().expect("a waiting batch");
     let before = site.sandbox.lock().loader.batches().len();
 

@@ -1,7 +1,8 @@
 //! `run` and `agent` with a control plane.
 
+use duebridge_config::Status;
 use duebridge_control::{Actor, ControlPlane};
-use duebridge_protocol::{RunStatus, Status};
+use duebridge_control_api::RunStatus;
 use duebridge_sandbox::{Effect, Fault};
 use serde_json::json;
 

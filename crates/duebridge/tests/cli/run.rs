@@ -1,6 +1,7 @@
 //! `run` on its own.
 
-use duebridge_protocol::{DEFAULT_OBJECTS, RunStatus};
+use duebridge_config::DEFAULT_OBJECTS;
+use duebridge_control_api::RunStatus;
 use duebridge_sandbox::{Effect, Fault, Sandbox};
 
 use crate::site::{Site, ended, terminate, wait_until};

@@ -1,7 +1,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use duebridge_protocol::DesiredState;
+use duebridge_config::DesiredState;
 use serde_json::Value;
 
 use crate::duebridge;

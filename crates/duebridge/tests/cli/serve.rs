@@ -187,5 +187,5 @@ fn an_acknowledged_write_survives_kill_9() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn an_acknowledged_write_survives_kill_9_on_postgres() {
-    acknowledged_manifests_survive(&["--database", &duebridge_adapters::postgres::test_database()]);
+    acknowledged_manifests_survive(&["--database", &duebridge_testkit::test_database()]);
 }

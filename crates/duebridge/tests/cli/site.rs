@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use duebridge_config::Status;
 use duebridge_control::{Actor, App, ControlPlane, NewToken, Role, Settings};
-use duebridge_protocol::{Manifest, Status};
+use duebridge_control_api::Manifest;
 use duebridge_sandbox::{Sandbox, Server, Shape, Utility, real_today};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use duebridge_ports::{Answer, Batch, Rejection, Target};
+use crate::target::{Answer, Batch, Rejection, Target};
 
 use super::parcel::Parcel;
 use super::settle::Fate;

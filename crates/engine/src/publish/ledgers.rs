@@ -1,7 +1,7 @@
 //! Reads and writes row states, with their indexes.
 
+use crate::store::{Changes, Chunks, Group, Store};
 use duebridge_model::codec::{Damaged, Reader};
-use duebridge_ports::{Changes, Chunks, Group, Store};
 
 use super::PublisherState;
 use crate::ledger::{Ledger, StoredRow};

@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::store::{Changes, Chunks, Group};
 use duebridge_model::{Lookups, Value};
-use duebridge_ports::{Changes, Chunks, Group};
 
 use super::Publisher;
 use crate::spaces::{self, END};

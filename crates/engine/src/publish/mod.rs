@@ -20,8 +20,10 @@ mod wipe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::store::{Archive, Changes, Lease, Store};
+use crate::target::{Format, Target};
+use duebridge_clock::Clock;
 use duebridge_model::Model;
-use duebridge_ports::{Archive, Changes, Clock, Format, Lease, Store, Target};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::target::{Column, ColumnKind, Format, Framing, Shape};
 use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
 use duebridge_model::{RowType, Type};
-use duebridge_ports::{Column, ColumnKind, Format, Framing, Shape};
 use twox_hash::XxHash3_128;
 
 use super::{Publisher, Queued};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::store::Group;
 use duebridge_model::{Model, Rendered, Renderer, RowType, Value};
-use duebridge_ports::Group;
 use jiff::Timestamp;
 
 use super::ledgers::Edits;

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::store::Chunks;
 use compact_str::CompactString;
-use duebridge_ports::Chunks;
 
 use super::parcel::Packer;
 use super::{Commit, Publisher};

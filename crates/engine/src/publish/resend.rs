@@ -1,6 +1,6 @@
 //! Has rows sent again, whatever the target is thought to hold.
 
-use duebridge_ports::{Changes, Chunks};
+use crate::store::{Changes, Chunks};
 
 use super::Publisher;
 use crate::tally::Counted;

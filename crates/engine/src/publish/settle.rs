@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::store::{Changes, Group};
+use crate::target::Rejection;
 use duebridge_model::words::same;
-use duebridge_ports::{Changes, Group, Rejection};
 use jiff::Timestamp;
 
 use super::parcel::{Parcel, Sent};

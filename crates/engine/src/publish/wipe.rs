@@ -1,6 +1,6 @@
 //! Starting again from nothing.
 
-use duebridge_ports::Changes;
+use crate::store::Changes;
 
 use super::{Commit, Publisher};
 use crate::{CHUNK, Error};

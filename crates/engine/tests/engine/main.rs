@@ -1,3 +1,4 @@
 mod histories;
+mod memory_store;
 mod publishing;
 mod rig;

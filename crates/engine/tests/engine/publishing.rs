@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use duebridge_engine::IntermediateStates::{self, Hold, Once, Send};
+use duebridge_engine::store::StoreError;
 use duebridge_engine::{Engine, Error, Publisher, Route, TroubleKind};
 use duebridge_model::Model;
-use duebridge_ports::StoreError;
 use serde_json::{Value as Json, json};
 
 use crate::rig::Rig;

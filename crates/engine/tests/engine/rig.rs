@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use duebridge_clock::SystemClock;
+use duebridge_engine::store::{Lease, MemoryArchive, MemoryStore};
+use duebridge_engine::target::{Answer, Batch, Format, Framing, Shape, Target};
 use duebridge_engine::{Composition, Engine, IntermediateStates, Publisher, Route, Settings, Tally};
 use duebridge_model::{Mapper, Model, Record, Stamp, Unreadable, Update, Value};
-use duebridge_ports::{
-    Answer, Batch, Format, Framing, Lease, MemoryArchive, MemoryStore, Shape, SystemClock, Target,
-};
 use jiff::civil::Date;
 use serde_json::Value as Json;
 

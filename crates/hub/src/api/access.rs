@@ -7,8 +7,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use duebridge_net::{ExposeSecret, TokenSecret};
-use duebridge_web::{Problem, bearer};
+use duebridge_http_server::{Problem, bearer};
+use duebridge_secrets::{ExposeSecret, TokenSecret};
 use ring::digest::{Digest, SHA256, digest};
 
 /// Hashes are compared, so that the time of a comparison says nothing of the token.

@@ -8,8 +8,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use duebridge_protocol::Invalid;
-use duebridge_web::{Params, PathParams, Problem, blocking};
+use duebridge_config::Invalid;
+use duebridge_http_server::{Params, PathParams, Problem, blocking};
 use futures_util::StreamExt;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
@@ -17,9 +17,9 @@ use utoipa::IntoParams;
 
 use super::{App, position};
 use crate::error::Error;
-use crate::input::{Conventions, DateOrder, DecimalMark, Spool, same_name};
 use crate::load::{Load, Request};
 use crate::pool::{Pool, Shared};
+use duebridge_formats::{Conventions, DateOrder, DecimalMark, Spool, same_name};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_UPLOAD: Duration = Duration::from_secs(30 * 60);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
-use duebridge_web::{Page, Paging, Params, PathParams, Problem, blocking};
+use duebridge_http_server::{Page, Paging, Params, PathParams, Problem, blocking};
 use serde::Deserialize;
 use utoipa::IntoParams;
 

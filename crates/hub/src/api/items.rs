@@ -1,7 +1,7 @@
 //! Canonical items.
 
 use axum::Json;
-use duebridge_web::{Page, Paging, Params, PathParams, Problem, blocking};
+use duebridge_http_server::{Page, Paging, Params, PathParams, Problem, blocking};
 use serde::Deserialize;
 use utoipa::IntoParams;
 

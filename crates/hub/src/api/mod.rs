@@ -11,8 +11,8 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use duebridge_net::TokenSecret;
-use duebridge_web::{PathParams, Problem, Service};
+use duebridge_http_server::{PathParams, Problem, Service};
+use duebridge_secrets::TokenSecret;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::{IntoParams, OpenApi};
@@ -33,7 +33,7 @@ const LOADS_AT_ONCE: usize = 8;
         description = "Loads files and IDocs, composes them into items, and publishes those. \
                        The token goes as Bearer, or as the password of Basic."
     ),
-    components(schemas(crate::input::DecimalMark, crate::input::DateOrder, crate::items::Filter))
+    components(schemas(duebridge_formats::DecimalMark, duebridge_formats::DateOrder, crate::items::Filter))
 )]
 struct Api;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use duebridge_protocol::Invalid;
-use duebridge_web::{JsonBody, Page, Params, Problem, RawBody, blocking};
+use duebridge_config::Invalid;
+use duebridge_http_server::{JsonBody, Page, Params, Problem, RawBody, blocking};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

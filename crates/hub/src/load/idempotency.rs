@@ -1,13 +1,13 @@
 //! A request that repeats an `Idempotency-Key` gets the first one's load.
 
-use duebridge_ports::Changes;
+use duebridge_engine::store::Changes;
 use ring::digest::{Context, SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use super::{Load, Request};
 use crate::error::{Error, Result};
-use crate::input::Spool;
 use crate::pool::{Pool, Space};
+use duebridge_formats::Spool;
 
 /// One request's claim to an idempotency key.
 pub(super) struct Claim {

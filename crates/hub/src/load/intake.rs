@@ -8,9 +8,9 @@ use super::{ItemError, Load, SetAside};
 use crate::error::Result;
 use crate::grouping;
 use crate::history::Entry;
-use crate::input::{Conventions, Parsed};
 use crate::pool::{Pool, Space};
 use crate::queue::Staging;
+use duebridge_formats::{Conventions, Parsed};
 
 const LISTED_ERRORS: usize = 10;
 const KEPT_TEXT_BYTES: usize = 256 << 10;

@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::history::{Entry, Ticket};
-use crate::input::{Conventions, File, Spool, Text, read_idocs};
 use crate::pool::{Pool, Space};
 use crate::signal::News;
+use duebridge_formats::{Conventions, File, Spool, Text, read_idocs};
 use idempotency::Claim;
 use intake::Intake;
 pub(crate) use set_aside::SetAside;

@@ -7,7 +7,7 @@ mod chunk;
 mod sorter;
 mod staging;
 
-use duebridge_ports::Changes;
+use duebridge_engine::store::Changes;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 

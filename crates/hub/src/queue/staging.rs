@@ -1,7 +1,7 @@
 //! Writes a load in parts that nobody sees until its last.
 
+use duebridge_engine::store::{Changes, Group, StoreError};
 use duebridge_model::Update;
-use duebridge_ports::{Changes, Group, StoreError};
 use jiff::{SignedDuration, Timestamp};
 
 use super::chunk::{self, ChunkWriter};

@@ -8,7 +8,7 @@ use crate::world::*;
 fn every_route_needs_the_token_as_bearer_or_as_the_password_of_basic() {
     let world = World::new();
     let document = world.ok("GET", "/api/openapi.json", "");
-    let basic = |password| format!("Basic {}", duebridge_net::basic_credentials("any", password));
+    let basic = |password| format!("Basic {}", duebridge_secrets::basic_credentials("any", password));
     let mut routes = 0;
     for (path, operations) in document["paths"].as_object().unwrap() {
         let path = path.replace("{pool}", "customers").replace("{feed}", "erp").replace(['{', '}'], "");

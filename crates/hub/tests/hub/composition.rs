@@ -142,5 +142,5 @@ fn random_histories_end_as_a_naive_fold_however_they_are_cut() {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn random_histories_end_as_a_naive_fold_on_postgres() {
-    random_histories(Some(duebridge_adapters::postgres::test_database()));
+    random_histories(Some(duebridge_testkit::test_database()));
 }

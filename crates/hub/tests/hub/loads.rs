@@ -112,7 +112,7 @@ fn a_large_load_that_fails_at_its_end_leaves_nothing() {
     let world = World::new();
     let unknown = format!("<IDOC><EDI_DC40/>{}</IDOC>", "x".repeat(200_000));
     assert_eq!(world.send("POST", IDOCS, &[], format!("<A>{}", unknown.repeat(30)).as_bytes()).0, 400);
-    let store = duebridge_adapters::open_read_only(&world.path().join("data"), None, "hub").unwrap().store;
+    let store = duebridge_storage::open_read_only(&world.path().join("data"), None, "hub").unwrap().store;
     for space in ["set-aside", "staged", "chunks", "queue", "loads"] {
         assert_eq!(store.scan(&format!("hub/customers/{space}"), "", None, 1).unwrap(), []);
     }

@@ -29,7 +29,7 @@ fn a_mistake_in_the_settings_names_its_place_and_creates_nothing() {
 #[test]
 fn state_of_a_newer_format_is_refused() {
     let world = World::prepared(Strictness::Standard, "hold");
-    let store = duebridge_adapters::open(&world.path().join("data"), None, "hub").unwrap().store;
+    let store = duebridge_storage::open(&world.path().join("data"), None, "hub").unwrap().store;
     store.swap("hub", "format", None, Some(b"2")).unwrap();
     assert!(world.builder().start("127.0.0.1:0").err().unwrap().to_string().contains("Upgrade"));
     assert_eq!(store.get("engine", "format").unwrap(), None);

@@ -5,9 +5,9 @@ mod stack;
 
 use std::sync::Arc;
 
-use duebridge_net::{HttpTransport, Limits, Method, Tls};
-use duebridge_ports::contract::{check_archive, check_lease_expiry, check_store};
-use duebridge_ports::{Clock, SystemClock};
+use duebridge_clock::{Clock, SystemClock};
+use duebridge_http_client::{HttpTransport, Limits, Method, Tls};
+use duebridge_testkit::contract::{check_archive, check_lease_expiry, check_store};
 use serde_json::{Value, json};
 
 use crate::client::{Call, Service};

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use duebridge_ports::{Archive, ManualClock};
+use duebridge_clock::ManualClock;
+use duebridge_engine::store::Archive;
 use duebridge_sandbox::{Effect, Fault, Sandbox, Server, Utility};
 use serde_json::{Value, json};
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
+use duebridge_control_api::Reconciliation;
+use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, Error, RowState, Totals};
-use duebridge_ports::Chunks;
-use duebridge_protocol::Reconciliation;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};

@@ -7,9 +7,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use duebridge_control_api::Reconciliation;
 use duebridge_engine::PublisherState;
-use duebridge_ports::MemoryArchive;
-use duebridge_protocol::Reconciliation;
+use duebridge_engine::store::MemoryArchive;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -129,7 +129,7 @@ fn replay(
     deadline: Option<Timestamp>,
 ) -> Result<Vec<Counts>, RunError> {
     let mut names = Vec::new();
-    if !run.contains('/') && duebridge_ports::check_blob_name(run).is_ok() {
+    if !run.contains('/') && duebridge_engine::store::check_blob_name(run).is_ok() {
         for day in archive::days(&*host.raw)? {
             names.extend(archive::pages(&*host.raw, day, Some(run))?);
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use duebridge_ports::{Answer, Archive, Batch, MemoryArchive, StoreError, Target};
+use duebridge_engine::store::{Archive, MemoryArchive, StoreError};
+use duebridge_engine::target::{Answer, Batch, Target};
 
 pub(super) struct TakesEverything;
 

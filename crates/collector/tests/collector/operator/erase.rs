@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use duebridge_collector::{Ending, Flags, Host};
-use duebridge_net::{Request, Response, SapSecret, Transport, TransportError};
-use duebridge_odata::Client;
-use duebridge_ports::{MemoryStore, Store};
+use duebridge_engine::store::{MemoryStore, Store};
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{AccountId, Answer, Effect, Fault, OBJECTS, Posting};
+use duebridge_secrets::SapSecret;
+use duebridge_source_odata::Client;
 use serde_json::{Value, json};
 
 use super::{about, column};

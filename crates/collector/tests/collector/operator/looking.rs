@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duebridge_collector::{Host, RunError};
-use duebridge_ports::{Answer, Batch, Lease, Rejection, Target};
+use duebridge_engine::store::Lease;
+use duebridge_engine::target::{Answer, Batch, Rejection, Target};
 use duebridge_sandbox::{Effect, Fault};
 use serde_json::{Value, json};
 

@@ -9,8 +9,8 @@ mod sap_files;
 
 use duebridge_collector::operator::{Means, Request, perform, present};
 use duebridge_collector::{Host, RunError};
-use duebridge_net::{SecretError, SecretSource, SecretString};
-use duebridge_ports::{Archive, MemoryStore, Record, Store};
+use duebridge_engine::store::{Archive, MemoryStore, Record, Store};
+use duebridge_secrets::{SecretError, SecretSource, SecretString};
 use serde_json::{Value, json};
 use std::sync::Arc;
 

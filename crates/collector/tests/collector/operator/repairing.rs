@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use duebridge_collector::RunError;
-use duebridge_ports::Lease;
+use duebridge_engine::store::Lease;
 use duebridge_sandbox::{Changes, Effect, Fault};
 use serde_json::json;
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use duebridge_collector::Host;
-use duebridge_net::{Request, Response, SapSecret, Transport, TransportError};
-use duebridge_odata::Client;
+use duebridge_http_client::{Request, Response, Transport, TransportError};
+use duebridge_secrets::SapSecret;
+use duebridge_source_odata::Client;
 use serde_json::json;
 
 use super::give;

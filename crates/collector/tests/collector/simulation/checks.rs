@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use duebridge_clock::Clock;
 use duebridge_collector::Ending;
+use duebridge_control_api::RunStatus;
+use duebridge_engine::store::{Archive, Changes as Writes, Store};
 use duebridge_engine::{Engine, PublisherState, RowState};
 use duebridge_model::Model;
-use duebridge_ports::{Archive, Changes as Writes, Clock, Store};
-use duebridge_protocol::RunStatus;
 use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS, Utility};
 use jiff::Timestamp;
 use serde::Deserialize;

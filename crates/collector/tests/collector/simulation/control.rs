@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use duebridge_net::{Method, Request, Response};
-use duebridge_protocol::{Manifest, Mapping, RunStatus, Status};
+use duebridge_config::Status;
+use duebridge_control_api::{Manifest, Mapping, RunStatus};
+use duebridge_http_client::{Method, Request, Response};
 
 use super::handler::Handler;
 

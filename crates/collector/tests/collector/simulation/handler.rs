@@ -1,7 +1,7 @@
 //! The data handler that a seed sets up.
 
+use duebridge_config::DesiredState;
 use duebridge_model::bundled;
-use duebridge_protocol::DesiredState;
 use duebridge_sandbox::{Changes, Sandbox};
 use fastrand::Rng;
 use jiff::ToSpan;

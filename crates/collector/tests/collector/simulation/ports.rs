@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_net::{Request, Response, Transport, TransportError};
-use duebridge_ports::{Archive, Changes, Lease, MemoryArchive, MemoryStore, Record, Store, StoreError};
+use duebridge_engine::store::{
+    Archive, Changes, Lease, MemoryArchive, MemoryStore, Record, Store, StoreError,
+};
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Effect, Fault};
 
 use super::process::{Failed, Process};

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Flags, Host, Next, RunError, RunRequest};
-use duebridge_net::{ApiFormat, ApiTarget, ControlClient, LoaderSecret, SapSecret, TokenSecret};
-use duebridge_odata::Client;
-use duebridge_ports::Clock;
+use duebridge_control_api::ControlClient;
 use duebridge_sandbox::{Effect, Sandbox};
+use duebridge_secrets::{LoaderSecret, SapSecret, TokenSecret};
+use duebridge_source_odata::Client;
+use duebridge_targets::{ApiFormat, ApiTarget};
 use jiff::SignedDuration;
 
 use super::ports::{Blobs, Peer};

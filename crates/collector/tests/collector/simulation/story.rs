@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Flags};
-use duebridge_ports::Clock;
 use duebridge_sandbox::{Changes, Effect, ItemId, OBJECTS};
 use jiff::{SignedDuration, ToSpan};
 

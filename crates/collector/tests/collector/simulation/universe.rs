@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use duebridge_ports::{Clock, ManualClock, MemoryArchive, MemoryStore};
+use duebridge_clock::{Clock, ManualClock};
+use duebridge_engine::store::{MemoryArchive, MemoryStore};
 use duebridge_sandbox::{Changes, Links, Sandbox, Shape, Utility};
 use fastrand::Rng;
 use jiff::civil::Date;

@@ -1,7 +1,9 @@
 //! A model that reads one entity set and publishes it as it is.
 
-use duebridge_odata::{EntitySet, EntityType, Field, Kind, Metadata, Paging, Property, Source, Version};
-use duebridge_protocol::suggestion;
+use duebridge_config::suggestion;
+use duebridge_source_odata::{
+    EntitySet, EntityType, Field, Kind, Metadata, Paging, Property, Source, Version,
+};
 
 /// What SAP usually calls the fields that tell when a row was made or changed.
 const DELTA_NAMES: [&str; 7] = [

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use duebridge_config::decode_text;
 use duebridge_model::{Model, bundled};
-use duebridge_odata::Metadata;
-use duebridge_protocol::decode_text;
+use duebridge_source_odata::Metadata;
 
 use crate::exit::{Failure, Outcome};
 

@@ -1,6 +1,6 @@
 //! All five objects, with the business partner service's real metadata and SAP's sample partners.
 
-use duebridge_protocol::DEFAULT_OBJECTS;
+use duebridge_config::DEFAULT_OBJECTS;
 use serde_json::json;
 
 use super::Collector;

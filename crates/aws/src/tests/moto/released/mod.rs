@@ -11,8 +11,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use duebridge_collector::operator::{self, Response};
-use duebridge_ports::{Archive, Changes, Lease, Store, StoreError};
-use duebridge_protocol::Manifest;
+use duebridge_control_api::Manifest;
+use duebridge_engine::store::{Archive, Changes, Lease, Store, StoreError};
 use duebridge_sandbox::{Server, Utility};
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use duebridge_ports::Archive;
+use duebridge_engine::store::Archive;
 use duebridge_sandbox::Server;
 use serde_json::{Value, json};
 

@@ -1,0 +1,28 @@
+//! The time of day and waiting, behind a trait so that the demo and the simulation can set them.
+
+mod manual;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use manual::ManualClock;
+
+/// The time of day, which may step back, and waiting.
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+    fn sleep(&self, duration: Duration);
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+}

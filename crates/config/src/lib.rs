@@ -1,0 +1,22 @@
+//! A data handler's settings, and how settings are read and checked. No I/O.
+
+mod delivery;
+mod desired_state;
+mod document;
+mod invalid;
+mod lifecycle;
+pub mod rules;
+mod schedule;
+mod spelling;
+mod typed;
+mod wire;
+
+pub use delivery::{ApiNames, ApiSettings, CsvSettings, Delivery, DeliveryMethod, Retry, is_formula};
+pub use desired_state::{DEFAULT_OBJECTS, DesiredState, Sap, Secrets};
+pub use document::{decode_text, parse_document, parse_json};
+pub use invalid::{FieldError, Invalid};
+pub use lifecycle::{Refusal, Status, Trigger, next_status};
+pub use rules::{check_http_url, check_id, check_secret_name, check_time_zone};
+pub use schedule::Schedule;
+pub use spelling::{nearest, suggestion};
+pub use typed::from_value;

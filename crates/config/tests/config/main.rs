@@ -1,0 +1,3 @@
+mod desired_state;
+mod lifecycle;
+mod schedule;

@@ -1,0 +1,139 @@
+use std::sync::Arc;
+
+use crate::{Manifest, Mapping};
+use duebridge_clock::Clock;
+use duebridge_config::{DesiredState, Retry};
+use percent_encoding::utf8_percent_encode;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use duebridge_http_client::{Backoff, Method, Request, Transport, TransportError, URL_ESCAPED};
+use duebridge_secrets::{Redactor, SecretError, TokenSecret};
+
+/// Whatever the control plane misses is sent later, so one more try is enough.
+const RETRY: Retry = Retry { attempts: 2, max_wait_seconds: 0.25 };
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum ControlError {
+    /// No answer, 408, 429, 5xx, or some other server's page in its place: carry on, and try later.
+    #[error("{0}")]
+    Down(String),
+    /// It answered, and asking again would end the same. `code` is the problem document's, or empty.
+    #[error("{message}")]
+    Refused { status: u16, code: String, message: String },
+}
+
+/// The collector's and the agent's side of the control plane's API.
+pub struct ControlClient {
+    base: String,
+    authorization: SecretString,
+    redactor: Redactor,
+    transport: Arc<dyn Transport>,
+    clock: Arc<dyn Clock>,
+}
+
+impl ControlClient {
+    /// A real transport should have [`Limits::CONTROL`](crate::Limits::CONTROL).
+    pub fn new(
+        url: &str,
+        secret: TokenSecret,
+        transport: Arc<dyn Transport>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, SecretError> {
+        secret.origin.permits(url)?;
+        Ok(Self {
+            base: url.trim_end_matches('/').to_owned(),
+            authorization: format!("Bearer {}", secret.token.expose_secret()).into(),
+            redactor: secret.redactor(),
+            transport,
+            clock,
+        })
+    }
+
+    pub fn mapping(&self, handler: &str) -> Result<Mapping, ControlError> {
+        let reply = self.call(&route(handler, "mapping"), None)?;
+        duebridge_config::from_value(reply).map_err(|invalid| self.unusable("mapping", &invalid.to_string()))
+    }
+
+    pub fn desired_state(&self, handler: &str) -> Result<DesiredState, ControlError> {
+        let reply = self.call(&route(handler, "desired-state"), None)?;
+        DesiredState::from_json(reply).map_err(|invalid| self.unusable("desired state", &invalid.to_string()))
+    }
+
+    pub fn report(&self, manifest: &Manifest) -> Result<(), ControlError> {
+        self.call("/api/data-handler-runs", Some(serde_json::json!(manifest))).map(drop)
+    }
+
+    pub fn report_active(&self, handler: &str) -> Result<(), ControlError> {
+        self.call(&route(handler, "status"), Some(serde_json::json!({ "status": "active" }))).map(drop)
+    }
+
+    fn unusable(&self, what: &str, cause: &str) -> ControlError {
+        let (base, cause) = (&self.base, self.redactor.excerpt(cause, 1000));
+        let message = format!(
+            "the control plane at {base} sent a {what} that this version cannot use: {cause}. Check its address, \
+             or update Duebridge here"
+        );
+        ControlError::Refused { status: 200, code: String::new(), message }
+    }
+
+    fn call(&self, path: &str, body: Option<Value>) -> Result<Value, ControlError> {
+        let base = &self.base;
+        let request = Request {
+            method: if body.is_some() { Method::Post } else { Method::Get },
+            url: &format!("{base}{path}"),
+            headers: &[
+                ("Authorization", self.authorization.expose_secret()),
+                ("Accept", "application/json"),
+                ("Content-Type", "application/json"),
+            ],
+            body: &body.map(|body| body.to_string().into_bytes()).unwrap_or_default(),
+        };
+        let mut backoff = Backoff::new(&RETRY, &*self.clock);
+        loop {
+            let (cause, passing) = match self.transport.call(&request) {
+                Err(error) => (error.to_string(), matches!(error, TransportError::Passing(_))),
+                Ok(reply) => match (reply.status, serde_json::from_slice(&reply.body)) {
+                    (200..=299, Ok(body)) => return Ok(body),
+                    (200..=299, _) if reply.body.is_empty() && request.method == Method::Post => {
+                        return Ok(Value::Null);
+                    }
+                    (200..=299, _) => ("its reply is not JSON".to_owned(), true),
+                    (status @ (408 | 429 | 500..), _) => (format!("HTTP {status}"), true),
+                    (status, problem) => {
+                        return Err(self.refusal(path, status, &problem.unwrap_or_default()));
+                    }
+                },
+            };
+            if !passing || !backoff.again(None) {
+                return Err(ControlError::Down(format!(
+                    "the control plane at {base} is not available: {}. Check that it is up and can be reached \
+                     from here",
+                    self.redactor.text(&cause)
+                )));
+            }
+        }
+    }
+
+    fn refusal(&self, path: &str, status: u16, problem: &Value) -> ControlError {
+        let text = |name: &str| self.redactor.excerpt(problem[name].as_str().unwrap_or_default(), 500);
+        let remedy = match status {
+            300..=399 => "Redirects are not followed: give its final address",
+            401 => "Its token is unknown, expired or revoked: issue a new one with `duebridge token create`",
+            403 => {
+                "The token has another role or belongs to another data handler: issue one for this handler"
+            }
+            404 => "Check its address and the data handler's id",
+            _ => "Look at the data handler in the control plane",
+        };
+        let detail = Some(text("detail")).filter(|detail| !detail.is_empty());
+        let detail = detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
+        let message =
+            format!("the control plane answered HTTP {status} to {}{path}{detail}. {remedy}", self.base);
+        ControlError::Refused { status, code: text("code"), message }
+    }
+}
+
+fn route(handler: &str, leaf: &str) -> String {
+    format!("/api/data-handlers/{}/{leaf}", utf8_percent_encode(handler, URL_ESCAPED))
+}

@@ -1,0 +1,102 @@
+use std::time::Duration;
+
+use crate::store::Changes;
+
+/// Why a store or an archive could not do what was asked. Each text names the cause and the remedy, and
+/// holds no stored value.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    /// The medium failed: a full disk, a lost connection. The call may or may not have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The data is damaged, or of a newer format than this program knows. It was left untouched.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error(
+        "the lease `{0}` has passed to another writer; this one stopped without writing. Nothing needs doing"
+    )]
+    LeaseLost(String),
+}
+
+/// The right to write, held by one writer at a time. `holder` is never used for two acquisitions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Lease {
+    pub name: String,
+    pub holder: String,
+}
+
+/// A key and its value, as a scan returns them.
+pub type Record = (String, Vec<u8>);
+
+/// Ordered records in named spaces.
+///
+/// Spaces and keys are non-empty UTF-8 of at most 900 bytes without NUL, and sort by their bytes. Values
+/// may be empty or many megabytes long. Every read sees every write that has returned, and a write that has
+/// returned survives a crash of the process or the machine. Any call may be made from any thread.
+pub trait Store: Send + Sync {
+    /// Calls `found(index, value)` once for each of `keys` that exists, in any order. Keys may repeat, and
+    /// are read fastest when sorted. `found` must not call the store.
+    fn get_many(
+        &self,
+        space: &str,
+        keys: &[&str],
+        found: &mut dyn FnMut(usize, &[u8]),
+    ) -> Result<(), StoreError>;
+
+    /// The first `limit` records, in key order, whose keys start with `prefix` and are greater than `after`.
+    /// Fewer than `limit` means that there are no more.
+    fn scan(
+        &self,
+        space: &str,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<Record>, StoreError>;
+
+    /// Applies the groups in order: none starts before the one before it has landed whole. After a failure
+    /// any part of one group may have landed, unless the store [is atomic](Store::is_atomic). A record is
+    /// never torn. With a lease, nothing lands once another holder has acquired it or it was released.
+    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError>;
+
+    /// Replaces one small record (under 100 KB) only if it holds `expected`; `None` is "absent".
+    fn swap(
+        &self,
+        space: &str,
+        key: &str,
+        expected: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<bool, StoreError>;
+
+    /// Whether one `write` lands whole or not at all, and is seen so by readers.
+    fn is_atomic(&self) -> bool;
+
+    /// Takes the lease if it is free, has expired, or is this holder's already. A store on one machine may
+    /// ignore `ttl` and free the lease when its process ends.
+    fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool, StoreError>;
+
+    /// Extends the lease, even an expired one, unless it was released or acquired by another since.
+    fn renew(&self, lease: &Lease, ttl: Duration) -> Result<(), StoreError>;
+
+    /// Frees the lease if this holder has it.
+    fn release(&self, lease: &Lease) -> Result<(), StoreError>;
+
+    /// As [`Store::scan`] without a prefix, but the records are only shown to `visit`, which must not call the
+    /// store. Gives the last key if there may be more.
+    fn visit(
+        &self,
+        space: &str,
+        after: Option<&str>,
+        limit: usize,
+        visit: &mut dyn FnMut(&[u8], &[u8]),
+    ) -> Result<Option<String>, StoreError> {
+        let mut records = self.scan(space, "", after, limit)?;
+        records.iter().for_each(|(key, value)| visit(key.as_bytes(), value));
+        Ok(if records.len() < limit { None } else { records.pop().map(|(key, _)| key) })
+    }
+
+    fn get(&self, space: &str, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let mut value = None;
+        self.get_many(space, &[key], &mut |_, bytes| value = Some(bytes.to_vec()))?;
+        Ok(value)
+    }
+}

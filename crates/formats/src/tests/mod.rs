@@ -1,0 +1,110 @@
+mod files;
+mod fuzz;
+mod idocs;
+mod values;
+
+use duebridge_model::{Model, RawField, Value};
+use jiff::tz::TimeZone;
+use serde_json::{Value as Json, json};
+
+use super::*;
+
+const MODEL: &str = r#"
+[raw.row.fields]
+id = "text"
+full_name = "text"
+amount = "decimal"
+count = "integer"
+since = "date"
+at = "timestamp"
+gone = "boolean"
+price = { type = "decimal", decimal_mark = "," }
+born = { type = "date", format = "%m/%d/%y" }
+tags.fields = { tag = "text", weight = "decimal" }
+
+[raw.ORDERS]
+idoc = true
+[raw.ORDERS.fields.E1HEAD.fields]
+ID = "text"
+NAME = { type = "text", missing = "keep" }
+NOTE = { type = "text", from = "/ACME/NOTE" }
+NETWR = "decimal"
+DATUM = "date"
+E1LINE.fields = { POSNR = "integer" }
+
+[items.thing]
+key = ["key"]
+[items.thing.from.row]
+key = ["id"]
+set = { name = "full_name" }
+
+[rows.things]
+from = "thing"
+id = "key"
+fields = { name = "name" }
+"#;
+
+fn model() -> &'static Model {
+    static COMPILED: std::sync::OnceLock<Model> = std::sync::OnceLock::new();
+    COMPILED.get_or_init(|| Model::compile("test.toml", MODEL).unwrap_or_else(|error| panic!("{error}")))
+}
+
+fn berlin() -> Conventions {
+    Conventions { zone: TimeZone::get("Europe/Berlin").unwrap(), decimal_mark: None, date_order: None }
+}
+
+fn text(body: &[u8]) -> Result<Text, InputError> {
+    let mut spool = Spool::new(&std::env::temp_dir());
+    spool.append(body).unwrap();
+    Text::decode(spool, None)
+}
+
+fn show(record: &[Value], fields: &[RawField]) -> Json {
+    crate::to_json(record, fields).into()
+}
+
+fn refusal_of(error: InputError) -> Refusal {
+    match error {
+        InputError::Refused(refusal) => refusal,
+        InputError::Spool(error) => panic!("{error}"),
+    }
+}
+
+fn read_with(body: &[u8], conventions: &Conventions) -> Result<Vec<(u64, Json)>, Refusal> {
+    let mut rows = Vec::new();
+    let mut file =
+        text(body).and_then(|text| File::survey(text, model(), 0, conventions)).map_err(refusal_of)?;
+    file.read(|parsed| {
+        rows.push((parsed.line, show(&parsed.content.unwrap().1, &model().raws[0].fields)));
+        Ok::<_, InputError>(())
+    })
+    .expect("a file that passed the survey can be read");
+    Ok(rows)
+}
+
+#[track_caller]
+fn rows(body: impl AsRef<[u8]>) -> Json {
+    read_with(body.as_ref(), &berlin()).unwrap().into_iter().map(|(_, row)| row).collect()
+}
+
+#[track_caller]
+fn refusal(body: impl AsRef<[u8]>) -> Refusal {
+    read_with(body.as_ref(), &berlin()).unwrap_err()
+}
+
+fn idocs(body: impl AsRef<[u8]>) -> Result<Vec<Json>, Refusal> {
+    let mut all = Vec::new();
+    let read = |mut text| {
+        read_idocs(&mut text, model(), &berlin().zone, |Parsed { line, source, content, stamp, identity }| {
+            let content =
+                content.map_or_else(Json::from, |(raw, record)| show(&record, &model().raws[raw].fields));
+            all.push(json!({
+                "line": line, "source": source, "content": content,
+                "time": stamp.time, "counter": &*stamp.counter, "identity": identity,
+            }));
+            Ok::<_, InputError>(())
+        })
+    };
+    text(body.as_ref()).and_then(read).map_err(refusal_of)?;
+    Ok(all)
+}

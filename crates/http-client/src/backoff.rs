@@ -1,0 +1,54 @@
+use std::time::Duration;
+
+use duebridge_clock::Clock;
+use duebridge_config::Retry;
+use jiff::Timestamp;
+
+use crate::Response;
+
+/// The waits between the attempts of one request: about 1, 2, 4, ... seconds, or what the server asks for,
+/// and never more than `max_wait_seconds` each.
+pub struct Backoff<'a> {
+    retry: &'a Retry,
+    clock: &'a dyn Clock,
+    attempts: u32,
+}
+
+impl<'a> Backoff<'a> {
+    pub fn new(retry: &'a Retry, clock: &'a dyn Clock) -> Self {
+        Self { retry, clock, attempts: 1 }
+    }
+
+    /// The number of the current attempt, from 1.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// After a failed attempt: waits and says true, or says false at once if that was the last.
+    pub fn again(&mut self, reply: Option<&Response>) -> bool {
+        if self.attempts >= self.retry.attempts {
+            return false;
+        }
+        let now = self.clock.now();
+        let longest = self.retry.max_wait();
+        // Seeded from the clock, so that a simulated run repeats exactly.
+        let jitter = fastrand::Rng::with_seed(now.as_nanosecond() as u64).f64();
+        let own =
+            Duration::from_secs(1 << (self.attempts - 1).min(20)).min(longest).mul_f64(0.5 + jitter / 2.0);
+        let asked = reply.and_then(|reply| retry_after(reply, now)).unwrap_or_default();
+        let wait = own.max(asked).min(longest);
+        tracing::debug!(attempt = self.attempts, status = reply.map(|reply| reply.status), ?wait, "retrying");
+        self.clock.sleep(wait);
+        self.attempts += 1;
+        true
+    }
+}
+
+fn retry_after(reply: &Response, now: Timestamp) -> Option<Duration> {
+    let value = reply.header("retry-after")?.trim();
+    if let Ok(seconds) = value.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let then = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+    then.duration_since(now).try_into().ok()
+}

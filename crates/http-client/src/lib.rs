@@ -1,0 +1,14 @@
+//! Outgoing HTTP: TLS, proxies, limits and retries.
+
+mod backoff;
+mod http;
+mod proxy;
+mod resolver;
+mod tls;
+mod transport;
+
+pub use backoff::Backoff;
+pub use http::{HttpTransport, Limits};
+pub use proxy::is_loopback;
+pub use tls::Tls;
+pub use transport::{Method, Request, Response, Transport, TransportError, URL_ESCAPED};

@@ -1,8 +1,0 @@
-mod backoff;
-mod control;
-mod http;
-mod loader;
-mod redactor;
-mod script;
-mod secrets;
-mod tls;

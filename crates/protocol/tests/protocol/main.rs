@@ -1,4 +1,0 @@
-mod desired_state;
-mod lifecycle;
-mod manifest;
-mod schedule;

@@ -1,0 +1,2 @@
+mod redactor;
+mod secrets;

@@ -1,0 +1,210 @@
+//! The one place that turns trouble into "wait", "ask for less" or "stop", with a remedy.
+
+use duebridge_http_client::{Response, TransportError};
+use duebridge_secrets::Redactor;
+use serde_json::Value;
+
+use crate::{Error, ErrorKind};
+
+/// An error page longer than this is not searched to its end.
+const MAX_SEARCHED: usize = 1 << 20;
+pub(crate) const LOGON_REMEDY: &str =
+    "Check the credentials in SAP's secret, `sap.client`, and that the user is neither locked nor expired";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Next {
+    Stop,
+    Wait,
+    /// The page was too large or too slow.
+    Shrink,
+    /// It may have been too slow, or SAP may be down.
+    ShrinkAndWait,
+}
+
+pub(crate) struct Fault {
+    pub(crate) next: Next,
+    pub(crate) kind: ErrorKind,
+    pub(crate) cause: String,
+    pub(crate) remedy: &'static str,
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { next: Next::Stop, kind: error.kind(), cause: error.to_string(), remedy: "" }
+    }
+}
+
+const DOWN: &str = "Check that SAP is up and can be reached from here, then run again";
+const ERROR_LOG: &str =
+    "Run `duebridge check`, and look for the request in SAP's error log (/IWFND/ERROR_LOG)";
+const HEAVY: &str = "Select fewer fields or expansions, or have the service's limits or its speed looked at";
+
+impl Fault {
+    pub(crate) fn of_transport(error: &TransportError, redactor: &Redactor) -> Self {
+        let (next, remedy) = match error {
+            TransportError::Passing(_) => (Next::Wait, DOWN),
+            TransportError::TimedOut(_) => (Next::ShrinkAndWait, DOWN),
+            TransportError::TooLarge(_) => (Next::Shrink, HEAVY),
+            TransportError::Lasting(_) => (Next::Stop, ""),
+        };
+        let kind = if next == Next::Shrink { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
+        Self { next, kind, cause: redactor.text(&error.to_string()), remedy }
+    }
+
+    /// For a reply that holds no data, whatever its status.
+    pub(crate) fn of_reply(reply: &Response, redactor: &Redactor) -> Self {
+        use ErrorKind::{Authentication, Failed, Refused, Reply, TooLarge, Unavailable};
+        let said = Said::in_body(&reply.body[..reply.body.len().min(MAX_SEARCHED)]);
+        let code = said.code.to_ascii_lowercase();
+        let has = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
+        let (next, kind, what, remedy) = match reply.status {
+            status if status == 429 || has(&["ratelimit"]) => (
+                Next::Wait,
+                Unavailable,
+                "SAP's rate limit was hit",
+                "Set `sap.max_requests_per_second` below the limit, or have the quota raised",
+            ),
+            status if status == 413 || has(&["toobigbody", "tsv_tnew_page_alloc_failed"]) => {
+                (Next::Shrink, TooLarge, "even the smallest page is too large", HEAVY)
+            }
+            _ if has(&["gatewaytimeout", "readtimeout", "time_out"]) => {
+                (Next::Shrink, Unavailable, "even the smallest page takes too long", HEAVY)
+            }
+            401 => (Next::Stop, Authentication, "authentication failed", LOGON_REMEDY),
+            403 => (
+                Next::Stop,
+                Authentication,
+                "authorization failed",
+                "Check that the service is activated, and that the user's role and the API key's product include it",
+            ),
+            407 => {
+                (Next::Stop, Authentication, "the proxy wants authentication", "Check the proxy variables")
+            }
+            200..=299 if said.is_html => (
+                Next::Stop,
+                Authentication,
+                "authentication failed: a logon page came instead of data",
+                LOGON_REMEDY,
+            ),
+            200..=299 => (
+                Next::Stop,
+                Reply,
+                "the reply is not the OData that was asked for",
+                "Check `sap.base_url` and the source's service and set",
+            ),
+            300..=399 => (
+                Next::Stop,
+                Authentication,
+                "SAP sent a redirect, which is not followed",
+                "If it leads to a logon page, authentication failed: check SAP's secret. Else correct `sap.base_url`",
+            ),
+            404 => (
+                Next::Stop,
+                Refused,
+                "SAP knows no such service, set or field",
+                "Check `sap.base_url` and the names in the variant, and that the service is activated",
+            ),
+            504 => (Next::ShrinkAndWait, Unavailable, "SAP did not answer in time", DOWN),
+            // A 500 with a message of SAP's own is a dump or an exception, which would come again.
+            500 if said.code.is_empty() || has(&["unavailable"]) => {
+                (Next::Wait, Unavailable, "SAP failed", DOWN)
+            }
+            408 | 502 | 503 => (Next::Wait, Unavailable, "SAP is not available", DOWN),
+            400..=499 | 501 => (Next::Stop, Refused, "SAP refused the request", ERROR_LOG),
+            _ => (Next::Stop, Failed, "SAP failed", ERROR_LOG),
+        };
+        Self { next, kind, cause: format!("{what} ({})", said.summary(reply.status, redactor)), remedy }
+    }
+
+    pub(crate) fn into_error(self, attempts: u32) -> Error {
+        let remedy = if self.remedy.is_empty() { String::new() } else { format!(". {}", self.remedy) };
+        let tried = if attempts > 1 { format!("after {attempts} attempts, ") } else { String::new() };
+        Error::new(self.kind, format!("{tried}{}{remedy}", self.cause))
+    }
+}
+
+/// What Gateway, API Management or a token service wrote into an error reply.
+#[derive(Default)]
+struct Said {
+    code: String,
+    message: String,
+    transaction: String,
+    is_html: bool,
+}
+
+impl Said {
+    fn in_body(body: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(body);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        match serde_json::from_str(text) {
+            Ok(json) => Self::in_json(json),
+            Err(_) if text.starts_with('<') => Self::in_markup(text),
+            // Damaged JSON may hold rows.
+            Err(_) if text.contains(['{', '[']) || text.lines().count() > 1 => Self::default(),
+            Err(_) => Self { message: text.to_owned(), ..Self::default() },
+        }
+    }
+
+    fn in_json(mut json: Value) -> Self {
+        // API Management sometimes gives its fault as a string that holds JSON, with or without the wrapper.
+        for wrapper in ["fault", "fault", "error"] {
+            match json.get_mut(wrapper) {
+                Some(Value::String(text)) if text.trim_start().starts_with('{') => {
+                    json = serde_json::from_str(text).unwrap_or_default();
+                }
+                Some(inner @ Value::Object(_)) => json = inner.take(),
+                _ => {}
+            }
+        }
+        let first = |paths: &[&str]| {
+            paths.iter().find_map(|path| json.pointer(path)?.as_str()).unwrap_or_default().to_owned()
+        };
+        Self {
+            code: first(&["/detail/errorcode", "/code", "/error", "/ErrorCode"]),
+            message: first(&["/faultstring", "/message/value", "/message", "/error_description", "/fault"]),
+            transaction: first(&[
+                "/innererror/transactionid",
+                "/innererror/ErrorDetails/@SAP__common.TransactionId",
+                "/@SAP__common.TransactionId",
+            ]),
+            is_html: false,
+        }
+    }
+
+    /// These pages are often no well-formed XML, so they are searched, not parsed.
+    fn in_markup(text: &str) -> Self {
+        let lower = text.to_ascii_lowercase();
+        let first = |tags: &[&str]| {
+            let content = |tag: &&str| {
+                let open = [">", " "].iter().filter_map(|end| lower.find(&format!("<{tag}{end}"))).min()?;
+                let start = open + lower[open..].find('>')? + 1;
+                Some(&text[start..start + lower[start..].find('<')?])
+            };
+            tags.iter().find_map(content).unwrap_or_default().to_owned()
+        };
+        let is_html = ["<html", "<!doctype html", "<form", "<body"].iter().any(|tag| lower.contains(tag));
+        if is_html {
+            return Self { message: first(&["title"]), is_html, ..Self::default() };
+        }
+        Self {
+            code: first(&["errorcode", "code"]),
+            message: first(&["faultstring", "message"]),
+            transaction: first(&["transactionid"]),
+            is_html,
+        }
+    }
+
+    fn summary(&self, status: u16, redactor: &Redactor) -> String {
+        let mut summary = format!("HTTP {status}");
+        for (lead, text, limit) in [
+            (", ", &self.code, 100),
+            (": ", &self.message, 400),
+            ("; transaction id ", &self.transaction, 64),
+        ] {
+            if !text.trim().is_empty() {
+                summary.extend([lead, &redactor.excerpt(text, limit)]);
+            }
+        }
+        summary
+    }
+}

@@ -1,0 +1,87 @@
+//! How often SAP is asked, and for how much.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use duebridge_clock::Clock;
+use jiff::Timestamp;
+
+use crate::Source;
+
+/// After this many good pages a halved size is doubled, so that one bad minute does not slow a long read.
+const RECOVERY_PAGES: u32 = 32;
+
+/// Keeps the starts of requests apart, across threads.
+pub(crate) struct RateCap {
+    interval: Option<Duration>,
+    last: Mutex<Option<Timestamp>>,
+}
+
+impl RateCap {
+    pub(crate) fn new(per_second: Option<f64>) -> Self {
+        let interval = per_second.and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
+        Self { interval, last: Mutex::new(None) }
+    }
+
+    pub(crate) fn wait(&self, clock: &dyn Clock) {
+        let Some(interval) = self.interval else { return };
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(last) = *last {
+            // A clock that stepped back costs one interval, not the step.
+            let passed = Duration::try_from(clock.now().duration_since(last)).unwrap_or_default();
+            if passed < interval {
+                clock.sleep(interval - passed);
+            }
+        }
+        *last = Some(clock.now());
+    }
+}
+
+/// What has been learnt about the page size of each entity set.
+pub(crate) struct PageSizes {
+    configured: usize,
+    sets: Mutex<BTreeMap<(String, String), Learnt>>,
+}
+
+struct Learnt {
+    size: usize,
+    good_pages: u32,
+    /// After how many rows the server last stopped, without a link, though it had more.
+    cap: usize,
+}
+
+impl PageSizes {
+    pub(crate) fn new(configured: usize) -> Self {
+        Self { configured: configured.max(1), sets: Mutex::default() }
+    }
+
+    fn with<T>(&self, source: &Source, action: impl FnOnce(&mut Learnt) -> T) -> T {
+        let mut sets = self.sets.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = Learnt { size: self.configured, good_pages: 0, cap: usize::MAX };
+        action(sets.entry((source.service.clone(), source.set.clone())).or_insert(fresh))
+    }
+
+    pub(crate) fn size(&self, source: &Source) -> usize {
+        self.with(source, |learnt| learnt.size)
+    }
+
+    pub(crate) fn worked(&self, source: &Source, size: usize) {
+        self.with(source, |learnt| {
+            learnt.good_pages = if size < learnt.size { 0 } else { learnt.good_pages + 1 };
+            learnt.size = learnt.size.min(size);
+            if learnt.good_pages == RECOVERY_PAGES {
+                (learnt.size, learnt.good_pages) = ((learnt.size * 2).min(self.configured), 0);
+            }
+        });
+    }
+
+    pub(crate) fn stopped_at(&self, source: &Source, rows: usize) {
+        self.with(source, |learnt| learnt.cap = rows);
+    }
+
+    /// Whether a reply of this many rows looks capped. Any round number does, and so does a known cap.
+    pub(crate) fn is_cap(&self, source: &Source, rows: usize) -> bool {
+        rows.is_multiple_of(100) || self.with(source, |learnt| learnt.cap == rows)
+    }
+}

@@ -1,0 +1,19 @@
+mod archives;
+mod postgres_pool;
+mod postgres_store;
+mod sqlite;
+
+use duebridge_engine::store::{Changes, Lease, Store, StoreError};
+use duebridge_testkit::names_in;
+
+const HOUR: std::time::Duration = std::time::Duration::from_secs(3600);
+
+fn put(store: &dyn Store, key: &str, value: &[u8]) -> Result<(), StoreError> {
+    let mut changes = Changes::default();
+    changes.then("items").put(key, value);
+    store.write(None, &changes)
+}
+
+fn lease(holder: &str) -> Lease {
+    Lease { name: "run".into(), holder: holder.into() }
+}

@@ -1,0 +1,5 @@
+mod api;
+mod csv;
+mod openssh;
+mod proxy;
+mod sftp;

@@ -1,0 +1,15 @@
+//! Helpers that the tests of several crates share. No binary holds any of this.
+
+pub mod contract;
+mod postgres;
+pub mod script;
+
+pub use postgres::test_database;
+
+/// The names in a folder, sorted.
+pub fn names_in(folder: &std::path::Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
