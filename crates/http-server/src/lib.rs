@@ -7,7 +7,6 @@ mod observe;
 mod openapi;
 mod page;
 mod problem;
-mod reference;
 mod server;
 mod service;
 mod unread_body;

@@ -2,17 +2,17 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
-use axum::response::Html;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 use prometheus_client::registry::Registry;
 use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::observe::{RequestMetrics, observe};
 use crate::openapi::document;
-use crate::{Limits, Problem, reference, unread_body};
+use crate::{Limits, Problem, unread_body};
 
 type Hook = Arc<dyn Fn() -> Result<(), Problem> + Send + Sync>;
 
@@ -60,8 +60,7 @@ impl Service {
     pub fn into_router(self) -> Router {
         let Self { api, pages, limits, mut registry, before_scrape, health } = self;
         let (routes, openapi) = api.split_for_parts();
-        let openapi = document(openapi);
-        let (json, page) = (Bytes::from(format!("{openapi:#}\n")), Bytes::from(reference::page(&openapi)));
+        let json = Bytes::from(format!("{:#}\n", document(openapi)));
         let requests = RequestMetrics::register(&mut registry);
         let registry = Arc::new(registry);
 
@@ -74,13 +73,14 @@ impl Service {
                 text,
             ))
         };
-        let policy = [(CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'")];
+        // By default the page would have a validator on the internet fetch the document.
+        let docs = Config::from("/api/openapi.json").use_base_layout().validator_url("none");
         routes
             .merge(pages)
             .route("/healthz", get(|| blocking(move || health().map(|()| Json(json!({"status": "ok"}))))))
             .route("/metrics", get(|| blocking(scrape)))
             .route("/api/openapi.json", get(|| async { ([(CONTENT_TYPE, "application/json")], json) }))
-            .route("/api/docs", get(|| async { (policy, Html(page)) }))
+            .merge(SwaggerUi::new("/api/docs").config(docs))
             .fallback(async || Problem::not_found("there is no such route; /api/docs lists them"))
             .method_not_allowed_fallback(async || {
                 let detail = "this route does not take that method; the Allow header names those it takes";

@@ -125,7 +125,8 @@ fn metrics_count_by_route_and_the_reference_escapes_its_text() {
             .is_object()
     );
     assert!(document["components"]["schemas"]["FieldError"].is_object());
-    assert!(call(&server, "GET", "/api/docs", "").1.contains("Says &lt;b&gt;it&lt;/b&gt; back."));
+    assert!(call(&server, "GET", "/api/docs", "").1.contains("swagger-ui-bundle.js"));
+    assert!(call(&server, "GET", "/api/docs/swagger-initializer.js", "").1.contains("/api/openapi.json"));
 }
 
 #[test]

@@ -29,12 +29,12 @@ pub(super) fn exists(pool: &Pool) -> Result<bool, StoreError> {
 
 pub(super) fn create_if_missing(pool: &Pool) -> Result<(), StoreError> {
     while !exists(pool)? {
-        create(&mut pool.get()?).map_err(|error| pool.explain(&error))?;
+        create(&mut *pool.get()?).map_err(|error| pool.explain(&error))?;
     }
     Ok(())
 }
 
-fn create(client: &mut super::Connection<'_>) -> Result<(), postgres::Error> {
+fn create(client: &mut postgres::Client) -> Result<(), postgres::Error> {
     let mut transaction = client.transaction()?;
     // Of several first starts, one creates and the others wait for it.
     transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtext('duebridge_store_format'))")?;
