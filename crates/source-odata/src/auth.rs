@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use url::Url;
 
-use crate::fault::{Fault, Next};
+use crate::failure::{Reaction, RequestFailure};
 use crate::{Error, ErrorKind};
 
 /// SAP's secret, and the OAuth token that it has been exchanged for.
@@ -62,7 +62,7 @@ impl Credentials {
         transport: &dyn Transport,
         now: Timestamp,
         last_reply: &mut Option<Response>,
-    ) -> Result<Option<SecretString>, Fault> {
+    ) -> Result<Option<SecretString>, RequestFailure> {
         let (url, id, secret, scope) = match &self.secret.logon {
             Logon::None => return Ok(None),
             Logon::Basic { username, password } => {
@@ -93,31 +93,31 @@ impl Credentials {
         url: &str,
         form: &[(&str, &str)],
         authorization: Option<SecretString>,
-    ) -> Result<Response, Fault> {
+    ) -> Result<Response, RequestFailure> {
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
         let mut headers =
             vec![("Content-Type", "application/x-www-form-urlencoded"), ("Accept", "application/json")];
         headers.extend(authorization.as_ref().map(|header| ("Authorization", header.expose_secret())));
         transport
             .call(&Request { method: Method::Post, url, headers: &headers, body: body.as_bytes() })
-            .map_err(|error| no_token(Fault::of_transport(&error, &self.redactor())))
+            .map_err(|error| no_token(RequestFailure::of_transport(&error, &self.redactor())))
     }
 
-    fn token_in(&self, reply: &Response, now: Timestamp) -> Result<Token, Fault> {
+    fn token_in(&self, reply: &Response, now: Timestamp) -> Result<Token, RequestFailure> {
         let json = serde_json::from_slice::<Value>(&reply.body);
         let cut_off = reply.status == 200 && json.as_ref().is_err_and(serde_json::Error::is_eof);
         let json = json.unwrap_or_default();
         let usable = |token: &&str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
         let Some(token) = json["access_token"].as_str().filter(usable) else {
             // The words of a success are not repeated, since they may be a token in another form.
-            let mut fault = match reply.status {
+            let mut failure = match reply.status {
                 200..=299 => Error::new(ErrorKind::Reply, "the reply has no `access_token`").into(),
-                _ => Fault::of_reply(reply, &self.redactor()),
+                _ => RequestFailure::of_reply(reply, &self.redactor()),
             };
             if cut_off {
-                fault.next = Next::Wait;
+                failure.next = Reaction::Wait;
             }
-            return Err(no_token(fault));
+            return Err(no_token(failure));
         };
         self.redactor.write().unwrap_or_else(PoisonError::into_inner).add(token);
         let lifetime = &json["expires_in"];
@@ -132,13 +132,13 @@ fn basic(user: &str, password: &str) -> SecretString {
     format!("Basic {}", basic_credentials(user, password)).into()
 }
 
-/// Words a fault of the token service as such, since its remedies are not SAP's.
-fn no_token(fault: Fault) -> Fault {
-    let cause = format!("OAuth authentication got no token: {}", fault.cause);
-    if fault.next == Next::Stop {
+/// Words a failure of the token service as such, since its remedies are not SAP's.
+fn no_token(failure: RequestFailure) -> RequestFailure {
+    let cause = format!("OAuth authentication got no token: {}", failure.cause);
+    if failure.next == Reaction::Stop {
         let remedy = "Check `token_url`, `client_id` and `client_secret` in SAP's secret";
-        return Fault { next: Next::Stop, kind: ErrorKind::Authentication, cause, remedy };
+        return RequestFailure { next: Reaction::Stop, kind: ErrorKind::Authentication, cause, remedy };
     }
     let remedy = "Check that the secret's `token_url` is up and can be reached from here";
-    Fault { next: Next::Wait, kind: ErrorKind::Unavailable, cause, remedy }
+    RequestFailure { next: Reaction::Wait, kind: ErrorKind::Unavailable, cause, remedy }
 }

@@ -3,34 +3,16 @@ use std::sync::Arc;
 
 use duebridge_clock::Clock;
 use duebridge_config::{Retry, Sap};
-use duebridge_http_client::{Backoff, Method, Request, Response, Transport};
-use duebridge_secrets::{ExposeSecret, SapSecret};
+use duebridge_http_client::Transport;
+use duebridge_secrets::SapSecret;
 
-use crate::auth::Credentials;
-use crate::fault::{Fault, Next};
-use crate::pace::{PageSizes, RateCap};
-use crate::paging::Reader;
-use crate::query::{Address, Ask, Condition, MAX_URL};
-use crate::rows::Flaw;
-use crate::{Cursor, Error, ErrorKind, Filter, Metadata, Page, Rows, Source, Version};
+use crate::connection::Connection;
+use crate::paging::{PagedRead, page};
+use crate::query::Condition;
+use crate::{Cursor, Error, Filter, Metadata, Page, Source};
 
 /// Reads from one SAP system. It may be shared between threads.
-pub struct Client {
-    address: Address,
-    credentials: Credentials,
-    retry: Retry,
-    rate: RateCap,
-    pub(crate) sizes: PageSizes,
-    transport: Arc<dyn Transport>,
-    clock: Arc<dyn Clock>,
-}
-
-/// The answer to one request for rows.
-pub(crate) struct Reply {
-    pub(crate) rows: Rows,
-    /// It has a next link, or as many rows as the server is known to give at once.
-    pub(crate) full: bool,
-}
+pub struct Client(Connection);
 
 impl Client {
     /// A real transport must be made with the secret's `tls`.
@@ -41,45 +23,23 @@ impl Client {
         transport: Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Error> {
-        Ok(Self {
-            address: Address {
-                base: sap.base_url.trim_end_matches('/').to_owned(),
-                client: sap.client.clone(),
-            },
-            credentials: Credentials::new(secret, &sap.base_url)?,
-            retry: *retry,
-            rate: RateCap::new(sap.max_requests_per_second),
-            sizes: PageSizes::new(sap.page_size),
-            transport,
-            clock,
-        })
+        Connection::new(sap, retry, secret, transport, clock).map(Self)
     }
 
     /// The page at `cursor`. Every page of one read takes the same source and filter.
     pub fn page(&self, source: &Source, filter: Option<&Filter>, cursor: &Cursor) -> Result<Page, Error> {
-        Reader::new(self, source, Condition::of(filter, source.version))
-            .and_then(|reader| reader.page(cursor))
-            .map_err(|error| error.during(&self.address.path(source, &source.set)))
+        PagedRead::new(&self.0, source, Condition::of(filter, source.version))
+            .and_then(|read| page(&read, cursor))
+            .map_err(|error| error.during(&self.0.address.path(source, &source.set)))
     }
 
     pub fn metadata(&self, source: &Source) -> Result<Metadata, Error> {
-        let url = self.address.metadata(source);
-        let read = |reply: &mut Response| {
-            Metadata::read(&reply.body).map_err(|flaw| match flaw {
-                crate::metadata::Flaw::Foreign => Fault::of_reply(reply, &self.credentials.redactor()),
-                crate::metadata::Flaw::Broken { .. } => {
-                    Fault { next: Next::Wait, ..Error::from(flaw).into() }
-                }
-                other => Error::from(other).into(),
-            })
-        };
-        self.get("application/xml", &mut None, |_| url.clone(), read)
-            .map_err(|error| error.during(&self.address.path(source, "$metadata")))
+        self.0.metadata(source)
     }
 
     /// A body without any secret that a server has echoed into it.
     pub fn redact<'a>(&self, body: &'a [u8]) -> Cow<'a, [u8]> {
-        self.credentials.redactor().bytes(body)
+        self.0.redact(body)
     }
 
     /// Whether every request of a read with this filter stays within the limit on URLs.
@@ -89,101 +49,6 @@ impl Client {
         let condition = Condition::of(Some(filter), source.version)
             .and(&Condition::at(source, &key[..source.group.min(key.len())]))
             .and(&Condition::after(source, &key));
-        self.has_room(source, &condition)
-    }
-
-    pub(crate) fn has_room(&self, source: &Source, condition: &Condition) -> bool {
-        // The margin is for a server's skip token.
-        let ask = Ask::Rows { condition, sorted: true, skip: u64::MAX, top: true };
-        self.address.rows(source, ask, usize::MAX).len() + 200 <= MAX_URL
-    }
-
-    pub(crate) fn rows(&self, source: &Source, ask: Ask<'_>) -> Result<Reply, Error> {
-        let accept = match source.version {
-            Version::V2 => "application/json",
-            Version::V4 => "application/json;IEEE754Compatible=true",
-        };
-        let read = |reply: &mut Response| {
-            let rows = Rows::read(std::mem::take(&mut reply.body), &source.fields);
-            rows.map(|rows| rows.with_gzip(reply.gzip.take())).map_err(|(flaw, body)| {
-                reply.body = body;
-                match flaw {
-                    Flaw::Foreign => Fault::of_reply(reply, &self.credentials.redactor()),
-                    Flaw::Broken { .. } => Fault { next: Next::Wait, ..Error::from(flaw).into() },
-                    other => Error::from(other).into(),
-                }
-            })
-        };
-        let mut size = Some(self.sizes.size(source));
-        let rows = self.get(accept, &mut size, |size| self.address.rows(source, ask, size), read)?;
-        let size = size.unwrap_or_default();
-        self.sizes.worked(source, size);
-        let full = rows.link().is_some() || rows.len() >= size || self.sizes.is_cap(source, rows.len());
-        Ok(Reply { rows, full })
-    }
-
-    /// Asks until `read` takes a reply. `page_size` ends as the size that worked.
-    fn get<T>(
-        &self,
-        accept: &str,
-        page_size: &mut Option<usize>,
-        url: impl Fn(usize) -> String,
-        read: impl Fn(&mut Response) -> Result<T, Fault>,
-    ) -> Result<T, Error> {
-        let mut backoff = Backoff::new(&self.retry, &*self.clock);
-        let mut renewed = false;
-        loop {
-            let mut last_reply = None;
-            let url = url(page_size.unwrap_or_default());
-            let fault = match self.attempt(&url, accept, *page_size, &mut last_reply) {
-                Ok(mut reply) => {
-                    let result = match reply.status {
-                        401 if !std::mem::replace(&mut renewed, true) && self.credentials.forget_token() => {
-                            continue;
-                        }
-                        200 => read(&mut reply),
-                        _ => Err(Fault::of_reply(&reply, &self.credentials.redactor())),
-                    };
-                    last_reply = Some(reply);
-                    match result {
-                        Ok(value) => return Ok(value),
-                        Err(fault) => fault,
-                    }
-                }
-                Err(fault) => fault,
-            };
-            let shrinks = matches!(fault.next, Next::Shrink | Next::ShrinkAndWait);
-            if let Some(size) = page_size.as_mut().filter(|size| shrinks && **size > 1) {
-                *size /= 2;
-                tracing::info!(page_size = *size, "SAP needs a smaller page");
-                if fault.next == Next::Shrink {
-                    continue;
-                }
-            }
-            let lasting = fault.next == Next::Stop || fault.kind == ErrorKind::TooLarge;
-            if lasting || !backoff.again(last_reply.as_ref()) {
-                return Err(fault.into_error(backoff.attempts()));
-            }
-            renewed = false;
-        }
-    }
-
-    fn attempt(
-        &self,
-        url: &str,
-        accept: &str,
-        page_size: Option<usize>,
-        last_reply: &mut Option<Response>,
-    ) -> Result<Response, Fault> {
-        let authorization = self.credentials.authorization(&*self.transport, self.clock.now(), last_reply)?;
-        let prefer = page_size.map(|size| format!("odata.maxpagesize={size}"));
-        let mut headers = vec![("Accept", accept), ("Accept-Encoding", "gzip")];
-        headers.extend(prefer.as_deref().map(|prefer| ("Prefer", prefer)));
-        headers.extend(self.credentials.api_key().map(|key| ("APIKey", key)));
-        headers.extend(authorization.as_ref().map(|header| ("Authorization", header.expose_secret())));
-        self.rate.wait(&*self.clock);
-        self.transport
-            .call(&Request { method: Method::Get, url, headers: &headers, body: &[] })
-            .map_err(|error| Fault::of_transport(&error, &self.credentials.redactor()))
+        self.0.has_room(source, &condition)
     }
 }

@@ -13,7 +13,7 @@ pub enum ErrorKind {
     Configuration,
     /// SAP does not know or does not admit the caller.
     Authentication,
-    /// Passing trouble that outlasted the retries.
+    /// A transient error that outlasted the retries.
     Unavailable,
     /// SAP will not serve this request.
     Refused,

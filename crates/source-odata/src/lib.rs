@@ -2,8 +2,9 @@
 
 mod auth;
 mod client;
+mod connection;
 mod error;
-mod fault;
+mod failure;
 mod metadata;
 mod pace;
 mod paging;

@@ -2,8 +2,8 @@ use std::fmt;
 
 use duebridge_config::nearest;
 
-use super::{EntitySet, EntityType, Metadata, Property};
-use crate::{Field, Filter, Kind, Paging, Source};
+use super::schema::{EntitySet, EntityType, Property};
+use crate::{Field, Kind, Paging, Source};
 
 /// Where a source does not fit its service.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,11 +17,11 @@ pub struct Problem {
 }
 
 impl Problem {
-    fn new(path: &str, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+    pub(super) fn new(path: &str, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { path: path.to_owned(), cause: cause.into(), remedy: remedy.into() }
     }
 
-    fn unknown<'a>(path: &str, name: &str, known: impl IntoIterator<Item = &'a String>) -> Self {
+    pub(super) fn unknown<'a>(path: &str, name: &str, known: impl IntoIterator<Item = &'a String>) -> Self {
         let remedy = match nearest(name, known.into_iter().map(String::as_str)) {
             Some(near) => format!("Did you mean `{near}`? Correct the variant"),
             None => "Correct the variant, or have the service expose it".into(),
@@ -36,90 +36,48 @@ impl fmt::Display for Problem {
     }
 }
 
-impl Metadata {
-    pub fn problems(&self, source: &Source) -> Vec<Problem> {
-        let mut found = Vec::new();
-        if self.version != source.version {
-            let cause = format!("is in an OData {:?} service", self.version);
-            found.push(Problem::new(&source.set, cause, "Set the source's version to that"));
-        }
-        match self.set_and_type(source) {
-            Some((set, entity)) => {
-                self.check_fields(&source.set, entity, &source.fields, &mut found);
-                check_key(source, set, entity, &mut found);
-            }
-            None => {
-                found.push(Problem::unknown(&source.set, &source.set, self.sets.iter().map(|set| &set.name)))
-            }
-        }
-        found
-    }
-
-    /// The fields of `filter` that the set lacks or cannot be filtered by.
-    pub fn filter_problems(&self, source: &Source, filter: &Filter) -> Vec<Problem> {
-        let name = match filter {
-            Filter::Eq(name, _) | Filter::Ne(name, _) | Filter::Ge(name, _) => name,
-            Filter::And(filters) | Filter::Or(filters) => {
-                let mut found: Vec<_> =
-                    filters.iter().flat_map(|inner| self.filter_problems(source, inner)).collect();
-                found.sort_by(|a, b| a.path.cmp(&b.path));
-                found.dedup();
-                return found;
-            }
-        };
-        let Some((set, entity)) = self.set_and_type(source) else { return Vec::new() };
-        let path = format!("{}/{name}", source.set);
-        match entity.property(name) {
-            Some(property) if set.can_filter(property) => Vec::new(),
-            Some(_) => vec![Problem::new(&path, "cannot be filtered by", "Use another field in the variant")],
-            None => {
-                vec![Problem::unknown(&path, name, entity.properties.iter().map(|property| &property.name))]
-            }
-        }
-    }
-
-    fn set_and_type(&self, source: &Source) -> Option<(&EntitySet, &EntityType)> {
-        let set = self.set(&source.set)?;
-        Some((set, self.entity_type(&set.entity_type)?))
-    }
-
-    fn check_fields(&self, parent: &str, entity: &EntityType, fields: &[Field], found: &mut Vec<Problem>) {
-        for Field { name, kind } in fields {
-            let path = format!("{parent}/{name}");
-            match (kind, entity.property(name), entity.navigation(name)) {
-                (Kind::Nested(inner), _, Some(navigation)) => {
-                    // A type from another document cannot be checked.
-                    if let Some(target) = self.entity_type(&navigation.target) {
-                        self.check_fields(&path, target, inner, found);
-                    }
+pub(super) fn check_fields(
+    types: &[EntityType],
+    parent: &str,
+    entity: &EntityType,
+    fields: &[Field],
+    found: &mut Vec<Problem>,
+) {
+    for Field { name, kind } in fields {
+        let path = format!("{parent}/{name}");
+        match (kind, entity.property(name), entity.navigation(name)) {
+            (Kind::Nested(inner), _, Some(navigation)) => {
+                // A type from another document cannot be checked.
+                if let Some(target) = types.iter().find(|it| it.name == navigation.target) {
+                    check_fields(types, &path, target, inner, found);
                 }
-                (_, Some(property), _) if is_readable(property, kind) => {}
-                (_, Some(property), _) => {
-                    let cause = format!("is {}, which cannot be read as {}", property.edm_type, word(kind));
-                    let remedy = match property.kind() {
-                        Some(fitting) => format!("Declare it as {} in the variant", word(&fitting)),
-                        None => "Take it out of the variant".into(),
-                    };
-                    found.push(Problem::new(&path, cause, remedy));
-                }
-                (_, None, Some(_)) => {
-                    found.push(Problem::new(
-                        &path,
-                        "is a navigation property",
-                        "Declare it as nested in the variant",
-                    ));
-                }
-                (_, None, None) => {
-                    let properties = entity.properties.iter().map(|property| &property.name);
-                    let navigations = entity.navigations.iter().map(|navigation| &navigation.name);
-                    found.push(Problem::unknown(&path, name, properties.chain(navigations)));
-                }
+            }
+            (_, Some(property), _) if is_readable(property, kind) => {}
+            (_, Some(property), _) => {
+                let cause = format!("is {}, which cannot be read as {}", property.edm_type, word(kind));
+                let remedy = match property.kind() {
+                    Some(fitting) => format!("Declare it as {} in the variant", word(&fitting)),
+                    None => "Take it out of the variant".into(),
+                };
+                found.push(Problem::new(&path, cause, remedy));
+            }
+            (_, None, Some(_)) => {
+                found.push(Problem::new(
+                    &path,
+                    "is a navigation property",
+                    "Declare it as nested in the variant",
+                ));
+            }
+            (_, None, None) => {
+                let properties = entity.properties.iter().map(|property| &property.name);
+                let navigations = entity.navigations.iter().map(|navigation| &navigation.name);
+                found.push(Problem::unknown(&path, name, properties.chain(navigations)));
             }
         }
     }
 }
 
-fn check_key(source: &Source, set: &EntitySet, entity: &EntityType, found: &mut Vec<Problem>) {
+pub(super) fn check_key(source: &Source, set: &EntitySet, entity: &EntityType, found: &mut Vec<Problem>) {
     let key: Vec<&Field> = source.key.iter().filter_map(|&at| source.fields.get(at)).collect();
     for name in entity.key.iter().filter(|name| !key.iter().any(|field| field.name == **name)) {
         let cause = "is part of the service's key but not of the source's, so rows could be lost";

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
+use super::index::{Index, RowsError, Slot, Table};
 use super::scanner::{Scanner, short_quote_or_backslash};
-use super::{Flaw, Index, Slot, Table};
 use crate::{Field, Kind};
 
 /// Rows wider than this are still read, only without prediction.
@@ -44,7 +44,7 @@ enum Role {
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn index(text: &'a str, fields: &'a [Field]) -> Result<Index, Flaw> {
+    pub(super) fn index(text: &'a str, fields: &'a [Field]) -> Result<Index, RowsError> {
         let at = if text.starts_with('\u{feff}') { 3 } else { 0 };
         let mut parser = Self { scanner: Scanner { text, at }, index: Index::default(), layouts: Vec::new() };
         parser.lay_out(String::new(), fields);
@@ -54,7 +54,7 @@ impl<'a> Parser<'a> {
                 table.slots.iter().skip(field).step_by(table.width).all(|slot| matches!(slot, Slot::Missing))
             };
             if let Some(field) = (0..table.width).find(absent).filter(|_| table.rows > 0) {
-                return Err(Flaw::Missing(layout.name(field)));
+                return Err(RowsError::Missing(layout.name(field)));
             }
         }
         Ok(parser.index)
@@ -74,11 +74,11 @@ impl<'a> Parser<'a> {
         table as u16
     }
 
-    fn envelope(&mut self) -> Result<(), Flaw> {
+    fn envelope(&mut self) -> Result<(), RowsError> {
         match self.scanner.peek() {
             b'{' => self.scanner.at += 1,
             0 => return Err(self.scanner.broken()),
-            _ => return Err(Flaw::Foreign),
+            _ => return Err(RowsError::Foreign),
         }
         let (mut first, mut lists) = (true, 0);
         while let Some(name) = self.scanner.member(std::mem::take(&mut first))? {
@@ -96,7 +96,7 @@ impl<'a> Parser<'a> {
                     self.index.link = self.link()?
                 }
                 // A server that fails while it streams may put its error after some rows.
-                ("error" | "fault", b'{' | b'"') => return Err(Flaw::Foreign),
+                ("error" | "fault", b'{' | b'"') => return Err(RowsError::Foreign),
                 _ => self.scanner.skip(0)?,
             }
         }
@@ -104,28 +104,28 @@ impl<'a> Parser<'a> {
         if self.scanner.at < self.scanner.text.len() {
             return Err(self.scanner.broken());
         }
-        if lists == 1 { Ok(()) } else { Err(Flaw::Foreign) }
+        if lists == 1 { Ok(()) } else { Err(RowsError::Foreign) }
     }
 
-    fn link(&mut self) -> Result<Option<String>, Flaw> {
+    fn link(&mut self) -> Result<Option<String>, RowsError> {
         if self.scanner.peek() == b'n' {
             return self.scanner.word("null").map(|()| None);
         }
         if self.scanner.peek() != b'"' {
             self.scanner.skip(0)?;
-            return Err(Flaw::Foreign);
+            return Err(RowsError::Foreign);
         }
         let link = self.scanner.string()?;
         Ok(Some(self.scanner.decoded(link).into_owned()).filter(|link| !link.is_empty()))
     }
 
     /// V2's `{"results": [...], "__next": "..."}`.
-    fn results(&mut self, table: usize) -> Result<(Option<Range<u32>>, Option<String>), Flaw> {
+    fn results(&mut self, table: usize) -> Result<(Option<Range<u32>>, Option<String>), RowsError> {
         self.scanner.expect(b'{')?;
         let (mut first, mut rows, mut link) = (true, None, None);
         while let Some(name) = self.scanner.member(std::mem::take(&mut first))? {
             match (&*self.scanner.decoded(name), self.scanner.peek()) {
-                ("results", b'[') if rows.is_some() => return Err(Flaw::Foreign),
+                ("results", b'[') if rows.is_some() => return Err(RowsError::Foreign),
                 ("results", b'[') => rows = Some(self.list(table)?),
                 ("__next", _) => link = self.link()?,
                 _ => self.scanner.skip(0)?,
@@ -134,7 +134,7 @@ impl<'a> Parser<'a> {
         Ok((rows, link))
     }
 
-    fn list(&mut self, table: usize) -> Result<Range<u32>, Flaw> {
+    fn list(&mut self, table: usize) -> Result<Range<u32>, RowsError> {
         self.scanner.expect(b'[')?;
         let start = self.index.tables[table].rows;
         while self.scanner.more(self.index.tables[table].rows == start, b']')? {
@@ -147,18 +147,18 @@ impl<'a> Parser<'a> {
         Ok(start..self.index.tables[table].rows)
     }
 
-    fn row(&mut self, table: usize) -> Result<(), Flaw> {
+    fn row(&mut self, table: usize) -> Result<(), RowsError> {
         if !self.scanner.eat(b'{') {
             // Sound JSON in place of a row would come the same way again.
             self.scanner.skip(0)?;
-            return Err(Flaw::Foreign);
+            return Err(RowsError::Foreign);
         }
         let bytes = self.scanner.text.as_bytes();
         let Table { width, rows, slots } = &mut self.index.tables[table];
         let base = slots.len();
         // A real cell takes five bytes or more. Without this, `{},{},...` would take many times its size.
         if base > bytes.len() {
-            return Err(Flaw::Foreign);
+            return Err(RowsError::Foreign);
         }
         slots.resize(base + *width, Slot::Missing);
         *rows += 1;
@@ -181,7 +181,7 @@ impl<'a> Parser<'a> {
                 Role::Value(field) => (field, self.value(table, field)?),
                 Role::Rows(field, child) => (field, self.nested(table, field, child)?),
                 Role::NextLinkOf(field) => match self.link()? {
-                    Some(_) => return Err(Flaw::Truncated(self.layouts[table].name(field))),
+                    Some(_) => return Err(RowsError::Truncated(self.layouts[table].name(field))),
                     None => continue,
                 },
                 Role::Unwanted => {
@@ -195,7 +195,7 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    fn learn(&mut self, table: usize, position: usize) -> Result<Role, Flaw> {
+    fn learn(&mut self, table: usize, position: usize) -> Result<Role, RowsError> {
         let start = self.scanner.at;
         let name = self.scanner.member(position == 0)?.ok_or_else(|| self.scanner.broken())?;
         let layout = &mut self.layouts[table];
@@ -210,7 +210,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline]
-    fn value(&mut self, table: usize, field: usize) -> Result<Slot, Flaw> {
+    fn value(&mut self, table: usize, field: usize) -> Result<Slot, RowsError> {
         let scanner = &mut self.scanner;
         match scanner.peek() {
             b'"' => {
@@ -225,7 +225,7 @@ impl<'a> Parser<'a> {
             b'n' => scanner.word("null").map(|()| Slot::Null),
             b't' => scanner.word("true").map(|()| Slot::Boolean(true)),
             b'f' => scanner.word("false").map(|()| Slot::Boolean(false)),
-            b'{' | b'[' => Err(Flaw::NoValue(self.layouts[table].name(field))),
+            b'{' | b'[' => Err(RowsError::NoValue(self.layouts[table].name(field))),
             _ => {
                 let start = scanner.at;
                 scanner.number().map(|()| Slot::Number(start as u32, scanner.at as u32))
@@ -233,7 +233,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn nested(&mut self, table: usize, field: usize, child: u16) -> Result<Slot, Flaw> {
+    fn nested(&mut self, table: usize, field: usize, child: u16) -> Result<Slot, RowsError> {
         let inner = usize::from(child);
         let start = self.index.tables[inner].rows;
         match self.scanner.peek() {
@@ -241,18 +241,18 @@ impl<'a> Parser<'a> {
             b'n' => self.scanner.word("null")?,
             b'{' if !self.is_wrapper(inner)? => self.row(inner)?,
             b'{' => match self.results(inner)? {
-                (_, Some(_)) => return Err(Flaw::Truncated(self.layouts[table].name(field))),
-                (None, _) => return Err(Flaw::NotExpanded(self.layouts[table].name(field))),
+                (_, Some(_)) => return Err(RowsError::Truncated(self.layouts[table].name(field))),
+                (None, _) => return Err(RowsError::NotExpanded(self.layouts[table].name(field))),
                 (Some(_), None) => {}
             },
             0 => return Err(self.scanner.broken()),
-            _ => return Err(Flaw::NotExpanded(self.layouts[table].name(field))),
+            _ => return Err(RowsError::NotExpanded(self.layouts[table].name(field))),
         }
         Ok(Slot::Rows(child, start, self.index.tables[inner].rows))
     }
 
     /// Whether the object ahead stands for a list, rather than being a row.
-    fn is_wrapper(&self, table: usize) -> Result<bool, Flaw> {
+    fn is_wrapper(&self, table: usize) -> Result<bool, RowsError> {
         let mut ahead = Scanner { text: self.scanner.text, at: self.scanner.at + 1 };
         let Some(name) = ahead.member(true)? else { return Ok(false) };
         let name = ahead.decoded(name);

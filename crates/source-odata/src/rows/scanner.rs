@@ -1,4 +1,4 @@
-use super::Flaw;
+use super::index::RowsError;
 
 const MAX_DEPTH: usize = 64;
 
@@ -18,8 +18,8 @@ pub(super) struct Quoted {
 
 impl<'a> Scanner<'a> {
     #[cold]
-    pub(super) fn broken(&self) -> Flaw {
-        Flaw::Broken { at: self.at }
+    pub(super) fn broken(&self) -> RowsError {
+        RowsError::Broken { at: self.at }
     }
 
     /// The next byte that is no white space, or 0 at the end.
@@ -42,13 +42,13 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn expect(&mut self, byte: u8) -> Result<(), Flaw> {
+    pub(super) fn expect(&mut self, byte: u8) -> Result<(), RowsError> {
         if self.eat(byte) { Ok(()) } else { Err(self.broken()) }
     }
 
     /// Steps to the next entry of a list or an object, or past its `close`.
     #[inline]
-    pub(super) fn more(&mut self, first: bool, close: u8) -> Result<bool, Flaw> {
+    pub(super) fn more(&mut self, first: bool, close: u8) -> Result<bool, RowsError> {
         if self.eat(close) {
             return Ok(false);
         }
@@ -59,7 +59,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Steps to the value of an object's next member, and gives its name.
-    pub(super) fn member(&mut self, first: bool) -> Result<Option<Quoted>, Flaw> {
+    pub(super) fn member(&mut self, first: bool) -> Result<Option<Quoted>, RowsError> {
         if !self.more(first, b'}')? {
             return Ok(None);
         }
@@ -69,12 +69,12 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn string(&mut self) -> Result<Quoted, Flaw> {
+    pub(super) fn string(&mut self) -> Result<Quoted, RowsError> {
         self.expect(b'"')?;
         let (bytes, start) = (self.text.as_bytes(), self.at);
         let mut escaped = false;
         loop {
-            self.at += quote_or_backslash(&bytes[self.at..]).ok_or(Flaw::Broken { at: bytes.len() })?;
+            self.at += quote_or_backslash(&bytes[self.at..]).ok_or(RowsError::Broken { at: bytes.len() })?;
             self.at += match bytes[self.at..] {
                 [b'"', ..] => break,
                 [_, b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
@@ -87,7 +87,7 @@ impl<'a> Scanner<'a> {
         Ok(Quoted { start, end: self.at - 1, escaped })
     }
 
-    pub(super) fn number(&mut self) -> Result<(), Flaw> {
+    pub(super) fn number(&mut self) -> Result<(), RowsError> {
         self.one_of(b"-");
         if !self.one_of(b"0") {
             self.digits()?;
@@ -110,14 +110,14 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    fn digits(&mut self) -> Result<(), Flaw> {
+    fn digits(&mut self) -> Result<(), RowsError> {
         let count = self.text.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += count;
         if count > 0 { Ok(()) } else { Err(self.broken()) }
     }
 
     #[inline]
-    pub(super) fn word(&mut self, word: &str) -> Result<(), Flaw> {
+    pub(super) fn word(&mut self, word: &str) -> Result<(), RowsError> {
         if !self.text.as_bytes()[self.at..].starts_with(word.as_bytes()) {
             return Err(self.broken());
         }
@@ -125,13 +125,13 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    pub(super) fn skip(&mut self, depth: usize) -> Result<(), Flaw> {
+    pub(super) fn skip(&mut self, depth: usize) -> Result<(), RowsError> {
         match self.peek() {
             b'"' => self.string().map(drop),
             b't' => self.word("true"),
             b'f' => self.word("false"),
             b'n' => self.word("null"),
-            b'{' | b'[' if depth >= MAX_DEPTH => Err(Flaw::TooDeep),
+            b'{' | b'[' if depth >= MAX_DEPTH => Err(RowsError::TooDeep),
             open @ (b'{' | b'[') => {
                 self.at += 1;
                 let mut first = true;

@@ -107,7 +107,8 @@ fn a_file_saved_by_an_editor_or_copied_from_a_browser_gives_the_same() {
 fn doctypes_deep_nesting_and_cut_documents_are_refused() {
     let refusal = |bytes: &[u8]| Metadata::parse(bytes).unwrap_err();
     assert_says(refusal(format!("<!DOCTYPE x [<!ENTITY a \"b\">]>{V4}").as_bytes()), &["DOCTYPE"]);
-    assert_says(refusal(format!("<Edmx>{}", "<a>".repeat(100_000)).as_bytes()), &["64 levels"]);
+    assert_says(refusal(format!("<Edmx>{}", "<a>".repeat(100_000)).as_bytes()), &["cut off"]);
+    assert_says(refusal("<a>".repeat(2_000_001).as_bytes()), &["2,000,000 tags"]);
     for end in 0..V4.len() {
         assert_says(refusal(&V4.as_bytes()[..end]), &["cut off"]);
     }

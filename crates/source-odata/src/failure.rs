@@ -1,4 +1,4 @@
-//! The one place that turns trouble into "wait", "ask for less" or "stop", with a remedy.
+//! The one place that turns an error into "wait", "ask for less" or "stop", with a remedy.
 
 use duebridge_http_client::{Response, TransportError};
 use duebridge_secrets::Redactor;
@@ -12,7 +12,7 @@ pub(crate) const LOGON_REMEDY: &str =
     "Check the credentials in SAP's secret, `sap.client`, and that the user is neither locked nor expired";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Next {
+pub(crate) enum Reaction {
     Stop,
     Wait,
     /// The page was too large or too slow.
@@ -21,16 +21,16 @@ pub(crate) enum Next {
     ShrinkAndWait,
 }
 
-pub(crate) struct Fault {
-    pub(crate) next: Next,
+pub(crate) struct RequestFailure {
+    pub(crate) next: Reaction,
     pub(crate) kind: ErrorKind,
     pub(crate) cause: String,
     pub(crate) remedy: &'static str,
 }
 
-impl From<Error> for Fault {
+impl From<Error> for RequestFailure {
     fn from(error: Error) -> Self {
-        Self { next: Next::Stop, kind: error.kind(), cause: error.to_string(), remedy: "" }
+        Self { next: Reaction::Stop, kind: error.kind(), cause: error.to_string(), remedy: "" }
     }
 }
 
@@ -39,79 +39,82 @@ const ERROR_LOG: &str =
     "Run `duebridge check`, and look for the request in SAP's error log (/IWFND/ERROR_LOG)";
 const HEAVY: &str = "Select fewer fields or expansions, or have the service's limits or its speed looked at";
 
-impl Fault {
+impl RequestFailure {
     pub(crate) fn of_transport(error: &TransportError, redactor: &Redactor) -> Self {
         let (next, remedy) = match error {
-            TransportError::Passing(_) => (Next::Wait, DOWN),
-            TransportError::TimedOut(_) => (Next::ShrinkAndWait, DOWN),
-            TransportError::TooLarge(_) => (Next::Shrink, HEAVY),
-            TransportError::Lasting(_) => (Next::Stop, ""),
+            TransportError::Passing(_) => (Reaction::Wait, DOWN),
+            TransportError::TimedOut(_) => (Reaction::ShrinkAndWait, DOWN),
+            TransportError::TooLarge(_) => (Reaction::Shrink, HEAVY),
+            TransportError::Lasting(_) => (Reaction::Stop, ""),
         };
-        let kind = if next == Next::Shrink { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
+        let kind = if next == Reaction::Shrink { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
         Self { next, kind, cause: redactor.text(&error.to_string()), remedy }
     }
 
     /// For a reply that holds no data, whatever its status.
     pub(crate) fn of_reply(reply: &Response, redactor: &Redactor) -> Self {
         use ErrorKind::{Authentication, Failed, Refused, Reply, TooLarge, Unavailable};
-        let said = Said::in_body(&reply.body[..reply.body.len().min(MAX_SEARCHED)]);
+        let said = ErrorBody::in_body(&reply.body[..reply.body.len().min(MAX_SEARCHED)]);
         let code = said.code.to_ascii_lowercase();
         let has = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
         let (next, kind, what, remedy) = match reply.status {
             status if status == 429 || has(&["ratelimit"]) => (
-                Next::Wait,
+                Reaction::Wait,
                 Unavailable,
                 "SAP's rate limit was hit",
                 "Set `sap.max_requests_per_second` below the limit, or have the quota raised",
             ),
             status if status == 413 || has(&["toobigbody", "tsv_tnew_page_alloc_failed"]) => {
-                (Next::Shrink, TooLarge, "even the smallest page is too large", HEAVY)
+                (Reaction::Shrink, TooLarge, "even the smallest page is too large", HEAVY)
             }
             _ if has(&["gatewaytimeout", "readtimeout", "time_out"]) => {
-                (Next::Shrink, Unavailable, "even the smallest page takes too long", HEAVY)
+                (Reaction::Shrink, Unavailable, "even the smallest page takes too long", HEAVY)
             }
-            401 => (Next::Stop, Authentication, "authentication failed", LOGON_REMEDY),
+            401 => (Reaction::Stop, Authentication, "authentication failed", LOGON_REMEDY),
             403 => (
-                Next::Stop,
+                Reaction::Stop,
                 Authentication,
                 "authorization failed",
                 "Check that the service is activated, and that the user's role and the API key's product include it",
             ),
-            407 => {
-                (Next::Stop, Authentication, "the proxy wants authentication", "Check the proxy variables")
-            }
+            407 => (
+                Reaction::Stop,
+                Authentication,
+                "the proxy wants authentication",
+                "Check the proxy variables",
+            ),
             200..=299 if said.is_html => (
-                Next::Stop,
+                Reaction::Stop,
                 Authentication,
                 "authentication failed: a logon page came instead of data",
                 LOGON_REMEDY,
             ),
             200..=299 => (
-                Next::Stop,
+                Reaction::Stop,
                 Reply,
                 "the reply is not the OData that was asked for",
                 "Check `sap.base_url` and the source's service and set",
             ),
             300..=399 => (
-                Next::Stop,
+                Reaction::Stop,
                 Authentication,
                 "SAP sent a redirect, which is not followed",
                 "If it leads to a logon page, authentication failed: check SAP's secret. Else correct `sap.base_url`",
             ),
             404 => (
-                Next::Stop,
+                Reaction::Stop,
                 Refused,
                 "SAP knows no such service, set or field",
                 "Check `sap.base_url` and the names in the variant, and that the service is activated",
             ),
-            504 => (Next::ShrinkAndWait, Unavailable, "SAP did not answer in time", DOWN),
+            504 => (Reaction::ShrinkAndWait, Unavailable, "SAP did not answer in time", DOWN),
             // A 500 with a message of SAP's own is a dump or an exception, which would come again.
             500 if said.code.is_empty() || has(&["unavailable"]) => {
-                (Next::Wait, Unavailable, "SAP failed", DOWN)
+                (Reaction::Wait, Unavailable, "SAP failed", DOWN)
             }
-            408 | 502 | 503 => (Next::Wait, Unavailable, "SAP is not available", DOWN),
-            400..=499 | 501 => (Next::Stop, Refused, "SAP refused the request", ERROR_LOG),
-            _ => (Next::Stop, Failed, "SAP failed", ERROR_LOG),
+            408 | 502 | 503 => (Reaction::Wait, Unavailable, "SAP is not available", DOWN),
+            400..=499 | 501 => (Reaction::Stop, Refused, "SAP refused the request", ERROR_LOG),
+            _ => (Reaction::Stop, Failed, "SAP failed", ERROR_LOG),
         };
         Self { next, kind, cause: format!("{what} ({})", said.summary(reply.status, redactor)), remedy }
     }
@@ -125,14 +128,14 @@ impl Fault {
 
 /// What Gateway, API Management or a token service wrote into an error reply.
 #[derive(Default)]
-struct Said {
+struct ErrorBody {
     code: String,
     message: String,
     transaction: String,
     is_html: bool,
 }
 
-impl Said {
+impl ErrorBody {
     fn in_body(body: &[u8]) -> Self {
         let text = String::from_utf8_lossy(body);
         let text = text.trim_start_matches('\u{feff}').trim();
