@@ -1,5 +1,7 @@
 //! Does the tasks of the itinerary, one unit at a time.
 
+use duebridge_model::RowTypeId;
+
 use crate::error::Halt;
 use crate::itinerary::Task;
 use crate::session::Session;
@@ -79,7 +81,7 @@ impl Session<'_> {
         Ok(Position::End)
     }
 
-    fn total(&mut self, row_type: usize) -> Result<Position, Halt> {
+    fn total(&mut self, row_type: RowTypeId) -> Result<Position, Halt> {
         let mut after = self.run.position.key().map(str::to_owned);
         while let Some(last) =
             self.publisher.ledgers().sum_some(row_type, after.as_deref(), &mut self.run.totals)?

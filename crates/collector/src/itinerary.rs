@@ -1,10 +1,9 @@
 //! A run's tasks, in order. They follow from the model and the mode, so a run stores only which one it is at.
 
-use duebridge_model::Model;
+use duebridge_model::{Model, RawTypeId, RowTypeId};
 
 use crate::state::Mode;
 
-/// Raw types are indexes into the model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Task {
     /// Reports the object as running.
@@ -13,11 +12,11 @@ pub(crate) enum Task {
     Reset,
     /// Delivers what earlier runs left in the outbox.
     Settle,
-    Fetch(usize, Read),
+    Fetch(RawTypeId, Read),
     /// Asks for the parents and headers that held rows wait for.
-    Want(usize),
+    Want(RawTypeId),
     /// Asks for the stored documents that a scan should have seen and did not.
-    Sweep(usize),
+    Sweep(RawTypeId),
     /// Publishes the pending items.
     Pending,
     /// Tries held, rejected and unmappable rows again.
@@ -54,10 +53,10 @@ impl Read {
 /// documents only asks for them, and they are read together at the end.
 pub(crate) fn itinerary(
     model: &Model,
-    rows: &[usize],
+    rows: &[RowTypeId],
     mode: Mode,
     has_start_date: bool,
-) -> Vec<(usize, Task)> {
+) -> Vec<(RowTypeId, Task)> {
     let (mut all, mut read) = (Vec::new(), Vec::new());
     for &row_type in rows {
         let row = &model.rows[row_type];
@@ -99,7 +98,7 @@ pub(crate) fn itinerary(
 }
 
 /// Whether the row type can be published page by page while `raw` is read: nothing later can change its rows.
-pub(crate) fn streams(model: &Model, row_type: usize, raw: usize) -> bool {
+pub(crate) fn streams(model: &Model, row_type: RowTypeId, raw: RawTypeId) -> bool {
     let (row, source) = (&model.rows[row_type], &model.raws[raw]);
     let whole = source.odata.as_ref().is_some_and(|odata| odata.whole_documents)
         && source.snapshots().next().is_some_and(|(item_type, _)| item_type == row.item);
@@ -110,7 +109,7 @@ pub(crate) fn streams(model: &Model, row_type: usize, raw: usize) -> bool {
 }
 
 /// Whether the run sees every open row of this type, so that its totals can be compared.
-pub(crate) fn reconciles(model: &Model, row_type: usize, mode: Mode) -> bool {
+pub(crate) fn reconciles(model: &Model, row_type: RowTypeId, mode: Mode) -> bool {
     let row = &model.rows[row_type];
     let scanned = row.source.is_some_and(|raw| {
         streams(model, row_type, raw)

@@ -2,6 +2,7 @@
 
 use duebridge_control_api::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
 use duebridge_engine::{self as engine, Tally, Total};
+use duebridge_model::RowTypeId;
 use jiff::Timestamp;
 
 use crate::error::Halt;
@@ -74,7 +75,7 @@ impl Session<'_> {
         self.run.inbox.clear();
     }
 
-    pub(crate) fn conclude(&mut self, row_type: usize) -> Result<(), Halt> {
+    pub(crate) fn conclude(&mut self, row_type: RowTypeId) -> Result<(), Halt> {
         self.publisher.flush()?;
         let mut manifest = self.running().ok_or_else(engine::Error::damaged)?;
         (manifest.status, manifest.finished_at) = (RunStatus::Delivered, Some(self.host.clock.now()));

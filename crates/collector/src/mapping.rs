@@ -7,7 +7,7 @@ use duebridge_config::{DesiredState, Status, suggestion};
 use duebridge_control_api::ControlError;
 use duebridge_control_api::Mapping;
 use duebridge_engine::store::{Changes, Lease, Store};
-use duebridge_model::{Model, bundled};
+use duebridge_model::{Model, RowTypeId, bundled};
 
 use crate::{Host, RunError};
 
@@ -70,7 +70,7 @@ pub(crate) fn compile(mapping: &Mapping) -> Result<Arc<Model>, RunError> {
 }
 
 /// The row types of the configured objects, in the model's order.
-pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<usize>, RunError> {
+pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTypeId>, RunError> {
     let row_type = |object: &String| match model.row(object) {
         Some(row_type) if model.rows[row_type].source.is_some() => Ok(row_type),
         Some(_) => {
@@ -92,9 +92,10 @@ pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<usize>
 }
 
 /// Changes when rows that no delta would bring may have come into view.
-pub(crate) fn scope(config: &DesiredState, model: &Model, rows: &[usize]) -> String {
+pub(crate) fn scope(config: &DesiredState, model: &Model, rows: &[RowTypeId]) -> String {
     let mut codes = config.company_codes.clone();
     codes.sort();
+    let rows: Vec<usize> = rows.iter().map(|row| row.index()).collect();
     let scope = serde_json::json!([model.fingerprint(), codes, rows, config.sap.start_date]);
     format!("{:016x}", twox_hash::XxHash3_64::oneshot(scope.to_string().as_bytes()))
 }

@@ -64,7 +64,7 @@ impl Session<'_> {
         if self.state.watermark.is_some() {
             return Ok(true);
         }
-        for row_type in 0..self.model.rows.len() {
+        for row_type in self.model.rows.ids() {
             let items = self.publisher.ledgers().scan(row_type, None, 100)?;
             if items.iter().flat_map(|item| &item.1).any(|row| row.at_target()) {
                 return Ok(true);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duebridge_engine::store::Lease;
 use duebridge_engine::{Commit, Engine, IntermediateStates, Pool, Publisher, Route, Settings};
-use duebridge_model::Model;
+use duebridge_model::{Model, RowTypeId};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -22,7 +22,7 @@ pub(crate) struct Session<'a> {
     pub publisher: Publisher,
     pub lease: Lease,
     /// The configured row types.
-    pub rows: Vec<usize>,
+    pub rows: Vec<RowTypeId>,
     /// Without its `run`, which is the next field.
     pub state: State,
     pub run: Run,
@@ -94,7 +94,7 @@ impl<'a> Session<'a> {
         self.deadline.is_some_and(|deadline| self.host.clock.now() >= deadline)
     }
 
-    pub(crate) fn task(&self) -> Option<(usize, Task)> {
+    pub(crate) fn task(&self) -> Option<(RowTypeId, Task)> {
         let tasks =
             itinerary(&self.model, &self.rows, self.run.mode, self.host.config.sap.start_date.is_some());
         tasks.get(self.run.task).copied()

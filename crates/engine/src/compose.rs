@@ -3,7 +3,7 @@
 use crate::store::Group;
 use compact_str::CompactString;
 use duebridge_model::codec::put_number;
-use duebridge_model::{Item, Renderer, Update};
+use duebridge_model::{Item, ItemTypeId, RawTypeId, Renderer, RowTypeId, Update};
 use jiff::civil::Date;
 
 use crate::spaces::{self, Spaces};
@@ -26,9 +26,9 @@ pub struct Composition {
     pub sequence: u64,
     pub today: Date,
     /// The raw type that was read, and the publisher's pass that is to count it as received.
-    pub read: Option<(usize, u64)>,
+    pub read: Option<(RawTypeId, u64)>,
     /// A row type that the pool's only publisher plans at once, from the [`Work`] that it is handed.
-    pub hand_over: Option<usize>,
+    pub hand_over: Option<RowTypeId>,
     /// No update older than these will ever come, so an item that says the same needs no newer versions.
     pub in_order: bool,
 }
@@ -45,7 +45,7 @@ pub struct Composer<'a> {
 
 /// What is to be written for the items of one type.
 struct OfType {
-    item_type: usize,
+    item_type: ItemTypeId,
     stored: Walk,
     items: Group,
     listeners: Vec<Listener>,
@@ -55,7 +55,7 @@ struct OfType {
 
 /// One row type of one target, which hears of changes to an item type.
 struct Listener {
-    row_type: usize,
+    row_type: RowTypeId,
     read: bool,
     marks: Group,
     /// The marks of items that were handed over, which go once those are planned.
@@ -181,7 +181,7 @@ impl Composer<'_> {
 }
 
 impl OfType {
-    fn new(pool: &Pool, item_type: usize, how: &Composition) -> Self {
+    fn new(pool: &Pool, item_type: ItemTypeId, how: &Composition) -> Self {
         let (rows, mut listeners, mut watchers) = (&pool.model().rows, Vec::new(), Vec::new());
         for route in pool.engine.routes.iter() {
             let spaces = Spaces::new(&route.pool, &route.target);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::store::{Store, StoreError};
 use duebridge_model::codec::Damaged;
-use duebridge_model::{Item, Layout, Model};
+use duebridge_model::{Item, ItemTypeId, Layout, Model, RowTypeId};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -25,7 +25,7 @@ pub struct Route {
     pub pool: String,
     pub target: String,
     /// Indexes into the model's rows, in rising order.
-    pub rows: Vec<usize>,
+    pub rows: Vec<RowTypeId>,
 }
 
 /// A model bound to a store. Clones share both.
@@ -109,19 +109,19 @@ impl Pool {
     }
 
     /// Where items of a type are stored, each [encoded](Item::encode) under its key.
-    pub fn space(&self, item_type: usize) -> String {
+    pub fn space(&self, item_type: ItemTypeId) -> String {
         spaces::items(&self.name, &self.model().items[item_type].name)
     }
 
     /// One item for each key; an empty one where nothing is known.
-    pub fn items(&self, item_type: usize, keys: &[&str]) -> Result<Vec<Item>, Error> {
+    pub fn items(&self, item_type: ItemTypeId, keys: &[&str]) -> Result<Vec<Item>, Error> {
         self.engine.read(&self.space(item_type), keys, Item::decode)
     }
 
     /// Items in key order, deleted ones included.
     pub fn scan(
         &self,
-        item_type: usize,
+        item_type: ItemTypeId,
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<(String, Item)>, Error> {

@@ -1,7 +1,7 @@
 //! A file of one raw type, read twice: first to find any fault and the columns' conventions, then for its
 //! values.
 
-use duebridge_model::{Model, RawType, Record, Stamp};
+use duebridge_model::{Model, RawType, RawTypeId, Record, Stamp};
 
 use super::cells::{Cell, Ignored, field_names};
 use super::columns::{Columns, Writer};
@@ -11,7 +11,7 @@ use super::{Conventions, Fault, InputError, Parsed, Text, json};
 /// A file that is known to be well-formed and unambiguous.
 pub struct File<'a> {
     text: Text,
-    raw_type: usize,
+    raw_type: RawTypeId,
     raw: &'a RawType,
     /// JSON has none.
     header: Option<Header>,
@@ -24,7 +24,7 @@ impl<'a> File<'a> {
     pub fn survey(
         mut text: Text,
         model: &'a Model,
-        raw_type: usize,
+        raw_type: RawTypeId,
         conventions: &Conventions,
     ) -> Result<Self, InputError> {
         let (raw, mut ignored) = (&model.raws[raw_type], Ignored::default());

@@ -1,6 +1,6 @@
 //! What an IDoc's control record and segments mean.
 
-use duebridge_model::{Model, RawField, RawKind, Stamp, unpad};
+use duebridge_model::{Model, RawField, RawKind, RawTypeId, Stamp, TypeList, unpad};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -19,7 +19,7 @@ pub fn read_idocs<E: From<InputError>>(
 ) -> Result<(), E> {
     let (decimal_mark, date_order) = (Some(DecimalMark::Point), Some(DateOrder::DayFirst));
     let conventions = Conventions { zone: zone.clone(), decimal_mark, date_order };
-    let columns: Vec<_> =
+    let columns: TypeList<RawTypeId, _> =
         model.raws.iter().map(|raw| Columns::new(&raw.fields, &conventions, Writer::Sap)).collect();
     each_idoc(text, |Found { line, source, parent, element }| {
         let control = element.children().find(|child| matches!(child.name(), "EDI_DC40" | "EDI_DC40_U"));
@@ -39,11 +39,11 @@ pub fn read_idocs<E: From<InputError>>(
     })
 }
 
-fn raw_type(model: &Model, idoc_type: &str) -> Result<usize, String> {
+fn raw_type(model: &Model, idoc_type: &str) -> Result<RawTypeId, String> {
     let bare = idoc_type.trim_end_matches(|c: char| c.is_ascii_digit());
     // The number has two digits, and a name such as `ZFI2` may end in one of its own.
     let two_less = idoc_type.get(..idoc_type.len().saturating_sub(2).max(bare.len())).unwrap_or(bare);
-    let named = |name| model.raws.iter().position(|raw| raw.idoc && same_name(&raw.name, name));
+    let named = |name| model.raws.find(|raw| raw.idoc && same_name(&raw.name, name));
     [idoc_type, two_less, bare].into_iter().find_map(named).ok_or_else(|| {
         format!("the model has no IDoc type `{bare:.40}`; add it as a raw type with `idoc = true`, and send this again")
     })

@@ -18,7 +18,7 @@ mod tests;
 
 use std::io;
 
-use duebridge_model::{Record, Stamp};
+use duebridge_model::{RawTypeId, Record, Stamp};
 
 pub use columns::Conventions;
 pub use dates::DateOrder;
@@ -40,7 +40,7 @@ pub struct Parsed<'a> {
     /// Its text, which is kept if it is set aside.
     pub source: &'a str,
     /// Its raw type and fields, or why it has none.
-    pub content: Result<(usize, Record), String>,
+    pub content: Result<(RawTypeId, Record), String>,
     pub stamp: Stamp,
     /// What makes a second one a duplicate.
     pub identity: Option<String>,

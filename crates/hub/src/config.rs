@@ -8,7 +8,7 @@ use duebridge_config::{
     check_time_zone, decode_text, from_value, parse_document,
 };
 use duebridge_engine::IntermediateStates;
-use duebridge_model::{Model, bundled};
+use duebridge_model::{Model, RowTypeId, bundled};
 use serde::Deserialize;
 
 use crate::StartError;
@@ -91,9 +91,9 @@ impl TargetConfig {
         Delivery { method, url, batch_size: batch_size.unwrap_or(Delivery::default().batch_size), api, csv }
     }
 
-    pub(crate) fn rows(&self, model: &Model) -> Vec<usize> {
-        let sent = |row: &usize| self.objects.is_empty() || self.objects.contains(&model.rows[*row].name);
-        (0..model.rows.len()).filter(sent).collect()
+    pub(crate) fn rows(&self, model: &Model) -> Vec<RowTypeId> {
+        let sent = |row: &RowTypeId| self.objects.is_empty() || self.objects.contains(&model.rows[*row].name);
+        model.rows.ids().filter(sent).collect()
     }
 }
 

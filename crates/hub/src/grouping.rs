@@ -1,6 +1,6 @@
 //! The grouping handler, and raw items as it sees them.
 
-use duebridge_model::{Model, Record, Value};
+use duebridge_model::{Model, RawTypeId, Record, Value};
 use serde_json::{Map, Value as Json};
 
 use duebridge_formats::{Conventions, DecimalMark, read_object, to_json};
@@ -35,10 +35,10 @@ impl RawItem {
 pub(crate) fn apply(
     handler: &dyn GroupingHandler,
     model: &Model,
-    raw_type: usize,
+    raw_type: RawTypeId,
     record: &Record,
     conventions: &Conventions,
-) -> Result<Vec<(usize, Record)>, String> {
+) -> Result<Vec<(RawTypeId, Record)>, String> {
     if let Some(reason) = record.iter().find_map(Value::fault) {
         return Err(reason.to_string());
     }

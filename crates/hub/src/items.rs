@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{PublisherState, RowState, TroubleKind};
-use duebridge_model::{Item, KEY_SEPARATOR, NoLookups, Renderer, Version, unpad};
+use duebridge_model::{Item, ItemTypeId, KEY_SEPARATOR, NoLookups, Renderer, RowTypeId, Version, unpad};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -123,7 +123,7 @@ impl From<&Version> for Origin {
 impl Pool {
     /// The stored keys that a key in a path may stand for, the likeliest first: SAP pads numbers with zeros,
     /// which a model may have taken off.
-    pub(crate) fn spellings(&self, item_type: usize, key: &str) -> Vec<String> {
+    pub(crate) fn spellings(&self, item_type: ItemTypeId, key: &str) -> Vec<String> {
         let in_parts = self.model().items[item_type].key_length() > 1 && !key.contains(KEY_SEPARATOR);
         let key = if in_parts { key.replace('|', &KEY_SEPARATOR.to_string()) } else { key.to_owned() };
         let mut keys = vec![key.clone(), unpad(&key).to_owned()];
@@ -132,7 +132,7 @@ impl Pool {
         keys
     }
 
-    pub(crate) fn item(&self, item_type: usize, key: &str) -> Result<Option<ItemView>> {
+    pub(crate) fn item(&self, item_type: ItemTypeId, key: &str) -> Result<Option<ItemView>> {
         let keys = self.spellings(item_type, key);
         let known = self.read_items(item_type, keys)?.into_iter().find(|(_, item)| item.newest().is_some());
         Ok(self.views(item_type, known.into_iter().collect())?.pop().map(|(_, view)| view))
@@ -141,7 +141,7 @@ impl Pool {
     /// In key order, each with its stored key.
     pub(crate) fn items(
         &self,
-        item_type: usize,
+        item_type: ItemTypeId,
         filter: Option<Filter>,
         after: Option<&str>,
         limit: usize,
@@ -169,19 +169,19 @@ impl Pool {
         self.views(item_type, self.read_items(item_type, keys.into_iter().take(limit).collect())?)
     }
 
-    fn read_items(&self, item_type: usize, keys: Vec<String>) -> Result<Vec<(String, Item)>> {
+    fn read_items(&self, item_type: ItemTypeId, keys: Vec<String>) -> Result<Vec<(String, Item)>> {
         let items = self.canonical.items(item_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
         Ok(keys.into_iter().zip(items).collect())
     }
 
-    fn row_types(&self, outlet: &Outlet, item_type: usize) -> impl Iterator<Item = usize> {
+    fn row_types(&self, outlet: &Outlet, item_type: ItemTypeId) -> impl Iterator<Item = RowTypeId> {
         outlet.rows.iter().copied().filter(move |&row_type| self.model().rows[row_type].item == item_type)
     }
 
-    fn views(&self, item_type: usize, items: Vec<(String, Item)>) -> Result<Vec<(String, ItemView)>> {
+    fn views(&self, item_type: ItemTypeId, items: Vec<(String, Item)>) -> Result<Vec<(String, ItemView)>> {
         let model = self.model();
         let mut renderer = Renderer::new(model, self.today());
-        let any_row_type = model.rows.iter().position(|row| row.item == item_type);
+        let any_row_type = model.rows.find(|row| row.item == item_type);
         let states: Vec<_> =
             self.outlets.iter().map(|outlet| outlet.ledgers.publisher()).collect::<Result<_, _>>()?;
         let view = |(key, item): (String, Item)| {
@@ -215,7 +215,7 @@ impl Pool {
         &self,
         outlet: &Outlet,
         state: &PublisherState,
-        item_type: usize,
+        item_type: ItemTypeId,
         key: &str,
     ) -> Result<AtTarget> {
         let (mut rows, mut pending) = (Vec::new(), false);

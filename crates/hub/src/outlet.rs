@@ -6,6 +6,7 @@ use duebridge_config::{Delivery, Retry};
 use duebridge_engine::store::Chunks;
 use duebridge_engine::target::{Answer, Batch, Format, Target};
 use duebridge_engine::{IntermediateStates, Ledgers, PublicationHandler, RowState};
+use duebridge_model::RowTypeId;
 use duebridge_secrets::{LoaderSecret, SecretError, SecretSource};
 
 use crate::error::Result;
@@ -17,7 +18,7 @@ type Connection = (Arc<dyn Format>, Arc<dyn Target>);
 pub(crate) struct Outlet {
     pub name: String,
     /// The row types that it is sent.
-    pub rows: Vec<usize>,
+    pub rows: Vec<RowTypeId>,
     pub ledgers: Ledgers,
     pub intermediate_states: IntermediateStates,
     pub handler: Option<Arc<dyn PublicationHandler>>,
@@ -28,7 +29,7 @@ impl Outlet {
     /// The rows in trouble, by their items' keys.
     pub(crate) fn troubled(
         &self,
-        row_type: usize,
+        row_type: RowTypeId,
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<(String, Vec<RowState>)>> {
         let scan = move |after: Option<&str>, limit| self.ledgers.troubled(row_type, after, limit);

@@ -1,7 +1,7 @@
 //! Deletes that come through the API, and the purge of old ones.
 
 use duebridge_engine::store::{Changes, Chunks};
-use duebridge_model::{Item, Update, Version};
+use duebridge_model::{Item, ItemTypeId, Update, Version};
 use jiff::Timestamp;
 
 use crate::compose::Composition;
@@ -12,7 +12,7 @@ use crate::signal::News;
 
 impl Pool {
     /// Deletes an item at once, above all that is stored or queued for it. `None` if nothing is.
-    pub(crate) fn delete(&self, item_type: usize, key: &str) -> Result<Option<Load>> {
+    pub(crate) fn delete(&self, item_type: ItemTypeId, key: &str) -> Result<Option<Load>> {
         let held = self.hold_items()?;
         let ticket = self.next_ticket::<Load>()?;
         let Some(newest) = self.newest_version(item_type, key)? else { return Ok(None) };
@@ -27,7 +27,7 @@ impl Pool {
         Ok(Some(load))
     }
 
-    fn newest_version(&self, item_type: usize, key: &str) -> Result<Option<Version>> {
+    fn newest_version(&self, item_type: ItemTypeId, key: &str) -> Result<Option<Version>> {
         let mut newest = self.canonical.items(item_type, &[key])?.iter().find_map(Item::newest).cloned();
         for waiting in self.queue() {
             for portion in waiting?.portions() {
@@ -46,7 +46,7 @@ impl Pool {
     /// Forgets the tombstones of items and elements from before a time, and says how many items had any.
     pub(crate) fn purge(&self, before: Timestamp) -> Result<u64> {
         let (held, mut purged) = (self.hold_items()?, 0);
-        for item_type in 0..self.model().items.len() {
+        for item_type in self.model().items.ids() {
             for items in Chunks::new(PAGE, |after, limit| self.canonical.scan(item_type, after, limit)) {
                 let mut changes = Changes::default();
                 let group = changes.then(&self.canonical.space(item_type));

@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 
 use crate::expr::{Buffers, Computed, Env, key};
 use crate::mapper::holds;
-use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, Value, field, json};
+use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, RowTypeId, Value, field, json};
 
 /// All that one item gives of one row type.
 #[derive(Debug, Default)]
@@ -78,7 +78,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Whether the item has anything that the row type is made from. It never says no by mistake.
-    pub fn concerns(&mut self, row_type: usize, key: &str, item: &Item) -> bool {
+    pub fn concerns(&mut self, row_type: RowTypeId, key: &str, item: &Item) -> bool {
         let row = &self.model.rows[row_type];
         if !item.is_live() {
             return false;
@@ -102,7 +102,7 @@ impl<'a> Renderer<'a> {
 
     pub fn render(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         key: &str,
         item: &Item,
         lookups: &mut dyn Lookups,
@@ -116,7 +116,7 @@ impl<'a> Renderer<'a> {
     /// Replaces what `out` holds, and keeps its memory.
     pub fn render_into(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         key: &str,
         item: &Item,
         lookups: &mut dyn Lookups,

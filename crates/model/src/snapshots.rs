@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use compact_str::CompactString;
 
-use crate::Version;
+use crate::{ItemTypeId, Version};
 
 #[derive(Default)]
-pub(crate) struct Snapshots(Vec<((usize, usize), OfCollection)>);
+pub(crate) struct Snapshots(Vec<((ItemTypeId, usize), OfCollection)>);
 
 /// Sources send their keys in order, which needs no hashing.
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Snapshots {
     #[inline]
     pub(crate) fn version(
         &mut self,
-        item_type: usize,
+        item_type: ItemTypeId,
         slot: usize,
         key: &CompactString,
         first: Version,

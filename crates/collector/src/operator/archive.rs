@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use duebridge_engine::CHUNK;
 use duebridge_engine::store::{Archive, Chunks};
-use duebridge_model::{Item, Mapper, Model, Stamp, Unreadable, unpad};
+use duebridge_model::{Item, ItemTypeId, Mapper, Model, Stamp, Unreadable, unpad};
 use duebridge_source_odata::{Field, Kind};
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -37,7 +37,7 @@ pub(super) fn pages(archive: &dyn Archive, day: Date, run: Option<&str>) -> Resu
 pub(super) fn pages_of_item(
     host: &Host,
     model: &Model,
-    item_type: usize,
+    item_type: ItemTypeId,
     key: &str,
     item: &Item,
 ) -> Result<(Vec<String>, usize), RunError> {

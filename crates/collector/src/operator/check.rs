@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use duebridge_config::Status;
 use duebridge_engine::target::{Answer, Batch};
-use duebridge_model::{Model, RawType};
+use duebridge_model::{Model, RawType, RawTypeId, RowTypeId};
 use duebridge_source_odata::{Client, Cursor, ErrorKind, Filter, Literal};
 use serde::{Deserialize, Serialize};
 
@@ -110,7 +110,8 @@ fn variant(host: &Host, checked: &mut Checked) -> Option<Arc<Model>> {
 
 fn sources(session: &mut Session<'_>, sap: &Client, checked: &mut Checked) {
     let model = session.model.clone();
-    let read: BTreeSet<usize> = session.rows.iter().flat_map(|&row| model.rows[row].reads.clone()).collect();
+    let read: BTreeSet<RawTypeId> =
+        session.rows.iter().flat_map(|&row| model.rows[row].reads.clone()).collect();
     let mut sound = BTreeSet::new();
     for (index, raw) in
         read.into_iter().map(|raw| (raw, &model.raws[raw])).filter(|(_, raw)| raw.odata.is_some())
@@ -150,7 +151,7 @@ fn sources(session: &mut Session<'_>, sap: &Client, checked: &mut Checked) {
 }
 
 /// Every field that some read filters by, besides the key.
-fn filtered_by(model: &Model, raw: usize, host: &Host) -> Filter {
+fn filtered_by(model: &Model, raw: RawTypeId, host: &Host) -> Filter {
     let (source, odata) = (&model.raws[raw], read::odata(&model.raws[raw]));
     let rereads = model.items.iter().flat_map(|item| &item.rereads).filter(|reread| reread.raw == raw);
     let fields = (odata.delta.iter().copied())
@@ -189,7 +190,7 @@ fn first_rows(
 
 fn loader(session: &Session<'_>, checked: &mut Checked) {
     let Some(target) = &session.host.loader else { return };
-    let attempt = |&row_type: &usize| {
+    let attempt = |&row_type: &RowTypeId| {
         let shape = duebridge_engine::shape(&session.model.rows[row_type]);
         let framing = session.host.format.framing(&shape);
         let (object, key) = (&shape.object, format!("check{:032x}", fastrand::u128(..)));

@@ -2,7 +2,7 @@
 
 use duebridge_engine::CHUNK;
 use duebridge_engine::store::Chunks;
-use duebridge_model::{Item, MAX_KEY_BYTES, Model, Type, Value, field, unpad};
+use duebridge_model::{Item, ItemTypeId, MAX_KEY_BYTES, Model, RowTypeId, Type, Value, field, unpad};
 
 use super::errand::go_on;
 use crate::RunError;
@@ -28,7 +28,11 @@ impl Debtor {
     }
 
     /// The stored items of a type that hold something of this debtor, in key order.
-    pub(super) fn items(&self, session: &Session<'_>, item_type: usize) -> Result<Vec<(String, Item)>, Halt> {
+    pub(super) fn items(
+        &self,
+        session: &Session<'_>,
+        item_type: ItemTypeId,
+    ) -> Result<Vec<(String, Item)>, Halt> {
         let (places, mut found) = (Places::of(&session.model, item_type), Vec::new());
         if places.key {
             let items = session.pool.items(item_type, &[&self.0])?;
@@ -53,7 +57,7 @@ impl Debtor {
     }
 
     /// What is left of one of their items without them: other partners' parts of a shared document.
-    pub(super) fn take_out(&self, model: &Model, item_type: usize, mut item: Item) -> Option<Item> {
+    pub(super) fn take_out(&self, model: &Model, item_type: ItemTypeId, mut item: Item) -> Option<Item> {
         let places = Places::of(model, item_type);
         for &(slot, at) in &places.elements {
             item.forget_elements(slot, |row| self.is(field(row, at)));
@@ -65,8 +69,8 @@ impl Debtor {
 }
 
 /// The row type of the debtors themselves: its source's key is the debtor, and nothing else.
-pub(super) fn own_row_type(model: &Model) -> Option<usize> {
-    model.rows.iter().position(|row| {
+pub(super) fn own_row_type(model: &Model) -> Option<RowTypeId> {
+    model.rows.find(|row| {
         let source = row.source.map(|raw| &model.raws[raw]).filter(|_| row.each.is_none());
         source.is_some_and(|raw| {
             raw.odata.as_ref().zip(raw.debtor).is_some_and(|(odata, debtor)| odata.key == [debtor])
@@ -93,7 +97,7 @@ struct Places {
 }
 
 impl Places {
-    fn of(model: &Model, item_type: usize) -> Self {
+    fn of(model: &Model, item_type: ItemTypeId) -> Self {
         let key = own_row_type(model).is_some_and(|row_type| model.rows[row_type].item == item_type);
         let (fields, mut places) = (&model.items[item_type].fields, Self { key, ..Self::default() });
         let feeding = model.raws.iter().filter(|raw| raw.items().any(|fed| fed == item_type));

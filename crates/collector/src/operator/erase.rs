@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use duebridge_engine::{CHUNK, Commit, RowState, Seen};
+use duebridge_model::RowTypeId;
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
@@ -92,7 +93,7 @@ pub(super) fn erase(
 
 fn forget_items(session: &mut Session<'_>, debtor: &Debtor) -> Result<usize, Halt> {
     let (model, mut count) = (session.model.clone(), 0);
-    for item_type in 0..model.items.len() {
+    for item_type in model.items.ids() {
         let items = debtor.items(session, item_type)?;
         count += items.len();
         for items in items.chunks(CHUNK) {
@@ -122,10 +123,11 @@ fn forget_items(session: &mut Session<'_>, debtor: &Debtor) -> Result<usize, Hal
 /// Children first. Objects that are no longer configured are included, since the Loader still has their rows.
 fn delete_rows(session: &mut Session<'_>, debtor: &Debtor, result: &mut Erased) -> Result<(), Halt> {
     let mut all: Vec<Rows> = Vec::new();
-    for row_type in 0..session.model.rows.len() {
+    for row_type in session.model.rows.ids() {
         all.push(find_rows(session, debtor, row_type, &all)?);
     }
-    for (row_type, rows) in all.iter().enumerate().rev() {
+    for (row_type, rows) in session.model.rows.ids().map(|row_type| (row_type, &all[row_type.index()])).rev()
+    {
         let (object, mut deleted) = (session.model.rows[row_type].name.clone(), 0);
         let keys: Vec<&str> = rows.keys().map(String::as_str).collect();
         for keys in keys.chunks(CHUNK) {
@@ -144,10 +146,15 @@ fn delete_rows(session: &mut Session<'_>, debtor: &Debtor, result: &mut Erased) 
 }
 
 /// The debtor's own row, and every row below it. `above` has those of the earlier row types.
-fn find_rows(session: &Session<'_>, debtor: &Debtor, row_type: usize, above: &[Rows]) -> Result<Rows, Halt> {
+fn find_rows(
+    session: &Session<'_>,
+    debtor: &Debtor,
+    row_type: RowTypeId,
+    above: &[Rows],
+) -> Result<Rows, Halt> {
     let (own, parents) = (own_row_type(&session.model), &session.model.rows[row_type].parents);
-    let ids_of = |parent: usize| {
-        let ids = above.get(parent).into_iter().flat_map(|rows| rows.values().flatten());
+    let ids_of = |parent: RowTypeId| {
+        let ids = above.get(parent.index()).into_iter().flat_map(|rows| rows.values().flatten());
         ids.chain((Some(parent) == own).then_some(&debtor.0)).map(String::as_str).collect()
     };
     let (parent_ids, mut rows): (Vec<BTreeSet<&str>>, _) =

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use duebridge_config::Status;
 use duebridge_engine::Commit;
+use duebridge_model::RowTypeId;
 use jiff::Timestamp;
 
 use crate::error::Halt;
@@ -83,7 +84,7 @@ impl Errand<'_> {
 /// Goes through the tasks of a delta run. `choose` prepares each, and says whether it is to be done.
 pub(super) fn walk(
     session: &mut Session<'_>,
-    mut choose: impl FnMut(&mut Session<'_>, usize, Task) -> Result<bool, Halt>,
+    mut choose: impl FnMut(&mut Session<'_>, RowTypeId, Task) -> Result<bool, Halt>,
 ) -> Result<(), Halt> {
     while let Some((row_type, task)) = session.task() {
         let index = session.run.task;

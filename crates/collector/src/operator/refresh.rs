@@ -4,7 +4,7 @@ use std::fmt;
 
 use duebridge_engine::Commit;
 use duebridge_engine::store::Group;
-use duebridge_model::{RawType, field};
+use duebridge_model::{RawType, RawTypeId, field};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +65,7 @@ pub(super) fn refresh(
 }
 
 /// Adds what is the debtor's to the list that this read works through.
-fn ask(session: &mut Session<'_>, debtor: &Debtor, raw: usize, read: Read) -> Result<(), Halt> {
+fn ask(session: &mut Session<'_>, debtor: &Debtor, raw: RawTypeId, read: Read) -> Result<(), Halt> {
     let (model, mut commit) = (session.model.clone(), Commit::default());
     let (raw, codes) = (&model.raws[raw], &session.host.config.company_codes);
     let (Some(odata), Some(named_in)) = (&raw.odata, raw.debtor) else { return Ok(()) };

@@ -80,12 +80,13 @@ pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, Run
     };
     let (mut page, mut items, mut bytes) = (Rejects::default(), 0, 0);
     for part in first..=view.model.rows.len() {
-        let chunk: Vec<(String, Vec<Reject>)> = match view.model.rows.get(part) {
-            Some(row) => {
+        let chunk: Vec<(String, Vec<Reject>)> = match view.model.rows.id_at(part) {
+            Some(row_type) => {
+                let row = &view.model.rows[row_type];
                 let rejects = |rows: Vec<RowState>| {
                     rows.iter().filter_map(|state| Reject::of(&row.name, state)).collect()
                 };
-                let chunk = view.ledgers.troubled(part, after.take(), PAGE)?;
+                let chunk = view.ledgers.troubled(row_type, after.take(), PAGE)?;
                 chunk.into_iter().map(|(key, rows)| (key, rejects(rows))).collect()
             }
             None => {

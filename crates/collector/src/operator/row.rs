@@ -4,6 +4,7 @@ use std::fmt;
 
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, RowState};
+use duebridge_model::RowTypeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -61,7 +62,7 @@ pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, R
 }
 
 /// The row, and the key of its item.
-fn find(view: &View, row_type: usize, id: &str) -> Result<Option<(String, RowState)>, RunError> {
+fn find(view: &View, row_type: RowTypeId, id: &str) -> Result<Option<(String, RowState)>, RunError> {
     let pick = |(key, rows): (String, Vec<RowState>)| Some((key, rows.into_iter().find(|row| row.id == id)?));
     // Most ids start with their item's key, which saves the scan.
     let parts: Vec<&str> = id.split('-').collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duebridge_model::{Mapper, NoLookups, Renderer, Stamp, Unreadable, Update};
+use duebridge_model::{Mapper, NoLookups, RawTypeId, Renderer, RowTypeId, Stamp, Unreadable, Update};
 use duebridge_source_odata::{Client, Cursor, Filter};
 
 use crate::RunError;
@@ -18,7 +18,7 @@ const MAX_PAGES: usize = 25;
 pub(super) fn completeness(
     session: &Session<'_>,
     sap: &Client,
-    row_type: usize,
+    row_type: RowTypeId,
 ) -> Result<Option<String>, RunError> {
     let (model, today) = (&*session.model, session.today);
     let (row, of) = (&model.rows[row_type], &model.items[model.rows[row_type].item]);
@@ -27,7 +27,7 @@ pub(super) fn completeness(
         return Ok(None);
     };
     let mut mapper = Mapper::new(model, 1, 0, today, Unreadable::Store);
-    let mut page = |raw: usize, keys: Option<&Filter>, cursor: &Cursor| {
+    let mut page = |raw: RawTypeId, keys: Option<&Filter>, cursor: &Cursor| {
         let source = &model.raws[raw];
         let filter: Vec<Filter> =
             session.filter(source, Read::Rows).into_iter().chain(keys.cloned()).collect();

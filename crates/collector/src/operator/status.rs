@@ -5,6 +5,7 @@ use std::fmt;
 use duebridge_control_api::{Manifest, RunStatus};
 use duebridge_engine::store::{Chunks, Store};
 use duebridge_engine::{CHUNK, PublisherState, TroubleKind};
+use duebridge_model::RowTypeId;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -98,7 +99,7 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
 }
 
 fn objects(view: &View) -> Result<Vec<Object>, RunError> {
-    let object = |row_type: usize| {
+    let object = |row_type: RowTypeId| {
         let (object, pending) = (view.model.rows[row_type].name.clone(), view.ledgers.has_pending(row_type)?);
         let mut counts = Object { object, pending, ..Object::default() };
         for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.troubled(row_type, after, limit)) {
@@ -113,7 +114,7 @@ fn objects(view: &View) -> Result<Vec<Object>, RunError> {
         }
         Ok(counts)
     };
-    (0..view.model.rows.len()).map(object).collect()
+    view.model.rows.ids().map(object).collect()
 }
 
 fn count(store: &dyn Store, space: &str) -> Result<u64, RunError> {

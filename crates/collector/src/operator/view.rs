@@ -5,7 +5,7 @@ use std::sync::Arc;
 use duebridge_config::suggestion;
 use duebridge_engine::store::Store;
 use duebridge_engine::{Engine, Ledgers, Pool};
-use duebridge_model::{Model, NoLookups, Renderer};
+use duebridge_model::{Model, NoLookups, Renderer, RowTypeId};
 use jiff::civil::Date;
 
 use super::overlay::Overlay;
@@ -32,7 +32,7 @@ impl View {
     /// A row's JSON as its stored item gives it on that day, unless it depends on other items.
     pub(super) fn render(
         &self,
-        row_type: usize,
+        row_type: RowTypeId,
         key: &str,
         id: &str,
         today: Date,
@@ -49,7 +49,7 @@ impl View {
 }
 
 /// The row type of an object that the operator has named.
-pub(super) fn row_type(model: &Model, object: &str) -> Result<usize, RunError> {
+pub(super) fn row_type(model: &Model, object: &str) -> Result<RowTypeId, RunError> {
     model.row(object).ok_or_else(|| {
         let hint = suggestion(object, model.rows.iter().map(|row| &*row.name));
         RunError::Config(format!("there is no object `{object}`; {hint}"))

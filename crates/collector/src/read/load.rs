@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use duebridge_engine::store::Changes;
 use duebridge_engine::{Commit, Composition, ReasonKind, group};
-use duebridge_model::{Mapper, RawType, Record, Update, Value, field};
+use duebridge_model::{Mapper, RawType, RawTypeId, Record, RowTypeId, Update, Value, field};
 use duebridge_source_odata::Rows;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,9 +34,9 @@ pub(crate) struct SetAside {
 
 /// One unit of rows to load.
 struct Unit<'a> {
-    raw_type: usize,
+    raw_type: RawTypeId,
     /// The row type that is planned at once.
-    hand_over: Option<usize>,
+    hand_over: Option<RowTypeId>,
     parts: &'a [Rows],
     /// The documents that a scan did not see, and that this read did not find either.
     missed: Vec<(String, Wanted)>,
@@ -57,8 +57,8 @@ fn key_text(raw: &RawType, row: &[Value]) -> String {
 impl Session<'_> {
     pub(super) fn load(
         &mut self,
-        row_type: usize,
-        raw_type: usize,
+        row_type: RowTypeId,
+        raw_type: RawTypeId,
         read: Read,
         parts: &[Rows],
         next: &Position,
@@ -148,7 +148,7 @@ impl Session<'_> {
     fn vanished(
         &self,
         mapper: &mut Mapper<'_>,
-        raw_type: usize,
+        raw_type: RawTypeId,
         missed: &[(String, Wanted)],
     ) -> Result<Vec<Update>, Halt> {
         let (raw, mut all) = (&self.model.raws[raw_type], Vec::new());
@@ -165,7 +165,7 @@ impl Session<'_> {
             documents.resize(updates.len(), document);
         }
         let (mut open, mut stored) = (vec![false; missed.len()], vec![false; updates.len()]);
-        for item_type in 0..self.model.items.len() {
+        for item_type in self.model.items.ids() {
             let of_type: Vec<usize> =
                 (0..updates.len()).filter(|&index| updates[index].item_type == item_type).collect();
             let items = self
@@ -189,7 +189,7 @@ impl Session<'_> {
 
     fn count_dropped(
         &mut self,
-        raw_type: usize,
+        raw_type: RawTypeId,
         dropped: Vec<(Record, Option<String>)>,
         commit: &mut Commit,
     ) -> Result<(), Halt> {

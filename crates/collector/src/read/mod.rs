@@ -12,6 +12,7 @@ mod wanted;
 
 pub(crate) use convert::Converter;
 use duebridge_engine::{Background, Commit};
+use duebridge_model::{RawTypeId, RowTypeId};
 use duebridge_source_odata::Rows;
 use fetch::{Fetched, Fetcher};
 pub(crate) use load::{ERASED, SET_ASIDE, SetAside};
@@ -39,7 +40,7 @@ pub(crate) struct ReadAhead {
 
 impl Session<'_> {
     /// One unit of a reading task in the step of `row_type`.
-    pub(crate) fn read(&mut self, row_type: usize, raw: usize, read: Read) -> Result<(), Halt> {
+    pub(crate) fn read(&mut self, row_type: RowTypeId, raw: RawTypeId, read: Read) -> Result<(), Halt> {
         // These are the long reads of a full one, whose position outlives the run.
         let resumable = self.run.mode == Mode::Full && matches!(read, Read::Rows | Read::Discover);
         if self.run.position == Position::Start
@@ -97,7 +98,7 @@ impl Session<'_> {
     }
 
     /// Takes up an earlier run's position, and says whether there is anything to read.
-    fn enter(&mut self, raw: usize, read: Read, resumable: bool) -> Result<bool, Halt> {
+    fn enter(&mut self, raw: RawTypeId, read: Read, resumable: bool) -> Result<bool, Halt> {
         let raw = &self.model.raws[raw];
         if let Some(space) = wanted::space(raw, read) {
             return Ok(!self.host.store.scan(&space, "", None, 1)?.is_empty());
@@ -110,7 +111,7 @@ impl Session<'_> {
     }
 
     /// The next unit, and the start of the one after it.
-    fn fetch(&mut self, raw: usize, read: Read) -> Result<Fetched, Halt> {
+    fn fetch(&mut self, raw: RawTypeId, read: Read) -> Result<Fetched, Halt> {
         let (fetcher, load) = (self.fetcher(raw, read)?, self.state.load + 1);
         let fetched = self.ahead.next.wait().unwrap_or_else(|| fetcher.fetch(&self.run.position, load));
         // What was read before a failure is still delivered, and counted.
@@ -126,7 +127,7 @@ impl Session<'_> {
         Ok(fetched)
     }
 
-    fn fetcher(&self, raw: usize, read: Read) -> Result<Fetcher, RunError> {
+    fn fetcher(&self, raw: RawTypeId, read: Read) -> Result<Fetcher, RunError> {
         let (host, raw) = (self.host, &self.model.raws[raw]);
         Ok(Fetcher {
             sap: host

@@ -1,7 +1,7 @@
 //! What each read asks SAP for.
 
 use duebridge_engine::Seen;
-use duebridge_model::{self as model, OData, RawField, RawKind, RawType, Type, Value, field};
+use duebridge_model::{self as model, OData, RawField, RawKind, RawType, RowTypeId, Type, Value, field};
 use duebridge_source_odata::{Field, Filter, Kind, Literal, Paging, Source, Version};
 use jiff::ToSpan;
 use jiff::civil::Date;
@@ -154,7 +154,7 @@ impl Session<'_> {
     /// Tells the engine which of a row type's source records were read, and which are dated in the window.
     pub(crate) fn counter(
         &self,
-        row_type: usize,
+        row_type: RowTypeId,
         only: Option<Scanned>,
     ) -> impl Fn(&[Value]) -> Seen + use<> {
         let row = &self.model.rows[row_type];

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, Commit, Error, Work};
-use duebridge_model::{Item, RawType, Update, field};
+use duebridge_model::{Item, RawType, RawTypeId, RowTypeId, Update, field};
 use duebridge_source_odata::Rows;
 use twox_hash::XxHash3_64;
 
@@ -61,8 +61,8 @@ impl Session<'_> {
     /// One unit of a scan.
     pub(super) fn compare(
         &mut self,
-        row_type: usize,
-        raw_type: usize,
+        row_type: RowTypeId,
+        raw_type: RawTypeId,
         parts: &[Rows],
         next: &Position,
     ) -> Result<(), Halt> {
@@ -134,7 +134,7 @@ impl Session<'_> {
     }
 
     /// Asks for each stored document that the scan, which has finished, should have seen and did not.
-    pub(crate) fn sweep(&mut self, raw_type: usize) -> Result<(), Halt> {
+    pub(crate) fn sweep(&mut self, raw_type: RawTypeId) -> Result<(), Halt> {
         let model = self.model.clone();
         let raw = &model.raws[raw_type];
         let needed = self.state.full_read.as_ref().is_none_or(|full| full.sweep);

@@ -6,7 +6,9 @@ use std::collections::HashSet;
 
 use compact_str::CompactString;
 use duebridge_engine::{CHUNK, group};
-use duebridge_model::{Mapper, Model, RawType, Record, Stamp, Unreadable, Update, Value, field, unpad};
+use duebridge_model::{
+    ItemTypeId, Mapper, Model, RawType, RawTypeId, Record, Stamp, Unreadable, Update, Value, field, unpad,
+};
 use duebridge_source_odata::Rows;
 
 use super::convert::Converter;
@@ -20,7 +22,7 @@ use crate::state::Mode;
 #[derive(Clone, Copy)]
 pub(super) struct Cut {
     /// The item type that comes in slices. The others come with the last.
-    pub item_type: Option<usize>,
+    pub item_type: Option<ItemTypeId>,
     pub rows: usize,
 }
 
@@ -31,10 +33,10 @@ pub(super) struct Slices<'a> {
     /// Rows that gave no update, each with why it was set aside, or `None` if its debtor is erased.
     pub dropped: Vec<(Record, Option<String>)>,
     /// In a deep reconciliation, the items that a row dated in the delta feeds.
-    pub recent: HashSet<(usize, CompactString)>,
+    pub recent: HashSet<(ItemTypeId, CompactString)>,
     /// The slices ended early, since the rows did not come in the order of their items' keys.
     pub out_of_order: bool,
-    raw_type: usize,
+    raw_type: RawTypeId,
     converter: Converter<'a>,
     rows: std::iter::Flatten<std::slice::Iter<'a, Rows>>,
     cut: Cut,
@@ -54,7 +56,7 @@ impl Session<'_> {
     /// one slice, which always succeeds.
     pub(super) fn sliced(
         &mut self,
-        item_type: Option<usize>,
+        item_type: Option<ItemTypeId>,
         mut attempt: impl FnMut(&mut Self, Cut) -> Result<bool, Halt>,
     ) -> Result<(), Halt> {
         if item_type.is_none() || !attempt(self, Cut { item_type, rows: self.host.slice.max(1) })? {
@@ -66,7 +68,7 @@ impl Session<'_> {
     pub(super) fn slices<'a>(
         &self,
         model: &'a Model,
-        raw_type: usize,
+        raw_type: RawTypeId,
         parts: &'a [Rows],
         cut: Cut,
     ) -> Result<Slices<'a>, Halt> {

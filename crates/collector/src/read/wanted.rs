@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use compact_str::CompactString;
 use duebridge_engine::store::{Changes, Chunks, Group};
 use duebridge_engine::{CHUNK, Commit, RowState, TroubleKind};
-use duebridge_model::{KEY_SEPARATOR, RawField, RawType, Update, Value, unpad};
+use duebridge_model::{
+    ItemTypeId, KEY_SEPARATOR, RawField, RawType, RawTypeId, RowTypeId, Update, Value, unpad,
+};
 use duebridge_source_odata::{Filter, Rows};
 use serde::{Deserialize, Serialize};
 
@@ -115,7 +117,7 @@ impl Session<'_> {
     /// Asks for the documents of these rows, which hold just their keys.
     pub(super) fn ask_for_documents(
         &mut self,
-        raw: usize,
+        raw: RawTypeId,
         read: Read,
         parts: &[Rows],
         next: Position,
@@ -136,13 +138,13 @@ impl Session<'_> {
     /// Asks for the documents that the model wants read again with these updates of `raw`.
     pub(super) fn ask_for_rereads(
         &self,
-        raw: usize,
+        raw: RawTypeId,
         updates: &[Update],
-        recent: &HashSet<(usize, CompactString)>,
+        recent: &HashSet<(ItemTypeId, CompactString)>,
         commit: &mut Commit,
     ) -> Result<(), Halt> {
         let bounded = self.host.config.sap.start_date.is_some();
-        for (item_type, of) in self.model.items.iter().enumerate() {
+        for (item_type, of) in self.model.items.entries() {
             let mut rereads: Vec<_> = of.rereads.iter().filter(|reread| reread.raw != raw).collect();
             rereads.retain(|reread| self.run.mode != Mode::Full || (bounded && reread.first_read));
             if rereads.is_empty() {
@@ -178,7 +180,7 @@ impl Session<'_> {
 
     /// Asks for the rows of `raw` that no read has brought, although a held row waits for them: as its parent,
     /// or as its own header. Their ids are taken to be their key fields, joined by hyphens.
-    pub(crate) fn want(&mut self, raw: usize) -> Result<Position, Halt> {
+    pub(crate) fn want(&mut self, raw: RawTypeId) -> Result<Position, Halt> {
         let (model, source) = (self.model.clone(), &self.model.raws[raw]);
         for &wanted_type in self
             .rows
@@ -186,7 +188,7 @@ impl Session<'_> {
             .filter(|&&row| model.rows[row].source == Some(raw) && model.rows[row].each.is_none())
         {
             let wanted_row = &model.rows[wanted_type];
-            let id_of = |row_type: usize, row: RowState| match row
+            let id_of = |row_type: RowTypeId, row: RowState| match row
                 .trouble
                 .filter(|trouble| trouble.kind == TroubleKind::Held)?
                 .parent
@@ -206,7 +208,7 @@ impl Session<'_> {
         Ok(Position::End)
     }
 
-    fn want_unknown(&self, raw: &RawType, item_type: usize, ids: &[String]) -> Result<(), Halt> {
+    fn want_unknown(&self, raw: &RawType, item_type: ItemTypeId, ids: &[String]) -> Result<(), Halt> {
         let fields: Vec<&RawField> = odata(raw).key.iter().map(|&index| &raw.fields[index]).collect();
         let keys: Vec<Vec<&str>> = ids.iter().flat_map(|id| cuts(id, fields.len())).collect();
         let joined: Vec<String> =

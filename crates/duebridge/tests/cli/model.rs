@@ -1,3 +1,4 @@
+use duebridge_model::TypeId;
 use duebridge_model::{Model, Paging};
 
 use crate::duebridge;
@@ -79,12 +80,13 @@ fn a_draft_compiles_whatever_the_service_calls_its_fields() {
     let (code, text) = model("draft file --set DunningLock --expand _Note --service /z/locks", METADATA);
     assert_ends((code, text.clone()), 0, "# Scan is left out");
     let draft = Model::compile("draft", &text).unwrap();
-    let (raw, odata) = (&draft.raws[0], draft.raws[0].odata.clone().unwrap());
+    let (raw, odata) = (&draft.raws[TypeId::at(0)], draft.raws[TypeId::at(0)].odata.clone().unwrap());
     let sources: Vec<&str> = raw.fields.iter().map(|field| &*field.from).collect();
     assert_eq!(sources, ["ID", "CALockNumber", "CompanyCode", "LastChangeDate", "Gebühr", "null", "_Note"]);
     assert_eq!((odata.version, &*odata.service, odata.paging), (4, "/z/locks", Paging::Skip));
     assert_eq!((odata.key, odata.delta, odata.company_code), (vec![0, 1], vec![3], Some(2)));
-    let columns: Vec<String> = draft.rows[0].columns().map(|(name, kind)| format!("{name} {kind}")).collect();
+    let columns: Vec<String> =
+        draft.rows[TypeId::at(0)].columns().map(|(name, kind)| format!("{name} {kind}")).collect();
     assert_eq!((&*columns[1], &*columns[5]), ("ca_lock_number integer", "null_2 boolean"));
 }
 

@@ -1,5 +1,7 @@
 //! Deletes that somebody has asked for, whatever the items and the guard against mass removal say.
 
+use duebridge_model::RowTypeId;
+
 use super::{Commit, Publisher};
 use crate::tally::{Counted, Sources};
 use crate::{Error, RowState};
@@ -10,7 +12,7 @@ impl Publisher {
     /// sees to it that no item gives the rows again.
     pub fn erase(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         keys: &[&str],
         pick: &dyn Fn(&str, &RowState) -> bool,
     ) -> Result<(u64, Vec<RowState>), Error> {
@@ -46,7 +48,7 @@ impl Publisher {
 
     /// Takes away the links from the parents that these items' rows wait for. Whatever still waits for one of them
     /// is planned again, and then linked again.
-    pub fn stop_waiting(&self, row_type: usize, keys: &[&str]) -> Result<(), Error> {
+    pub fn stop_waiting(&self, row_type: RowTypeId, keys: &[&str]) -> Result<(), Error> {
         let rows = self.ledgers.read(row_type, keys)?.into_iter().flat_map(|ledger| ledger.rows);
         let parents: std::collections::BTreeSet<_> = rows.filter_map(|row| row.trouble?.parent).collect();
         parents

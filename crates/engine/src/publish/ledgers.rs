@@ -1,6 +1,7 @@
 //! Reads and writes row states, with their indexes.
 
 use crate::store::{Changes, Chunks, Group, Store};
+use duebridge_model::RowTypeId;
 use duebridge_model::codec::{Damaged, Reader};
 
 use super::PublisherState;
@@ -38,19 +39,19 @@ impl Ledgers {
     }
 
     /// The rows of one item.
-    pub fn rows(&self, row_type: usize, key: &str) -> Result<Vec<RowState>, Error> {
+    pub fn rows(&self, row_type: RowTypeId, key: &str) -> Result<Vec<RowState>, Error> {
         Ok(self.read(row_type, &[key])?.into_iter().flat_map(|ledger| ledger.rows).collect())
     }
 
     /// All rows, by item in key order. Fewer than `limit` items means that there are no more.
-    pub fn scan(&self, row_type: usize, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
+    pub fn scan(&self, row_type: RowTypeId, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
         let records =
             self.pool.engine.store().scan(&self.spaces.ledger(self.object(row_type)), "", after, limit)?;
         records.into_iter().map(|(key, bytes)| Ok((key, Ledger::decode(&bytes)?.rows))).collect()
     }
 
     /// As [`Ledgers::scan`], but only the rows in trouble. An item may have none.
-    pub fn troubled(&self, row_type: usize, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
+    pub fn troubled(&self, row_type: RowTypeId, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
         let keys = self.keys(&self.spaces.troubled(self.object(row_type)), after, limit)?;
         let ledgers = self.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
         let troubled = |ledger: Ledger| ledger.rows.into_iter().filter(|row| row.trouble.is_some()).collect();
@@ -58,7 +59,7 @@ impl Ledgers {
     }
 
     /// Calls `visit` with every row and its item's key.
-    pub fn for_each(&self, row_type: usize, mut visit: impl FnMut(&str, &RowState)) -> Result<(), Error> {
+    pub fn for_each(&self, row_type: RowTypeId, mut visit: impl FnMut(&str, &RowState)) -> Result<(), Error> {
         for chunk in Chunks::new(CHUNK, |after, limit| self.scan(row_type, after, limit)) {
             chunk?.iter().for_each(|(key, rows)| rows.iter().for_each(|row| visit(key, row)));
         }
@@ -68,7 +69,7 @@ impl Ledgers {
     /// [Adds](Totals::add_row) the rows of some items past `after`, and gives the last key if there may be more.
     pub fn sum_some(
         &self,
-        row_type: usize,
+        row_type: RowTypeId,
         after: Option<&str>,
         totals: &mut Totals,
     ) -> Result<Option<String>, Error> {
@@ -90,25 +91,30 @@ impl Ledgers {
     }
 
     /// Whether some item waits to be published as this row type.
-    pub fn has_pending(&self, row_type: usize) -> Result<bool, Error> {
+    pub fn has_pending(&self, row_type: RowTypeId) -> Result<bool, Error> {
         let spaces = [self.spaces.pending(self.object(row_type)), self.spaces.changed()];
         Ok(!self.keys(&spaces[0], None, 1)?.is_empty() || !self.keys(&spaces[1], None, 1)?.is_empty())
     }
 
     /// Whether some row of this type waits to be deleted.
-    pub fn has_removals(&self, row_type: usize) -> Result<bool, Error> {
+    pub fn has_removals(&self, row_type: RowTypeId) -> Result<bool, Error> {
         Ok(!self.keys(&self.spaces.removing(self.object(row_type)), None, 1)?.is_empty())
     }
 
     /// Whether one item waits to be published, or lies within a batch of the outbox.
-    pub fn is_under_way(&self, row_type: usize, key: &str, state: &PublisherState) -> Result<bool, Error> {
+    pub fn is_under_way(
+        &self,
+        row_type: RowTypeId,
+        key: &str,
+        state: &PublisherState,
+    ) -> Result<bool, Error> {
         let (object, store) = (self.object(row_type), self.pool.engine.store());
         let mut batches = state.outbox.iter().filter(|batch| batch.object == object);
         Ok(batches.any(|batch| (&*batch.items.0..=&*batch.items.1).contains(&key))
             || !store.scan(&self.spaces.pending(object), &crate::spaces::mark(key, ""), None, 1)?.is_empty())
     }
 
-    pub(super) fn object(&self, row_type: usize) -> &str {
+    pub(super) fn object(&self, row_type: RowTypeId) -> &str {
         &self.pool.model().rows[row_type].name
     }
 
@@ -116,11 +122,11 @@ impl Ledgers {
         Ok(self.pool.engine.store().scan(space, "", after, limit)?.into_iter().map(|(key, _)| key).collect())
     }
 
-    pub(super) fn read(&self, row_type: usize, keys: &[&str]) -> Result<Vec<Ledger>, Error> {
+    pub(super) fn read(&self, row_type: RowTypeId, keys: &[&str]) -> Result<Vec<Ledger>, Error> {
         self.pool.engine.read(&self.spaces.ledger(self.object(row_type)), keys, Ledger::decode)
     }
 
-    pub(super) fn edits(&self, row_type: usize) -> Edits {
+    pub(super) fn edits(&self, row_type: RowTypeId) -> Edits {
         let object = self.object(row_type);
         let indexes =
             || [Group::new(&self.spaces.troubled(object)), Group::new(&self.spaces.removing(object))];

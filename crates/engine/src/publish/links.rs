@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::store::{Changes, Chunks, Group};
-use duebridge_model::{Lookups, Value};
+use duebridge_model::{ItemTypeId, Lookups, RowTypeId, Value};
 
 use super::Publisher;
 use crate::spaces::{self, END};
@@ -18,7 +18,7 @@ pub(super) fn link(links: &mut Group, subject: &str, object: &str, key: &str) {
 
 impl Publisher {
     /// Whether any row waits for a row of this type.
-    pub(super) fn is_awaited(&self, row_type: usize) -> Result<bool, Error> {
+    pub(super) fn is_awaited(&self, row_type: RowTypeId) -> Result<bool, Error> {
         let is_parent =
             self.model().rows.iter().flat_map(|row| &row.parents).any(|parent| parent.row == row_type);
         let waiting = self.ledgers.spaces.waiting(self.ledgers.object(row_type));
@@ -96,7 +96,7 @@ impl<'a> Finder<'a> {
 }
 
 impl Lookups for Finder<'_> {
-    fn find(&mut self, pool: Option<&str>, item_type: usize, key: &str) -> Value {
+    fn find(&mut self, pool: Option<&str>, item_type: ItemTypeId, key: &str) -> Value {
         let (pool, of) = (pool.unwrap_or(&self.pool.name), &self.pool.model().items[item_type]);
         let subject = spaces::looked_up(pool, &of.name, key);
         self.asked.push(subject.clone());

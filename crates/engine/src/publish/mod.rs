@@ -23,7 +23,7 @@ use std::time::Duration;
 use crate::store::{Archive, Changes, Lease, Store};
 use crate::target::{Format, Target};
 use duebridge_clock::Clock;
-use duebridge_model::Model;
+use duebridge_model::{Model, RowTypeId};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -103,7 +103,7 @@ pub struct Publisher {
     ledgers: Ledgers,
     settings: Settings,
     /// The row types that the target is sent.
-    rows: Vec<usize>,
+    rows: Vec<RowTypeId>,
     state: PublisherState,
     sending: deliver::Sending,
     parents: parents::Cache,
@@ -139,7 +139,7 @@ impl Publisher {
     }
 
     /// For source rows that never became an update. The counts are written with the next commit.
-    pub fn tally(&mut self, row_type: usize) -> &mut Tally {
+    pub fn tally(&mut self, row_type: RowTypeId) -> &mut Tally {
         self.state.tallies.entry(self.ledgers.object(row_type).to_owned()).or_default()
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::target::{Column, ColumnKind, Format, Framing, Shape};
 use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
-use duebridge_model::{RowType, Type};
+use duebridge_model::{RowType, RowTypeId, Type};
 use twox_hash::XxHash3_128;
 
 use super::{Publisher, Queued};
@@ -135,7 +135,7 @@ pub fn shape(row: &RowType) -> Shape {
 }
 
 impl Publisher {
-    pub(super) fn packer(&self, row_type: usize, batch_size: usize) -> Packer {
+    pub(super) fn packer(&self, row_type: RowTypeId, batch_size: usize) -> Packer {
         let (format, shape) = (self.settings.format.clone(), shape(&self.model().rows[row_type]));
         Packer { framing: format.framing(&shape), format, shape, batch_size, batches: Vec::new() }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use duebridge_model::Model;
+use duebridge_model::{Model, RowTypeId};
 use twox_hash::XxHash3_64;
 
 use super::Publisher;
@@ -15,16 +15,16 @@ const MAX_CACHED: usize = 1_700_000;
 #[derive(Default)]
 pub(super) struct Cache(HashSet<u64, foldhash::fast::FixedState>);
 
-fn hash(row_type: usize, id: &str) -> u64 {
-    XxHash3_64::oneshot_with_seed(row_type as u64, id.as_bytes())
+fn hash(row_type: RowTypeId, id: &str) -> u64 {
+    XxHash3_64::oneshot_with_seed(row_type.index() as u64, id.as_bytes())
 }
 
 impl Cache {
-    pub(super) fn has(&self, row_type: usize, id: &str) -> bool {
+    pub(super) fn has(&self, row_type: RowTypeId, id: &str) -> bool {
         self.0.contains(&hash(row_type, id))
     }
 
-    pub(super) fn forget(&mut self, row_type: usize, id: &str) {
+    pub(super) fn forget(&mut self, row_type: RowTypeId, id: &str) {
         self.0.remove(&hash(row_type, id));
     }
 
@@ -37,13 +37,13 @@ impl Cache {
 }
 
 /// Whether other items' rows name this type as a parent, so that its accepted ids are indexed.
-pub(super) fn is_listed(model: &Model, row_type: usize) -> bool {
+pub(super) fn is_listed(model: &Model, row_type: RowTypeId) -> bool {
     model.rows.iter().flat_map(|row| &row.parents).any(|parent| parent.row == row_type && !parent.part_of)
 }
 
 impl Publisher {
     /// Brings into the cache those of `ids` that the target has accepted.
-    pub(super) fn learn_parents(&mut self, row_type: usize, mut ids: Vec<&str>) -> Result<(), Error> {
+    pub(super) fn learn_parents(&mut self, row_type: RowTypeId, mut ids: Vec<&str>) -> Result<(), Error> {
         ids.sort_unstable();
         ids.dedup();
         let (store, space) =

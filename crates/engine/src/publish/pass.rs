@@ -1,7 +1,7 @@
 //! Where a pass finds its work: pending marks, rows in trouble, or every item.
 
-use duebridge_model::Value;
 use duebridge_model::codec::Reader;
+use duebridge_model::{RowTypeId, Value};
 
 use super::{Commit, Publisher, Seen};
 use crate::{CHUNK, Error, Work, spaces};
@@ -38,7 +38,11 @@ impl Publisher {
     }
 
     /// Plans some of the pending items, and says whether there may be more.
-    pub fn plan_pending(&mut self, row_type: usize, seen: &dyn Fn(&[Value]) -> Seen) -> Result<bool, Error> {
+    pub fn plan_pending(
+        &mut self,
+        row_type: RowTypeId,
+        seen: &dyn Fn(&[Value]) -> Seen,
+    ) -> Result<bool, Error> {
         let object = self.ledgers.object(row_type).to_owned();
         // A parent's arrival marks its children.
         self.make_way(&object, &[])?;
@@ -62,7 +66,11 @@ impl Publisher {
     }
 
     /// Plans again some of the items with rows in trouble, and gives the last one's key if there may be more.
-    pub fn plan_troubled(&mut self, row_type: usize, after: Option<&str>) -> Result<Option<String>, Error> {
+    pub fn plan_troubled(
+        &mut self,
+        row_type: RowTypeId,
+        after: Option<&str>,
+    ) -> Result<Option<String>, Error> {
         self.flush()?;
         let space = self.ledgers.spaces.troubled(self.ledgers.object(row_type));
         let chunk = self.ledgers.troubled(row_type, after, CHUNK)?;
@@ -83,7 +91,7 @@ impl Publisher {
     }
 
     /// The stored items of these keys, which are in order, as work that was not read.
-    pub fn work(&self, row_type: usize, keys: &[&str]) -> Result<Vec<Work>, Error> {
+    pub fn work(&self, row_type: RowTypeId, keys: &[&str]) -> Result<Vec<Work>, Error> {
         let items = self.ledgers.pool.items(self.model().rows[row_type].item, keys)?;
         Ok(keys.iter().zip(items).map(|(key, item)| Work { key: (*key).into(), item, read: false }).collect())
     }

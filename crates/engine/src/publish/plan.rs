@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::store::Group;
-use duebridge_model::{Model, Rendered, Renderer, RowType, Value};
+use duebridge_model::{Model, Rendered, Renderer, RowType, RowTypeId, Value};
 use jiff::Timestamp;
 
 use super::ledgers::Edits;
@@ -22,7 +22,7 @@ const SLICE: usize = 500;
 /// nothing, and may be dropped.
 pub struct Plan<'a> {
     pub(super) model: &'a Model,
-    pub(super) row_type: usize,
+    pub(super) row_type: RowTypeId,
     pub(super) row: &'a RowType,
     pub(super) seen: &'a dyn Fn(&[Value]) -> Seen,
     pub(super) now: Timestamp,
@@ -48,7 +48,7 @@ impl Publisher {
     /// asked about each source row of an item that was read.
     pub fn plan(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         mut commit: Commit,
         seen: &dyn Fn(&[Value]) -> Seen,
     ) -> Result<(), Error> {
@@ -63,11 +63,11 @@ impl Publisher {
     pub fn start_plan<'a>(
         &self,
         model: &'a Model,
-        row_type: usize,
+        row_type: RowTypeId,
         seen: &'a dyn Fn(&[Value]) -> Seen,
     ) -> Plan<'a> {
         let row = &model.rows[row_type];
-        let waiting = |parent: usize| Group::new(&self.ledgers.spaces.waiting(&model.rows[parent].name));
+        let waiting = |parent: RowTypeId| Group::new(&self.ledgers.spaces.waiting(&model.rows[parent].name));
         Plan {
             model,
             row_type,

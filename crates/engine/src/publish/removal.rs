@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use duebridge_model::RowTypeId;
+
 use crate::store::Chunks;
 use compact_str::CompactString;
 
@@ -26,7 +28,7 @@ type Chunk = Vec<(String, Ledger)>;
 
 impl Publisher {
     /// Deletes at the target the rows of this type that their items no longer give, parts first.
-    pub fn remove(&mut self, row_type: usize) -> Result<(), Error> {
+    pub fn remove(&mut self, row_type: RowTypeId) -> Result<(), Error> {
         self.flush()?;
         let too_many = self.mass_removals(row_type)?;
         let mut after = None;
@@ -43,7 +45,7 @@ impl Publisher {
         }
     }
 
-    fn removing(&self, row_type: usize, after: Option<&str>) -> Result<Chunk, Error> {
+    fn removing(&self, row_type: RowTypeId, after: Option<&str>) -> Result<Chunk, Error> {
         let keys =
             self.ledgers.keys(&self.ledgers.spaces.removing(self.ledgers.object(row_type)), after, CHUNK)?;
         let ledgers = self.ledgers.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -51,7 +53,7 @@ impl Publisher {
     }
 
     /// The groups whose deletes are held, each with how many there are, of how many rows.
-    fn mass_removals(&self, row_type: usize) -> Result<HashMap<RemovalGroup, (u64, u64)>, Error> {
+    fn mass_removals(&self, row_type: RowTypeId) -> Result<HashMap<RemovalGroup, (u64, u64)>, Error> {
         let mut groups = HashMap::<_, (u64, u64)>::new();
         if self.settings.allow_mass_removal {
             return Ok(groups);
@@ -75,7 +77,7 @@ impl Publisher {
 
     fn remove_chunk(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         mut chunk: Chunk,
         too_many: &HashMap<RemovalGroup, (u64, u64)>,
     ) -> Result<(), Error> {
@@ -154,7 +156,7 @@ impl Publisher {
 
     pub(super) fn send_deletes(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         tally: Tally,
         packer: Packer,
         commit: Commit,
@@ -169,7 +171,7 @@ impl Publisher {
     /// Deletes the parts of the rows that are `going`, and names a child of each one that still has any.
     fn remove_children(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         keys: &[&str],
         going: &HashSet<CompactString>,
     ) -> Result<HashMap<CompactString, String>, Error> {

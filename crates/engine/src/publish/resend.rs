@@ -1,5 +1,7 @@
 //! Has rows sent again, whatever the target is thought to hold.
 
+use duebridge_model::RowTypeId;
+
 use crate::store::{Changes, Chunks};
 
 use super::Publisher;
@@ -10,7 +12,7 @@ type Pick<'a> = &'a dyn Fn(&RowState) -> bool;
 
 impl Publisher {
     /// Marks the rows that `wanted` picks as unknown, so that the next pass sends them. Says how many there were.
-    pub fn resend(&mut self, row_type: usize, wanted: Pick<'_>) -> Result<u64, Error> {
+    pub fn resend(&mut self, row_type: RowTypeId, wanted: Pick<'_>) -> Result<u64, Error> {
         let (mut total, mut after) = (0, None);
         loop {
             let (count, last) = self.resend_some(row_type, after.as_deref(), wanted)?;
@@ -24,7 +26,7 @@ impl Publisher {
     /// As [`Publisher::resend`] for some of the items past `after`, with the last one's key if there may be more.
     pub fn resend_some(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         after: Option<&str>,
         wanted: Pick<'_>,
     ) -> Result<(u64, Option<String>), Error> {
@@ -38,7 +40,7 @@ impl Publisher {
     /// Marks every item in a range of keys as pending, and those of its rows that `wanted` picks as unknown.
     pub(super) fn doubt(
         &mut self,
-        row_type: usize,
+        row_type: RowTypeId,
         (first, last): (&str, Option<&str>),
         wanted: Pick<'_>,
     ) -> Result<(), Error> {
@@ -56,7 +58,13 @@ impl Publisher {
         Ok(())
     }
 
-    fn mark(&self, row_type: usize, keys: &[&str], wanted: Pick<'_>, every_item: bool) -> Result<u64, Error> {
+    fn mark(
+        &self,
+        row_type: RowTypeId,
+        keys: &[&str],
+        wanted: Pick<'_>,
+        every_item: bool,
+    ) -> Result<u64, Error> {
         let (mut count, mut changes, mut edits) = (0, Changes::default(), self.ledgers.edits(row_type));
         let marks = changes.then(&self.ledgers.spaces.pending(self.ledgers.object(row_type)));
         for (key, mut ledger) in keys.iter().zip(self.ledgers.read(row_type, keys)?) {

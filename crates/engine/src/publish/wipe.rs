@@ -16,7 +16,7 @@ impl Publisher {
             let marks = [spaces.pending(object), spaces.waiting(object), spaces.accepted(object)];
             marks.into_iter().chain([spaces.ledger(object), spaces.troubled(object), spaces.removing(object)])
         });
-        let items = (0..model.items.len()).map(|item_type| self.ledgers.pool.space(item_type));
+        let items = model.items.ids().map(|item_type| self.ledgers.pool.space(item_type));
         of_rows
             .chain([spaces.readers(), spaces.changed()])
             .chain(items)

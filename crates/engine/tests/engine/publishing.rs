@@ -1,9 +1,10 @@
+use duebridge_model::TypeId;
 use std::sync::Arc;
 
 use duebridge_engine::IntermediateStates::{self, Hold, Once, Send};
 use duebridge_engine::store::StoreError;
 use duebridge_engine::{Engine, Error, Publisher, Route, TroubleKind};
-use duebridge_model::Model;
+use duebridge_model::{Model, RowTypeId};
 use serde_json::{Value as Json, json};
 
 use crate::rig::Rig;
@@ -25,7 +26,7 @@ fn rig(states: IntermediateStates) -> Rig {
     Rig::new(&Model::compile("contracts", MODEL).unwrap(), states)
 }
 
-fn trouble(rig: &Rig, row_type: usize) -> Vec<(TroubleKind, String)> {
+fn trouble(rig: &Rig, row_type: RowTypeId) -> Vec<(TroubleKind, String)> {
     let troubled = rig.engine.pool("main").ledgers("target").troubled(row_type, None, 1000).unwrap();
     troubled
         .into_iter()
@@ -44,14 +45,14 @@ fn a_child_waits_for_its_parent_and_a_parents_delete_for_its_child() {
     let mut rig = rig(Hold);
     rig.load("contract", &[json!({"id": "c", "customer": "1"}), json!({"id": "orphan", "customer": ""})]);
     assert_eq!(rig.publish().0, ["contracts/orphan"]);
-    assert_eq!(trouble(&rig, 1), [(TroubleKind::Held, "waits for customers 1".to_owned())]);
+    assert_eq!(trouble(&rig, TypeId::at(1)), [(TroubleKind::Held, "waits for customers 1".to_owned())]);
     rig.load("customer", &[json!({"id": "1", "name": "A"})]);
     assert_eq!(rig.publish().0, ["customers/1", "contracts/c"]);
 
     rig.load("customer", &[json!({"id": "1", "gone": true})]);
     assert_eq!(rig.publish().0, [""; 0]);
     assert_eq!(
-        trouble(&rig, 0),
+        trouble(&rig, TypeId::at(0)),
         [(TroubleKind::Held, "its delete waits for that of contracts c".to_owned())]
     );
     rig.load("contract", &[json!({"id": "c", "gone": true})]);
@@ -79,7 +80,7 @@ fn each_kind_of_target_gets_the_states_that_it_can_take() {
         });
         assert_eq!(sent, expected, "{states:?}");
         assert_eq!(
-            trouble(&rig, 0).first().map(|trouble| trouble.0),
+            trouble(&rig, TypeId::at(0)).first().map(|trouble| trouble.0),
             (states == Once).then_some(TroubleKind::Conflict)
         );
     }
@@ -112,7 +113,7 @@ fn deletes_are_held_only_above_both_a_hundred_rows_and_a_tenth() {
         assert_eq!(rig.publish().1["customers"].held, held, "{deletes} of {rows}");
         rig.settings.allow_mass_removal = true;
         rig.publish();
-        assert_eq!((rig.rows().len(), trouble(&rig, 0).len()), (rows - deletes, 0));
+        assert_eq!((rig.rows().len(), trouble(&rig, TypeId::at(0)).len()), (rows - deletes, 0));
     }
 }
 
@@ -124,7 +125,7 @@ fn a_changed_model_publishes_stored_items_anew() {
     let changed = MODEL
         .replace(r#"{ name = "name","#, r#"{ name = "upper(name)","#)
         .replace("raw.customer.fields = {", r#"raw.customer.fields = { added = "date","#);
-    let route = Route { pool: "main".into(), target: "target".into(), rows: vec![0, 1] };
+    let route = Route { pool: "main".into(), target: "target".into(), rows: [0, 1].map(TypeId::at).into() };
     rig.engine = Engine::open(
         Arc::clone(rig.engine.store()),
         &Model::compile("changed", &changed).unwrap(),

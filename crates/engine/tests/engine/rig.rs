@@ -54,8 +54,7 @@ pub struct Rig {
 impl Rig {
     /// Only the pool `main` has a target.
     pub fn new(model: &Model, intermediate_states: IntermediateStates) -> Self {
-        let route =
-            Route { pool: "main".into(), target: "target".into(), rows: (0..model.rows.len()).collect() };
+        let route = Route { pool: "main".into(), target: "target".into(), rows: model.rows.ids().collect() };
         let engine = Engine::open(Arc::new(MemoryStore::new().non_atomic()), model, vec![route]).unwrap();
         let (target, lease_ttl) = (Arc::new(Recorder::default()), Duration::from_secs(3600));
         let lease = Lease { name: "test".into(), holder: "test".into() };

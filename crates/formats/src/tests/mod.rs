@@ -3,6 +3,7 @@ mod fuzz;
 mod idocs;
 mod values;
 
+use duebridge_model::TypeId;
 use duebridge_model::{Model, RawField, Value};
 use jiff::tz::TimeZone;
 use serde_json::{Value as Json, json};
@@ -72,10 +73,11 @@ fn refusal_of(error: InputError) -> Refusal {
 
 fn read_with(body: &[u8], conventions: &Conventions) -> Result<Vec<(u64, Json)>, Refusal> {
     let mut rows = Vec::new();
-    let mut file =
-        text(body).and_then(|text| File::survey(text, model(), 0, conventions)).map_err(refusal_of)?;
+    let mut file = text(body)
+        .and_then(|text| File::survey(text, model(), TypeId::at(0), conventions))
+        .map_err(refusal_of)?;
     file.read(|parsed| {
-        rows.push((parsed.line, show(&parsed.content.unwrap().1, &model().raws[0].fields)));
+        rows.push((parsed.line, show(&parsed.content.unwrap().1, &model().raws[TypeId::at(0)].fields)));
         Ok::<_, InputError>(())
     })
     .expect("a file that passed the survey can be read");

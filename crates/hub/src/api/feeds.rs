@@ -10,6 +10,7 @@ use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use duebridge_config::Invalid;
 use duebridge_http_server::{Params, PathParams, Problem, blocking};
+use duebridge_model::{RawTypeId, TypeId};
 use futures_util::StreamExt;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
@@ -65,6 +66,7 @@ pub(super) async fn load_items(
     let names = pool.model().raws.iter().map(|raw| raw.name.as_str());
     let alike = names.clone().position(|name| same_name(name, &raw_type));
     let raw_type = position("raw type", &raw_type, names).or_else(|problem| alike.ok_or(problem))?;
+    let raw_type = RawTypeId::at(raw_type);
     load(&app, request(&pool, feed, Some(raw_type), hints, &headers)?, pool, &headers, body).await
 }
 
@@ -106,7 +108,7 @@ fn pool_of(app: &App, feed: &str) -> Result<Arc<Pool>, Problem> {
 fn request(
     pool: &Pool,
     feed: String,
-    raw_type: Option<usize>,
+    raw_type: Option<RawTypeId>,
     Hints { decimal_mark, date_order }: Hints,
     headers: &HeaderMap,
 ) -> Result<Request, Invalid> {

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use duebridge_http_server::{Page, Paging, Params, PathParams, Problem, blocking};
+use duebridge_model::{ItemTypeId, TypeId};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -32,8 +33,9 @@ pub(super) struct ByStatus {
     status: Option<Filter>,
 }
 
-fn item_type(pool: &Pool, path: &TypePath) -> Result<usize, Problem> {
+fn item_type(pool: &Pool, path: &TypePath) -> Result<ItemTypeId, Problem> {
     position("item type", &path.r#type, pool.model().items.iter().map(|item| item.name.as_str()))
+        .map(ItemTypeId::at)
 }
 
 /// List items in the order of their keys

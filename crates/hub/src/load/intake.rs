@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duebridge_model::{Mapper, Record, Stamp, Unreadable, Update};
+use duebridge_model::{Mapper, RawTypeId, Record, Stamp, Unreadable, Update};
 
 use super::{ItemError, Load, SetAside};
 use crate::error::Result;
@@ -60,7 +60,7 @@ impl<'a> Intake<'a> {
         self.staging.set_aside(&SetAside { load_id: self.load.load_id, line, reason, text })
     }
 
-    fn map(&mut self, raw_type: usize, record: &Record, stamp: &Stamp) -> Result<(), String> {
+    fn map(&mut self, raw_type: RawTypeId, record: &Record, stamp: &Stamp) -> Result<(), String> {
         let mut map = |raw_type, record: &Record| {
             self.mapper.map(raw_type, record, stamp, &mut self.updates).map_err(|reason| reason.to_string())
         };

@@ -13,6 +13,7 @@ use crate::history::{Entry, Ticket};
 use crate::pool::{Pool, Space};
 use crate::signal::News;
 use duebridge_formats::{Conventions, File, Spool, Text, read_idocs};
+use duebridge_model::RawTypeId;
 use idempotency::Claim;
 use intake::Intake;
 pub(crate) use set_aside::SetAside;
@@ -74,7 +75,7 @@ impl Load {
 pub(crate) struct Request {
     pub feed: String,
     /// IDocs name their own.
-    pub raw_type: Option<usize>,
+    pub raw_type: Option<RawTypeId>,
     pub conventions: Conventions,
     pub charset: Option<String>,
     pub idempotency_key: Option<String>,

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
-use duebridge_model::{Item, Model, Update};
+use duebridge_model::{Item, ItemTypeId, Model, Update};
 
 /// Appends one raw item. `change` is scratch space.
 pub(super) fn encode(updates: &[Update], change: &mut Vec<u8>, out: &mut Vec<u8>) {
@@ -14,7 +14,7 @@ pub(super) fn encode(updates: &[Update], change: &mut Vec<u8>, out: &mut Vec<u8>
     for update in updates {
         change.clear();
         update.change.encode(change);
-        put_number(update.item_type as u64, out);
+        put_number(update.item_type.index() as u64, out);
         put_text(&update.key, out);
         put_number(change.len() as u64, out);
         out.extend_from_slice(change);
@@ -55,7 +55,7 @@ pub(crate) struct Chunk {
 
 /// An update that is not decoded yet, which would take ten times the memory.
 pub(crate) struct StoredUpdate<'a> {
-    pub item_type: usize,
+    pub item_type: ItemTypeId,
     pub key: &'a str,
     change: &'a [u8],
 }

@@ -169,7 +169,7 @@ impl Scope<'_> {
             return Err(item.span.fault("`lookup` works only under `rows`; move it there"));
         }
         let (name, pool) = (quoted(item)?, pool.map(quoted).transpose()?);
-        let index = items.iter().position(|(known, ..)| *known == name);
+        let index = items.find(|(known, ..)| *known == name);
         let index =
             index.ok_or_else(|| item.span.unknown("item type", &name, items.iter().map(|item| &*item.0)))?;
         let (_, record, key_length) = &items[index];

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use jiff::civil::Date;
 use typed_arena::Arena;
 
-use crate::Value;
+use crate::{ItemTypeId, Value};
 
 /// For one raw item or one row. Loops within loops end, but might take years or all memory to do so.
 const MAX_STEPS: usize = 10_000_000;
@@ -15,14 +15,14 @@ const BYTES_PER_STEP: usize = 8;
 /// Where `lookup` finds other items.
 pub trait Lookups {
     /// The item's [record](crate::ItemType::record), or [`Value::Null`] if there is none.
-    fn find(&mut self, pool: Option<&str>, item: usize, key: &str) -> Value;
+    fn find(&mut self, pool: Option<&str>, item: ItemTypeId, key: &str) -> Value;
 }
 
 /// Finds nothing.
 pub struct NoLookups;
 
 impl Lookups for NoLookups {
-    fn find(&mut self, _: Option<&str>, _: usize, _: &str) -> Value {
+    fn find(&mut self, _: Option<&str>, _: ItemTypeId, _: &str) -> Value {
         Value::Null
     }
 }

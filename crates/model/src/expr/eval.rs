@@ -8,7 +8,7 @@ use super::lists::{self, Loop};
 use super::operators::{Arithmetic, Comparison};
 use super::{Env, Table, key};
 use crate::words::same;
-use crate::{Value, field, money};
+use crate::{ItemTypeId, Value, field, money};
 
 /// With a tag of its own, since one that is hidden in a field's spare values is slower to read.
 #[derive(Debug, Clone)]
@@ -35,7 +35,7 @@ pub(crate) enum Expr {
     Table(Arc<Table>, Box<Expr>),
     Lookup {
         pool: Option<String>,
-        item: usize,
+        item: ItemTypeId,
         key: Vec<Expr>,
     },
     Has(Box<Expr>),

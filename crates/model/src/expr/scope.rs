@@ -8,7 +8,7 @@ use compact_str::CompactString;
 
 use super::Expr;
 use crate::error::{Checked, Span};
-use crate::{RecordType, Type, Value};
+use crate::{ItemTypeId, RecordType, Type, TypeList, Value};
 
 /// Models are uploaded, and a short one can ask for types or copies without end.
 const MAX_COMPILE_STEPS: usize = 20_000_000;
@@ -21,7 +21,7 @@ pub(crate) struct Globals {
     pub constants: BTreeMap<String, (Value, Type)>,
     pub tables: BTreeMap<String, Arc<Table>>,
     /// The item types that `lookup` can reach, each with how many parts its key has. Empty outside rows.
-    pub items: Vec<(String, Arc<RecordType>, usize)>,
+    pub items: TypeList<ItemTypeId, (String, Arc<RecordType>, usize)>,
     steps: Cell<usize>,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct Scope<'a> {
     /// The source's fields that the current expression has read so far.
     pub(super) origins: Vec<String>,
     /// The pool, if another, and the item type of each `lookup` compiled so far.
-    pub lookups: Vec<(Option<String>, usize)>,
+    pub lookups: Vec<(Option<String>, ItemTypeId)>,
 }
 
 impl<'a> Scope<'a> {

@@ -9,7 +9,7 @@ use crate::error::{Checked, Span};
 use crate::expr::{COPY_STEPS, Expr, Globals, Scope, Typed};
 use crate::model::{Change, Collect, Feed};
 use crate::types::Member;
-use crate::{Layout, RecordType, Type};
+use crate::{ItemTypeId, Layout, RecordType, Type};
 
 const MAX_KEY_PARTS: usize = 16;
 const MAX_ATTRIBUTES: usize = 2000;
@@ -141,7 +141,7 @@ impl<'a> Builder<'a> {
     pub(super) fn feed(
         &mut self,
         section: &Section<'_>,
-        item: usize,
+        item: ItemTypeId,
         raw: &Arc<RecordType>,
         globals: &Globals,
     ) -> Checked<Feed> {

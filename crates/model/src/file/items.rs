@@ -2,19 +2,19 @@
 
 use super::feeds::Builder;
 use super::raws::{field_of, scalar_type};
-use super::section::{check_name, index_of};
+use super::section::{check_name, id_of};
 use super::tree::Node;
 use crate::error::Checked;
 use crate::expr::{Globals, Scope};
-use crate::{ItemType, Layout, RawType, Reread, Type};
+use crate::{ItemType, ItemTypeId, Layout, RawType, RawTypeId, Reread, Type, TypeId, TypeList};
 
 pub(super) fn compile(
     node: &Node,
-    raws: &mut [RawType],
+    raws: &mut TypeList<RawTypeId, RawType>,
     globals: &Globals,
     layout: &mut Layout,
-) -> Checked<Vec<ItemType>> {
-    let mut items = Vec::new();
+) -> Checked<TypeList<ItemTypeId, ItemType>> {
+    let mut items = TypeList::default();
     for (name, node) in node.named()? {
         let section = node.section(&["key", "attributes", "from", "complete", "reread"])?;
         let mut builder = Builder::new(name, layout);
@@ -32,8 +32,8 @@ pub(super) fn compile(
                 Some(raw) => (raw.text()?, raw.span),
                 None => (feed_name, node.key_span),
             };
-            let raw = index_of(raw_name, span, "raw type", raws.iter().map(|raw| &*raw.name))?;
-            let feed = builder.feed(&feed, items.len(), &raws[raw].record, globals)?;
+            let raw = id_of(raw_name, span, "raw type", raws, |raw| &raw.name)?;
+            let feed = builder.feed(&feed, ItemTypeId::at(items.len()), &raws[raw].record, globals)?;
             raws[raw].feeds.push(feed);
         }
         let (fields, collection_slots) = builder.finish(node.key_span)?;
@@ -47,14 +47,12 @@ pub(super) fn compile(
     Ok(items)
 }
 
-fn reread(node: &Node, raws: &[RawType], scope: &mut Scope<'_>) -> Checked<Reread> {
+fn reread(node: &Node, raws: &TypeList<RawTypeId, RawType>, scope: &mut Scope<'_>) -> Checked<Reread> {
     let section = node.section(&["raw", "field", "values", "first_read"])?;
-    let raw = section.required("raw")?.pick("raw type", raws.iter().map(|raw| &*raw.name))?;
+    let name = section.required("raw")?;
+    let raw = id_of(name.text()?, name.span, "raw type", raws, |raw| &raw.name)?;
     if !raws[raw].odata.as_ref().is_some_and(|odata| odata.whole_documents) {
-        return Err(section
-            .required("raw")?
-            .span
-            .fault("only a source with `whole_documents` can be read again"));
+        return Err(name.span.fault("only a source with `whole_documents` can be read again"));
     }
     Ok(Reread {
         raw,

@@ -4,7 +4,7 @@ use super::raws::field_of;
 use super::section::index_of;
 use super::tree::Node;
 use crate::error::Checked;
-use crate::{OData, Paging, RawField, RawKind, RawType, Reconcile, Type};
+use crate::{OData, Paging, RawField, RawKind, RawType, RawTypeId, Reconcile, Type, TypeList};
 
 pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
     let section = node.section(&[
@@ -88,7 +88,7 @@ fn path(node: &Node, is_service: bool) -> Checked<String> {
 }
 
 /// Documents are compared with their stored rows, so these must be stored as they came.
-pub(super) fn check_documents(node: &Node, raws: &[RawType]) -> Checked<()> {
+pub(super) fn check_documents(node: &Node, raws: &TypeList<RawTypeId, RawType>) -> Checked<()> {
     for raw in raws.iter().filter(|raw| raw.snapshots().next().is_none()) {
         if let Some(flag) = node.at(&[&raw.name, "odata", "whole_documents"])
             && flag.boolean()?

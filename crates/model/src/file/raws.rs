@@ -7,11 +7,15 @@ use super::tree::{Content, Node};
 use crate::error::Checked;
 use crate::expr::{Globals, Scope};
 use crate::types::Member;
-use crate::{Layout, RawField, RawKind, RawType, RecordType, Type};
+use crate::{Layout, RawField, RawKind, RawType, RawTypeId, RecordType, Type, TypeList};
 
 const FIELD_SETTINGS: [&str; 7] = ["type", "fields", "from", "pad", "missing", "format", "decimal_mark"];
 
-pub(super) fn compile(node: &Node, globals: &Globals, layout: &mut Layout) -> Checked<Vec<RawType>> {
+pub(super) fn compile(
+    node: &Node,
+    globals: &Globals,
+    layout: &mut Layout,
+) -> Checked<TypeList<RawTypeId, RawType>> {
     let compile_one = |(name, node): (&str, &Node)| {
         let section = node.section(&["fields", "odata", "idoc", "debtor", "version", "counter"])?;
         let (fields, record) = fields(section.required("fields")?, &format!("raw.{name}"), layout)?;

@@ -2,13 +2,13 @@
 //!
 //! On the evaluator's stack stand the item, the element (or the item again), `group`, the `let`s and the fields.
 
-use super::section::{Section, index_of};
+use super::section::{Section, id_of};
 use super::tree::Node;
 use crate::error::Checked;
 use crate::expr::{Expr, Globals, Scope};
 use crate::json::Label;
 use crate::model::Column;
-use crate::{ItemType, Parent, RawType, RowType, Type};
+use crate::{ItemType, ItemTypeId, Parent, RawType, RawTypeId, RowType, RowTypeId, Type, TypeList};
 
 const SETTINGS: [&str; 15] = [
     "from", "source", "reads", "each", "where", "drop", "group_by", "let", "id", "require", "fields",
@@ -17,11 +17,11 @@ const SETTINGS: [&str; 15] = [
 
 pub(super) fn compile(
     node: &Node,
-    raws: &[RawType],
-    items: &[ItemType],
+    raws: &TypeList<RawTypeId, RawType>,
+    items: &TypeList<ItemTypeId, ItemType>,
     globals: &Globals,
-) -> Checked<Vec<RowType>> {
-    let mut rows = Vec::new();
+) -> Checked<TypeList<RowTypeId, RowType>> {
+    let mut rows = TypeList::default();
     for (name, node) in node.named()? {
         rows.push(row(name, &node.section(&SETTINGS)?, &rows, raws, items, globals)?);
     }
@@ -31,12 +31,13 @@ pub(super) fn compile(
 fn row(
     name: &str,
     section: &Section<'_>,
-    earlier: &[RowType],
-    raws: &[RawType],
-    items: &[ItemType],
+    earlier: &TypeList<RowTypeId, RowType>,
+    raws: &TypeList<RawTypeId, RawType>,
+    items: &TypeList<ItemTypeId, ItemType>,
     globals: &Globals,
 ) -> Checked<RowType> {
-    let item = section.required("from")?.pick("item type", items.iter().map(|item| &*item.name))?;
+    let from = section.required("from")?;
+    let item = id_of(from.text()?, from.span, "item type", items, |item| &item.name)?;
     let fields = &items[item].fields;
     let each = section.read("each", |node| {
         let lists =
@@ -102,13 +103,17 @@ fn columns(node: &Node, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
 }
 
 /// Without `source`, it is the first OData source that feeds the item; without `reads`, all of those.
-fn sources(section: &Section<'_>, raws: &[RawType], item: usize) -> Checked<(Option<usize>, Vec<usize>)> {
-    let readable = |node: &Node| match node.pick("raw type", raws.iter().map(|raw| &*raw.name))? {
+fn sources(
+    section: &Section<'_>,
+    raws: &TypeList<RawTypeId, RawType>,
+    item: ItemTypeId,
+) -> Checked<(Option<RawTypeId>, Vec<RawTypeId>)> {
+    let readable = |node: &Node| match id_of(node.text()?, node.span, "raw type", raws, |raw| &raw.name)? {
         raw if raws[raw].odata.is_some() => Ok(raw),
         _ => Err(node.span.fault("this raw type has no `odata` table; add one")),
     };
     let feeding =
-        (0..raws.len()).filter(|&raw| raws[raw].odata.is_some() && raws[raw].items().any(|fed| fed == item));
+        raws.ids().filter(|&raw| raws[raw].odata.is_some() && raws[raw].items().any(|fed| fed == item));
     let mut reads = match section.get("reads") {
         Some(node) => node.list().iter().map(readable).collect::<Checked<Vec<_>>>()?,
         None => feeding.collect(),
@@ -120,15 +125,14 @@ fn sources(section: &Section<'_>, raws: &[RawType], item: usize) -> Checked<(Opt
 
 fn parents(
     section: &Section<'_>,
-    earlier: &[RowType],
-    item: usize,
+    earlier: &TypeList<RowTypeId, RowType>,
+    item: ItemTypeId,
     scope: &mut Scope<'_>,
 ) -> Checked<Vec<Parent>> {
     let mut parents = Vec::<Parent>::new();
     for (setting, part_of) in [("parents", false), ("part_of", true)] {
         for (name, node) in section.named(setting)? {
-            let row =
-                index_of(name, node.key_span, "earlier row type", earlier.iter().map(|row| &*row.name))?;
+            let row = id_of(name, node.key_span, "earlier row type", earlier, |row| &row.name)?;
             if part_of && (earlier[row].item != item || parents.iter().any(|parent| parent.part_of)) {
                 return Err(node
                     .key_span

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::tree::{Content, Node};
-use crate::Type;
 use crate::error::{Checked, Span};
 use crate::expr::{Expr, Scope, Typed, free_names};
+use crate::{Type, TypeId, TypeList};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_NAMES: usize = 1000;
@@ -97,6 +97,17 @@ pub(super) fn index_of<'a>(
     names: impl Iterator<Item = &'a str> + Clone,
 ) -> Checked<usize> {
     names.clone().position(|known| known == name).ok_or_else(|| span.unknown(what, name, names))
+}
+
+/// The id of the type with that name. `name_of` gives a type's name.
+pub(super) fn id_of<I: TypeId, T>(
+    name: &str,
+    span: Span,
+    what: &str,
+    types: &TypeList<I, T>,
+    name_of: fn(&T) -> &str,
+) -> Checked<I> {
+    index_of(name, span, what, types.iter().map(name_of)).map(I::at)
 }
 
 impl<'a> Section<'a> {

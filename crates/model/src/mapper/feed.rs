@@ -9,7 +9,7 @@ use super::{Mapped, Mapper, Stamp, Update, holds};
 use crate::expr::{Env, Expr, key};
 use crate::model::{Change, Feed};
 use crate::state::Cell;
-use crate::{Item, Value, Version};
+use crate::{Item, RawTypeId, Value, Version};
 
 /// Counters are compared as text, so they are padded with zeros to one width.
 const COUNTER_WIDTH: usize = 20;
@@ -17,7 +17,7 @@ const COUNTER_WIDTH: usize = 20;
 impl<'a> Mapper<'a> {
     pub(super) fn map_feeds<'e>(
         &mut self,
-        raw_type: usize,
+        raw_type: RawTypeId,
         stamp: &Stamp,
         env: &mut Env<'e>,
         out: &mut Vec<Update>,

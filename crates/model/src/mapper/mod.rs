@@ -12,7 +12,7 @@ use jiff::civil::Date;
 
 use crate::expr::{Buffers, Computed, Env, Expr};
 use crate::snapshots::Snapshots;
-use crate::{Item, Model, NoLookups, Record, Value, Version};
+use crate::{Item, ItemTypeId, Model, NoLookups, RawTypeId, Record, Value, Version};
 
 /// Stands between the parts of an item's key.
 pub const KEY_SEPARATOR: char = '\u{1f}';
@@ -21,7 +21,7 @@ pub const MAX_KEY_BYTES: usize = 255;
 /// A change to one canonical item.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Update {
-    pub item_type: usize,
+    pub item_type: ItemTypeId,
     pub key: CompactString,
     pub change: Item,
 }
@@ -71,7 +71,13 @@ impl<'a> Mapper<'a> {
     }
 
     /// Appends the updates of the load's next raw item; or none of them, and says why it is set aside.
-    pub fn map(&mut self, raw_type: usize, raw: &Record, stamp: &Stamp, out: &mut Vec<Update>) -> Mapped<()> {
+    pub fn map(
+        &mut self,
+        raw_type: RawTypeId,
+        raw: &Record,
+        stamp: &Stamp,
+        out: &mut Vec<Update>,
+    ) -> Mapped<()> {
         let length = out.len();
         self.arrival.position += 1;
         let (raw, computed) = (Value::Record(raw.clone()), Computed::default());

@@ -9,14 +9,14 @@ use super::{Mapper, Update, holds};
 use crate::expr::{Buffers, Computed, Env, key};
 use crate::model::{Collect, Feed};
 use crate::state::{Cell, Collection};
-use crate::{Item, NoLookups, RawType, Record, Value, Version};
+use crate::{Item, NoLookups, RawType, RawTypeId, Record, Value, Version};
 
 impl<'a> Mapper<'a> {
     /// Puts a bad element in place of a raw item that failed. Left out, that would be missing from its
     /// document's sums without a trace.
     pub(super) fn spoil_snapshots<'e>(
         &mut self,
-        raw_type: usize,
+        raw_type: RawTypeId,
         reason: &Arc<str>,
         env: &mut Env<'e>,
         out: &mut Vec<Update>,
@@ -40,7 +40,7 @@ impl<'a> Mapper<'a> {
 
     /// For a document that is gone from the source: empties each snapshot that it fills. `raw` needs to hold
     /// only the document's key.
-    pub fn vanish(&mut self, raw_type: usize, raw: &Record, out: &mut Vec<Update>) {
+    pub fn vanish(&mut self, raw_type: RawTypeId, raw: &Record, out: &mut Vec<Update>) {
         self.arrival.position += 1;
         let version = Version { part: 0, ..self.arrival.clone() };
         let (raw, computed, mut lookups) = (Value::Record(raw.clone()), Computed::default(), NoLookups);

@@ -1,11 +1,12 @@
 //! Feeds: the expressions that turn a raw item into changes of canonical items.
 
+use crate::ItemTypeId;
 use crate::expr::Expr;
 
 /// How a raw type feeds an item type.
 #[derive(Debug)]
 pub(crate) struct Feed {
-    pub item: usize,
+    pub item: ItemTypeId,
     pub each: Option<Expr>,
     pub lets: Vec<Expr>,
     pub change: Change,

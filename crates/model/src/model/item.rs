@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::civil::Date;
 
 use crate::expr::{Buffers, Computed, Env, Expr};
-use crate::{Item, KEY_SEPARATOR, NoLookups, Record, RecordType, Value};
+use crate::{Item, KEY_SEPARATOR, NoLookups, RawTypeId, Record, RecordType, Value};
 
 #[derive(Debug)]
 pub struct ItemType {
@@ -23,7 +23,7 @@ pub struct ItemType {
 /// Documents to read again when an item's own source has changed.
 #[derive(Debug)]
 pub struct Reread {
-    pub raw: usize,
+    pub raw: RawTypeId,
     /// An index into that raw type's fields.
     pub field: usize,
     /// Also in a first read that `start_date` bounds.

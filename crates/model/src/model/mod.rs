@@ -1,4 +1,4 @@
-//! A compiled model. Types refer to each other by their index in the [`Model`]'s lists.
+//! A compiled model. Types refer to each other by id.
 
 mod feed;
 mod item;
@@ -13,16 +13,16 @@ pub use raw::{OData, Paging, RawField, RawKind, RawType, Reconcile};
 pub(crate) use row::Column;
 pub use row::{Parent, RowType};
 
-use crate::Layout;
 use crate::error::SourceFile;
 use crate::file::Node;
+use crate::{ItemTypeId, Layout, RawTypeId, RowTypeId, TypeList};
 
 #[derive(Debug)]
 pub struct Model {
-    pub raws: Vec<RawType>,
-    pub items: Vec<ItemType>,
+    pub raws: TypeList<RawTypeId, RawType>,
+    pub items: TypeList<ItemTypeId, ItemType>,
     /// Parents come before their children.
-    pub rows: Vec<RowType>,
+    pub rows: TypeList<RowTypeId, RowType>,
     pub(crate) layout: Layout,
     pub(crate) files: Vec<SourceFile>,
     /// The file with `extends` resolved.
@@ -34,16 +34,16 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn raw(&self, name: &str) -> Option<usize> {
-        self.raws.iter().position(|raw| raw.name == name)
+    pub fn raw(&self, name: &str) -> Option<RawTypeId> {
+        self.raws.find(|raw| raw.name == name)
     }
 
-    pub fn item(&self, name: &str) -> Option<usize> {
-        self.items.iter().position(|item| item.name == name)
+    pub fn item(&self, name: &str) -> Option<ItemTypeId> {
+        self.items.find(|item| item.name == name)
     }
 
-    pub fn row(&self, name: &str) -> Option<usize> {
-        self.rows.iter().position(|row| row.name == name)
+    pub fn row(&self, name: &str) -> Option<RowTypeId> {
+        self.rows.find(|row| row.name == name)
     }
 
     pub fn layout(&self) -> &Layout {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Feed;
 use crate::expr::Expr;
-use crate::{RecordType, Type};
+use crate::{ItemTypeId, RecordType, Type};
 
 /// What a source sends. A raw item is a [`Record`](crate::Record) with each field in its slot.
 #[derive(Debug)]
@@ -87,7 +87,7 @@ pub struct Reconcile {
 
 impl RawType {
     /// The item types that it feeds.
-    pub fn items(&self) -> impl Iterator<Item = usize> {
+    pub fn items(&self) -> impl Iterator<Item = ItemTypeId> {
         self.feeds.iter().map(|feed| feed.item)
     }
 
@@ -97,12 +97,12 @@ impl RawType {
     }
 
     /// Whether it fills a collection of that item type, so that one item may take many of its rows.
-    pub fn collects_into(&self, item_type: usize) -> bool {
+    pub fn collects_into(&self, item_type: ItemTypeId) -> bool {
         self.feeds.iter().any(|feed| feed.item == item_type && !feed.collects.is_empty())
     }
 
     /// The item type and slot of each snapshot that holds its rows as they are. The first is their home.
-    pub fn snapshots(&self) -> impl Iterator<Item = (usize, usize)> {
+    pub fn snapshots(&self) -> impl Iterator<Item = (ItemTypeId, usize)> {
         let always = self.feeds.iter().filter(|feed| feed.change.when.is_none());
         always.chain(self.feeds.iter().filter(|feed| feed.change.when.is_some())).flat_map(|feed| {
             let whole = feed.collects.iter().filter(|collect| collect.snapshot && collect.copy == Some(0));

@@ -1,20 +1,20 @@
 //! Row types: what a target gets of an item.
 
-use crate::Type;
 use crate::expr::{Expr, Typed};
 use crate::json::Label;
+use crate::{ItemTypeId, RawTypeId, RowTypeId, Type};
 
 #[derive(Debug)]
 pub struct RowType {
     pub name: String,
-    pub item: usize,
+    pub item: ItemTypeId,
     /// The raw type whose rows count as received for it.
-    pub source: Option<usize>,
+    pub source: Option<RawTypeId>,
     /// The raw types to read before it is published, in order.
-    pub reads: Vec<usize>,
+    pub reads: Vec<RawTypeId>,
     pub parents: Vec<Parent>,
     /// The other pool, if any, and the item type of each look-up.
-    pub lookups: Vec<(Option<String>, usize)>,
+    pub lookups: Vec<(Option<String>, ItemTypeId)>,
     /// The slot of the collection that it has a row for each element or group of.
     pub each: Option<usize>,
     pub(crate) filter: Option<Expr>,
@@ -40,7 +40,7 @@ pub(crate) struct Column {
 
 #[derive(Debug)]
 pub struct Parent {
-    pub row: usize,
+    pub row: RowTypeId,
     /// The parent comes from the same item, and its fate is this row's too.
     pub part_of: bool,
     pub(crate) id: Expr,

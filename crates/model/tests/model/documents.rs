@@ -1,10 +1,10 @@
 //! Snapshots that several raw items make together.
 
-use duebridge_model::{Mapper, Model, NoLookups, Record, Renderer, Unreadable, Update, Value};
+use duebridge_model::{Mapper, Model, NoLookups, RawTypeId, Record, Renderer, Unreadable, Update, Value};
 
 use crate::{TODAY, compile, decimal, fold, load, record, rows};
 
-fn sub_item(model: &Model, number: &str, odd: &[(&str, Value)]) -> (usize, Record) {
+fn sub_item(model: &Model, number: &str, odd: &[(&str, Value)]) -> (RawTypeId, Record) {
     let usual = [
         ("CADocumentNumber", Value::text("0001")),
         ("CABPItemNumber", Value::text("1")),

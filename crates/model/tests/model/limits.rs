@@ -1,6 +1,7 @@
 //! Files that ask for stack, time or memory without end.
 
 use duebridge_model::Model;
+use duebridge_model::TypeId;
 
 use crate::{SMALL, compile, mistake, on_small_stack, sample_row, with_field};
 
@@ -96,6 +97,6 @@ fn copies_cannot_multiply_a_file_s_size() {
     let items =
         (0..900).map(|n| format!("[items.i{n}]\nkey = 'k'\nfrom.row = {{ key = 'no', copy = true }}\n"));
     let text = SMALL.replace("no = \"text\"", &format!("no = 'text'\n{fields}"));
-    assert_eq!(compile(&text).raws[0].fields.len(), 908);
+    assert_eq!(compile(&text).raws[TypeId::at(0)].fields.len(), 908);
     assert!(mistake(&(text + &items.collect::<String>())).message.contains("too large"));
 }

@@ -12,7 +12,8 @@ mod merging;
 mod stored;
 
 use duebridge_model::{
-    Item, Mapper, Model, ModelError, NoLookups, Record, Renderer, Stamp, Unreadable, Update, Value,
+    Item, Mapper, Model, ModelError, NoLookups, RawTypeId, Record, Renderer, RowTypeId, Stamp, TypeId,
+    Unreadable, Update, Value,
 };
 use jiff::civil::{Date, date};
 
@@ -68,7 +69,7 @@ fn decimal(text: &str) -> Value {
     Value::Decimal(text.parse().unwrap())
 }
 
-fn record(model: &Model, raw: usize, fields: &[(&str, Value)]) -> Record {
+fn record(model: &Model, raw: RawTypeId, fields: &[(&str, Value)]) -> Record {
     let kind = &model.raws[raw].record;
     let mut values = vec![Value::Absent; kind.width()];
     for (name, value) in fields {
@@ -77,7 +78,7 @@ fn record(model: &Model, raw: usize, fields: &[(&str, Value)]) -> Record {
     values.into()
 }
 
-fn load(model: &Model, number: u64, raws: &[(usize, Record)]) -> Vec<Update> {
+fn load(model: &Model, number: u64, raws: &[(RawTypeId, Record)]) -> Vec<Update> {
     let mut mapper = Mapper::new(model, number, number as i64, TODAY, Unreadable::Store);
     let mut updates = Vec::new();
     for (raw, record) in raws {
@@ -99,7 +100,7 @@ fn encoded(item: &Item) -> Vec<u8> {
 }
 
 /// Each row's JSON, or its code and message if it is unmappable.
-fn rows(model: &Model, row_type: usize, item: &Item) -> Vec<Result<serde_json::Value, String>> {
+fn rows(model: &Model, row_type: RowTypeId, item: &Item) -> Vec<Result<serde_json::Value, String>> {
     let mut renderer = Renderer::new(model, TODAY);
     let rendered = renderer.render(row_type, "1", item, &mut NoLookups);
     let row = |row: &duebridge_model::Row| match &row.content {
@@ -122,7 +123,12 @@ fn sample_row(model: &Model) -> Result<serde_json::Value, String> {
         ("broken", Value::bad("`broken` is no decimal")),
         ("lines", Value::List(lines.into())),
     ];
-    rows(model, 0, &fold(load(model, 1, &[(0, record(model, 0, &fields))]))).remove(0)
+    rows(
+        model,
+        TypeId::at(0),
+        &fold(load(model, 1, &[(TypeId::at(0), record(model, TypeId::at(0), &fields))])),
+    )
+    .remove(0)
 }
 
 /// Servers compile models on threads of 2 MiB, and need some of that themselves.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use duebridge_model::{Item, Model, Value};
+use duebridge_model::{Item, Model, TypeId, Value};
 use fastrand::Rng;
 use serde_json::json;
 
@@ -124,7 +124,7 @@ fn merge_is_associative_commutative_and_idempotent() {
         let events: Vec<Event> = (0..rng.usize(1..12)).map(|_| random_event(rng)).collect();
         let changes = changes(&model, &events, rng);
         let item = merged(changes.clone(), rng);
-        let row = rows(&model, 0, &item).pop().map(Result::unwrap);
+        let row = rows(&model, TypeId::at(0), &item).pop().map(Result::unwrap);
         assert_eq!(row, replayed(&events), "seed {seed}: {events:?}");
         assert_eq!(merged(changes, rng), item, "seed {seed}: {events:?}");
         deleted += usize::from(row.is_none());

@@ -1,6 +1,6 @@
 //! Cases that other tools got wrong, each in every order and grouping.
 
-use duebridge_model::{Item, Model, Record, Update, Value};
+use duebridge_model::{Item, Model, RawTypeId, Record, TypeId, Update, Value};
 use serde_json::json;
 
 use crate::{compile, encoded, fold, load, record, rows};
@@ -45,9 +45,9 @@ fields = { a = "a", b = "b", parts = "parts", total = "parts.sum(p, p.x)" }
 const GONE: (&str, Value) = ("gone", Value::Boolean(true));
 const WHOLE: (&str, Value) = ("whole", Value::Boolean(true));
 
-pub(crate) fn event(model: &Model, at: i64, fields: &[(&str, Value)]) -> (usize, Record) {
+pub(crate) fn event(model: &Model, at: i64, fields: &[(&str, Value)]) -> (RawTypeId, Record) {
     let at = [("at", Value::Timestamp(jiff::Timestamp::from_second(at).unwrap()))];
-    (0, record(model, 0, &[&at, fields].concat()))
+    (TypeId::at(0), record(model, TypeId::at(0), &[&at, fields].concat()))
 }
 
 fn a(value: i64) -> (&'static str, Value) {
@@ -65,7 +65,7 @@ fn outcome(events: &[(i64, &[(&str, Value)])]) -> Option<serde_json::Value> {
         .zip(events)
         .flat_map(|(number, (at, fields))| load(&model, number, &[event(&model, *at, fields)]));
     let mut updates: Vec<Update> = loads.collect();
-    let expected = rows(&model, 0, &fold(updates.clone()));
+    let expected = rows(&model, TypeId::at(0), &fold(updates.clone()));
     for turn in 0..updates.len() * 2 {
         if turn == updates.len() {
             updates.reverse();
@@ -75,7 +75,7 @@ fn outcome(events: &[(i64, &[(&str, Value)])]) -> Option<serde_json::Value> {
             let mut item = Item::decode(&encoded(&fold(updates[..cut].to_vec()))).unwrap();
             item.merge(fold(updates[cut..].to_vec()));
             item.merge(fold(updates[..cut].to_vec()));
-            assert_eq!(rows(&model, 0, &item), expected);
+            assert_eq!(rows(&model, TypeId::at(0), &item), expected);
         }
     }
     expected.into_iter().next().map(Result::unwrap)

@@ -1,5 +1,5 @@
 use duebridge_model::codec::{Damaged, Reader, put_signed, put_value};
-use duebridge_model::{Item, Layout, Model, Value};
+use duebridge_model::{Item, Layout, Model, TypeId, Value};
 use fastrand::Rng;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -51,9 +51,9 @@ fn an_item_comes_back_whole_or_is_called_damaged() {
             let mut changed = bytes.clone();
             changed[rng.usize(..bytes.len())] = if rng.bool() { rng.u8(..12) } else { rng.u8(..) };
             if let Ok(mut other) = Item::decode(&changed) {
-                rows(&model, 0, &other);
+                rows(&model, TypeId::at(0), &other);
                 other.merge(item.clone());
-                rows(&model, 0, &other);
+                rows(&model, TypeId::at(0), &other);
             }
         }
     }
@@ -93,14 +93,18 @@ fn model(fields: &str, layout: &Layout) -> std::sync::Arc<Model> {
 #[test]
 fn stored_items_outlive_fields_that_move_come_go_and_change_their_type() {
     let old = model("a = 'text', b = 'text', c = 'text'", &Layout::default());
-    let raw = record(&old, 0, &["a", "b", "c"].map(|name| (name, Value::text(name))));
-    let mut item = Item::decode(&encoded(&fold(load(&old, 1, &[(0, raw)])))).unwrap();
-    let row = |model: &Model, item: &Item| rows(model, 0, item).remove(0).unwrap().to_string();
+    let raw = record(&old, TypeId::at(0), &["a", "b", "c"].map(|name| (name, Value::text(name))));
+    let mut item = Item::decode(&encoded(&fold(load(&old, 1, &[(TypeId::at(0), raw)])))).unwrap();
+    let row = |model: &Model, item: &Item| rows(model, TypeId::at(0), item).remove(0).unwrap().to_string();
     let before = row(&old, &item);
 
     let new = model("d = 'text', c = 'integer', a = 'text'", old.layout());
     assert_eq!(row(&new, &item), r#"{"id":"1","a":"a","c":null,"all":[{"d":null,"c":null,"a":"a"}]}"#);
-    item.merge(fold(load(&new, 2, &[(0, record(&new, 0, &[("c", Value::Integer(3))]))])));
+    item.merge(fold(load(
+        &new,
+        2,
+        &[(TypeId::at(0), record(&new, TypeId::at(0), &[("c", Value::Integer(3))]))],
+    )));
     assert_eq!(row(&new, &item), r#"{"id":"1","a":"a","c":3,"all":[{"d":null,"c":3,"a":"a"}]}"#);
 
     let back = model("a = 'text', b = 'text', c = 'text'", new.layout());

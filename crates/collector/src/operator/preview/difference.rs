@@ -6,6 +6,7 @@ use std::fmt;
 use duebridge_control_api::Reconciliation;
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, Error, RowState, Totals};
+use duebridge_model::RowTypeId;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
@@ -63,7 +64,7 @@ struct Sum {
 
 /// One state's ledgers of one object, in key order.
 struct Side<'a> {
-    view: Option<(&'a View, usize)>,
+    view: Option<(&'a View, RowTypeId)>,
     chunk: VecDeque<Ledger>,
     rest: Box<dyn Iterator<Item = Result<Vec<Ledger>, Error>> + 'a>,
 }

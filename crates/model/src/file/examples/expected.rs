@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::given::{State, written};
 use super::outcome::{self, Fate};
 use crate::error::{Checked, Span};
-use crate::file::section::{Section, index_of};
+use crate::file::section::{Section, id_of, index_of};
 use crate::file::tree::{Content, Node};
 use crate::{Model, RowType};
 
@@ -24,12 +24,7 @@ pub(super) fn compare(
     let mut row_types = BTreeSet::new();
     for kind in KINDS {
         for (name, node) in example.named(kind)? {
-            row_types.insert(index_of(
-                name,
-                node.key_span,
-                "row type",
-                model.rows.iter().map(|row| &*row.name),
-            )?);
+            row_types.insert(id_of(name, node.key_span, "row type", &model.rows, |row| &row.name)?);
         }
     }
     let set_aside = example.read("set_aside", Node::integer)?;

@@ -6,9 +6,11 @@ use compact_str::CompactString;
 use jiff::civil::Date;
 
 use crate::error::Checked;
-use crate::file::section::index_of;
+use crate::file::section::{id_of, index_of};
 use crate::file::tree::{Content, Node};
-use crate::{Item, Mapper, Model, RawField, RawKind, Record, Stamp, Type, Unreadable, Value, money};
+use crate::{
+    Item, ItemTypeId, Mapper, Model, RawField, RawKind, Record, Stamp, Type, Unreadable, Value, money,
+};
 
 /// In place of a value, this clears it, as it does in a file's cell.
 const CLEAR: &str = "<clear>";
@@ -18,7 +20,7 @@ const IDOC_KEEP: &str = "/";
 pub(super) struct State {
     pub today: Date,
     /// By item type and key.
-    pub items: BTreeMap<(usize, CompactString), Item>,
+    pub items: BTreeMap<(ItemTypeId, CompactString), Item>,
     pub set_aside: Vec<String>,
 }
 
@@ -37,9 +39,7 @@ pub(super) fn written(node: &Node) -> Checked<String> {
 }
 
 pub(super) fn compose(model: &Model, loads: &Node, defaults: Option<&Node>, today: Date) -> Checked<State> {
-    let raw_type = |name, node: &Node| {
-        index_of(name, node.key_span, "raw type", model.raws.iter().map(|raw| &*raw.name))
-    };
+    let raw_type = |name, node: &Node| id_of(name, node.key_span, "raw type", &model.raws, |raw| &raw.name);
     for (name, node) in defaults.map(Node::table).transpose()?.into_iter().flatten() {
         raw_type(name, node)?;
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::given::State;
-use crate::{Lookups, Model, Renderer, Value};
+use crate::{ItemTypeId, Lookups, Model, Renderer, RowTypeId, Value};
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -31,13 +31,13 @@ pub(super) enum Fate {
 struct Items<'a>(&'a Model, &'a State);
 
 impl Lookups for Items<'_> {
-    fn find(&mut self, _: Option<&str>, item_type: usize, key: &str) -> Value {
+    fn find(&mut self, _: Option<&str>, item_type: ItemTypeId, key: &str) -> Value {
         let item = self.1.items.get(&(item_type, key.into())).filter(|item| item.is_live());
         item.map_or(Value::Null, |item| Value::Record(self.0.items[item_type].record(key, item)))
     }
 }
 
-pub(super) fn render(model: &Model, row_type: usize, state: &State) -> Outcome {
+pub(super) fn render(model: &Model, row_type: RowTypeId, state: &State) -> Outcome {
     let (mut outcome, mut renderer) = (Outcome::default(), Renderer::new(model, state.today));
     let items = state.items.iter().filter(|((item_type, _), _)| *item_type == model.rows[row_type].item);
     for ((_, key), item) in items {
