@@ -27,12 +27,12 @@ pub(crate) struct Span {
 
 /// A mistake whose place has yet to be looked up, to become a [`ModelError`].
 #[derive(Debug, Clone)]
-pub(crate) struct Fault {
+pub(crate) struct Mistake {
     pub span: Span,
     pub message: String,
 }
 
-pub(crate) type Checked<T> = Result<T, Fault>;
+pub(crate) type Checked<T> = Result<T, Mistake>;
 
 impl SourceFile {
     /// Without what editors add: a byte order mark, carriage returns, and Ctrl-Z at the end.
@@ -47,8 +47,8 @@ impl SourceFile {
 }
 
 impl Span {
-    pub(crate) fn fault(self, message: impl Into<String>) -> Fault {
-        Fault { span: self, message: message.into() }
+    pub(crate) fn fault(self, message: impl Into<String>) -> Mistake {
+        Mistake { span: self, message: message.into() }
     }
 
     pub(crate) fn to(self, other: Self) -> Self {
@@ -61,7 +61,7 @@ impl Span {
         what: &str,
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
-    ) -> Fault {
+    ) -> Mistake {
         let known: Vec<&str> = known.into_iter().filter(|known| !known.is_empty()).collect();
         let name = &name[..name.floor_char_boundary(100)];
         let lower = name.to_lowercase();
@@ -73,7 +73,7 @@ impl Span {
     }
 }
 
-impl Fault {
+impl Mistake {
     pub(crate) fn report(self, files: &[SourceFile]) -> ModelError {
         let file = &files[self.span.file];
         let start = file.text.floor_char_boundary(self.span.start);

@@ -16,8 +16,8 @@ mod mapping_table;
 mod model;
 mod money;
 mod render;
-mod snapshots;
 mod state;
+mod tree;
 mod types;
 mod value;
 pub mod words;
@@ -27,7 +27,7 @@ pub use expr::{Lookups, NoLookups};
 pub use file::ExampleResult;
 pub use ids::{ItemTypeId, RawTypeId, RowTypeId, TypeId, TypeList};
 pub use layout::Layout;
-pub use mapper::{KEY_SEPARATOR, MAX_KEY_BYTES, Mapper, Stamp, Unreadable, Update};
+pub use mapper::{Mapper, Stamp, Unreadable, Update};
 pub use mapping_table::MappingLine;
 pub use model::{
     ItemType, Model, OData, Paging, Parent, RawField, RawKind, RawType, Reconcile, Reread, RowType,
@@ -35,4 +35,4 @@ pub use model::{
 pub use render::{Balance, Ready, Rendered, Renderer, Row, Unmappable};
 pub use state::{Item, Version};
 pub use types::{RecordType, Type};
-pub use value::{Record, Value, field, unpad};
+pub use value::{KEY_SEPARATOR, MAX_KEY_BYTES, Record, Value, field, unpad};

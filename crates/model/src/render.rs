@@ -249,7 +249,7 @@ fn content<'e>(
     for column in &row.columns {
         let value = column.value.expr.eval(env);
         if !column.label.write_with(value, out) {
-            json::write(env.whole(value), &column.value.kind, out).map_err(unreadable(&column.name))?;
+            json::write(env.charge(value), &column.value.kind, out).map_err(unreadable(&column.name))?;
         }
         env.stack.push(value);
     }

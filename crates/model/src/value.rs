@@ -8,6 +8,10 @@ use rust_decimal::Decimal;
 
 use crate::words::{all_digits, without_zeros};
 
+/// Stands between the parts of an item's key.
+pub const KEY_SEPARATOR: char = '\u{1f}';
+pub const MAX_KEY_BYTES: usize = 255;
+
 /// Fields by slot. It may be shorter than its type, when it was stored before the model gained a field.
 pub type Record = Arc<[Value]>;
 

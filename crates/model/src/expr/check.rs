@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::eval::Is;
+use super::compiled::Is;
 use super::operators::{Arithmetic, Comparison};
 use super::parser::{Form, Syntax};
 use super::{COPY_STEPS, Expr, Scope};

@@ -1,7 +1,7 @@
 //! Types calls: functions, list methods, look-up tables and look-ups of other items.
 
+use super::compiled::{LOOPS, Loop};
 use super::functions::{FUNCTIONS, Function};
-use super::lists::{LOOPS, Loop};
 use super::parser::{Form, Syntax};
 use super::{Expr, Scope};
 use crate::error::{Checked, Span};

@@ -92,7 +92,7 @@ impl<'a> Env<'a> {
 
     /// Charges for a value that is kept or written out, where a list counts each time that it is shared.
     #[inline(always)]
-    pub(crate) fn whole(&mut self, value: &'a Value) -> &'a Value {
+    pub(crate) fn charge(&mut self, value: &'a Value) -> &'a Value {
         self.steps +=
             if let Value::List(_) | Value::Record(_) = value { full_weight(value) } else { weight(value) };
         if self.is_spent() { too_much_work() } else { value }

@@ -2,70 +2,14 @@
 
 use std::sync::Arc;
 
+use super::compiled::{Expr, Is};
 use super::env::{ABSENT, NULL, boolean, full_weight, small_integer, too_much_work, weight};
 use super::functions::Function;
-use super::lists::{self, Loop};
-use super::operators::{Arithmetic, Comparison};
-use super::{Env, Table, key};
+use super::lists;
+use super::operators::Comparison;
+use super::{Env, key};
 use crate::words::same;
-use crate::{ItemTypeId, Value, field, money};
-
-/// With a tag of its own, since one that is hidden in a field's spare values is slower to read.
-#[derive(Debug, Clone)]
-#[repr(u8)]
-pub(crate) enum Expr {
-    /// A field of the record in a slot of the stack.
-    Field(usize, usize),
-    Slot(usize),
-    Constant(Value),
-    Member(Box<Expr>, usize),
-    List(Vec<Expr>),
-    Record(Vec<Expr>),
-    Not(Box<Expr>),
-    Logic {
-        stop_at: bool,
-        operands: Box<[Expr; 2]>,
-    },
-    Compare(Comparison, Box<[Expr; 2]>),
-    In(Box<[Expr; 2]>),
-    Arithmetic(Arithmetic, Box<[Expr; 2]>),
-    Conditional(Box<[Expr; 3]>),
-    Call(&'static Function, Vec<Expr>),
-    Loop(Loop, Box<[Expr; 2]>),
-    Table(Arc<Table>, Box<Expr>),
-    Lookup {
-        pool: Option<String>,
-        item: ItemTypeId,
-        key: Vec<Expr>,
-    },
-    Has(Box<Expr>),
-    Given(Box<Expr>),
-    Size(Box<Expr>),
-    End {
-        last: bool,
-        list: Box<Expr>,
-    },
-    Coalesce(Vec<Expr>),
-    Between(Vec<Expr>),
-    Join(Box<Expr>, Vec<Expr>),
-    Today,
-    /// The two functions that nearly every key is made of. They write straight into it.
-    Unpad(Box<Expr>),
-    Pad(Box<Expr>, usize),
-    /// The amount and the currency. Mostly the result is the amount as it is.
-    Money(Box<[Expr; 2]>),
-    /// The most common condition.
-    Is(Box<Is>),
-}
-
-/// `==` or `!=` between a text field and a short constant.
-#[derive(Debug, Clone)]
-pub(crate) struct Is {
-    pub slot: usize,
-    pub index: usize,
-    pub text: Box<str>,
-    pub equal: bool,
-}
+use crate::{Value, field, money};
 
 /// The value, unless it is bad: then that is the result.
 macro_rules! sound {
@@ -88,9 +32,9 @@ impl Expr {
     }
 
     #[inline(always)]
-    pub(crate) fn eval_whole<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
+    pub(crate) fn eval_charged<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         let value = self.eval(env);
-        env.whole(value)
+        env.charge(value)
     }
 
     /// A condition's truth, where empty is false.
@@ -136,9 +80,11 @@ impl Expr {
     fn make<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         let value = match self {
             _ if env.is_spent() => return too_much_work(),
-            Self::List(parts) => Value::List(parts.iter().map(|part| part.eval_whole(env).clone()).collect()),
+            Self::List(parts) => {
+                Value::List(parts.iter().map(|part| part.eval_charged(env).clone()).collect())
+            }
             Self::Record(parts) => {
-                Value::Record(parts.iter().map(|part| part.eval_whole(env).clone()).collect())
+                Value::Record(parts.iter().map(|part| part.eval_charged(env).clone()).collect())
             }
             Self::In(operands) => {
                 let [wanted, list] = [operands[0].eval(env), operands[1].eval(env)];
@@ -164,7 +110,7 @@ impl Expr {
                 function.apply(&values[..arguments.len()])
             }
             Self::Table(table, key) => {
-                let key = sound!(key.eval_whole(env));
+                let key = sound!(key.eval_charged(env));
                 match (table.entries.get(key.as_str()).or(table.default.as_ref()), key) {
                     (Some(found), _) => return found,
                     (None, Value::Absent) => return key,

@@ -2,41 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::Env;
+use super::compiled::{Expr, Loop};
 use super::env::{ABSENT, NULL, boolean, full_weight, too_much_work, weight};
 use super::operators::Arithmetic;
-use super::{Env, Expr};
 use crate::Value;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Loop {
-    Filter,
-    Find,
-    Map,
-    Exists,
-    All,
-    Count,
-    Sum,
-    Min,
-    Max,
-    /// Stable, with empty keys first.
-    SortBy,
-    /// Lists of the elements with equal keys, in the order in which the keys first appear.
-    GroupBy,
-}
-
-pub(super) const LOOPS: [(&str, Loop); 11] = [
-    ("filter", Loop::Filter),
-    ("find", Loop::Find),
-    ("map", Loop::Map),
-    ("exists", Loop::Exists),
-    ("all", Loop::All),
-    ("count", Loop::Count),
-    ("sum", Loop::Sum),
-    ("min", Loop::Min),
-    ("max", Loop::Max),
-    ("sort_by", Loop::SortBy),
-    ("group_by", Loop::GroupBy),
-];
 
 static EMPTY: LazyLock<Value> = LazyLock::new(|| Value::List(Arc::default()));
 static ZERO: Value = Value::Integer(0);

@@ -3,6 +3,7 @@
 
 mod check;
 mod check_call;
+mod compiled;
 mod env;
 mod eval;
 mod functions;
@@ -13,9 +14,9 @@ mod parser;
 mod scope;
 mod text;
 
+pub(crate) use compiled::{Expr, Table};
 pub(crate) use env::{Buffers, Computed, Env};
 pub use env::{Lookups, NoLookups};
-pub(crate) use eval::Expr;
 pub(crate) use parser::free_names;
-pub(crate) use scope::{COPY_STEPS, Globals, Scope, Table, Typed};
+pub(crate) use scope::{COPY_STEPS, Globals, Scope, Typed};
 pub(crate) use text::key;

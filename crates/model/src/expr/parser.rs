@@ -1,5 +1,5 @@
+use super::compiled::LOOPS;
 use super::lexer::{Token, tokens};
-use super::lists::LOOPS;
 use crate::Value;
 use crate::error::{Checked, Span};
 

@@ -4,9 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use compact_str::CompactString;
-
-use super::Expr;
+use super::{Expr, Table};
 use crate::error::{Checked, Span};
 use crate::{ItemTypeId, RecordType, Type, TypeList, Value};
 
@@ -35,14 +33,6 @@ impl Globals {
         }
         Ok(())
     }
-}
-
-#[derive(Debug)]
-pub(crate) struct Table {
-    pub name: String,
-    pub entries: BTreeMap<CompactString, Value>,
-    pub default: Option<Value>,
-    pub kind: Type,
 }
 
 #[derive(Debug, Clone)]

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::section::Section;
-use super::tree::Node;
 use crate::error::{Checked, Span};
 use crate::expr::{COPY_STEPS, Expr, Globals, Scope, Typed};
 use crate::model::{Change, Collect, Feed};
+use crate::tree::Node;
 use crate::types::Member;
 use crate::{ItemTypeId, Layout, RecordType, Type};
 
@@ -15,12 +15,12 @@ const MAX_KEY_PARTS: usize = 16;
 const MAX_ATTRIBUTES: usize = 2000;
 
 /// A stored record type while its feeds are read. Its fields take their types from what is put into them.
-struct Draft {
+struct RecordBuilder {
     path: String,
     members: Vec<Member>,
 }
 
-impl Draft {
+impl RecordBuilder {
     fn add(
         &mut self,
         name: &str,
@@ -60,23 +60,23 @@ impl Draft {
 /// The type of a collection's elements.
 enum Elements {
     /// Made by `set`.
-    Own(Draft),
+    Own(RecordBuilder),
     /// That of the raw record which they copy.
     Copied(Arc<RecordType>),
 }
 
 /// The innermost raw record, which `copy` copies.
 #[derive(Clone)]
-struct Source {
+struct Copyable {
     /// On the evaluator's stack.
     slot: usize,
     record: Arc<RecordType>,
 }
 
 /// An item type while it is read: first its key, then its declared attributes, then its feeds.
-pub(super) struct Builder<'a> {
+pub(super) struct ItemBuilder<'a> {
     layout: &'a mut Layout,
-    item: Draft,
+    item: RecordBuilder,
     key: Vec<String>,
     /// Each with its slot in the item.
     collections: BTreeMap<String, (usize, Elements)>,
@@ -115,9 +115,9 @@ fn change(section: &Section<'_>, scope: &mut Scope<'_>) -> Checked<(Change, Vec<
     ))
 }
 
-impl<'a> Builder<'a> {
+impl<'a> ItemBuilder<'a> {
     pub(super) fn new(name: &str, layout: &'a mut Layout) -> Self {
-        let item = Draft { path: format!("items.{name}"), members: Vec::new() };
+        let item = RecordBuilder { path: format!("items.{name}"), members: Vec::new() };
         Self { layout, item, key: Vec::new(), collections: BTreeMap::new() }
     }
 
@@ -148,7 +148,7 @@ impl<'a> Builder<'a> {
         let mut scope = Scope::new(globals, raw);
         let (each, inner) = each(section, &mut scope)?.unzip();
         let source =
-            Source { slot: usize::from(each.is_some()), record: inner.unwrap_or_else(|| raw.clone()) };
+            Copyable { slot: usize::from(each.is_some()), record: inner.unwrap_or_else(|| raw.clone()) };
         let lets = section.lets(&mut scope)?;
         let (mut change, origins) = change(section, &mut scope)?;
         let key_span = section.required("key")?.span;
@@ -197,16 +197,16 @@ impl<'a> Builder<'a> {
         name: &str,
         node: &Node,
         mut scope: Scope<'_>,
-        source: Source,
+        source: Copyable,
         depth: usize,
     ) -> Checked<Collect> {
         let section = node.section(&["each", "when", "key", "delete", "snapshot", "copy", "set"])?;
         let (each, inner) = each(&section, &mut scope)?.unzip();
-        let source = inner.map_or(source, |record| Source { slot: depth, record });
+        let source = inner.map_or(source, |record| Copyable { slot: depth, record });
         let (mut change, _) = change(&section, &mut scope)?;
         let copy = section.flag("copy")?;
         let (slot, element) = self.collections.entry(name.to_owned()).or_insert_with(|| {
-            let draft = Draft { path: format!("{}.{name}", self.item.path), members: Vec::new() };
+            let draft = RecordBuilder { path: format!("{}.{name}", self.item.path), members: Vec::new() };
             let path = if copy { source.record.path.as_deref().unwrap_or_default() } else { &draft.path };
             let slot = self.layout.slot(&self.item.path, name, &format!("collection of {path}"));
             (slot, if copy { Elements::Copied(source.record.clone()) } else { Elements::Own(draft) })

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::section::Section;
-use super::tree::{Content, Node};
 use crate::error::Checked;
 use crate::expr::{Globals, Table};
+use crate::tree::{Content, Node};
 use crate::{Type, Value, money};
 
 pub(super) fn compile(top: &Section<'_>) -> Checked<Globals> {

@@ -1,11 +1,11 @@
 //! `[items.*]`: canonical types.
 
-use super::feeds::Builder;
-use super::raws::{field_of, scalar_type};
-use super::section::{check_name, id_of};
-use super::tree::Node;
+use super::feeds::ItemBuilder;
+use super::raws::scalar_type;
+use super::section::{check_name, field_of, id_of};
 use crate::error::Checked;
 use crate::expr::{Globals, Scope};
+use crate::tree::Node;
 use crate::{ItemType, ItemTypeId, Layout, RawType, RawTypeId, Reread, Type, TypeId, TypeList};
 
 pub(super) fn compile(
@@ -17,7 +17,7 @@ pub(super) fn compile(
     let mut items = TypeList::default();
     for (name, node) in node.named()? {
         let section = node.section(&["key", "attributes", "from", "complete", "reread"])?;
-        let mut builder = Builder::new(name, layout);
+        let mut builder = ItemBuilder::new(name, layout);
         let mut key_slots = Vec::new();
         for part in section.required("key")?.list() {
             key_slots.push(builder.key_part(check_name(part.text()?, part.span)?, part.span)?);

@@ -9,30 +9,16 @@ mod raws;
 mod rows;
 mod section;
 mod show;
-mod tree;
+mod top;
 
 pub use examples::ExampleResult;
-pub(crate) use tree::Node;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::error::{Checked, SourceFile, Span};
+use crate::error::{Checked, SourceFile};
+use crate::tree::Node;
 use crate::{Layout, Model, ModelError, bundled};
-
-const FORMAT: i64 = 1;
-const MAX_FILE_BYTES: usize = 1 << 20;
-const SETTINGS: [&str; 10] = [
-    "format",
-    "description",
-    "extends",
-    "constants",
-    "tables",
-    "raw",
-    "items",
-    "rows",
-    "examples",
-    "example_defaults",
-];
+use top::{SETTINGS, parse};
 
 impl Model {
     /// `file_name` is for errors. `extends` may name a bundled model.
@@ -67,26 +53,6 @@ impl Model {
     pub fn show(&self) -> String {
         show::toml(&self.tree, &[])
     }
-}
-
-/// The last of `files`, if this version can read it.
-fn parse(files: &[SourceFile]) -> Checked<Node> {
-    let file = files.len() - 1;
-    if files[file].text.len() > MAX_FILE_BYTES {
-        return Err(
-            Span { file, start: 0, end: 0 }.fault("a model file may be 1 MiB long; is this the right file?")
-        );
-    }
-    let tree = Node::parse(file, &files[file].text)?;
-    if let Some(format) = tree.at(&["format"])
-        && format.integer()? != FORMAT
-    {
-        return Err(format
-            .span
-            .fault(format!("this version reads format {FORMAT}; upgrade Duebridge for a newer one")));
-    }
-    tree.section(&SETTINGS)?;
-    Ok(tree)
 }
 
 /// The last of `files` without its examples, laid over the model that it extends.

@@ -1,9 +1,8 @@
 //! `[raw.*.odata]`: where and how a raw type is read.
 
-use super::raws::field_of;
-use super::section::index_of;
-use super::tree::Node;
+use super::section::{field_of, index_of};
 use crate::error::Checked;
+use crate::tree::Node;
 use crate::{OData, Paging, RawField, RawKind, RawType, RawTypeId, Reconcile, Type, TypeList};
 
 pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {

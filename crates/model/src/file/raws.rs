@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::odata;
-use super::tree::{Content, Node};
+use super::section::field_of;
 use crate::error::Checked;
 use crate::expr::{Globals, Scope};
+use crate::tree::{Content, Node};
 use crate::types::Member;
 use crate::{Layout, RawField, RawKind, RawType, RawTypeId, RecordType, Type, TypeList};
 
@@ -111,13 +112,4 @@ fn settings(node: &Node, name: &str, slot: usize, kind: RawKind) -> Checked<RawF
             .read("decimal_mark", |node| Ok(['.', ','][node.pick("mark", [".", ","].into_iter())?]))?;
     }
     Ok(field)
-}
-
-/// The index of the field that `node` names, which must have one of the `allowed` types.
-pub(super) fn field_of(node: &Node, fields: &[RawField], allowed: &[Type]) -> Checked<usize> {
-    let index = node.pick("field", fields.iter().map(|field| &*field.name))?;
-    match &fields[index].kind {
-        RawKind::Scalar(kind) if allowed.contains(kind) => Ok(index),
-        _ => Err(node.span.fault(format!("this must be a field of the type {}", allowed[0]))),
-    }
 }

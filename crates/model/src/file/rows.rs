@@ -3,11 +3,11 @@
 //! On the evaluator's stack stand the item, the element (or the item again), `group`, the `let`s and the fields.
 
 use super::section::{Section, id_of};
-use super::tree::Node;
 use crate::error::Checked;
 use crate::expr::{Expr, Globals, Scope};
 use crate::json::Label;
 use crate::model::Column;
+use crate::tree::Node;
 use crate::{ItemType, ItemTypeId, Parent, RawType, RawTypeId, RowType, RowTypeId, Type, TypeList};
 
 const SETTINGS: [&str; 15] = [

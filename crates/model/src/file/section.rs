@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::tree::{Content, Node};
 use crate::error::{Checked, Span};
 use crate::expr::{Expr, Scope, Typed, free_names};
-use crate::{Type, TypeId, TypeList};
+use crate::tree::{Content, Node};
+use crate::{RawField, RawKind, Type, TypeId, TypeList};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_NAMES: usize = 1000;
@@ -181,5 +181,14 @@ impl<'a> Section<'a> {
             }
         }
         Ok(compiled)
+    }
+}
+
+/// The index of the field that `node` names, which must have one of the `allowed` types.
+pub(super) fn field_of(node: &Node, fields: &[RawField], allowed: &[Type]) -> Checked<usize> {
+    let index = node.pick("field", fields.iter().map(|field| &*field.name))?;
+    match &fields[index].kind {
+        RawKind::Scalar(kind) if allowed.contains(kind) => Ok(index),
+        _ => Err(node.span.fault(format!("this must be a field of the type {}", allowed[0]))),
     }
 }

@@ -1,6 +1,6 @@
 //! Writes the tree as TOML.
 
-use super::tree::{Content, Node};
+use crate::tree::{Content, Node};
 
 /// `without` are top-level keys to leave out.
 pub(super) fn toml(tree: &Node, without: &[&str]) -> String {

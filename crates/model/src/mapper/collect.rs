@@ -4,74 +4,72 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::feed::{for_each, required_key};
-use super::{Mapped, Mapper, holds};
+use super::load::LoadState;
+use super::steps::{Mapped, for_each, holds, required_key};
 use crate::expr::Env;
 use crate::model::{Collect, Feed};
 use crate::state::{Collection, Element};
 use crate::{Record, Value, Version};
 
-impl Mapper<'_> {
-    pub(super) fn collect<'e>(
-        &mut self,
-        feed: &'e Feed,
-        collect: &'e Collect,
-        key: &CompactString,
-        version: &Version,
-        env: &mut Env<'e>,
-    ) -> Mapped<Collection> {
-        let mut collection = Collection { snapshot: None, elements: Vec::with_capacity(1) };
-        let mut version = version.clone();
-        if collect.snapshot {
-            // A nested list is a snapshot by itself; flat raw items make one together.
-            if collect.each.is_none() {
-                version = self.snapshots.version(feed.item, collect.slot, key, version);
-            }
-            collection.snapshot = Some(version.clone());
+pub(super) fn collect<'e>(
+    load: &mut LoadState,
+    feed: &'e Feed,
+    collect: &'e Collect,
+    key: &CompactString,
+    version: &Version,
+    env: &mut Env<'e>,
+) -> Mapped<Collection> {
+    let mut collection = Collection { snapshot: None, elements: Vec::with_capacity(1) };
+    let mut version = version.clone();
+    if collect.snapshot {
+        // A nested list is a snapshot by itself; flat raw items make one together.
+        if collect.each.is_none() {
+            version = load.snapshots.version(feed.item, collect.slot, key, version);
         }
-        for_each(collect.each.as_ref(), env, |env| {
-            let version = self.next(&version);
-            match self.element(collect, &version, env) {
-                Ok(None) => {}
-                Ok(Some(element)) => collection.insert(element),
-                Err(reason) if collect.snapshot => collection.insert(spoiled(collect, version, reason, env)),
-                Err(reason) => return Err(reason),
-            }
-            Ok(())
-        })?;
-        Ok(collection)
+        collection.snapshot = Some(version.clone());
     }
+    for_each(collect.each.as_ref(), env, |env| {
+        let version = load.next(&version);
+        match element(load, collect, &version, env) {
+            Ok(None) => {}
+            Ok(Some(element)) => collection.insert(element),
+            Err(reason) if collect.snapshot => collection.insert(spoiled(collect, version, reason, env)),
+            Err(reason) => return Err(reason),
+        }
+        Ok(())
+    })?;
+    Ok(collection)
+}
 
-    fn element<'e>(
-        &self,
-        collect: &'e Collect,
-        version: &Version,
-        env: &mut Env<'e>,
-    ) -> Mapped<Option<Element>> {
-        if !holds(collect.change.when.as_ref(), true, env)? {
-            return Ok(None);
-        }
-        let key = required_key(&collect.change, env)?;
-        if holds(collect.change.delete.as_ref(), false, env)? {
-            return Ok(Some(Element { key, deleted: Some(version.clone()), ..Element::default() }));
-        }
-        let values = match collect.copy.map(|slot| env.stack[slot]) {
-            Some(Value::Record(raw)) => raw.clone(),
-            _ => {
-                let mut values = vec![Value::Absent; element_width(collect, env)];
-                collect
-                    .change
-                    .sets
-                    .iter()
-                    .for_each(|(slot, value)| values[*slot] = value.eval_whole(env).clone());
-                values.into()
-            }
-        };
-        if !collect.snapshot {
-            self.readable(&Value::Record(Record::clone(&values)))?;
-        }
-        Ok(Some(Element { key, deleted: None, touched: Some(version.clone()), values, older: Vec::new() }))
+fn element<'e>(
+    load: &LoadState,
+    collect: &'e Collect,
+    version: &Version,
+    env: &mut Env<'e>,
+) -> Mapped<Option<Element>> {
+    if !holds(collect.change.when.as_ref(), true, env)? {
+        return Ok(None);
     }
+    let key = required_key(&collect.change, env)?;
+    if holds(collect.change.delete.as_ref(), false, env)? {
+        return Ok(Some(Element { key, deleted: Some(version.clone()), ..Element::default() }));
+    }
+    let values = match collect.copy.map(|slot| env.stack[slot]) {
+        Some(Value::Record(raw)) => raw.clone(),
+        _ => {
+            let mut values = vec![Value::Absent; element_width(collect, env)];
+            collect
+                .change
+                .sets
+                .iter()
+                .for_each(|(slot, value)| values[*slot] = value.eval_charged(env).clone());
+            values.into()
+        }
+    };
+    if !collect.snapshot {
+        load.readable(&Value::Record(Record::clone(&values)))?;
+    }
+    Ok(Some(Element { key, deleted: None, touched: Some(version.clone()), values, older: Vec::new() }))
 }
 
 /// Stands for an element without a key. Nothing can tell which rows it belongs to, so it spoils them all.

@@ -14,7 +14,7 @@ pub(crate) use row::Column;
 pub use row::{Parent, RowType};
 
 use crate::error::SourceFile;
-use crate::file::Node;
+use crate::tree::Node;
 use crate::{ItemTypeId, Layout, RawTypeId, RowTypeId, TypeList};
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Feed;
+use super::feed::Feed;
 use crate::expr::Expr;
 use crate::{ItemTypeId, RecordType, Type};
 

@@ -1,6 +1,6 @@
 use compact_str::CompactString;
 
-use super::{Cutoff, Version, raise};
+use super::version::{Cutoff, Version, raise};
 use crate::{Record, Value, field};
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,4 +1,5 @@
-use super::{Collection, Cutoff, Version, raise};
+use super::Collection;
+use super::version::{Cutoff, Version, raise};
 use crate::Value;
 
 /// Everything known about one thing, or a change to it: the two have one form.

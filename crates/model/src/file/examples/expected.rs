@@ -5,11 +5,11 @@ use std::fmt;
 
 use serde_json::Value as Json;
 
-use super::given::{State, written};
-use super::outcome::{self, Fate};
+use super::given::{Composed, written};
+use super::outcome::{self, RowResult};
 use crate::error::{Checked, Span};
 use crate::file::section::{Section, id_of, index_of};
-use crate::file::tree::{Content, Node};
+use crate::tree::{Content, Node};
 use crate::{Model, RowType};
 
 /// A row type that any of these names is compared in all four.
@@ -19,7 +19,7 @@ pub(super) fn compare(
     model: &Model,
     example: &Section<'_>,
     span: Span,
-    state: &State,
+    state: &Composed,
 ) -> Checked<Vec<String>> {
     let mut row_types = BTreeSet::new();
     for kind in KINDS {
@@ -39,10 +39,15 @@ pub(super) fn compare(
     for index in row_types {
         let RowType { name, .. } = &model.rows[index];
         let [rows, dropped, held, unmappable] = KINDS.map(|kind| example.get(kind)?.at(&[name]));
-        let expected = fates(&model.rows[index], rows, held, unmappable)?;
+        let expected = results(&model.rows[index], rows, held, unmappable)?;
         let mut outcome = outcome::render(model, index, state);
         for id in expected.keys().chain(outcome.rows.keys()).collect::<BTreeSet<_>>() {
-            compare_fates(&format!("{name} {id}"), expected.get(id), outcome.rows.get(id), &mut differences);
+            compare_results(
+                &format!("{name} {id}"),
+                expected.get(id),
+                outcome.rows.get(id),
+                &mut differences,
+            );
         }
         let twice =
             |id| difference(&format!("{name} {id}"), "one row", "rows from several items with this id");
@@ -72,14 +77,14 @@ fn sorted_texts(node: &Node) -> Checked<Vec<String>> {
 }
 
 /// What is expected of each id.
-fn fates(
+fn results(
     row_type: &RowType,
     rows: Option<&Node>,
     held: Option<&Node>,
     unmappable: Option<&Node>,
-) -> Checked<BTreeMap<String, Fate>> {
-    let mut fates = BTreeMap::new();
-    let mut expect = |id: &str, span: Span, fate| match fates.insert(id.to_owned(), fate) {
+) -> Checked<BTreeMap<String, RowResult>> {
+    let mut results = BTreeMap::new();
+    let mut expect = |id: &str, span: Span, result| match results.insert(id.to_owned(), result) {
         Some(_) => Err(span.fault("this id is expected twice; remove one")),
         None => Ok(()),
     };
@@ -89,15 +94,15 @@ fn fates(
             index_of(name, node.key_span, "field", columns.iter().copied())?;
         }
         let id = row.at(&["id"]).ok_or_else(|| row.span.fault("`id` is missing here; add it"))?;
-        expect(id.text()?, id.span, Fate::Sent(json(row)?))?;
+        expect(id.text()?, id.span, RowResult::Sent(json(row)?))?;
     }
     for (id, node) in held.map(Node::table).transpose()?.into_iter().flatten() {
-        expect(id, node.key_span, Fate::Held(sorted_texts(node)?))?;
+        expect(id, node.key_span, RowResult::Held(sorted_texts(node)?))?;
     }
     for (id, node) in unmappable.map(Node::table).transpose()?.into_iter().flatten() {
-        expect(id, node.key_span, Fate::Unmappable(node.text()?.to_owned(), "".into()))?;
+        expect(id, node.key_span, RowResult::Unmappable(node.text()?.to_owned(), "".into()))?;
     }
-    Ok(fates)
+    Ok(results)
 }
 
 /// TOML has no null and a row has no empty text, so the one stands for the other.
@@ -114,12 +119,15 @@ fn json(node: &Node) -> Checked<Json> {
     })
 }
 
-fn compare_fates(what: &str, expected: Option<&Fate>, got: Option<&Fate>, out: &mut Vec<String>) {
+fn compare_results(what: &str, expected: Option<&RowResult>, got: Option<&RowResult>, out: &mut Vec<String>) {
     match (expected, got) {
-        (Some(Fate::Sent(expected)), Some(Fate::Sent(got))) => compare_values(what, expected, got, out),
-        (Some(Fate::Held(expected)), Some(Fate::Held(got)))
+        (Some(RowResult::Sent(expected)), Some(RowResult::Sent(got))) => {
+            compare_values(what, expected, got, out)
+        }
+        (Some(RowResult::Held(expected)), Some(RowResult::Held(got)))
             if BTreeSet::from_iter(expected) == BTreeSet::from_iter(got) => {}
-        (Some(Fate::Unmappable(expected, _)), Some(Fate::Unmappable(got, _))) if expected == got => {}
+        (Some(RowResult::Unmappable(expected, _)), Some(RowResult::Unmappable(got, _)))
+            if expected == got => {}
         _ => out.push(difference(what, described(expected), described(got))),
     }
 }
@@ -146,12 +154,12 @@ fn compare_values(what: &str, expected: &Json, got: &Json, out: &mut Vec<String>
     }
 }
 
-fn described(fate: Option<&Fate>) -> String {
-    match fate {
+fn described(result: Option<&RowResult>) -> String {
+    match result {
         None => "no row".to_owned(),
-        Some(Fate::Sent(row)) => format!("the row {row}"),
-        Some(Fate::Held(names)) => format!("held for {}", names.join(", ")),
-        Some(Fate::Unmappable(code, message)) if message.is_empty() => format!("unmappable, {code}"),
-        Some(Fate::Unmappable(code, message)) => format!("unmappable, {code}: {message}"),
+        Some(RowResult::Sent(row)) => format!("the row {row}"),
+        Some(RowResult::Held(names)) => format!("held for {}", names.join(", ")),
+        Some(RowResult::Unmappable(code, message)) if message.is_empty() => format!("unmappable, {code}"),
+        Some(RowResult::Unmappable(code, message)) => format!("unmappable, {code}: {message}"),
     }
 }

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 
 use crate::error::Checked;
 use crate::file::section::{id_of, index_of};
-use crate::file::tree::{Content, Node};
+use crate::tree::{Content, Node};
 use crate::{
     Item, ItemTypeId, Mapper, Model, RawField, RawKind, Record, Stamp, Type, Unreadable, Value, money,
 };
@@ -17,7 +17,7 @@ const CLEAR: &str = "<clear>";
 const IDOC_KEEP: &str = "/";
 
 /// What an example's loads leave behind.
-pub(super) struct State {
+pub(super) struct Composed {
     pub today: Date,
     /// By item type and key.
     pub items: BTreeMap<(ItemTypeId, CompactString), Item>,
@@ -38,12 +38,17 @@ pub(super) fn written(node: &Node) -> Checked<String> {
     }
 }
 
-pub(super) fn compose(model: &Model, loads: &Node, defaults: Option<&Node>, today: Date) -> Checked<State> {
+pub(super) fn compose(
+    model: &Model,
+    loads: &Node,
+    defaults: Option<&Node>,
+    today: Date,
+) -> Checked<Composed> {
     let raw_type = |name, node: &Node| id_of(name, node.key_span, "raw type", &model.raws, |raw| &raw.name);
     for (name, node) in defaults.map(Node::table).transpose()?.into_iter().flatten() {
         raw_type(name, node)?;
     }
-    let mut state = State { today, items: BTreeMap::new(), set_aside: Vec::new() };
+    let mut state = Composed { today, items: BTreeMap::new(), set_aside: Vec::new() };
     let noon = today.duration_since(Date::constant(1970, 1, 1)).as_secs() + 12 * 3600;
     // As in the collector, each raw type's rows are a load of their own.
     let tables = loads.list().iter().map(Node::table).collect::<Checked<Vec<_>>>()?;

@@ -4,8 +4,9 @@ mod expected;
 mod given;
 mod outcome;
 
-use super::Node;
+use super::top::{SETTINGS, parse};
 use crate::error::{Checked, SourceFile};
+use crate::tree::Node;
 use crate::{Model, ModelError};
 
 /// The day of an example that names none, so that no example changes with the calendar.
@@ -29,8 +30,8 @@ impl Model {
     }
 
     fn run_examples(&self, files: &[SourceFile]) -> Checked<Vec<ExampleResult>> {
-        let tree = super::parse(files)?;
-        let top = tree.section(&super::SETTINGS)?;
+        let tree = parse(files)?;
+        let top = tree.section(&SETTINGS)?;
         let run = |node: &Node| {
             let example = node.section(&[
                 "name",

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::given::State;
+use super::given::Composed;
 use crate::{ItemTypeId, Lookups, Model, Renderer, RowTypeId, Value};
 
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct RenderedRows {
     /// By id.
-    pub rows: BTreeMap<String, Fate>,
+    pub rows: BTreeMap<String, RowResult>,
     /// The rule behind each drop.
     pub dropped: Vec<String>,
     /// Ids that several items give.
@@ -19,7 +19,7 @@ pub(super) struct Outcome {
 }
 
 #[derive(Clone)]
-pub(super) enum Fate {
+pub(super) enum RowResult {
     Sent(Json),
     /// With what it waits for.
     Held(Vec<String>),
@@ -28,7 +28,7 @@ pub(super) enum Fate {
 }
 
 /// An example has one pool, which stands for all.
-struct Items<'a>(&'a Model, &'a State);
+struct Items<'a>(&'a Model, &'a Composed);
 
 impl Lookups for Items<'_> {
     fn find(&mut self, _: Option<&str>, item_type: ItemTypeId, key: &str) -> Value {
@@ -37,23 +37,23 @@ impl Lookups for Items<'_> {
     }
 }
 
-pub(super) fn render(model: &Model, row_type: RowTypeId, state: &State) -> Outcome {
-    let (mut outcome, mut renderer) = (Outcome::default(), Renderer::new(model, state.today));
+pub(super) fn render(model: &Model, row_type: RowTypeId, state: &Composed) -> RenderedRows {
+    let (mut outcome, mut renderer) = (RenderedRows::default(), Renderer::new(model, state.today));
     let items = state.items.iter().filter(|((item_type, _), _)| *item_type == model.rows[row_type].item);
     for ((_, key), item) in items {
         let rendered = renderer.render(row_type, key, item, &mut Items(model, state));
         outcome.dropped.extend(rendered.dropped.iter().map(|(rule, _)| (*rule).to_owned()));
         for row in &rendered.rows {
-            let fate = match &row.content {
+            let result = match &row.content {
                 _ if !rendered.waits_for.is_empty() => {
-                    Fate::Held(rendered.waits_for.iter().map(|name| (*name).to_owned()).collect())
+                    RowResult::Held(rendered.waits_for.iter().map(|name| (*name).to_owned()).collect())
                 }
-                Ok(ready) => {
-                    Fate::Sent(serde_json::from_slice(&rendered.json[ready.json.clone()]).unwrap_or_default())
-                }
-                Err(fault) => Fate::Unmappable(fault.code.clone(), fault.message.clone()),
+                Ok(ready) => RowResult::Sent(
+                    serde_json::from_slice(&rendered.json[ready.json.clone()]).unwrap_or_default(),
+                ),
+                Err(fault) => RowResult::Unmappable(fault.code.clone(), fault.message.clone()),
             };
-            if outcome.rows.insert(row.id.to_string(), fate).is_some() {
+            if outcome.rows.insert(row.id.to_string(), result).is_some() {
                 outcome.repeated.push(row.id.to_string());
             }
         }

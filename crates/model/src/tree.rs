@@ -5,7 +5,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;
 
-use crate::error::{Checked, Fault, Span};
+use crate::error::{Checked, Mistake, Span};
 
 const MAX_DEPTH: usize = 32;
 
@@ -57,7 +57,7 @@ fn check_depth(file: usize, text: &str) -> Checked<()> {
 }
 
 impl Node {
-    pub(super) fn parse(file: usize, text: &str) -> Checked<Self> {
+    pub(crate) fn parse(file: usize, text: &str) -> Checked<Self> {
         check_depth(file, text)?;
         let table = DeTable::parse(text).map_err(|error| {
             let place = error.span().unwrap_or(0..0);
@@ -109,12 +109,12 @@ impl Node {
         path.iter().try_fold(self, |node, key| node.table().ok()?.get(*key))
     }
 
-    pub(super) fn remove(&mut self, key: &str) -> Option<Self> {
+    pub(crate) fn remove(&mut self, key: &str) -> Option<Self> {
         if let Content::Table(entries) = &mut self.content { entries.shift_remove(key) } else { None }
     }
 
     /// Tables merge key by key, `false` takes an entry out, and anything else replaces it.
-    pub(super) fn overlay(&mut self, mut over: Self) {
+    pub(crate) fn overlay(&mut self, mut over: Self) {
         match (&mut self.content, &mut over.content) {
             (Content::Table(base), Content::Table(entries)) => {
                 for (key, node) in std::mem::take(entries) {
@@ -138,7 +138,7 @@ impl Node {
         }
     }
 
-    fn expected(&self, what: &str) -> Fault {
+    fn expected(&self, what: &str) -> Mistake {
         self.span.fault(format!("this must be {what}"))
     }
 
@@ -150,7 +150,7 @@ impl Node {
         }
     }
 
-    pub(super) fn integer(&self) -> Checked<i64> {
+    pub(crate) fn integer(&self) -> Checked<i64> {
         if let Content::Integer(number) = self.content {
             Ok(number)
         } else {
@@ -158,12 +158,12 @@ impl Node {
         }
     }
 
-    pub(super) fn integer_within(&self, least: i64, most: i64) -> Checked<i64> {
+    pub(crate) fn integer_within(&self, least: i64, most: i64) -> Checked<i64> {
         let number = Some(self.integer()?).filter(|number| (least..=most).contains(number));
         number.ok_or_else(|| self.expected(&format!("from {least} to {most}")))
     }
 
-    pub(super) fn boolean(&self) -> Checked<bool> {
+    pub(crate) fn boolean(&self) -> Checked<bool> {
         if let Content::Boolean(value) = self.content {
             Ok(value)
         } else {
@@ -172,11 +172,11 @@ impl Node {
     }
 
     /// A list's elements; anything else is a list of itself.
-    pub(super) fn list(&self) -> &[Self] {
+    pub(crate) fn list(&self) -> &[Self] {
         if let Content::List(list) = &self.content { list } else { std::slice::from_ref(self) }
     }
 
-    pub(super) fn table(&self) -> Checked<&IndexMap<String, Self>> {
+    pub(crate) fn table(&self) -> Checked<&IndexMap<String, Self>> {
         if let Content::Table(entries) = &self.content { Ok(entries) } else { Err(self.expected("a table")) }
     }
 }
