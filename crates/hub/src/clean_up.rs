@@ -1,36 +1,41 @@
 //! Forgets old history, with all that belongs to it.
 
 use duebridge_engine::store::Changes;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use crate::calendar::Calendar;
 use crate::compose::Composition;
 use crate::error::Result;
-use crate::history::{self, Entry};
-use crate::load::Load;
-use crate::pool::{PAGE, Pool, Space};
-use crate::publish::Publication;
+use crate::history::{self, Entry, History};
+use crate::load::{Load, forget_key};
+use crate::publication::Publication;
+use crate::queue::{Queue, discard_abandoned};
+use crate::records::PAGE;
+use crate::set_aside;
 
-pub(crate) fn days_before(now: Timestamp, days: u32) -> Timestamp {
-    now.checked_sub(SignedDuration::from_hours(24 * i64::from(days))).unwrap_or(Timestamp::MIN)
+pub(crate) struct CleanUp {
+    pub history: History,
+    pub queue: Queue,
+    pub calendar: Calendar,
+    pub retention_days: u32,
 }
 
-impl Pool {
+impl CleanUp {
     /// Needs no lease: it deletes only what nobody writes any more.
-    pub(crate) fn clean_up(&self, now: Timestamp) -> Result<()> {
-        let before = days_before(now, self.shared.config.retention_days);
-        self.discard_abandoned(now)?;
+    pub(crate) fn run(&self) -> Result<()> {
+        let records = &self.history.records;
+        let before = self.calendar.days_ago(self.retention_days);
+        discard_abandoned(records, self.calendar.clock.now())?;
         self.forget::<Composition>(before, |_, _| Ok(true))?;
         self.forget::<Publication>(before, |_, _| Ok(true))?;
         self.forget::<Load>(before, |load, changes| {
-            if self.is_queued(load.load_id)? {
+            if self.queue.contains(load.load_id)? {
                 return Ok(false);
             }
             if load.set_aside > 0 {
-                self.forget_set_aside(load.load_id)?;
+                set_aside::forget(records, load.load_id)?;
             }
-            if let Some(key) = load.stored_idempotency_key() {
-                changes.then(&self.space(Space::Keys)).delete(&key);
-            }
+            forget_key(records, load, changes);
             Ok(true)
         })
     }
@@ -41,16 +46,17 @@ impl Pool {
         before: Timestamp,
         release: impl Fn(&T, &mut Changes) -> Result<bool>,
     ) -> Result<()> {
-        let mut entries = self.entries_before::<T>(before)?.peekable();
+        let mut entries = self.history.entries_before::<T>(before)?.peekable();
         while entries.peek().is_some() {
-            let (mut changes, mut keys) = (Changes::default(), Vec::new());
+            let mut changes = Changes::default();
+            let mut keys = Vec::new();
             for entry in entries.by_ref().take(PAGE) {
                 let entry = entry?;
-                keys.extend(release(&entry, &mut changes)?.then(|| history::key(entry.ticket().id)));
+                keys.extend(release(&entry, &mut changes)?.then(|| history::key(entry.number().id)));
             }
-            let gone = changes.then(&self.space(T::SPACE));
+            let gone = changes.then(&self.history.records.keyspace(T::KEYSPACE));
             keys.iter().for_each(|key| gone.delete(key));
-            self.store().write(None, &changes)?;
+            self.history.records.store.write(None, &changes)?;
         }
         Ok(())
     }

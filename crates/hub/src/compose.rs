@@ -1,7 +1,8 @@
 //! Takes the oldest loads off the queue and has the engine merge them, in one write.
 
 use std::num::NonZero;
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use duebridge_engine::store::Changes;
 use duebridge_model::Update;
@@ -9,12 +10,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::canonical::CanonicalItems;
 use crate::error::Result;
-use crate::history::{Entry, Ticket};
+use crate::history::{Entry, History, SequenceNumber};
 use crate::leases::Held;
-use crate::pool::{Pool, Space};
-use crate::queue::StoredUpdate;
-use crate::signal::News;
+use crate::metrics::Metrics;
+use crate::queue::{Queue, StoredUpdate};
+use crate::records::Keyspace;
+use crate::signal::{News, Signal};
 
 /// So many updates are decoded and merged at a time, which keeps them in the processor's cache.
 const SLICE: usize = 1000;
@@ -50,63 +53,69 @@ pub(crate) enum CompositionStatus {
 }
 
 impl Entry for Composition {
-    const SPACE: Space = Space::Compositions;
+    const KEYSPACE: Keyspace = Keyspace::Compositions;
 
-    fn ticket(&self) -> Ticket {
-        Ticket { id: self.id, time: self.started_at }
+    fn number(&self) -> SequenceNumber {
+        SequenceNumber { id: self.id, time: self.started_at }
     }
 }
 
-impl Pool {
-    /// The lease of whatever writes canonical items.
-    pub(crate) fn items_lease(&self) -> String {
-        format!("hub/{}/compose", self.name)
-    }
+/// Runs one pool's compositions.
+pub(crate) struct Compositions {
+    pub queue: Queue,
+    pub items: CanonicalItems,
+    pub history: History,
+    /// The most raw items that one composition takes.
+    pub max_size: u64,
+    /// The last composition was full, and the next follows at once.
+    pub catching_up: AtomicBool,
+    pub signal: Arc<Signal>,
+    pub metrics: Arc<Metrics>,
+}
 
-    pub(crate) fn hold_items(&self) -> Result<Held<'_>> {
-        self.shared.leases.wait_for(&self.items_lease(), "another composition")
-    }
-
+impl Compositions {
+    /// `held` is the lease of the items.
     pub(crate) fn compose(&self, held: &Held<'_>) -> Result<Composition> {
-        let most = self.shared.config.max_composition_size;
-        let (ticket, portions) = (self.next_ticket::<Composition>()?, self.next_portions(most)?);
-        let (chunks, mut updates) = (self.read_chunks(&portions)?, Vec::new());
-        chunks.iter().try_for_each(|chunk| chunk.updates(self.model(), &mut updates))?;
+        let number = self.history.next_number::<Composition>()?;
+        let segments = self.queue.next_segments(self.max_size)?;
+        let chunks = self.queue.read_chunks(&segments)?;
+        let mut updates = Vec::new();
+        chunks.iter().try_for_each(|chunk| chunk.updates(self.items.model(), &mut updates))?;
         updates.sort_unstable_by_key(|update| (update.item_type, update.key));
         let groups: Vec<_> = updates.chunk_by(|a, b| (a.item_type, a.key) == (b.item_type, b.key)).collect();
-        let mut changes = self.merge_in_parallel(&groups, ticket)?;
+        let mut changes = self.merge_in_parallel(&groups, number)?;
 
-        let raw_items = portions.iter().map(|portion| portion.size).sum();
-        let finished = portions.iter().filter(|portion| portion.ends_load());
+        let raw_items = segments.iter().map(|segment| segment.size).sum();
+        let finished = segments.iter().filter(|segment| segment.ends_load());
         let composition = Composition {
-            id: ticket.id,
+            id: number.id,
             status: CompositionStatus::Completed,
             raw_items,
-            pending: self.pending()?.saturating_sub(raw_items),
-            set_aside: finished.map(|portion| portion.waiting.set_aside).sum(),
+            pending: self.queue.pending()?.saturating_sub(raw_items),
+            set_aside: finished.map(|segment| segment.waiting.set_aside).sum(),
             items: groups.len() as u64,
-            loads: portions.len() as u64,
-            first_load_id: portions.first().map(|portion| portion.waiting.load),
-            last_load_id: portions.last().map(|portion| portion.waiting.load),
-            started_at: ticket.time,
-            finished_at: Timestamp::now().max(ticket.time),
+            loads: segments.len() as u64,
+            first_load_id: segments.first().map(|segment| segment.waiting.load),
+            last_load_id: segments.last().map(|segment| segment.waiting.load),
+            started_at: number.time,
+            finished_at: self.history.clock.now().max(number.time),
         };
-        self.dequeue(&portions, &mut changes)?;
-        self.record(&composition, &mut changes)?;
-        self.store().write(Some(&held.lease), &changes)?;
-        self.catching_up.store(raw_items + composition.pending > most, Ordering::Relaxed);
-        self.shared.signal.announce(News::Composed);
-        self.shared.metrics.composed(&self.name, raw_items);
+        self.queue.dequeue(&segments, &mut changes)?;
+        self.history.record(&composition, &mut changes)?;
+        self.items.write(held, &changes)?;
+        self.catching_up.store(raw_items + composition.pending > self.max_size, Ordering::Relaxed);
+        self.signal.announce(News::Composed);
+        self.metrics.composed(&self.history.records.pool, raw_items);
         Ok(composition)
     }
 
     /// Groups have no item in common, so each processor takes a run of them.
-    fn merge_in_parallel(&self, groups: &[&[StoredUpdate<'_>]], ticket: Ticket) -> Result<Changes> {
+    fn merge_in_parallel(&self, groups: &[&[StoredUpdate<'_>]], number: SequenceNumber) -> Result<Changes> {
         let merge = |groups: &[&[StoredUpdate<'_>]]| {
             let mut changes = Changes::default();
             for slice in groups.chunks(SLICE) {
                 let updates = slice.iter().map(|group| fold(group)).collect::<Result<_>>()?;
-                changes.append(self.merge(updates, ticket)?);
+                changes.append(self.items.merge(updates, number.id)?);
             }
             Ok(changes)
         };
@@ -122,12 +131,6 @@ impl Pool {
                 Ok(all)
             })
         })
-    }
-
-    pub(crate) fn merge(&self, updates: Vec<Update>, ticket: Ticket) -> Result<Changes> {
-        let how =
-            duebridge_engine::Composition { sequence: ticket.id, today: self.today(), ..Default::default() };
-        Ok(self.canonical.compose(updates, &how)?.before)
     }
 }
 

@@ -11,12 +11,12 @@ use duebridge_engine::IntermediateStates;
 use duebridge_model::{Model, RowTypeId, bundled};
 use serde::Deserialize;
 
-use crate::StartError;
+use crate::error::StartError;
 use crate::names::check_known;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Config {
+pub struct Config {
     pub model: String,
     pub api_secret: String,
     pub max_composition_size: u64,
@@ -31,7 +31,7 @@ pub(crate) struct Config {
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct PoolConfig {
+pub struct PoolConfig {
     pub feeds: Vec<String>,
     pub time_zone: String,
     pub targets: Vec<String>,
@@ -41,7 +41,7 @@ pub(crate) struct PoolConfig {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Trigger {
+pub enum Trigger {
     #[default]
     Auto,
     Manual,
@@ -49,7 +49,7 @@ pub(crate) enum Trigger {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct TargetConfig {
+pub struct TargetConfig {
     method: DeliveryMethod,
     url: String,
     batch_size: Option<usize>,

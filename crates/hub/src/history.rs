@@ -1,29 +1,32 @@
 //! Loads, compositions and publications, numbered in the order in which they happened.
 
+use std::sync::Arc;
+
+use duebridge_clock::Clock;
 use duebridge_engine::store::Changes;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::pool::{Pool, Space};
+use crate::records::{Keyspace, Records};
 
 /// An entry of one of the three histories.
 pub(crate) trait Entry: Serialize + DeserializeOwned {
-    const SPACE: Space;
+    const KEYSPACE: Keyspace;
 
-    /// As [`Pool::next_ticket`] gave it.
-    fn ticket(&self) -> Ticket;
+    /// As [`History::next_number`] gave it.
+    fn number(&self) -> SequenceNumber;
 }
 
-/// An entry's number and time. Both rise from one ticket to the next, whichever hub takes it and whatever its clock says.
+/// An entry's id and time. Both rise from one entry to the next, whichever hub takes it and whatever its clock says.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub(crate) struct SequenceNumber {
     pub id: u64,
     pub time: Timestamp,
 }
 
-impl Ticket {
+impl SequenceNumber {
     fn next(self, now: Timestamp) -> Self {
         // Versions count in microseconds.
         let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
@@ -37,31 +40,41 @@ pub(crate) fn key(id: u64) -> String {
     format!("{:016x}", u64::MAX - id)
 }
 
-impl Pool {
-    pub(crate) fn next_ticket<T: Entry>(&self) -> Result<Ticket> {
-        let (space, name) = (self.space(Space::Counters), T::SPACE.name());
+/// The three histories of one pool.
+#[derive(Clone)]
+pub(crate) struct History {
+    pub records: Records,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl History {
+    pub(crate) fn next_number<T: Entry>(&self) -> Result<SequenceNumber> {
+        let space = self.records.keyspace(Keyspace::Counters);
+        let name = T::KEYSPACE.name();
         loop {
-            let stored = self.store().get(&space, name)?;
-            let last: Ticket = stored.as_deref().map(serde_json::from_slice).transpose()?.unwrap_or_default();
-            let next = last.next(Timestamp::now());
-            if self.store().swap(&space, name, stored.as_deref(), Some(&serde_json::to_vec(&next)?))? {
+            let stored = self.records.store.get(&space, name)?;
+            let last: SequenceNumber =
+                stored.as_deref().map(serde_json::from_slice).transpose()?.unwrap_or_default();
+            let next = last.next(self.clock.now());
+            if self.records.store.swap(&space, name, stored.as_deref(), Some(&serde_json::to_vec(&next)?))? {
                 return Ok(next);
             }
         }
     }
 
     pub(crate) fn record<T: Entry>(&self, entry: &T, changes: &mut Changes) -> Result<()> {
-        changes.then(&self.space(T::SPACE)).put(&key(entry.ticket().id), &serde_json::to_vec(entry)?);
-        Ok(())
+        self.records.put(T::KEYSPACE, &key(entry.number().id), entry, changes)
     }
 
     pub(crate) fn entry<T: Entry>(&self, id: u64) -> Result<Option<T>> {
-        self.get(T::SPACE, &key(id))
+        self.records.get(T::KEYSPACE, &key(id))
     }
 
     /// Newest first.
     pub(crate) fn entries<T: Entry>(&self, below: Option<u64>) -> impl Iterator<Item = Result<T>> {
-        self.scan(T::SPACE, "", below.map(key).as_deref()).map(|record| record.map(|(_, entry)| entry))
+        self.records
+            .scan(T::KEYSPACE, "", below.map(key).as_deref())
+            .map(|record| record.map(|(_, entry)| entry))
     }
 
     /// The entries from before `time`, found without reading those after it.
@@ -69,14 +82,20 @@ impl Pool {
         &self,
         time: Timestamp,
     ) -> Result<impl Iterator<Item = Result<T>>> {
-        let last: Ticket = self.get(Space::Counters, T::SPACE.name())?.unwrap_or_default();
+        let last: SequenceNumber =
+            self.records.get(Keyspace::Counters, T::KEYSPACE.name())?.unwrap_or_default();
         // All up to `old` are old enough, and none from `young` on.
         let (mut old, mut young) = (0, last.id + 1);
         while old + 1 < young {
             let middle = old.midpoint(young);
-            let found = self.store().scan(&self.space(T::SPACE), "", Some(&key(middle + 1)), 1)?;
+            let found = self.records.store.scan(
+                &self.records.keyspace(T::KEYSPACE),
+                "",
+                Some(&key(middle + 1)),
+                1,
+            )?;
             match found.first().map(|(_, bytes)| serde_json::from_slice::<T>(bytes)).transpose()? {
-                Some(entry) if entry.ticket().time >= time => young = middle,
+                Some(entry) if entry.number().time >= time => young = middle,
                 _ => old = middle,
             }
         }
@@ -89,8 +108,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_clock_that_steps_back_does_not_take_tickets_with_it() {
-        let first = Ticket::default().next("2026-03-31T12:00:00Z".parse().unwrap());
+    fn a_clock_that_steps_back_does_not_take_numbers_with_it() {
+        let first = SequenceNumber::default().next("2026-03-31T12:00:00Z".parse().unwrap());
         let second = first.next("2026-03-31T11:00:00Z".parse().unwrap());
         assert_eq!((second.id, second.time.as_microsecond()), (2, first.time.as_microsecond() + 1));
     }

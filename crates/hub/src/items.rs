@@ -1,17 +1,18 @@
 //! Canonical items as the API shows them: where each attribute came from, and how far each row has got.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use duebridge_engine::store::Chunks;
-use duebridge_engine::{PublisherState, RowState, TroubleKind};
-use duebridge_model::{Item, ItemTypeId, KEY_SEPARATOR, NoLookups, Renderer, RowTypeId, Version, unpad};
+use duebridge_engine::{PublisherState, RowState};
+use duebridge_model::{Item, ItemTypeId, KEY_SEPARATOR, NoLookups, Renderer, RowTypeId, Version};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::canonical::CanonicalItems;
 use crate::error::Result;
-use crate::outlet::Outlet;
-use crate::pool::{PAGE, Pool, one_by_one};
+use crate::status::Status;
+use crate::target::PoolTarget;
 
 /// Everything known about one thing.
 #[derive(Debug, Serialize, ToSchema)]
@@ -70,20 +71,6 @@ struct RowView {
     since: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[schema(as = RowStatus)]
-pub(crate) enum Status {
-    Rejected,
-    Unmappable,
-    Conflict,
-    Held,
-    Pending,
-    Published,
-    /// The target has no row of this item, and is due none.
-    Absent,
-}
-
 /// Which items to list in place of all that are not deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -94,19 +81,6 @@ pub(crate) enum Filter {
     Conflict,
     Unmappable,
     Deleted,
-}
-
-impl Status {
-    pub(crate) fn of(row: &RowState) -> Self {
-        match row.trouble.as_ref().map(|trouble| trouble.kind) {
-            Some(TroubleKind::Held | TroubleKind::MassRemoval) => Self::Held,
-            Some(TroubleKind::Rejected) => Self::Rejected,
-            Some(TroubleKind::Conflict) => Self::Conflict,
-            Some(TroubleKind::Unmappable) => Self::Unmappable,
-            None if row.unknown || row.removing => Self::Pending,
-            None => Self::Published,
-        }
-    }
 }
 
 impl From<&Version> for Origin {
@@ -120,26 +94,21 @@ impl From<&Version> for Origin {
     }
 }
 
-impl Pool {
-    /// The stored keys that a key in a path may stand for, the likeliest first: SAP pads numbers with zeros,
-    /// which a model may have taken off.
-    pub(crate) fn spellings(&self, item_type: ItemTypeId, key: &str) -> Vec<String> {
-        let in_parts = self.model().items[item_type].key_length() > 1 && !key.contains(KEY_SEPARATOR);
-        let key = if in_parts { key.replace('|', &KEY_SEPARATOR.to_string()) } else { key.to_owned() };
-        let mut keys = vec![key.clone(), unpad(&key).to_owned()];
-        keys.dedup();
-        keys.retain(|key| key.len() <= duebridge_model::MAX_KEY_BYTES);
-        keys
-    }
+/// Answers questions about one pool's items.
+pub(crate) struct ItemViews {
+    pub items: CanonicalItems,
+    pub targets: Arc<[PoolTarget]>,
+}
 
-    pub(crate) fn item(&self, item_type: ItemTypeId, key: &str) -> Result<Option<ItemView>> {
-        let keys = self.spellings(item_type, key);
-        let known = self.read_items(item_type, keys)?.into_iter().find(|(_, item)| item.newest().is_some());
+impl ItemViews {
+    pub(crate) fn one(&self, item_type: ItemTypeId, key: &str) -> Result<Option<ItemView>> {
+        let keys = self.items.spellings(item_type, key);
+        let known = self.items.read(item_type, keys)?.into_iter().find(|(_, item)| item.newest().is_some());
         Ok(self.views(item_type, known.into_iter().collect())?.pop().map(|(_, view)| view))
     }
 
     /// In key order, each with its stored key.
-    pub(crate) fn items(
+    pub(crate) fn list(
         &self,
         item_type: ItemTypeId,
         filter: Option<Filter>,
@@ -153,37 +122,35 @@ impl Pool {
             Some(Filter::Unmappable) => Status::Unmappable,
             Some(Filter::Deleted) | None => {
                 let deleted = filter == Some(Filter::Deleted);
-                let scan = |after: Option<&str>, limit| self.canonical.scan(item_type, after, limit);
-                let all = one_by_one(Chunks::new(PAGE, scan).after(after));
+                let all = self.items.scan(item_type, after);
                 return self.views(item_type, first_matching(all, limit, |item| item.is_live() != deleted)?);
             }
         };
         let mut keys = BTreeSet::new();
-        for outlet in &self.outlets {
-            for row_type in self.row_types(outlet, item_type) {
+        for target in &*self.targets {
+            for row_type in self.row_types(target, item_type) {
                 let fits = |rows: &Vec<RowState>| rows.iter().any(|row| Status::of(row) == status);
-                let found = first_matching(outlet.troubled(row_type, after), limit, fits)?;
+                let found = first_matching(target.troubled(row_type, after), limit, fits)?;
                 keys.extend(found.into_iter().map(|(key, _)| key));
             }
         }
-        self.views(item_type, self.read_items(item_type, keys.into_iter().take(limit).collect())?)
+        self.views(item_type, self.items.read(item_type, keys.into_iter().take(limit).collect())?)
     }
 
-    fn read_items(&self, item_type: ItemTypeId, keys: Vec<String>) -> Result<Vec<(String, Item)>> {
-        let items = self.canonical.items(item_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
-        Ok(keys.into_iter().zip(items).collect())
-    }
-
-    fn row_types(&self, outlet: &Outlet, item_type: ItemTypeId) -> impl Iterator<Item = RowTypeId> {
-        outlet.rows.iter().copied().filter(move |&row_type| self.model().rows[row_type].item == item_type)
+    fn row_types(&self, target: &PoolTarget, item_type: ItemTypeId) -> impl Iterator<Item = RowTypeId> {
+        target
+            .rows
+            .iter()
+            .copied()
+            .filter(move |&row_type| self.items.model().rows[row_type].item == item_type)
     }
 
     fn views(&self, item_type: ItemTypeId, items: Vec<(String, Item)>) -> Result<Vec<(String, ItemView)>> {
-        let model = self.model();
-        let mut renderer = Renderer::new(model, self.today());
+        let model = self.items.model();
+        let mut renderer = Renderer::new(model, self.items.calendar.today());
         let any_row_type = model.rows.find(|row| row.item == item_type);
         let states: Vec<_> =
-            self.outlets.iter().map(|outlet| outlet.ledgers.publisher()).collect::<Result<_, _>>()?;
+            self.targets.iter().map(|target| target.ledgers.publisher()).collect::<Result<_, _>>()?;
         let view = |(key, item): (String, Item)| {
             let attributes = model.items[item_type].fields.fields().filter_map(|(name, slot, kind)| {
                 let origin = item.version_of(slot)?.into();
@@ -191,8 +158,8 @@ impl Pool {
             });
             let rendered =
                 any_row_type.map(|row_type| renderer.render(row_type, &key, &item, &mut NoLookups));
-            let targets = self.outlets.iter().zip(&states).map(|(outlet, state)| {
-                Ok((outlet.name.clone(), self.at_target(outlet, state, item_type, &key)?))
+            let targets = self.targets.iter().zip(&states).map(|(target, state)| {
+                Ok((target.name.clone(), self.at_target(target, state, item_type, &key)?))
             });
             let view = ItemView {
                 key: if key.contains('|') { key.clone() } else { key.replace(KEY_SEPARATOR, "|") },
@@ -213,16 +180,17 @@ impl Pool {
 
     fn at_target(
         &self,
-        outlet: &Outlet,
+        target: &PoolTarget,
         state: &PublisherState,
         item_type: ItemTypeId,
         key: &str,
     ) -> Result<AtTarget> {
-        let (mut rows, mut pending) = (Vec::new(), false);
-        for row_type in self.row_types(outlet, item_type) {
-            pending |= outlet.ledgers.is_under_way(row_type, key, state)?;
-            rows.extend(outlet.ledgers.rows(row_type, key)?.into_iter().map(|row| RowView {
-                object: self.model().rows[row_type].name.clone(),
+        let mut rows = Vec::new();
+        let mut pending = false;
+        for row_type in self.row_types(target, item_type) {
+            pending |= target.ledgers.is_under_way(row_type, key, state)?;
+            rows.extend(target.ledgers.rows(row_type, key)?.into_iter().map(|row| RowView {
+                object: self.items.model().rows[row_type].name.clone(),
                 id: row.id.to_string(),
                 status: Status::of(&row),
                 accepted: row.accepted.is_some(),

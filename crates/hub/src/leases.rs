@@ -35,19 +35,33 @@ pub(crate) struct Held<'a> {
     pub lease: Lease,
 }
 
+/// The right to do one kind of work, such as composing one pool.
+#[derive(Clone)]
+pub(crate) struct NamedLease {
+    leases: Arc<Leases>,
+    name: String,
+    work: &'static str,
+}
+
+impl NamedLease {
+    pub(crate) fn wait(&self) -> Result<Held<'_>> {
+        self.leases.acquire(&self.name, PATIENCE)?.ok_or(Error::Busy(self.work))
+    }
+
+    /// Yields to any request that waits for it.
+    pub(crate) fn if_free(&self) -> Result<Option<Held<'_>>> {
+        self.leases.acquire(&self.name, Duration::ZERO)
+    }
+}
+
 impl Leases {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         Self { store, turns: Mutex::default(), freed: Condvar::new() }
     }
 
-    /// `what` is the other holder's work, for the error.
-    pub(crate) fn wait_for(&self, name: &str, what: &'static str) -> Result<Held<'_>> {
-        self.acquire(name, PATIENCE)?.ok_or(Error::Busy(what))
-    }
-
-    /// Yields to any request that waits for it.
-    pub(crate) fn if_free(&self, name: &str) -> Result<Option<Held<'_>>> {
-        self.acquire(name, Duration::ZERO)
+    /// `work` says what a holder does, for the error of one who has waited in vain.
+    pub(crate) fn named(self: &Arc<Self>, name: String, work: &'static str) -> NamedLease {
+        NamedLease { leases: self.clone(), name, work }
     }
 
     fn acquire(&self, name: &str, patience: Duration) -> Result<Option<Held<'_>>> {

@@ -5,9 +5,13 @@
 //! All state is in the store, so hubs that share one share the work.
 
 mod api;
+mod calendar;
+mod canonical;
 mod clean_up;
 mod compose;
 mod config;
+mod connector;
+mod deletes;
 mod error;
 mod grouping;
 mod history;
@@ -17,14 +21,16 @@ mod leases;
 mod load;
 mod metrics;
 mod names;
-mod outlet;
 mod pool;
+mod publication;
 mod publish;
 mod queue;
+mod records;
 mod schedule;
+mod set_aside;
 mod signal;
 mod status;
-mod tombstones;
+mod target;
 
 pub use duebridge_engine::{PublicationHandler, Verdict};
 pub use error::StartError;

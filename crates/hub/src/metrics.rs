@@ -6,8 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::load::Load;
-use crate::publish::Delivered;
+use crate::publication::Delivered;
 use crate::status::{PoolStatus, TargetStatus};
 
 type Labels = Vec<(&'static str, String)>;
@@ -52,12 +51,10 @@ impl Metrics {
         registry
     }
 
-    pub(crate) fn loaded(&self, pool: &str, load: &Load) {
+    pub(crate) fn loaded(&self, pool: &str, count: u64, set_aside: u64, duplicates: u64) {
         self.loads.get_or_create(&labels([("pool", pool)])).inc();
-        let queued = load.count - load.set_aside - load.duplicates;
-        for (outcome, count) in
-            [("queued", queued), ("set_aside", load.set_aside), ("duplicate", load.duplicates)]
-        {
+        let queued = count - set_aside - duplicates;
+        for (outcome, count) in [("queued", queued), ("set_aside", set_aside), ("duplicate", duplicates)] {
             self.raw_items.get_or_create(&labels([("pool", pool), ("outcome", outcome)])).inc_by(count);
         }
     }

@@ -1,148 +1,217 @@
-//! A pool with all that works on it, and where its records are stored.
+//! The parts of each pool, and how they are put together.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use duebridge_engine::store::{Archive, Changes, Chunks, Record, Store};
+use duebridge_clock::Clock;
+use duebridge_engine::store::{Archive, Store};
+use duebridge_engine::{Engine, PublicationHandler, Route};
 use duebridge_model::Model;
-use jiff::Timestamp;
-use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use serde::de::DeserializeOwned;
 
-use crate::GroupingHandler;
+use crate::calendar::Calendar;
+use crate::canonical::CanonicalItems;
+use crate::clean_up::CleanUp;
+use crate::compose::Compositions;
 use crate::config::{Config, PoolConfig};
-use crate::error::{Error, Result};
+use crate::connector::{Connect, Connector};
+use crate::deletes::Deletes;
+use crate::error::{Result, StartError};
+use crate::grouping::GroupingHandler;
+use crate::history::History;
+use crate::items::ItemViews;
 use crate::leases::Leases;
+use crate::load::{Ingest, Load, Mapping};
 use crate::metrics::Metrics;
-use crate::outlet::Outlet;
+use crate::publish::Publications;
+use crate::queue::Queue;
+use crate::records::Records;
 use crate::signal::Signal;
+use crate::status::PoolStatus;
+use crate::target::PoolTarget;
 
-/// How many records are read at a time.
-pub(crate) const PAGE: usize = 1000;
+/// The version of every record under `hub/`.
+const FORMAT: u32 = 1;
 
-/// What a hub's pools have in common.
-pub(crate) struct Shared {
-    pub config: Config,
+/// The code that a program adds to a hub: grouping handlers by pool, and publication handlers by target.
+#[derive(Default)]
+pub struct Handlers {
+    pub grouping: BTreeMap<String, Arc<dyn GroupingHandler>>,
+    pub publication: BTreeMap<String, Arc<dyn PublicationHandler>>,
+}
+
+/// All that a hub needs from outside. The simulation brings its own.
+pub struct HubDependencies {
+    pub store: Arc<dyn Store>,
     pub outbox: Arc<dyn Archive>,
-    pub leases: Leases,
+    pub clock: Arc<dyn Clock>,
+    pub connect: Connect,
     pub signal: Arc<Signal>,
-    pub metrics: Metrics,
+    pub handlers: Handlers,
     /// The folder for bodies on their way in.
     pub spool: PathBuf,
+}
+
+/// A hub without its server and its threads.
+pub struct Pools {
+    pub(crate) all: Vec<Arc<Pool>>,
+    pub(crate) leases: Arc<Leases>,
+    pub(crate) signal: Arc<Signal>,
+    pub(crate) metrics: Arc<Metrics>,
 }
 
 pub(crate) struct Pool {
     pub name: String,
     pub config: PoolConfig,
-    pub zone: TimeZone,
-    pub shared: Arc<Shared>,
-    pub canonical: duebridge_engine::Pool,
-    pub outlets: Vec<Outlet>,
-    pub grouping: Option<Arc<dyn GroupingHandler>>,
-    /// The last composition was full, and the next follows at once.
-    pub catching_up: AtomicBool,
+    pub history: History,
+    pub queue: Queue,
+    pub items: CanonicalItems,
+    pub ingest: Ingest,
+    pub compositions: Compositions,
+    pub publications: Publications,
+    pub views: ItemViews,
+    pub deletes: Deletes,
+    pub clean_up: CleanUp,
 }
 
-/// A pool's spaces in the store. The values are JSON, except for chunks.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Space {
-    /// The last id given out, by the name of a history.
-    Counters,
-    Loads,
-    Compositions,
-    Publications,
-    /// The loads that wait to be composed.
-    Queue,
-    /// Their updates.
-    Chunks,
-    /// Loads that are being written in parts, or were when their hub was killed.
-    Staged,
-    SetAside,
-    /// The load of each idempotency key.
-    Keys,
-    /// The IDocs that were loaded.
-    Seen,
-    /// How each target's last publication ended.
-    Targets,
-}
-
-impl Space {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Counters => "counters",
-            Self::Loads => "loads",
-            Self::Compositions => "compositions",
-            Self::Publications => "publications",
-            Self::Queue => "queue",
-            Self::Chunks => "chunks",
-            Self::Staged => "staged",
-            Self::SetAside => "set-aside",
-            Self::Keys => "keys",
-            Self::Seen => "seen",
-            Self::Targets => "targets",
+impl Pools {
+    pub fn open(config: &Config, model: &Model, dependencies: &HubDependencies) -> Result<Self, StartError> {
+        let engine = open_engine(dependencies.store.clone(), config, model).map_err(StartError::failed)?;
+        let mut pools = Self {
+            all: Vec::new(),
+            leases: Leases::new(dependencies.store.clone()).into(),
+            signal: dependencies.signal.clone(),
+            metrics: Arc::default(),
+        };
+        for name in config.pools.keys() {
+            pools.all.push(pools.assemble(name, config, &engine, dependencies)?.into());
         }
+        Ok(pools)
+    }
+
+    fn assemble(
+        &self,
+        name: &str,
+        config: &Config,
+        engine: &Engine,
+        dependencies: &HubDependencies,
+    ) -> Result<Pool, StartError> {
+        let HubDependencies { store, outbox, clock, connect, signal, handlers, spool } = dependencies;
+        let settings = &config.pools[name];
+        let lease = |kind: &str, work| self.leases.named(format!("hub/{name}/{kind}"), work);
+        let zone = TimeZone::get(&settings.time_zone).map_err(StartError::configuration)?;
+        let calendar = Calendar { clock: clock.clone(), zone };
+        let records = Records { store: store.clone(), pool: name.to_owned() };
+        let history = History { records: records.clone(), clock: clock.clone() };
+        let queue = Queue { records: records.clone() };
+        let items = CanonicalItems {
+            pool: engine.pool(name),
+            calendar: calendar.clone(),
+            lease: lease("compose", "another composition"),
+        };
+        let target = |target: &String| {
+            let config = config.targets[target].clone();
+            let rows = config.rows(engine.model());
+            let connector = Connector {
+                config,
+                connect: connect.clone(),
+                signal: signal.clone(),
+                connection: None.into(),
+            };
+            PoolTarget {
+                name: target.clone(),
+                rows,
+                lease: lease(&format!("publish/{target}"), "another publication to this target"),
+                pool: items.pool.clone(),
+                ledgers: items.pool.ledgers(target),
+                outbox: outbox.clone(),
+                handler: handlers.publication.get(target).cloned(),
+                connector,
+                records: records.clone(),
+                calendar: calendar.clone(),
+                metrics: self.metrics.clone(),
+            }
+        };
+        let targets: Arc<[_]> = settings.targets.iter().map(target).collect();
+        let grouping = handlers.grouping.get(name).cloned();
+        Ok(Pool {
+            name: name.to_owned(),
+            config: settings.clone(),
+            ingest: Ingest {
+                mapping: Mapping { model: engine.model().clone(), calendar: calendar.clone(), grouping },
+                history: history.clone(),
+                lease: lease("load", "another load"),
+                spool: spool.clone(),
+                max_body_mib: config.max_body_mib,
+                signal: signal.clone(),
+                metrics: self.metrics.clone(),
+            },
+            compositions: Compositions {
+                queue: queue.clone(),
+                items: items.clone(),
+                history: history.clone(),
+                max_size: config.max_composition_size,
+                catching_up: false.into(),
+                signal: signal.clone(),
+                metrics: self.metrics.clone(),
+            },
+            publications: Publications { targets: targets.clone(), history: history.clone() },
+            views: ItemViews { items: items.clone(), targets },
+            deletes: Deletes {
+                queue: queue.clone(),
+                items: items.clone(),
+                history: history.clone(),
+                signal: signal.clone(),
+            },
+            clean_up: CleanUp {
+                history: history.clone(),
+                queue: queue.clone(),
+                calendar,
+                retention_days: config.retention_days,
+            },
+            history,
+            queue,
+            items,
+        })
     }
 }
 
 impl Pool {
-    pub(crate) fn store(&self) -> &dyn Store {
-        &**self.canonical.engine().store()
-    }
-
-    pub(crate) fn model(&self) -> &Model {
-        self.canonical.model()
-    }
-
-    pub(crate) fn today(&self) -> Date {
-        self.zone.to_datetime(Timestamp::now()).date()
-    }
-
-    pub(crate) fn space(&self, space: Space) -> String {
-        format!("hub/{}/{}", self.name, space.name())
-    }
-
-    pub(crate) fn get<T: DeserializeOwned>(&self, space: Space, key: &str) -> Result<Option<T>> {
-        let stored = self.store().get(&self.space(space), key)?;
-        Ok(stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
-    }
-
-    /// A space's records in key order, read a page at a time.
-    pub(crate) fn scan<'a, T: DeserializeOwned>(
-        &'a self,
-        space: Space,
-        prefix: &'a str,
-        after: Option<&str>,
-    ) -> impl Iterator<Item = Result<(String, T)>> + use<'a, T> {
-        let space = self.space(space);
-        let scan = move |after: Option<&str>, limit| self.store().scan(&space, prefix, after, limit);
-        one_by_one(Chunks::new(PAGE, scan).after(after)).map(|record: Result<Record>| {
-            record.and_then(|(key, bytes)| Ok((key, serde_json::from_slice(&bytes)?)))
+    pub(crate) fn status(&self) -> Result<PoolStatus> {
+        // The queue comes first, so that work on its way from there to a target is never missed.
+        let pending = self.queue.pending()?;
+        let oldest = self.queue.loads().next().transpose()?;
+        let oldest = oldest.map(|waiting| self.history.entry::<Load>(waiting.load)).transpose()?.flatten();
+        let targets =
+            self.publications.targets(None).map(|target| Ok((target.name.clone(), target.status()?)));
+        Ok(PoolStatus {
+            name: self.name.clone(),
+            feeds: self.config.feeds.clone(),
+            pending,
+            pending_since: oldest.map(|load| load.arrived_at),
+            targets: targets.collect::<Result<_>>()?,
         })
-    }
-
-    pub(crate) fn delete_prefix(&self, space: Space, prefix: &str, at_a_time: usize) -> Result<()> {
-        let space = self.space(space);
-        loop {
-            let (records, mut changes) =
-                (self.store().scan(&space, prefix, None, at_a_time)?, Changes::default());
-            if records.is_empty() {
-                return Ok(());
-            }
-            let gone = changes.then(&space);
-            records.iter().for_each(|(key, _)| gone.delete(key));
-            self.store().write(None, &changes)?;
-        }
     }
 }
 
-/// The entries of [`Chunks`].
-pub(crate) fn one_by_one<T, E: Into<Error>>(
-    chunks: impl Iterator<Item = Result<Vec<T>, E>>,
-) -> impl Iterator<Item = Result<T>> {
-    chunks.flat_map(|chunk| match chunk {
-        Ok(entries) => entries.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error.into())],
-    })
+fn open_engine(
+    store: Arc<dyn Store>,
+    config: &Config,
+    model: &Model,
+) -> Result<Engine, duebridge_engine::Error> {
+    match store.get("hub", "format")? {
+        Some(found) => {
+            duebridge_engine::Error::check_format("the hub's state", serde_json::from_slice(&found)?, FORMAT)?
+        }
+        None => drop(store.swap("hub", "format", None, Some(FORMAT.to_string().as_bytes()))?),
+    }
+    let routes = config.pools.iter().flat_map(|(pool, settings)| {
+        settings.targets.iter().map(|target| Route {
+            pool: pool.clone(),
+            target: target.clone(),
+            rows: config.targets[target].rows(model),
+        })
+    });
+    Engine::open(store, model, routes.collect())
 }

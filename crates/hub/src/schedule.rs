@@ -6,14 +6,13 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-
+use crate::compose::Compositions;
 use crate::config::Trigger;
 use crate::error::Result;
 use crate::leases::RENEWAL;
-use crate::outlet::Outlet;
-use crate::pool::{Pool, Shared};
+use crate::pool::{Pool, Pools};
 use crate::signal::{News, Signal, lock};
+use crate::target::PoolTarget;
 
 /// How soon work that another hub has left is noticed.
 const POLL: Duration = Duration::from_secs(1);
@@ -26,7 +25,7 @@ const CLEAN_UP: Duration = Duration::from_secs(3600);
 const GRACE: Duration = Duration::from_secs(10);
 
 /// When a thread's next step is due.
-enum Next {
+enum NextStep {
     Now,
     After(Duration),
     /// Or after [`POLL`].
@@ -43,25 +42,28 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub(crate) fn start(shared: &Arc<Shared>, pools: &[Arc<Pool>]) -> std::io::Result<Self> {
+    pub(crate) fn start(pools: &Pools) -> std::io::Result<Self> {
         let (alive, running) = channel();
-        let schedule = Self { signal: shared.signal.clone(), running: running.into() };
-        let leases = shared.clone();
+        let schedule = Self { signal: pools.signal.clone(), running: running.into() };
+        let leases = pools.leases.clone();
         schedule.spawn("leases", News::Loaded, &alive, move || {
-            leases.leases.renew_all();
-            Ok(Next::After(RENEWAL))
+            leases.renew_all();
+            Ok(NextStep::After(RENEWAL))
         })?;
-        for pool in pools {
-            let (cleaned, composed) = (pool.clone(), pool.clone());
-            let clean_up = move || cleaned.clean_up(Timestamp::now()).map(|()| Next::After(CLEAN_UP));
+        for pool in &pools.all {
+            let cleaned = pool.clone();
+            let clean_up = move || cleaned.clean_up.run().map(|()| NextStep::After(CLEAN_UP));
             schedule.spawn("clean-up", News::Loaded, &alive, clean_up)?;
             if pool.config.compose == Trigger::Auto {
-                schedule.spawn("compose", News::Loaded, &alive, move || compose(&composed))?;
+                let pool = pool.clone();
+                schedule.spawn("compose", News::Loaded, &alive, move || compose(&pool.compositions))?;
             }
-            for index in (0..pool.outlets.len()).filter(|_| pool.config.publish == Trigger::Auto) {
-                let (pool, mut state) = (pool.clone(), Publishing::default());
+            for index in (0..pool.publications.targets.len()).filter(|_| pool.config.publish == Trigger::Auto)
+            {
+                let pool = pool.clone();
+                let mut state = Publishing::default();
                 schedule.spawn("publish", News::Composed, &alive, move || {
-                    state.step(&pool, &pool.outlets[index])
+                    state.step(&pool, &pool.publications.targets[index])
                 })?;
             }
         }
@@ -73,7 +75,7 @@ impl Schedule {
         task: &'static str,
         news: News,
         alive: &Sender<()>,
-        mut step: impl FnMut() -> Result<Next> + Send + 'static,
+        mut step: impl FnMut() -> Result<NextStep> + Send + 'static,
     ) -> std::io::Result<()> {
         let (signal, alive) = (self.signal.clone(), alive.clone());
         let run = move || {
@@ -81,21 +83,21 @@ impl Schedule {
             while !signal.is_stopping() {
                 let seen = signal.count(news);
                 // A handler's panic must not end the thread in silence.
-                let next = catch_unwind(AssertUnwindSafe(&mut step)).unwrap_or(Ok(Next::Retry));
+                let next = catch_unwind(AssertUnwindSafe(&mut step)).unwrap_or(Ok(NextStep::Retry));
                 let next = next.unwrap_or_else(|error| {
                     tracing::error!(task, %error, "a step failed, and will be tried again");
-                    Next::Retry
+                    NextStep::Retry
                 });
-                pause = if let Next::Retry = next {
+                pause = if let NextStep::Retry = next {
                     (pause * 2).clamp(POLL, LONGEST_PAUSE)
                 } else {
                     Duration::ZERO
                 };
                 match next {
-                    Next::Now => {}
-                    Next::After(time) => signal.wait(time, None),
-                    Next::OnNews => signal.wait(POLL, Some((news, seen))),
-                    Next::Retry => signal.wait(pause, None),
+                    NextStep::Now => {}
+                    NextStep::After(time) => signal.wait(time, None),
+                    NextStep::OnNews => signal.wait(POLL, Some((news, seen))),
+                    NextStep::Retry => signal.wait(pause, None),
                 }
             }
             drop((step, alive));
@@ -113,18 +115,18 @@ impl Drop for Schedule {
 }
 
 /// Whoever has the lease may be about to end without having seen the latest work.
-const LEASE_TAKEN: Next = Next::After(Duration::from_millis(100));
+const LEASE_TAKEN: NextStep = NextStep::After(Duration::from_millis(100));
 
-fn compose(pool: &Pool) -> Result<Next> {
-    if !pool.has_queue()? {
-        pool.catching_up.store(false, Ordering::Relaxed);
-        return Ok(Next::OnNews);
+fn compose(compositions: &Compositions) -> Result<NextStep> {
+    if compositions.queue.is_empty()? {
+        compositions.catching_up.store(false, Ordering::Relaxed);
+        return Ok(NextStep::OnNews);
     }
-    let Some(held) = pool.shared.leases.if_free(&pool.items_lease())? else { return Ok(LEASE_TAKEN) };
-    if pool.has_queue()? {
-        pool.compose(&held)?;
+    let Some(held) = compositions.items.lease.if_free()? else { return Ok(LEASE_TAKEN) };
+    if !compositions.queue.is_empty()? {
+        compositions.compose(&held)?;
     }
-    Ok(Next::Now)
+    Ok(NextStep::Now)
 }
 
 #[derive(Default)]
@@ -135,23 +137,24 @@ struct Publishing {
 }
 
 impl Publishing {
-    fn step(&mut self, pool: &Pool, outlet: &Outlet) -> Result<Next> {
-        if self.started && !pool.has_work(outlet)? {
-            return Ok(Next::OnNews);
+    fn step(&mut self, pool: &Pool, target: &PoolTarget) -> Result<NextStep> {
+        if self.started && !target.has_work()? {
+            return Ok(NextStep::OnNews);
         }
-        let catching_up = pool.config.compose == Trigger::Auto && pool.catching_up.load(Ordering::Relaxed);
+        let catching_up =
+            pool.config.compose == Trigger::Auto && pool.compositions.catching_up.load(Ordering::Relaxed);
         if catching_up && self.waiting_since.get_or_insert_with(Instant::now).elapsed() < CATCH_UP {
-            return Ok(Next::OnNews);
+            return Ok(NextStep::OnNews);
         }
-        let Some(held) = pool.shared.leases.if_free(&pool.outlet_lease(outlet))? else {
+        let Some(held) = target.lease.if_free()? else {
             return Ok(LEASE_TAKEN);
         };
-        let started_at = Timestamp::now();
-        let delivered = pool.deliver(outlet, &held, false)?;
+        let started_at = pool.history.clock.now();
+        let delivered = target.deliver(&held, false)?;
         *self = Self { started: true, waiting_since: None };
-        let next = if delivered.error.is_some() { Next::Retry } else { Next::Now };
+        let next = if delivered.error.is_some() { NextStep::Retry } else { NextStep::Now };
         if !delivered.is_empty() {
-            pool.record_publication([(outlet.name.clone(), delivered)].into(), started_at)?;
+            pool.publications.record([(target.name.clone(), delivered)].into(), started_at)?;
         }
         Ok(next)
     }

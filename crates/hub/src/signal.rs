@@ -18,7 +18,7 @@ pub(crate) enum News {
 }
 
 #[derive(Default)]
-pub(crate) struct Signal {
+pub struct Signal {
     state: Mutex<State>,
     changed: Condvar,
 }

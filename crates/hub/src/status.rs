@@ -1,16 +1,11 @@
-//! What a pool has left to do, read from the store.
+//! What a pool has left to do.
 
 use std::collections::BTreeMap;
 
+use duebridge_engine::{RowState, TroubleKind};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
-
-use crate::error::Result;
-use crate::items::Status;
-use crate::load::Load;
-use crate::outlet::Outlet;
-use crate::pool::Pool;
 
 /// What a pool has left to do.
 #[derive(Debug, Serialize, ToSchema)]
@@ -40,41 +35,29 @@ pub(crate) struct TargetStatus {
     pub error: Option<String>,
 }
 
-impl Pool {
-    pub(crate) fn status(&self) -> Result<PoolStatus> {
-        // The queue comes first, so that work on its way from there to a target is never missed.
-        let (pending, oldest) = (self.pending()?, self.queue().next().transpose()?);
-        let oldest = oldest.map(|waiting| self.entry::<Load>(waiting.load)).transpose()?.flatten();
-        let targets =
-            self.outlets.iter().map(|outlet| Ok((outlet.name.clone(), self.target_status(outlet)?)));
-        Ok(PoolStatus {
-            name: self.name.clone(),
-            feeds: self.config.feeds.clone(),
-            pending,
-            pending_since: oldest.map(|load| load.arrived_at),
-            targets: targets.collect::<Result<_>>()?,
-        })
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = RowStatus)]
+pub(crate) enum Status {
+    Rejected,
+    Unmappable,
+    Conflict,
+    Held,
+    Pending,
+    Published,
+    /// The target has no row of this item, and is due none.
+    Absent,
+}
 
-    fn target_status(&self, outlet: &Outlet) -> Result<TargetStatus> {
-        let mut status = TargetStatus {
-            pending: self.has_work(outlet)?,
-            outbox: outlet.ledgers.publisher()?.outbox.len() as u64,
-            error: self.last_pass(outlet)?.error,
-            ..TargetStatus::default()
-        };
-        for &row_type in &outlet.rows {
-            for entry in outlet.troubled(row_type, None) {
-                for row in &entry?.1 {
-                    match Status::of(row) {
-                        Status::Held => status.held += 1,
-                        Status::Rejected => status.rejected += 1,
-                        Status::Conflict => status.conflict += 1,
-                        _ => status.unmappable += 1,
-                    }
-                }
-            }
+impl Status {
+    pub(crate) fn of(row: &RowState) -> Self {
+        match row.trouble.as_ref().map(|trouble| trouble.kind) {
+            Some(TroubleKind::Held | TroubleKind::MassRemoval) => Self::Held,
+            Some(TroubleKind::Rejected) => Self::Rejected,
+            Some(TroubleKind::Conflict) => Self::Conflict,
+            Some(TroubleKind::Unmappable) => Self::Unmappable,
+            None if row.unknown || row.removing => Self::Pending,
+            None => Self::Published,
         }
-        Ok(status)
     }
 }

@@ -16,10 +16,10 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
-use super::{App, position};
+use super::app::{HubApp, position};
 use crate::error::Error;
-use crate::load::{Load, Request};
-use crate::pool::{Pool, Shared};
+use crate::load::{Ingest, Load, Request};
+use crate::pool::Pool;
 use duebridge_formats::{Conventions, DateOrder, DecimalMark, Spool, same_name};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
@@ -56,14 +56,14 @@ pub(super) struct Hints {
     ),
 )]
 pub(super) async fn load_items(
-    State(app): State<Arc<App>>,
+    State(app): State<Arc<HubApp>>,
     PathParams((feed, raw_type)): PathParams<(String, String)>,
     Params(hints): Params<Hints>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Load>, Problem> {
     let pool = pool_of(&app, &feed)?;
-    let names = pool.model().raws.iter().map(|raw| raw.name.as_str());
+    let names = pool.items.model().raws.iter().map(|raw| raw.name.as_str());
     let alike = names.clone().position(|name| same_name(name, &raw_type));
     let raw_type = position("raw type", &raw_type, names).or_else(|problem| alike.ok_or(problem))?;
     let raw_type = RawTypeId::at(raw_type);
@@ -87,7 +87,7 @@ pub(super) async fn load_items(
     ),
 )]
 pub(super) async fn load_idocs(
-    State(app): State<Arc<App>>,
+    State(app): State<Arc<HubApp>>,
     PathParams(feed): PathParams<String>,
     headers: HeaderMap,
     body: Body,
@@ -96,7 +96,7 @@ pub(super) async fn load_idocs(
     load(&app, request(&pool, feed, None, Hints::default(), &headers)?, pool, &headers, body).await
 }
 
-fn pool_of(app: &App, feed: &str) -> Result<Arc<Pool>, Problem> {
+fn pool_of(app: &HubApp, feed: &str) -> Result<Arc<Pool>, Problem> {
     let feeds: Vec<_> = app
         .pools
         .iter()
@@ -120,31 +120,31 @@ fn request(
     }
     let media_type = text(CONTENT_TYPE.as_str()).unwrap_or_default().to_ascii_lowercase();
     let charset = media_type.split(';').find_map(|part| part.trim().strip_prefix("charset=")).map(unquoted);
-    let conventions = Conventions { zone: pool.zone.clone(), decimal_mark, date_order };
+    let conventions = Conventions { zone: pool.items.calendar.zone.clone(), decimal_mark, date_order };
     Ok(Request { feed, raw_type, conventions, charset, idempotency_key })
 }
 
 async fn load(
-    app: &App,
+    app: &HubApp,
     request: Request,
     pool: Arc<Pool>,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Json<Load>, Problem> {
-    let spool = receive(&app.shared, headers, body).await?;
+    let spool = receive(&pool.ingest, headers, body).await?;
     let turn = app.loading.clone().acquire_owned().await.map_err(Problem::internal)?;
     blocking(move || {
         let _turn = turn;
-        pool.load(&request, spool).map(Json)
+        pool.ingest.load(&request, spool).map(Json)
     })
     .await
 }
 
-async fn receive(shared: &Shared, headers: &HeaderMap, body: Body) -> Result<Spool, Problem> {
-    let limit = shared.config.max_body_mib;
+async fn receive(ingest: &Ingest, headers: &HeaderMap, body: Body) -> Result<Spool, Problem> {
+    let limit = ingest.max_body_mib;
     let check = |length: u64| Spool::check_size(length, limit).map_err(Error::from);
     check(headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0))?;
-    let (mut spool, mut chunks, mut length) = (Spool::new(&shared.spool), body.into_data_stream(), 0);
+    let (mut spool, mut chunks, mut length) = (Spool::new(&ingest.spool), body.into_data_stream(), 0);
     let end = Instant::now() + LONGEST_UPLOAD;
     loop {
         let next = timeout_at(end.min(Instant::now() + LONGEST_SILENCE), chunks.next()).await;

@@ -7,13 +7,14 @@ use duebridge_http_server::{Page, Paging, Params, PathParams, Problem, blocking}
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{InPool, PoolPath};
+use super::app::{InPool, PoolPath};
 use crate::compose::Composition;
 use crate::error::Error;
 use crate::history::Entry;
-use crate::load::{Load, SetAside};
+use crate::load::Load;
 use crate::pool::Pool;
-use crate::publish::Publication;
+use crate::publication::Publication;
+use crate::set_aside::{self, SetAside};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -24,17 +25,18 @@ pub(super) struct IdPath {
 async fn list<T: Entry + Send + 'static>(pool: Arc<Pool>, paging: Paging) -> Result<Json<Page<T>>, Problem> {
     let below = paging.position()?;
     blocking(move || {
-        let entries = pool.entries::<T>(below).take(paging.limit() + 1).collect::<Result<Vec<_>, Error>>();
-        entries.map(|entries| Json(paging.page(entries.into_iter().map(|entry| (entry.ticket().id, entry)))))
+        let entries =
+            pool.history.entries::<T>(below).take(paging.limit() + 1).collect::<Result<Vec<_>, Error>>();
+        entries.map(|entries| Json(paging.page(entries.into_iter().map(|entry| (entry.number().id, entry)))))
     })
     .await
 }
 
 async fn one<T: Entry + Send + 'static>(pool: Arc<Pool>, id: u64) -> Result<Json<T>, Problem> {
-    blocking(move || pool.entry(id)).await?.map(Json).ok_or_else(|| {
+    blocking(move || pool.history.entry(id)).await?.map(Json).ok_or_else(|| {
         Problem::not_found(format!(
             "the pool's {} have no number {id}, or it is past the retention",
-            T::SPACE.name()
+            T::KEYSPACE.name()
         ))
     })
 }
@@ -124,7 +126,8 @@ pub(super) async fn list_set_aside(
 ) -> Result<Json<Page<SetAside>>, Problem> {
     let after = paging.position::<String>()?;
     blocking(move || {
-        pool.set_aside(load_id, after.as_deref(), paging.limit() + 1).map(|found| Json(paging.page(found)))
+        set_aside::list(&pool.history.records, load_id, after.as_deref(), paging.limit() + 1)
+            .map(|found| Json(paging.page(found)))
     })
     .await
 }

@@ -6,7 +6,7 @@ use duebridge_model::{ItemTypeId, TypeId};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{InPool, PoolPath, on_own_thread, position};
+use super::app::{InPool, PoolPath, on_own_thread, position};
 use crate::items::{Filter, ItemView};
 use crate::load::Load;
 use crate::pool::Pool;
@@ -34,7 +34,7 @@ pub(super) struct ByStatus {
 }
 
 fn item_type(pool: &Pool, path: &TypePath) -> Result<ItemTypeId, Problem> {
-    position("item type", &path.r#type, pool.model().items.iter().map(|item| item.name.as_str()))
+    position("item type", &path.r#type, pool.items.model().items.iter().map(|item| item.name.as_str()))
         .map(ItemTypeId::at)
 }
 
@@ -51,7 +51,9 @@ pub(super) async fn list_items(
 ) -> Result<Json<Page<ItemView>>, Problem> {
     let (item_type, after) = (item_type(&pool, &path)?, paging.position::<String>()?);
     blocking(move || {
-        pool.items(item_type, status, after.as_deref(), paging.limit() + 1).map(|all| Json(paging.page(all)))
+        pool.views
+            .list(item_type, status, after.as_deref(), paging.limit() + 1)
+            .map(|all| Json(paging.page(all)))
     })
     .await
 }
@@ -67,7 +69,7 @@ pub(super) async fn get_item(
     PathParams(KeyPath { key }): PathParams<KeyPath>,
 ) -> Result<Json<ItemView>, Problem> {
     let item_type = item_type(&pool, &path)?;
-    let item = blocking(move || pool.item(item_type, &key)).await?;
+    let item = blocking(move || pool.views.one(item_type, &key)).await?;
     item.map(Json).ok_or(Problem::not_found("no item has this key; it may be set aside, or not composed yet"))
 }
 
@@ -87,8 +89,9 @@ pub(super) async fn delete_item(
     PathParams(KeyPath { key }): PathParams<KeyPath>,
 ) -> Result<Json<Load>, Problem> {
     let item_type = item_type(&pool, &path)?;
-    let keys = pool.spellings(item_type, &key);
-    let delete = move || keys.iter().find_map(|key| pool.delete(item_type, key).transpose()).transpose();
+    let keys = pool.items.spellings(item_type, &key);
+    let delete =
+        move || keys.iter().find_map(|key| pool.deletes.delete(item_type, key).transpose()).transpose();
     on_own_thread(delete)
         .await?
         .map(Json)

@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod access;
+mod app;
 mod feeds;
 mod history;
 mod items;
@@ -9,19 +10,14 @@ mod pools;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
-use duebridge_http_server::{PathParams, Problem, Service};
+use duebridge_http_server::Service;
 use duebridge_secrets::TokenSecret;
-use serde::Deserialize;
 use tokio::sync::Semaphore;
-use utoipa::{IntoParams, OpenApi};
+use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::error::Error;
-use crate::names;
-use crate::pool::{Pool, Shared};
+use crate::pool::Pools;
 
 /// Each takes a processor and a few megabytes, so more would gain nothing.
 const LOADS_AT_ONCE: usize = 8;
@@ -37,14 +33,9 @@ const LOADS_AT_ONCE: usize = 8;
 )]
 struct Api;
 
-struct App {
-    shared: Arc<Shared>,
-    pools: Vec<Arc<Pool>>,
-    loading: Arc<Semaphore>,
-}
-
-pub(crate) fn router(shared: Arc<Shared>, pools: Vec<Arc<Pool>>, token: &TokenSecret) -> Router {
-    let app = Arc::new(App { shared, pools, loading: Semaphore::new(LOADS_AT_ONCE).into() });
+pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
+    let app =
+        Arc::new(app::HubApp { pools: pools.all.clone(), loading: Semaphore::new(LOADS_AT_ONCE).into() });
     let routes = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(feeds::load_items))
         .routes(routes!(feeds::load_idocs))
@@ -63,50 +54,14 @@ pub(crate) fn router(shared: Arc<Shared>, pools: Vec<Arc<Pool>>, token: &TokenSe
         .routes(routes!(pools::purge))
         .route_layer(axum::middleware::from_fn_with_state(access::Token::new(token), access::check))
         .with_state(app.clone());
-    let (registry, checked) = (app.shared.metrics.registry(), app.clone());
+    let registry = pools.metrics.registry();
     let refresh = move || {
-        Ok(app
-            .pools
+        Ok(pools
+            .all
             .iter()
-            .try_for_each(|pool| pool.status().map(|status| app.shared.metrics.refresh(&status)))?)
+            .try_for_each(|pool| pool.status().map(|status| pools.metrics.refresh(&status)))?)
     };
     // All pools share one store, so one read tells whether it answers.
-    let health = move || checked.pools.iter().take(1).try_for_each(|pool| Ok(pool.has_queue().map(drop)?));
+    let health = move || app.pools.iter().take(1).try_for_each(|pool| Ok(pool.queue.is_empty().map(drop)?));
     Service::new(routes).metrics(registry, refresh).health(health).into_router()
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-struct PoolPath {
-    /// A pool of the settings file.
-    #[param(example = "customers")]
-    pool: String,
-}
-
-/// The pool that the path names.
-struct InPool(Arc<Pool>);
-
-impl FromRequestParts<Arc<App>> for InPool {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let PathParams(PoolPath { pool: name }) = PathParams::from_request_parts(parts, app).await?;
-        let names = app.pools.iter().map(|pool| pool.name.as_str());
-        Ok(Self(app.pools[position("pool", &name, names)?].clone()))
-    }
-}
-
-/// Where a name of the path stands among the known ones.
-fn position<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Result<usize, Problem> {
-    names::position(what, name, known).map_err(Problem::not_found)
-}
-
-/// Runs work that may wait long for a lease or a target. The runtime's threads for blocking work are few,
-/// and loads need them.
-async fn on_own_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Problem> {
-    let (done, outcome) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().spawn(move || drop(done.send(work()))).map_err(Problem::unavailable)?;
-    Ok(outcome.await.map_err(Problem::internal)??)
 }

@@ -6,26 +6,24 @@ use axum::Json;
 use axum::extract::State;
 use duebridge_config::Invalid;
 use duebridge_http_server::{JsonBody, Page, Params, Problem, RawBody, blocking};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{App, InPool, PoolPath, on_own_thread};
-use crate::clean_up::days_before;
+use super::app::{HubApp, InPool, PoolPath, on_own_thread};
 use crate::compose::Composition;
 use crate::error::Error;
 use crate::names::check_known;
-use crate::outlet::Outlet;
 use crate::pool::Pool;
-use crate::publish::{Publication, Resend};
+use crate::publication::Publication;
 use crate::status::PoolStatus;
+use crate::target::Resend;
 
 /// List the pools, with what each has left to do
 #[utoipa::path(
     get, path = "/api/pools", tag = "pools",
     responses((status = 200, description = "All pools", body = Page<PoolStatus>)),
 )]
-pub(super) async fn list_pools(State(app): State<Arc<App>>) -> Result<Json<Page<PoolStatus>>, Problem> {
+pub(super) async fn list_pools(State(app): State<Arc<HubApp>>) -> Result<Json<Page<PoolStatus>>, Problem> {
     let items =
         blocking(move || app.pools.iter().map(|pool| pool.status()).collect::<Result<_, Error>>()).await?;
     Ok(Json(Page { items, next: None }))
@@ -51,7 +49,7 @@ pub(super) async fn get_pool(InPool(pool): InPool) -> Result<Json<PoolStatus>, P
     ),
 )]
 pub(super) async fn compose(InPool(pool): InPool) -> Result<Json<Composition>, Problem> {
-    on_own_thread(move || pool.compose(&pool.hold_items()?).map(Json)).await
+    on_own_thread(move || pool.compositions.compose(&pool.items.lease.wait()?).map(Json)).await
 }
 
 /// These can stand in the query or in the body.
@@ -83,7 +81,7 @@ pub(super) async fn publish(
     let body = body.unwrap_or_default();
     let allow_mass_removal = query.allow_mass_removal.or(body.allow_mass_removal).unwrap_or(false);
     let target = known_target(&pool, query.target.or(body.target))?;
-    on_own_thread(move || pool.publish(&outlets(&pool, target.as_ref()), allow_mass_removal).map(Json)).await
+    on_own_thread(move || pool.publications.publish(target.as_deref(), allow_mass_removal).map(Json)).await
 }
 
 fn known_target(pool: &Pool, target: Option<String>) -> Result<Option<String>, Invalid> {
@@ -91,10 +89,6 @@ fn known_target(pool: &Pool, target: Option<String>) -> Result<Option<String>, I
         .iter()
         .try_for_each(|name| check_known("target of this pool named", name, &pool.config.targets));
     known.map(|()| target).map_err(|message| Invalid::at("target", message))
-}
-
-fn outlets<'a>(pool: &'a Pool, only: Option<&String>) -> Vec<&'a Outlet> {
-    pool.outlets.iter().filter(|outlet| only.is_none_or(|name| *name == outlet.name)).collect()
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -124,7 +118,7 @@ pub(super) async fn resend(
     JsonBody(ResendRequest { rows, target }): JsonBody<ResendRequest>,
 ) -> Result<Json<Marked>, Problem> {
     let target = known_target(&pool, target)?;
-    let mark = move || outlets(&pool, target.as_ref()).iter().map(|outlet| pool.resend(outlet, rows)).sum();
+    let mark = move || pool.publications.targets(target.as_deref()).map(|target| target.resend(rows)).sum();
     Ok(Json(Marked { rows: on_own_thread(mark).await? }))
 }
 
@@ -155,6 +149,6 @@ pub(super) async fn purge(
     InPool(pool): InPool,
     JsonBody(request): JsonBody<PurgeRequest>,
 ) -> Result<Json<Purged>, Problem> {
-    let before = days_before(Timestamp::now(), request.older_than_days);
-    Ok(Json(Purged { items: on_own_thread(move || pool.purge(before)).await? }))
+    let before = pool.items.calendar.days_ago(request.older_than_days);
+    Ok(Json(Purged { items: on_own_thread(move || pool.items.purge(before)).await? }))
 }

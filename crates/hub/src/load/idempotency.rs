@@ -1,13 +1,15 @@
 //! A request that repeats an `Idempotency-Key` gets the first one's load.
 
 use duebridge_engine::store::Changes;
+use duebridge_formats::Spool;
 use ring::digest::{Context, SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use super::{Load, Request};
+use super::body::Request;
+use super::entry::Load;
 use crate::error::{Error, Result};
-use crate::pool::{Pool, Space};
-use duebridge_formats::Spool;
+use crate::history::History;
+use crate::records::{Keyspace, Records};
 
 /// One request's claim to an idempotency key.
 pub(super) struct Claim {
@@ -39,27 +41,23 @@ impl Claim {
         })?;
         Ok(Some(Self { stored_key: stored_key(&request.feed, key), fingerprint: hex::encode(hash.finish()) }))
     }
-}
 
-impl Load {
-    pub(crate) fn stored_idempotency_key(&self) -> Option<String> {
-        Some(stored_key(self.feed.as_ref()?, self.idempotency_key.as_ref()?))
-    }
-}
-
-impl Pool {
-    pub(super) fn record_claim(&self, claim: &Claim, load: &Load, changes: &mut Changes) -> Result<()> {
-        let used = KeyUse { load: load.load_id, fingerprint: claim.fingerprint.clone() };
-        changes.then(&self.space(Space::Keys)).put(&claim.stored_key, &serde_json::to_vec(&used)?);
-        Ok(())
+    pub(super) fn record(&self, records: &Records, load: &Load, changes: &mut Changes) -> Result<()> {
+        let used = KeyUse { load: load.load_id, fingerprint: self.fingerprint.clone() };
+        records.put(Keyspace::Keys, &self.stored_key, &used, changes)
     }
 
-    pub(super) fn earlier_load(&self, claim: Option<&Claim>) -> Result<Option<Load>> {
-        let Some(claim) = claim else { return Ok(None) };
-        match self.get::<KeyUse>(Space::Keys, &claim.stored_key)? {
-            Some(used) if used.fingerprint == claim.fingerprint => self.entry(used.load),
+    pub(super) fn earlier_load(&self, history: &History) -> Result<Option<Load>> {
+        match history.records.get::<KeyUse>(Keyspace::Keys, &self.stored_key)? {
+            Some(used) if used.fingerprint == self.fingerprint => history.entry(used.load),
             Some(_) => Err(Error::KeyReused),
             None => Ok(None),
         }
+    }
+}
+
+pub(crate) fn forget_key(records: &Records, load: &Load, changes: &mut Changes) {
+    if let (Some(feed), Some(key)) = (&load.feed, &load.idempotency_key) {
+        changes.then(&records.keyspace(Keyspace::Keys)).delete(&stored_key(feed, key));
     }
 }

@@ -15,6 +15,7 @@ use compact_str::CompactString;
 
 const BUFFER: usize = 64 << 10;
 
+#[derive(Default)]
 pub(super) struct Sorter {
     folder: PathBuf,
     /// How many bytes are sorted in memory, to make one run in the file.
@@ -27,8 +28,7 @@ pub(super) struct Sorter {
 
 impl Sorter {
     pub(super) fn new(folder: &Path, run_bytes: usize) -> Self {
-        let (values, entries, file, runs) = Default::default();
-        Self { folder: folder.to_owned(), run_bytes, values, entries, file, runs }
+        Self { folder: folder.to_owned(), run_bytes, ..Self::default() }
     }
 
     /// Adds the value that `write` appends to the buffer it is given.

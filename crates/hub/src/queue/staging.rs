@@ -1,16 +1,18 @@
 //! Writes a load in parts that nobody sees until its last.
 
+use std::path::Path;
+
 use duebridge_engine::store::{Changes, Group, StoreError};
-use duebridge_model::Update;
+use duebridge_model::{Model, Update};
 use jiff::{SignedDuration, Timestamp};
 
 use super::chunk::{self, ChunkWriter};
+use super::entries::{Waiting, chunk_key, key};
 use super::sorter::Sorter;
-use super::{Waiting, chunk_key, key};
 use crate::error::Result;
-use crate::history::Ticket;
-use crate::load::SetAside;
-use crate::pool::{Pool, Space};
+use crate::history::SequenceNumber;
+use crate::records::{Keyspace, Records};
+use crate::set_aside::{self, SetAside};
 
 const RUN_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
@@ -22,7 +24,7 @@ const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 
 /// Dropped before it is finished, it takes back what it has written.
 pub(crate) struct Staging<'a> {
-    pool: &'a Pool,
+    records: &'a Records,
     started: Timestamp,
     waiting: Waiting,
     queued: u64,
@@ -36,17 +38,17 @@ pub(crate) struct Staging<'a> {
 }
 
 impl<'a> Staging<'a> {
-    pub(crate) fn new(pool: &'a Pool, ticket: Ticket) -> Self {
+    pub(crate) fn new(records: &'a Records, folder: &Path, number: SequenceNumber) -> Self {
         Self {
-            pool,
-            started: Timestamp::now(),
-            waiting: Waiting { load: ticket.id, ..Waiting::default() },
+            records,
+            started: number.time,
+            waiting: Waiting { load: number.id, ..Waiting::default() },
             queued: 0,
-            sorter: Sorter::new(&pool.shared.spool, RUN_BYTES),
+            sorter: Sorter::new(folder, RUN_BYTES),
             scratch: Vec::new(),
             chunk: ChunkWriter::default(),
-            chunks: Group::new(&pool.space(Space::Chunks)),
-            set_aside: Group::new(&pool.space(Space::SetAside)),
+            chunks: Group::new(&records.keyspace(Keyspace::Chunks)),
+            set_aside: Group::new(&records.keyspace(Keyspace::SetAside)),
             unwritten: 0,
             has_parts: false,
         }
@@ -59,10 +61,9 @@ impl<'a> Staging<'a> {
     }
 
     /// After the last raw item: writes all but the last part.
-    pub(crate) fn seal(&mut self) -> Result<()> {
-        let sorter = std::mem::replace(&mut self.sorter, Sorter::new(&self.pool.shared.spool, RUN_BYTES));
-        sorter.drain(|raw_item| {
-            self.chunk.add(self.pool.model(), raw_item);
+    pub(crate) fn seal(&mut self, model: &Model) -> Result<()> {
+        std::mem::take(&mut self.sorter).drain(|raw_item| {
+            self.chunk.add(model, raw_item);
             self.queued += 1;
             if self.chunk.len() >= CHUNK_BYTES {
                 self.close_chunk()?;
@@ -97,28 +98,33 @@ impl<'a> Staging<'a> {
 
     fn write_if_full(&mut self) -> Result<()> {
         if self.unwritten >= WRITE_BYTES {
-            let (mut changes, mark) =
-                (Changes::default(), serde_json::to_vec(&(self.waiting.load, self.started))?);
-            changes.then(&self.pool.space(Space::Staged)).put(&key(self.waiting.load), &mark);
+            let mut changes = Changes::default();
+            self.records.put(
+                Keyspace::Staged,
+                &key(self.waiting.load),
+                &(self.waiting.load, self.started),
+                &mut changes,
+            )?;
             self.take_parts(&mut changes);
             self.has_parts = true;
-            self.pool.store().write(None, &changes)?;
+            self.records.store.write(None, &changes)?;
         }
         Ok(())
     }
 
     /// The changes that make a sealed load count. If they never land, the clean-up removes its earlier parts.
-    pub(crate) fn finish(mut self) -> Result<Changes> {
-        if Timestamp::now().duration_since(self.started) > LONGEST_LOAD {
+    pub(crate) fn finish(mut self, now: Timestamp) -> Result<Changes> {
+        if now.duration_since(self.started) > LONGEST_LOAD {
             return Err(StoreError::Unavailable("a load took over two hours, and was given up".into()).into());
         }
-        let (mut changes, key) = (Changes::default(), key(self.waiting.load));
+        let mut changes = Changes::default();
+        let key = key(self.waiting.load);
         self.take_parts(&mut changes);
         if self.queued + self.waiting.set_aside > 0 {
-            changes.then(&self.pool.space(Space::Queue)).put(&key, &serde_json::to_vec(&self.waiting)?);
+            self.records.put(Keyspace::Queue, &key, &self.waiting, &mut changes)?;
         }
         if std::mem::take(&mut self.has_parts) {
-            changes.then(&self.pool.space(Space::Staged)).delete(&key);
+            changes.then(&self.records.keyspace(Keyspace::Staged)).delete(&key);
         }
         Ok(changes)
     }
@@ -127,29 +133,27 @@ impl<'a> Staging<'a> {
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
         if self.has_parts
-            && let Err(error) = self.pool.discard(self.waiting.load)
+            && let Err(error) = discard(self.records, self.waiting.load)
         {
             tracing::warn!(%error, "the parts of a refused load stay until a later clean-up");
         }
     }
 }
 
-impl Pool {
-    /// Removes the parts of loads that were never finished.
-    pub(crate) fn discard_abandoned(&self, now: Timestamp) -> Result<()> {
-        for record in self.scan::<(u64, Timestamp)>(Space::Staged, "", None) {
-            let (_, (load, started)) = record?;
-            if now.duration_since(started) > ABANDONED_AFTER {
-                self.discard(load)?;
-            }
+/// Removes the parts of loads that were never finished.
+pub(crate) fn discard_abandoned(records: &Records, now: Timestamp) -> Result<()> {
+    for record in records.scan::<(u64, Timestamp)>(Keyspace::Staged, "", None) {
+        let (_, (load, started)) = record?;
+        if now.duration_since(started) > ABANDONED_AFTER {
+            discard(records, load)?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    fn discard(&self, load: u64) -> Result<()> {
-        // A chunk is large, and a scan brings its bytes.
-        self.delete_prefix(Space::Chunks, &key(load), 16)?;
-        self.forget_set_aside(load)?;
-        self.delete_prefix(Space::Staged, &key(load), 1)
-    }
+fn discard(records: &Records, load: u64) -> Result<()> {
+    // A chunk is large, and a scan brings its bytes.
+    records.delete_prefix(Keyspace::Chunks, &key(load), 16)?;
+    set_aside::forget(records, load)?;
+    records.delete_prefix(Keyspace::Staged, &key(load), 1)
 }

@@ -1,0 +1,56 @@
+//! Deletes that come through the API.
+
+use std::sync::Arc;
+
+use duebridge_model::{Item, ItemTypeId, Update, Version};
+
+use crate::canonical::CanonicalItems;
+use crate::compose::Composition;
+use crate::error::Result;
+use crate::history::History;
+use crate::load::{Load, Source};
+use crate::queue::Queue;
+use crate::signal::{News, Signal};
+
+pub(crate) struct Deletes {
+    pub queue: Queue,
+    pub items: CanonicalItems,
+    pub history: History,
+    pub signal: Arc<Signal>,
+}
+
+impl Deletes {
+    /// Deletes an item at once, above all that is stored or queued for it. Gives `None` if nothing is.
+    pub(crate) fn delete(&self, item_type: ItemTypeId, key: &str) -> Result<Option<Load>> {
+        let held = self.items.lease.wait()?;
+        let number = self.history.next_number::<Load>()?;
+        let Some(newest) = self.newest_version(item_type, key)? else { return Ok(None) };
+        let time = number.time.as_microsecond().max(newest.time + 1);
+        let change = Item::tombstone(Version { time, load: number.id, ..Version::default() });
+        let update = Update { item_type, key: key.into(), change };
+        let mut changes = self.items.merge(vec![update], self.history.next_number::<Composition>()?.id)?;
+        let load = Load { count: 1, ..Load::new(number, Source::Delete) };
+        self.history.record(&load, &mut changes)?;
+        self.items.write(&held, &changes)?;
+        self.signal.announce(News::Composed);
+        Ok(Some(load))
+    }
+
+    fn newest_version(&self, item_type: ItemTypeId, key: &str) -> Result<Option<Version>> {
+        let stored = self.items.read(item_type, vec![key.to_owned()])?;
+        let mut newest = stored.iter().find_map(|(_, item)| item.newest()).cloned();
+        for waiting in self.queue.loads() {
+            for segment in waiting?.segments() {
+                let chunks = self.queue.read_chunks(&[segment])?;
+                let mut updates = Vec::new();
+                chunks.iter().try_for_each(|chunk| chunk.updates(self.items.model(), &mut updates))?;
+                for update in
+                    updates.iter().filter(|update| (update.item_type, update.key) == (item_type, key))
+                {
+                    newest = newest.max(update.decode()?.change.newest().cloned());
+                }
+            }
+        }
+        Ok(newest)
+    }
+}

@@ -1,0 +1,142 @@
+//! Which loads wait, and how much of each is composed.
+
+use duebridge_engine::store::Changes;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::chunk::Chunk;
+use crate::error::Result;
+use crate::records::{Keyspace, Records};
+
+/// A load's entry in the queue.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Waiting {
+    pub load: u64,
+    /// How many raw items each chunk and those before it have.
+    pub(super) ends: Vec<u64>,
+    /// How many of them are composed.
+    pub(super) done: u64,
+    pub set_aside: u64,
+}
+
+/// Some or all of the raw items that a load has left.
+pub(crate) struct Segment {
+    pub waiting: Waiting,
+    pub size: u64,
+}
+
+/// Sorts the oldest first, unlike a history's key.
+pub(super) fn key(load: u64) -> String {
+    format!("{load:016x}")
+}
+
+pub(super) fn chunk_key(load: u64, index: usize) -> String {
+    format!("{load:016x}/{index:06x}")
+}
+
+impl Waiting {
+    pub(crate) fn left(&self) -> u64 {
+        self.ends.last().map_or(0, |total| total.saturating_sub(self.done))
+    }
+
+    /// What it has left, a chunk at a time.
+    pub(crate) fn segments(&self) -> impl Iterator<Item = Segment> {
+        self.spans().filter(|(_, _, end)| *end > self.done).map(|(_, start, end)| {
+            let done = start.max(self.done);
+            Segment { waiting: Self { done, ..self.clone() }, size: end - done }
+        })
+    }
+
+    /// Each chunk's index, with the numbers of its first raw item and of the next chunk's.
+    fn spans(&self) -> impl Iterator<Item = (usize, u64, u64)> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).enumerate().map(|(index, (start, end))| (index, start, *end))
+    }
+}
+
+impl Segment {
+    pub(crate) fn ends_load(&self) -> bool {
+        self.size == self.waiting.left()
+    }
+
+    fn spans(&self) -> impl Iterator<Item = (usize, u64, u64)> {
+        let (from, to) = (self.waiting.done, self.waiting.done + self.size);
+        self.waiting.spans().filter(move |(_, start, end)| *end > from && *start < to)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Queue {
+    pub records: Records,
+}
+
+impl Queue {
+    pub(crate) fn loads(&self) -> impl Iterator<Item = Result<Waiting>> {
+        self.records.scan(Keyspace::Queue, "", None).map(|record| record.map(|(_, waiting)| waiting))
+    }
+
+    pub(crate) fn is_empty(&self) -> Result<bool> {
+        Ok(self.records.store.scan(&self.records.keyspace(Keyspace::Queue), "", None, 1)?.is_empty())
+    }
+
+    pub(crate) fn contains(&self, load: u64) -> Result<bool> {
+        Ok(self.records.get::<IgnoredAny>(Keyspace::Queue, &key(load))?.is_some())
+    }
+
+    pub(crate) fn pending(&self) -> Result<u64> {
+        self.loads().map(|waiting| Ok(waiting?.left())).sum()
+    }
+
+    /// The oldest loads that fit `most` raw items together; or a part of the oldest, if it alone has more.
+    pub(crate) fn next_segments(&self, most: u64) -> Result<Vec<Segment>> {
+        let mut segments = Vec::new();
+        let mut room = most;
+        for waiting in self.loads() {
+            let waiting = waiting?;
+            if waiting.left() > room && room < most {
+                break;
+            }
+            let size = waiting.left().min(room);
+            room -= size;
+            segments.push(Segment { waiting, size });
+        }
+        Ok(segments)
+    }
+
+    pub(crate) fn read_chunks(&self, segments: &[Segment]) -> Result<Vec<Chunk>> {
+        let mut keys = Vec::new();
+        let mut ranges = Vec::new();
+        for segment @ Segment { waiting, size } in segments {
+            for (index, start, _) in segment.spans() {
+                keys.push(chunk_key(waiting.load, index));
+                ranges.push(waiting.done.saturating_sub(start)..waiting.done + size - start);
+            }
+        }
+        let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+        let mut stored = vec![Vec::new(); keys.len()];
+        self.records.store.get_many(
+            &self.records.keyspace(Keyspace::Chunks),
+            &keys,
+            &mut |index, bytes| stored[index] = bytes.to_vec(),
+        )?;
+        stored.into_iter().zip(ranges).map(|(bytes, range)| Ok(Chunk::open(&bytes, range)?)).collect()
+    }
+
+    pub(crate) fn dequeue(&self, segments: &[Segment], changes: &mut Changes) -> Result<()> {
+        let queue = changes.then(&self.records.keyspace(Keyspace::Queue));
+        for segment @ Segment { waiting, size } in segments {
+            let rest = Waiting { done: waiting.done + size, ..waiting.clone() };
+            match segment.ends_load() {
+                true => queue.delete(&key(waiting.load)),
+                false => queue.put(&key(waiting.load), &serde_json::to_vec(&rest)?),
+            }
+        }
+        let chunks = changes.then(&self.records.keyspace(Keyspace::Chunks));
+        for segment @ Segment { waiting, size } in segments {
+            for (index, ..) in segment.spans().filter(|(.., end)| *end <= waiting.done + size) {
+                chunks.delete(&chunk_key(waiting.load, index));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! The raw items that could not be read or mapped, kept as long as their load.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::Result;
+use crate::history;
+use crate::records::{Keyspace, PAGE, Records};
+
+/// A raw item that was acknowledged and is not composed.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub(crate) struct SetAside {
+    pub load_id: u64,
+    pub line: u64,
+    pub reason: String,
+    /// As it was sent, up to 256 KiB.
+    pub text: String,
+}
+
+impl SetAside {
+    /// `index` counts those of its load.
+    pub(crate) fn key(&self, index: u64) -> String {
+        format!("{}/{index:08x}", history::key(self.load_id))
+    }
+}
+
+/// Gives those of the newest load first, each with its key.
+pub(crate) fn list(
+    records: &Records,
+    load: Option<u64>,
+    after: Option<&str>,
+    limit: usize,
+) -> Result<Vec<(String, SetAside)>> {
+    let prefix = load.map(history::key).unwrap_or_default();
+    let mut found = Vec::new();
+    // A load that is still being written has some already, and may yet be refused.
+    let mut load_id = 0;
+    let mut is_committed = false;
+    for record in records.scan::<SetAside>(Keyspace::SetAside, &prefix, after) {
+        let (key, item) = record?;
+        if load_id != item.load_id {
+            load_id = item.load_id;
+            is_committed = records.get::<IgnoredAny>(Keyspace::Loads, &history::key(load_id))?.is_some();
+        }
+        found.extend(is_committed.then_some((key, item)));
+        if found.len() == limit {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) fn forget(records: &Records, load: u64) -> Result<()> {
+    records.delete_prefix(Keyspace::SetAside, &history::key(load), PAGE)
+}
