@@ -34,6 +34,12 @@ pub enum Error {
     Storage(String),
 }
 
+impl Error {
+    pub(crate) fn storage(cause: impl ToString) -> Self {
+        Self::Storage(cause.to_string())
+    }
+}
+
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Storage(format!(

@@ -14,7 +14,9 @@ use crate::{Actor, App, FindingCode};
 type ByLabel = Family<[(&'static str, String); 1], Gauge>;
 
 pub(crate) fn add_to(service: Service, app: Arc<App>) -> Service {
-    let (handlers, findings, waiting) = (ByLabel::default(), ByLabel::default(), Gauge::<i64>::default());
+    let handlers = ByLabel::default();
+    let findings = ByLabel::default();
+    let waiting = Gauge::<i64>::default();
     let mut registry = Registry::default();
     registry.register("duebridge_data_handlers", "Data handlers by status", handlers.clone());
     registry.register("duebridge_findings", "Open findings by code", findings.clone());
@@ -26,15 +28,15 @@ pub(crate) fn add_to(service: Service, app: Arc<App>) -> Service {
     registry.register(
         "duebridge_webhooks_given_up",
         "Messages that this process dropped because the receiver refused them",
-        app.webhooks_given_up.clone(),
+        app.announcer.given_up.clone(),
     );
     registry.register(
         "duebridge_manifests",
         "Manifests taken in by this process",
-        app.manifests_taken.clone(),
+        app.manifests.taken.clone(),
     );
     service.metrics(registry, move || {
-        let all = app.overview(&Actor::operator())?;
+        let all = app.handlers.overview(&Actor::operator())?;
         for status in Status::ALL {
             let count = all.iter().filter(|handler| handler.status() == status).count();
             handlers.get_or_create(&[("status", status.to_string())]).set(count as i64);
@@ -46,8 +48,9 @@ pub(crate) fn add_to(service: Service, app: Arc<App>) -> Service {
         for (code, count) in counts {
             findings.get_or_create(&[("code", code.name())]).set(count);
         }
-        let count = app.db.read(|sql| sql.one("SELECT COUNT(*) FROM control_webhooks", &[]))?;
-        waiting.set(count.map_or(0, |row| row.int(0)));
+        let count =
+            app.db.read(|sql| sql.one("SELECT COUNT(*) FROM control_webhooks", &[], |row| row.get(0)))?;
+        waiting.set(count.unwrap_or(0));
         Ok(())
     })
 }

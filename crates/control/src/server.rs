@@ -26,13 +26,15 @@ impl ControlPlane {
         let checked = app.clone();
         let service = Service::new(api::routes().with_state(app.clone()))
             .pages(console::routes(app.clone()))
-            .health(move || Ok(checked.check_storage()?));
+            .health(move || Ok(checked.db.read(|sql| sql.run("SELECT value FROM control_meta", &[]))?));
         let server = Server::start(listen, metrics::add_to(service, app.clone()).into_router())?;
 
-        let sweep = |app: &App| app.sweep().map(|handlers| handlers > 0).map_err(|error| error.to_string());
-        let mut workers = vec![Worker::start("findings", app.clone(), sweep)?];
-        if app.webhook.is_some() {
-            workers.push(Worker::start("webhook", app.clone(), App::send_next_webhook)?);
+        let review = |app: &App| {
+            app.writer.review_due().map(|handlers| handlers > 0).map_err(|error| error.to_string())
+        };
+        let mut workers = vec![Worker::start("findings", app.clone(), review)?];
+        if app.announcer.webhook.is_some() {
+            workers.push(Worker::start("webhook", app.clone(), |app| app.announcer.send_next())?);
         }
         Ok(Self { server, app, _workers: workers })
     }

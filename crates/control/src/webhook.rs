@@ -6,11 +6,11 @@ use base64::engine::general_purpose::STANDARD;
 use duebridge_config::{Invalid, check_http_url};
 use duebridge_http_client::{HttpTransport, Limits, Method, Request, Tls, Transport};
 use jiff::{SignedDuration, Timestamp};
+use prometheus_client::metrics::counter::Counter;
 use ring::hmac;
 use serde::Deserialize;
 
-use crate::App;
-use crate::db::params;
+use crate::db::{Database, Row, params};
 
 /// How long other servers leave a message to the one that is sending it. The transport must give up sooner.
 const CLAIM: SignedDuration = SignedDuration::from_secs(30);
@@ -76,27 +76,34 @@ struct Heading {
     data_handler_id: String,
 }
 
-impl App {
+/// Sends the stored messages, if there is a webhook.
+pub(crate) struct Announcer {
+    pub db: Database,
+    pub webhook: Option<Webhook>,
+    pub given_up: Counter,
+}
+
+impl Announcer {
     /// Whether there was one to send. Claims go by the real time, as the receiver does.
-    pub(crate) fn send_next_webhook(&self) -> Result<bool, String> {
+    pub(crate) fn send_next(&self) -> Result<bool, String> {
         let Some(webhook) = &self.webhook else { return Ok(false) };
         let write = |statement: &str, values: &[_]| {
-            self.db.write(|sql| sql.one(statement, values)).map_err(|e| e.to_string())
+            self.db.write(|sql| sql.any(statement, values)).map_err(|e| e.to_string())
         };
         let oldest = "SELECT id, body, claimed_until, seq FROM control_webhooks ORDER BY seq LIMIT 1";
-        let Some(row) = self.db.read(|sql| sql.one(oldest, &[])).map_err(|e| e.to_string())? else {
-            return Ok(false);
-        };
-        let (id, claimed_until, seq, now) = (row.text(0), row.time(2), row.int(3), Timestamp::now());
+        let read =
+            |row: Row| Ok((row.get::<String>(0)?, row.get::<String>(1)?, row.time(2)?, row.get::<i64>(3)?));
+        let oldest = self.db.read(|sql| sql.one(oldest, &[], read)).map_err(|e| e.to_string())?;
+        let Some((ref id, ref body, claimed_until, seq)) = oldest else { return Ok(false) };
+        let now = Timestamp::now();
 
         // A claim from far ahead was made before the clock stepped back.
         let claimed = now < claimed_until && claimed_until <= now + CLAIM * 2;
         let claim = "UPDATE control_webhooks SET claimed_until = $4 WHERE seq = $1 AND id = $2 AND claimed_until = $3 RETURNING seq";
-        if claimed || write(claim, params![seq, id, claimed_until, now + CLAIM])?.is_none() {
+        if claimed || !write(claim, params![seq, id, claimed_until, now + CLAIM])? {
             return Ok(false);
         }
-        let sent =
-            webhook.send(id, row.text(1)).and_then(|status| self.judge_answer(status, id, row.text(1)));
+        let sent = webhook.send(id, body).and_then(|status| self.judge_answer(status, id, body));
         match sent {
             Ok(()) => write("DELETE FROM control_webhooks WHERE seq = $1 AND id = $2", params![seq, id])?,
             Err(_) => write(claim, params![seq, id, now + CLAIM, 0_i64])?,
@@ -111,7 +118,7 @@ impl App {
         }
         if REFUSALS.contains(&status)
             && let Ok(Heading { r#type: kind, timestamp, data_handler_id }) = serde_json::from_str(body)
-            && self.now().duration_since(timestamp) >= PATIENCE
+            && self.db.now().duration_since(timestamp) >= PATIENCE
         {
             tracing::error!(
                 id,
@@ -120,7 +127,7 @@ impl App {
                 status,
                 "a message is given up; see the receiver's log for why it refuses it"
             );
-            self.webhooks_given_up.inc();
+            self.given_up.inc();
             return Ok(());
         }
         Err(format!("the receiver answered {status}; it must answer 2xx"))

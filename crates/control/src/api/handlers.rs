@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Caller, Deferred, reached_at};
+use super::caller::{Caller, Deferred, reached_at};
 use crate::{Action, Handler};
 
 /// Lists the data handlers, with their findings.
@@ -19,7 +19,7 @@ use crate::{Action, Handler};
     (status = 403, description = "Needs an employee or viewer"),
 ))]
 pub(super) async fn list_handlers(caller: Caller, paging: Paging) -> Result<Json<Page<Handler>>, Problem> {
-    caller.call(move |app, actor| app.handlers(actor, &paging)).await.map(Json)
+    caller.call(move |app, actor| app.handlers.list(actor, &paging)).await.map(Json)
 }
 
 /// Creates a draft.
@@ -39,7 +39,7 @@ pub(super) async fn create_handler(
 ) -> Result<Response, Problem> {
     caller.actor.may(Action::Edit)?;
     let JsonBody(document) = body?;
-    let handler = caller.call(|app, actor| app.create_handler(actor, document)).await?;
+    let handler = caller.call(|app, actor| app.handlers.create(actor, document)).await?;
     let location = [(LOCATION, format!("/api/data-handlers/{}", handler.record.id))];
     Ok((StatusCode::CREATED, location, tagged(handler)).into_response())
 }
@@ -53,7 +53,7 @@ pub(super) async fn get_handler(
     caller: Caller,
     PathParams(id): PathParams<String>,
 ) -> Result<Response, Problem> {
-    caller.call(move |app, actor| app.handler(actor, &id)).await.map(tagged)
+    caller.call(move |app, actor| app.handlers.get(actor, &id)).await.map(tagged)
 }
 
 /// Replaces the description.
@@ -79,7 +79,7 @@ pub(super) async fn update_handler(
     let revisions = tags(&headers, IF_MATCH).filter_map(|tag| tag.split('-').next()?.parse().ok());
     let revisions: Option<Vec<u64>> = conditional.then_some(revisions).map(Iterator::collect);
     caller
-        .call(move |app, actor| app.update_handler(actor, &id, document, revisions.as_deref()))
+        .call(move |app, actor| app.handlers.update(actor, &id, document, revisions.as_deref()))
         .await
         .map(tagged)
 }
@@ -102,7 +102,7 @@ pub(super) async fn get_desired_state(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let reached_at = reached_at(&headers);
-    let state = caller.call(move |app, actor| app.desired_state(actor, &id, &reached_at)).await?;
+    let state = caller.call(move |app, actor| app.lifecycle.desired_state(actor, &id, &reached_at)).await?;
     // The status is in the document but not in the revision, and a pipeline must see a pause.
     let hash = hex::encode(digest(&SHA256, json!(state).to_string().as_bytes()));
     let tag = format!("{}-{hash:.16}", state.revision.unwrap_or_default());
@@ -138,7 +138,7 @@ pub(super) async fn set_status(
 ) -> Result<Response, Problem> {
     caller.actor.may_on(Action::SetStatus, &id)?;
     let JsonBody(StatusRequest { status }) = body?;
-    caller.call(move |app, actor| app.set_status(actor, &id, status)).await.map(tagged)
+    caller.call(move |app, actor| app.lifecycle.set_status(actor, &id, status)).await.map(tagged)
 }
 
 /// Reads the variant that the next run uses, and the status.
@@ -150,7 +150,7 @@ pub(super) async fn get_mapping(
     caller: Caller,
     PathParams(id): PathParams<String>,
 ) -> Result<Json<Mapping>, Problem> {
-    caller.call(move |app, actor| app.mapping(actor, &id)).await.map(Json)
+    caller.call(move |app, actor| app.lifecycle.mapping(actor, &id)).await.map(Json)
 }
 
 fn tagged(handler: Handler) -> Response {

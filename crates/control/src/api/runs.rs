@@ -2,7 +2,7 @@ use axum::Json;
 use duebridge_control_api::Manifest;
 use duebridge_http_server::{JsonBody, Page, Paging, Params, PathParams, Problem};
 
-use super::{Caller, Deferred};
+use super::caller::{Caller, Deferred};
 use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};
 
 /// Reports one manifest.
@@ -19,7 +19,7 @@ pub(super) async fn report_manifest(
 ) -> Result<Json<Receipt>, Problem> {
     caller.actor.may(Action::Report)?;
     let JsonBody(manifest) = body?;
-    caller.call(|app, actor| app.report(actor, manifest)).await.map(Json)
+    caller.call(|app, actor| app.manifests.report(actor, manifest)).await.map(Json)
 }
 
 /// Lists the manifests.
@@ -33,7 +33,7 @@ pub(super) async fn list_runs(
     Params(filter): Params<RunFilter>,
     paging: Paging,
 ) -> Result<Json<Page<Manifest>>, Problem> {
-    caller.call(move |app, actor| app.manifests(actor, &id, &filter, &paging)).await.map(Json)
+    caller.call(move |app, actor| app.runs.manifests(actor, &id, &filter, &paging)).await.map(Json)
 }
 
 /// Lists what needs a look now.
@@ -46,7 +46,7 @@ pub(super) async fn list_findings(
     PathParams(id): PathParams<String>,
     paging: Paging,
 ) -> Result<Json<Page<Finding>>, Problem> {
-    let findings = caller.call(move |app, actor| app.handler(actor, &id)).await?.findings;
+    let findings = caller.call(move |app, actor| app.handlers.get(actor, &id)).await?.findings;
     let after: Option<(i64, FindingCode, Option<String>)> = paging.position()?;
     let mut findings: Vec<_> = findings
         .into_iter()
@@ -67,5 +67,5 @@ pub(super) async fn list_events(
     PathParams(id): PathParams<String>,
     paging: Paging,
 ) -> Result<Json<Page<Event>>, Problem> {
-    caller.call(move |app, actor| app.events(actor, &id, &paging)).await.map(Json)
+    caller.call(move |app, actor| app.events.list(actor, &id, &paging)).await.map(Json)
 }

@@ -5,7 +5,7 @@ use duebridge_http_server::{JsonBody, Page, Paging, Params, PathParams, Problem,
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Caller, Deferred};
+use super::caller::{Caller, Deferred};
 use crate::{Action, Variant, VariantVersion};
 
 /// Lists the variants.
@@ -17,7 +17,7 @@ pub(super) async fn list_variants(
     caller: Caller,
     paging: Paging,
 ) -> Result<Json<Page<VariantVersion>>, Problem> {
-    caller.call(move |app, actor| app.variants(actor, &paging)).await.map(Json)
+    caller.call(move |app, actor| app.variants.list(actor, &paging)).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -37,7 +37,7 @@ pub(super) async fn get_variant(
     PathParams(name): PathParams<String>,
     Params(which): Params<Which>,
 ) -> Result<Json<Variant>, Problem> {
-    caller.call(move |app, actor| app.variant(actor, &name, which.version)).await.map(Json)
+    caller.call(move |app, actor| app.variants.get(actor, &name, which.version)).await.map(Json)
 }
 
 /// Other fields are ignored, so that a variant can be sent back as it was read.
@@ -72,6 +72,6 @@ pub(super) async fn put_variant(
         text if text.trim_start().starts_with('{') => JsonBody::<VariantRequest>::parse(&body)?.0.model,
         text => text.into_owned(),
     };
-    let (variant, added) = caller.call(move |app, actor| app.put_variant(actor, &name, &model)).await?;
+    let (variant, added) = caller.call(move |app, actor| app.variants.put(actor, &name, &model)).await?;
     Ok((if added && variant.this.version == 1 { StatusCode::CREATED } else { StatusCode::OK }, Json(variant)))
 }

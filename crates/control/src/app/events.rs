@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::App;
-use super::handlers::read_record;
-use crate::db::{Sql, params};
+use super::record::read_record;
+use crate::db::{Database, Sql, params};
 use crate::error::Result;
 use crate::{Action, Actor};
 
@@ -45,7 +44,7 @@ pub(crate) enum Change {
 
 impl Event {
     pub(super) fn record(
-        sql: &mut dyn Sql,
+        sql: Sql,
         handler: &str,
         actor: &Actor,
         at: Timestamp,
@@ -54,19 +53,23 @@ impl Event {
         let token_id = Some(actor.token_id.clone()).filter(|id| !id.is_empty());
         let event = Self { at, actor: actor.name.clone(), role: actor.role.to_string(), token_id, change };
         let insert = "INSERT INTO control_events (handler, body) VALUES ($1, $2)";
-        sql.query(insert, params![handler, &serde_json::to_string(&event)?]).map(drop)
+        sql.run(insert, params![handler, &serde_json::to_string(&event)?])
     }
 }
 
-impl App {
-    pub(crate) fn events(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<Event>> {
+pub(crate) struct Events {
+    pub(super) db: Database,
+}
+
+impl Events {
+    pub(crate) fn list(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<Event>> {
         actor.may(Action::Read)?;
         let before = paging.position()?.unwrap_or(i64::MAX);
         let rows = self.db.read(|sql| {
             read_record(sql, id)?;
             let select = "SELECT seq, body FROM control_events WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
-            sql.query(select, params![id, before, paging.limit() + 1])
+            sql.all(select, params![id, before, paging.limit() + 1], |row| Ok((row.get::<i64>(0)?, row.json(1)?)))
         })?;
-        Ok(paging.page(rows.iter().map(|row| Ok((row.int(0), row.json(1)?))).collect::<Result<Vec<_>>>()?))
+        Ok(paging.page(rows))
     }
 }

@@ -3,60 +3,19 @@
 use duebridge_config::{DesiredState, Invalid, Status};
 use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::{Value, json};
-use utoipa::ToSchema;
 
-use super::locked::no_such_handler;
+use super::events::{Change, Event};
+use super::locked::HandlerWriter;
+use super::outcomes::follow_objects;
+use super::record::{Handler, no_such_handler};
+use super::secret::random_hex;
 use super::variants::check_variant_of;
-use super::{App, Change, Event, random_hex};
-use crate::db::{Row, Sql, params};
+use crate::db::{Database, Row, params};
 use crate::error::{Error, Result};
-use crate::findings::Review;
-use crate::history::{RunBrief, Summary};
-use crate::{Action, Actor, Finding};
-
-/// A data handler's record, with its health.
-#[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct Handler {
-    #[serde(flatten)]
-    pub record: DesiredState,
-    /// What a draft needs before it can be deployed.
-    pub missing: Vec<&'static str>,
-    /// The gravest first.
-    pub findings: Vec<Finding>,
-    /// Up to 14, newest first.
-    #[serde(skip)]
-    pub recent_runs: Vec<RunBrief>,
-}
-
-impl Handler {
-    pub(super) fn new(record: DesiredState, findings: Vec<Finding>, recent_runs: Vec<RunBrief>) -> Self {
-        Self { missing: record.missing(), record, findings, recent_runs }
-    }
-
-    pub fn status(&self) -> Status {
-        self.record.status.unwrap_or_default()
-    }
-
-    pub(crate) fn revision(&self) -> u64 {
-        self.record.revision.unwrap_or_default()
-    }
-
-    /// None while the schedule is off.
-    pub(crate) fn next_run(&self, now: Timestamp) -> Option<Timestamp> {
-        self.status().schedule_is_on().then(|| self.record.schedule.next_after(now))?
-    }
-
-    fn from_row(row: &Row, now: Timestamp) -> Result<Self> {
-        let mut handler = Self::new(row.json(1)?, row.json(2)?, row.json(3)?);
-        if row.optional_text(4).is_some() {
-            let Self { record, findings, recent_runs, .. } = &handler;
-            handler.findings = Review::of(record, &row.json(4)?, recent_runs, findings, now).findings;
-        }
-        Ok(handler)
-    }
-}
+use crate::findings::review;
+use crate::history::Summary;
+use crate::{Action, Actor};
 
 /// What findings are made from is fetched only where time has overtaken the stored ones.
 /// `$1` is now, and `$2` asks for the recent runs in any case.
@@ -64,59 +23,78 @@ const SELECT: &str = "SELECT seq, record, findings, \
                       CASE WHEN check_at <= $1 OR $2 = 1 THEN recent_runs ELSE '[]' END, \
                       CASE WHEN check_at <= $1 THEN summary END FROM control_handlers";
 
-impl App {
-    pub fn handler(&self, actor: &Actor, id: &str) -> Result<Handler> {
+fn from_row(row: Row, now: Timestamp) -> Result<Handler> {
+    let mut handler = Handler::new(row.json(1)?, row.json(2)?, row.json(3)?);
+    if row.get::<Option<String>>(4)?.is_some() {
+        let Handler { record, findings, recent_runs, .. } = &handler;
+        (handler.findings, _) = review(record, &row.json(4)?, recent_runs, findings, now);
+    }
+    Ok(handler)
+}
+
+pub struct Handlers {
+    pub(super) db: Database,
+    pub(super) writer: HandlerWriter,
+}
+
+impl Handlers {
+    pub fn get(&self, actor: &Actor, id: &str) -> Result<Handler> {
         actor.may(Action::Read)?;
-        let now = self.now();
-        let row = self.db.read(|sql| sql.one(&format!("{SELECT} WHERE id = $3"), params![now, true, id]))?;
-        Handler::from_row(&row.ok_or_else(|| no_such_handler(id))?, now)
+        let now = self.db.now();
+        let select = format!("{SELECT} WHERE id = $3");
+        let found = self.db.read(|sql| sql.one(&select, params![now, true, id], |row| from_row(row, now)))?;
+        found.ok_or_else(|| no_such_handler(id))
     }
 
     /// The API's list, which has no use for `recent_runs` and saves the time to read them.
-    pub(crate) fn handlers(&self, actor: &Actor, paging: &Paging) -> Result<Page<Handler>> {
+    pub(crate) fn list(&self, actor: &Actor, paging: &Paging) -> Result<Page<Handler>> {
         actor.may(Action::Read)?;
         let before = paging.position()?.unwrap_or(i64::MAX);
-        Ok(paging.page(self.handlers_before(before, paging.limit() + 1, false)?))
+        Ok(paging.page(self.before(before, paging.limit() + 1, false)?))
     }
 
     /// Every handler, newest first, in one query.
     pub fn overview(&self, actor: &Actor) -> Result<Vec<Handler>> {
         actor.may(Action::Read)?;
-        let all = self.handlers_before(i64::MAX, i32::MAX as usize, true)?;
+        let all = self.before(i64::MAX, i32::MAX as usize, true)?;
         Ok(all.into_iter().map(|(_, handler)| handler).collect())
     }
 
-    fn handlers_before(&self, seq: i64, most: usize, with_runs: bool) -> Result<Vec<(i64, Handler)>> {
-        let (now, select) = (self.now(), format!("{SELECT} WHERE seq < $3 ORDER BY seq DESC LIMIT $4"));
-        let rows = self.db.read(|sql| sql.query(&select, params![now, with_runs, seq, most]))?;
-        rows.iter().map(|row| Ok((row.int(0), Handler::from_row(row, now)?))).collect()
+    fn before(&self, seq: i64, most: usize, with_runs: bool) -> Result<Vec<(i64, Handler)>> {
+        let now = self.db.now();
+        let select = format!("{SELECT} WHERE seq < $3 ORDER BY seq DESC LIMIT $4");
+        self.db.read(|sql| {
+            sql.all(&select, params![now, with_runs, seq, most], |row| Ok((row.get(0)?, from_row(row, now)?)))
+        })
     }
 
-    pub fn create_handler(&self, actor: &Actor, document: Value) -> Result<Handler> {
+    pub fn create(&self, actor: &Actor, document: Value) -> Result<Handler> {
         actor.may(Action::Edit)?;
         let mut record = described(document)?;
         if record.id.is_empty() {
             record.id = format!("{}-{}", slug(record.name.as_deref().unwrap_or_default()), random_hex(3)?);
         }
-        let now = self.now();
+        let now = self.db.now();
         (record.status, record.revision) = (Some(Status::Draft), Some(1));
         (record.created_at, record.updated_at) = (Some(now), Some(now));
         self.db.write(|sql| {
             check_variant_of(sql, &record)?;
             let insert = "INSERT INTO control_handlers (id, variant, record, summary, findings, recent_runs) \
                           VALUES ($1, $2, $3, $4, '[]', '[]') ON CONFLICT DO NOTHING RETURNING seq";
-            let (text, summary) =
-                (serde_json::to_string(&record)?, serde_json::to_string(&Summary::default())?);
-            sql.one(insert, params![&record.id, &record.variant, &text, &summary])?.ok_or(Error::Exists)?;
+            let text = serde_json::to_string(&record)?;
+            let summary = serde_json::to_string(&Summary::default())?;
+            if !sql.any(insert, params![&record.id, &record.variant, &text, &summary])? {
+                return Err(Error::Exists);
+            }
             Event::record(sql, &record.id, actor, now, Change::Created)?;
-            let mut locked = self.lock(sql, &record.id)?;
-            locked.follow_objects()?;
+            let mut locked = self.writer.lock(sql, &record.id)?;
+            follow_objects(&mut locked)?;
             locked.save()
         })
     }
 
     /// Replaces what is described. With `revisions`, the record must be at one of them.
-    pub(crate) fn update_handler(
+    pub(crate) fn update(
         &self,
         actor: &Actor,
         id: &str,
@@ -125,7 +103,7 @@ impl App {
     ) -> Result<Handler> {
         actor.may(Action::Edit)?;
         let described = described(document);
-        let ((), handler) = self.change(id, |locked| {
+        let ((), handler) = self.writer.change(id, |locked| {
             let old = &locked.record;
             let revision = old.revision.unwrap_or_default();
             if revisions.is_some_and(|expected| !expected.contains(&revision)) {
@@ -160,17 +138,12 @@ impl App {
             }
             let revision = revision + 1;
             locked.record = DesiredState { revision: Some(revision), updated_at: Some(locked.now), ..new };
-            locked.follow_objects()?;
+            follow_objects(locked)?;
             locked.notify("desired_state_changed", json!({"fields": fields}))?;
             Event::record(locked.sql, id, actor, locked.now, Change::RecordChanged { revision, fields })
         })?;
         Ok(handler)
     }
-}
-
-pub(super) fn read_record(sql: &mut dyn Sql, id: &str) -> Result<DesiredState> {
-    let row = sql.one("SELECT record FROM control_handlers WHERE id = $1", params![id])?;
-    row.ok_or_else(|| no_such_handler(id))?.json(0)
 }
 
 /// What a caller may set. Our own fields are dropped, so that a record can be sent back as it was read.

@@ -3,17 +3,24 @@
 use duebridge_config::{DesiredState, Status, Trigger, check_http_url};
 use duebridge_control_api::Mapping;
 
-use super::handlers::read_record;
+use super::locked::HandlerWriter;
+use super::record::{Handler, read_record};
 use super::variants::stored_version;
-use super::{App, Handler};
+use crate::db::Database;
 use crate::error::{Error, Result};
 use crate::{Action, Actor, Role};
 
-impl App {
+pub struct Lifecycle {
+    pub(super) db: Database,
+    pub(super) writer: HandlerWriter,
+    pub(crate) public_url: Option<String>,
+}
+
+impl Lifecycle {
     /// A valid `--config`. `reached_at` is the address that the caller used, for want of a public one.
     pub fn desired_state(&self, actor: &Actor, id: &str, reached_at: &str) -> Result<DesiredState> {
         actor.may_on(Action::ReadDesiredState, id)?;
-        let url = self.public_url().unwrap_or(reached_at);
+        let url = self.public_url.as_deref().unwrap_or(reached_at);
         let deployable = |record: &DesiredState| match record.missing() {
             missing if missing.is_empty() => check_http_url(url, record.allow_http).map_err(Error::PublicUrl),
             missing => Err(Error::Incomplete { missing }),
@@ -21,7 +28,7 @@ impl App {
         let mut state = self.db.read(|sql| read_record(sql, id))?;
         deployable(&state)?;
         if actor.role == Role::Pipeline && state.status == Some(Status::Draft) {
-            let ((), handler) = self.change(id, |locked| {
+            let ((), handler) = self.writer.change(id, |locked| {
                 deployable(&locked.record)?;
                 locked.apply(actor, Trigger::PipelineRead)
             })?;
@@ -37,7 +44,7 @@ impl App {
             Role::Employee => Trigger::EmployeeSets(status),
             _ => Trigger::PipelineReports(status),
         };
-        let ((), mut handler) = self.change(id, |locked| locked.apply(actor, trigger))?;
+        let ((), mut handler) = self.writer.change(id, |locked| locked.apply(actor, trigger))?;
         if actor.may(Action::Read).is_err() {
             handler.findings.clear();
             handler.recent_runs.clear();

@@ -1,18 +1,20 @@
 //! A data handler's row, locked for one change.
 
-use duebridge_config::{DesiredState, Status, Trigger, check_id, next_status};
+use duebridge_config::{DesiredState, Status, Trigger, next_status};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{App, Change, Event, Handler, random_hex};
-use crate::db::{Sql, params};
-use crate::error::{Error, Result};
-use crate::findings::Review;
+use super::events::{Change, Event};
+use super::record::{Handler, no_such_handler};
+use super::secret::random_hex;
+use crate::db::{Database, Sql, params};
+use crate::error::Result;
+use crate::findings::review;
 use crate::history::{RunBrief, Summary};
 use crate::{Actor, Finding};
 
 pub(super) struct LockedHandler<'a> {
-    pub sql: &'a mut dyn Sql,
+    pub sql: Sql<'a>,
     pub now: Timestamp,
     pub record: DesiredState,
     pub summary: Summary,
@@ -21,14 +23,16 @@ pub(super) struct LockedHandler<'a> {
     notifies: bool,
 }
 
-pub(super) fn no_such_handler(id: &str) -> Error {
-    let named = check_id(id).map_or(String::new(), |()| format!(" `{id}`"));
-    Error::NotFound(format!("there is no such data handler{named}; GET /api/data-handlers lists them"))
+/// The only way in which a handler changes. Its status, findings, events and webhooks are written
+/// together, and no other change of it comes between the read and the write.
+#[derive(Clone)]
+pub(crate) struct HandlerWriter {
+    pub(super) db: Database,
+    /// Whether there is a webhook.
+    pub(super) notifies: bool,
 }
 
-impl App {
-    /// The only way in which a handler changes. Its status, findings, events and webhooks are written
-    /// together, and no other change of it comes between the read and the write.
+impl HandlerWriter {
     pub(super) fn change<T>(
         &self,
         id: &str,
@@ -41,26 +45,29 @@ impl App {
         })
     }
 
-    pub(super) fn lock<'a>(&self, sql: &'a mut dyn Sql, id: &str) -> Result<LockedHandler<'a>> {
+    pub(super) fn lock<'a>(&self, sql: Sql<'a>, id: &str) -> Result<LockedHandler<'a>> {
         let select = "SELECT record, summary, recent_runs, findings FROM control_handlers WHERE id = $1";
-        let row = sql.lock_one(select, params![id])?.ok_or_else(|| no_such_handler(id))?;
-        Ok(LockedHandler {
-            sql,
-            now: self.now(),
-            record: row.json(0)?,
-            summary: row.json(1)?,
-            recent_runs: row.json(2)?,
-            findings: row.json(3)?,
-            notifies: self.webhook.is_some(),
-        })
+        let locked = sql.one(&sql.locking(select), params![id], |row| {
+            Ok(LockedHandler {
+                sql,
+                now: self.db.now(),
+                record: row.json(0)?,
+                summary: row.json(1)?,
+                recent_runs: row.json(2)?,
+                findings: row.json(3)?,
+                notifies: self.notifies,
+            })
+        })?;
+        locked.ok_or_else(|| no_such_handler(id))
     }
 
     /// Stores the findings that have come with time alone, so that their webhooks fire. The server calls
     /// this all the time; reads do not depend on it. Gives the number of handlers looked at, up to 100.
-    pub(crate) fn sweep(&self) -> Result<usize> {
+    pub(crate) fn review_due(&self) -> Result<usize> {
         let select = "SELECT id FROM control_handlers WHERE check_at <= $1 ORDER BY check_at LIMIT 100";
-        let due = self.db.read(|sql| sql.query(select, params![self.now()]))?;
-        due.iter().try_for_each(|row| self.change(row.text(0), |_| Ok(())).map(drop))?;
+        let due: Vec<String> =
+            self.db.read(|sql| sql.all(select, params![self.db.now()], |row| row.get(0)))?;
+        due.iter().try_for_each(|id| self.change(id, |_| Ok(())).map(drop))?;
         Ok(due.len())
     }
 }
@@ -71,7 +78,8 @@ impl LockedHandler<'_> {
     }
 
     pub(super) fn apply(&mut self, actor: &Actor, trigger: Trigger) -> Result<()> {
-        let (from, to) = (self.status(), next_status(self.status(), trigger)?);
+        let from = self.status();
+        let to = next_status(from, trigger)?;
         if from == to {
             return Ok(());
         }
@@ -94,13 +102,12 @@ impl LockedHandler<'_> {
             "status": self.status(), "revision": self.record.revision, "data": details,
         });
         let insert = "INSERT INTO control_webhooks (id, claimed_until, body) VALUES ($1, 0, $2)";
-        self.sql.query(insert, params![&id, &body.to_string()]).map(drop)
+        self.sql.run(insert, params![&id, &body.to_string()])
     }
 
     pub(super) fn save(mut self) -> Result<Handler> {
         let before = std::mem::take(&mut self.findings);
-        let Review { findings, check_at, .. } =
-            Review::of(&self.record, &self.summary, &self.recent_runs, &before, self.now);
+        let (findings, check_at) = review(&self.record, &self.summary, &self.recent_runs, &before, self.now);
         for (kind, these, others) in
             [("finding_cleared", &before, &findings), ("finding_appeared", &findings, &before)]
         {
@@ -108,7 +115,7 @@ impl LockedHandler<'_> {
                 self.notify(kind, json!(finding))?;
             }
         }
-        self.sql.query(
+        self.sql.run(
             "UPDATE control_handlers SET variant = $2, check_at = $3, record = $4, findings = $5, \
              recent_runs = $6, summary = $7 WHERE id = $1",
             params![

@@ -5,7 +5,10 @@ mod handlers;
 mod lifecycle;
 mod locked;
 mod manifests;
+mod outcomes;
+mod record;
 mod runs;
+mod secret;
 mod sessions;
 mod tokens;
 mod variants;
@@ -16,19 +19,16 @@ use std::sync::Arc;
 use duebridge_clock::{Clock, SystemClock};
 use duebridge_config::{Invalid, check_http_url};
 pub(crate) use events::{Change, Event};
-pub use handlers::Handler;
-use jiff::Timestamp;
 pub use manifests::Receipt;
-use prometheus_client::metrics::counter::Counter;
-use ring::rand::{SecureRandom, SystemRandom};
+pub use record::Handler;
 pub use runs::{Run, RunFilter};
 pub(crate) use sessions::Session;
 pub use tokens::{IssuedToken, NewToken, Token};
 pub use variants::{Variant, VariantUser, VariantVersion};
 
-use crate::Webhook;
 use crate::db::{Database, SQLITE_FILE};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::webhook::{Announcer, Webhook};
 
 pub struct Settings {
     /// The folder of the SQLite file. Unused with `database`.
@@ -58,15 +58,20 @@ impl Settings {
     }
 }
 
+/// The control plane's parts, on one database that several processes may open.
 /// A call that fails has changed nothing, and one that succeeds is on disk.
-/// Several processes may open the same database.
 pub struct App {
+    pub handlers: handlers::Handlers,
+    pub lifecycle: lifecycle::Lifecycle,
+    pub manifests: manifests::Manifests,
+    pub runs: runs::Runs,
+    pub variants: variants::Variants,
+    pub tokens: tokens::Tokens,
+    pub sessions: sessions::Sessions,
+    pub(crate) events: events::Events,
+    pub(crate) writer: locked::HandlerWriter,
+    pub(crate) announcer: Announcer,
     pub(crate) db: Database,
-    pub(crate) webhook: Option<Webhook>,
-    pub(crate) manifests_taken: Counter,
-    pub(crate) webhooks_given_up: Counter,
-    public_url: Option<String>,
-    clock: Arc<dyn Clock>,
 }
 
 impl App {
@@ -77,32 +82,26 @@ impl App {
         if let Some(url) = &public_url {
             check_http_url(url, true).map_err(|message| Invalid::at("--public-url", message))?;
         }
-        let db = Database::open(&data, database.as_deref())?;
-        let (manifests_taken, webhooks_given_up) = Default::default();
-        let app = Self { db, webhook, manifests_taken, webhooks_given_up, public_url, clock };
-        app.add_bundled_variants()?;
-        Ok(app)
+        let db = Database::open(&data, database.as_deref(), clock)?;
+        let writer = locked::HandlerWriter { db: db.clone(), notifies: webhook.is_some() };
+        let variants = variants::Variants { db: db.clone() };
+        variants.add_bundled()?;
+        Ok(Self {
+            handlers: handlers::Handlers { db: db.clone(), writer: writer.clone() },
+            lifecycle: lifecycle::Lifecycle { db: db.clone(), writer: writer.clone(), public_url },
+            manifests: manifests::Manifests { writer: writer.clone(), taken: Default::default() },
+            runs: runs::Runs { db: db.clone() },
+            tokens: tokens::Tokens { db: db.clone() },
+            sessions: sessions::Sessions { db: db.clone() },
+            events: events::Events { db: db.clone() },
+            announcer: Announcer { db: db.clone(), webhook, given_up: Default::default() },
+            variants,
+            writer,
+            db,
+        })
     }
 
-    /// To the microsecond, as times are stored.
-    pub fn now(&self) -> Timestamp {
-        let now = self.clock.now();
-        Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
+    pub fn now(&self) -> jiff::Timestamp {
+        self.db.now()
     }
-
-    pub(crate) fn public_url(&self) -> Option<&str> {
-        self.public_url.as_deref()
-    }
-
-    pub(crate) fn check_storage(&self) -> Result<()> {
-        self.db.read(|sql| sql.query("SELECT value FROM control_meta WHERE name = 'format'", &[]).map(drop))
-    }
-}
-
-pub(crate) fn random_hex(bytes: usize) -> Result<String> {
-    let mut random = vec![0; bytes];
-    SystemRandom::new()
-        .fill(&mut random)
-        .map_err(|_| Error::Storage("the system gives no random numbers".into()))?;
-    Ok(hex::encode(random))
 }

@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::App;
-use super::handlers::read_record;
-use super::locked::no_such_handler;
-use crate::db::{Param, Row, Sql, params};
+use super::record::{no_such_handler, read_record};
+use crate::db::{Database, Param, Row, Sql, params};
 use crate::error::Result;
 use crate::findings::is_catch_up;
 use crate::history::{LatestReconciliation, Report, RunBrief, Summary, delivery_rank};
@@ -45,7 +43,11 @@ pub struct Run {
     pub manifests: Vec<Manifest>,
 }
 
-impl App {
+pub struct Runs {
+    pub(super) db: Database,
+}
+
+impl Runs {
     pub(crate) fn manifests(
         &self,
         actor: &Actor,
@@ -63,11 +65,12 @@ impl App {
 
     /// The runs that have a manifest which passes the filter, each with all of its manifests.
     /// The limit counts runs.
-    pub fn runs(&self, actor: &Actor, id: &str, filter: &RunFilter, paging: &Paging) -> Result<Page<Run>> {
+    pub fn list(&self, actor: &Actor, id: &str, filter: &RunFilter, paging: &Paging) -> Result<Page<Run>> {
         actor.may(Action::Read)?;
         self.db.read(|sql| {
             let record = read_record(sql, id)?;
-            let (mut runs, mut before) = (Vec::<(Position, Run)>::new(), paging.position()?);
+            let mut runs = Vec::<(Position, Run)>::new();
+            let mut before = paging.position()?;
             while runs.len() <= paging.limit() {
                 let found = matching(sql, id, filter, before, 200)?;
                 let Some((last, _)) = found.last() else { break };
@@ -95,14 +98,14 @@ impl App {
 
     pub(crate) fn reconciliation(&self, actor: &Actor, id: &str) -> Result<Option<LatestReconciliation>> {
         actor.may(Action::Read)?;
-        let row =
-            self.db.read(|sql| sql.one("SELECT summary FROM control_handlers WHERE id = $1", params![id]))?;
-        Ok(row.ok_or_else(|| no_such_handler(id))?.json::<Summary>(0)?.reconciliation)
+        let select = "SELECT summary FROM control_handlers WHERE id = $1";
+        let summary = self.db.read(|sql| sql.one(select, params![id], |row| row.json::<Summary>(0)))?;
+        Ok(summary.ok_or_else(|| no_such_handler(id))?.reconciliation)
     }
 }
 
 fn matching(
-    sql: &mut dyn Sql,
+    sql: Sql,
     id: &str,
     filter: &RunFilter,
     before: Option<Position>,
@@ -131,14 +134,14 @@ fn matching(
     let select = format!(
         "SELECT {REPORT_COLUMNS} FROM control_manifests WHERE {conditions} ORDER BY {time} DESC, seq DESC LIMIT $5"
     );
-    sql.query(&select, &values)?.iter().map(|row| Ok(((row.int(0), row.int(3)), row.json(2)?))).collect()
+    sql.all(&select, &values, |row| Ok(((row.get(0)?, row.get(3)?), row.json(2)?)))
 }
 
-pub(super) fn reports_of_run(sql: &mut dyn Sql, id: &str, run_id: &str) -> Result<Vec<Report>> {
+pub(super) fn reports_of_run(sql: Sql, id: &str, run_id: &str) -> Result<Vec<Report>> {
     let select = format!("SELECT {REPORT_COLUMNS} FROM control_manifests WHERE handler = $1 AND run_id = $2");
-    sql.query(&select, params![id, run_id])?.iter().map(report_from_row).collect()
+    sql.all(&select, params![id, run_id], report_from_row)
 }
 
-pub(super) fn report_from_row(row: &Row) -> Result<Report> {
-    Ok(Report { run_at: row.time(0), reported_at: row.time(1), manifest: row.json(2)? })
+pub(super) fn report_from_row(row: Row) -> Result<Report> {
+    Ok(Report { run_at: row.time(0)?, reported_at: row.time(1)?, manifest: row.json(2)? })
 }

@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::tokens::hash;
-use super::{App, random_hex};
-use crate::db::params;
+use super::secret::{hash, random_hex};
+use super::tokens::valid_token;
+use crate::db::{Database, params};
 use crate::error::{Error, Result};
 use crate::{Action, Actor};
 
@@ -16,53 +16,55 @@ pub(crate) struct Session {
     pub expires_at: Timestamp,
 }
 
-impl App {
+pub struct Sessions {
+    pub(super) db: Database,
+}
+
+impl Sessions {
     /// A path, to follow the server's address, that signs in with this employee's or viewer's token.
     /// It works once, within `valid_for` (14 days at most), and does not hold the token.
     pub fn sign_in_link(&self, token_id: &str, valid_for: SignedDuration) -> Result<String> {
-        let link = self.add_session(&self.actor_of_token(token_id)?, true, valid_for)?;
-        Ok(format!("/sign-in/link?code={}", link.secret))
+        Ok(format!("/sign-in/link?code={}", self.add("id", token_id, true, valid_for)?.secret))
     }
 
     pub(crate) fn sign_in(&self, token: &str) -> Result<Session> {
-        self.add_session(&self.authenticate(token)?, false, LONGEST_SESSION)
+        self.add("hash", &hash(token), false, LONGEST_SESSION)
     }
 
     pub(crate) fn sign_in_by_link(&self, code: &str) -> Result<Session> {
         let spend = "DELETE FROM control_sessions WHERE hash = $1 AND is_link = 1 AND expires_at > $2 RETURNING token";
-        let link = self.db.write(|sql| sql.one(spend, params![&hash(code), self.now()]))?;
-        self.add_session(
-            &self.actor_of_token(link.ok_or(Error::Unauthorized)?.text(0))?,
-            false,
-            LONGEST_SESSION,
-        )
+        let token = self
+            .db
+            .write(|sql| sql.one(spend, params![&hash(code), self.db.now()], |row| row.get::<String>(0)))?;
+        self.add("id", &token.ok_or(Error::Unauthorized)?, false, LONGEST_SESSION)
     }
 
-    pub(crate) fn actor_of_session(&self, secret: &str) -> Result<Actor> {
+    pub(crate) fn actor(&self, secret: &str) -> Result<Actor> {
         let select = "SELECT token FROM control_sessions WHERE hash = $1 AND is_link = 0 AND expires_at > $2";
-        let session = self.db.read(|sql| sql.one(select, params![&hash(secret), self.now()]))?;
-        self.actor_of_token(session.ok_or(Error::Unauthorized)?.text(0))
+        let now = self.db.now();
+        self.db.read(|sql| {
+            let token = sql.one(select, params![&hash(secret), now], |row| row.get::<String>(0))?;
+            Ok(valid_token(sql, "id", &token.ok_or(Error::Unauthorized)?, now)?.actor())
+        })
     }
 
     pub(crate) fn sign_out(&self, secret: &str) -> Result<()> {
-        let delete = "DELETE FROM control_sessions WHERE hash = $1";
-        self.db.write(|sql| sql.query(delete, params![&hash(secret)]).map(drop))
+        self.db.write(|sql| sql.run("DELETE FROM control_sessions WHERE hash = $1", params![&hash(secret)]))
     }
 
-    fn add_session(&self, actor: &Actor, is_link: bool, valid_for: SignedDuration) -> Result<Session> {
-        actor.may(Action::Read)?;
-        let (secret, now) = (random_hex(32)?, self.now());
+    /// Adds a session for the token that has `value` in `column`.
+    fn add(&self, column: &str, value: &str, is_link: bool, valid_for: SignedDuration) -> Result<Session> {
+        let now = self.db.now();
         let latest = now.checked_add(valid_for.min(LONGEST_SESSION)).unwrap_or(now);
         self.db.write(|sql| {
-            let token =
-                sql.one("SELECT expires_at FROM control_tokens WHERE id = $1", params![&actor.token_id])?;
-            let expires_at = token.and_then(|row| row.optional_time(0)).map_or(latest, |end| end.min(latest));
-            sql.query("DELETE FROM control_sessions WHERE expires_at <= $1", params![now])?;
-            sql.query(
-                "INSERT INTO control_sessions VALUES ($1, $2, $3, $4)",
-                params![&hash(&secret), is_link, &actor.token_id, expires_at],
-            )?;
-            Ok(Session { secret: secret.clone(), expires_at })
+            let token = valid_token(sql, column, value, now)?;
+            token.clone().actor().may(Action::Read)?;
+            let secret = random_hex(32)?;
+            let expires_at = token.expires_at.map_or(latest, |end| end.min(latest));
+            sql.run("DELETE FROM control_sessions WHERE expires_at <= $1", params![now])?;
+            let insert = "INSERT INTO control_sessions VALUES ($1, $2, $3, $4)";
+            sql.run(insert, params![&hash(&secret), is_link, &token.id, expires_at])?;
+            Ok(Session { secret, expires_at })
         })
     }
 }

@@ -1,10 +1,9 @@
 use duebridge_config::{Invalid, check_id};
 use jiff::Timestamp;
-use ring::digest::{SHA256, digest};
 use serde::Serialize;
 
-use super::{App, random_hex};
-use crate::db::{Row, params};
+use super::secret::{hash, random_hex};
+use crate::db::{Database, Row, Sql, params};
 use crate::error::{Error, Result};
 use crate::{Action, Actor, Role};
 
@@ -51,51 +50,46 @@ impl Token {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|end| now < end)
     }
 
-    fn from_row(row: &Row) -> Result<Self> {
+    fn from_row(row: Row) -> Result<Self> {
         Ok(Self {
-            id: row.text(0).into(),
-            role: row.text(1).parse().map_err(|_| Error::Unauthorized)?,
-            handler: row.optional_text(2).map(String::from),
-            name: row.optional_text(3).map(String::from),
-            created_at: row.time(4),
-            created_by: row.text(5).into(),
-            expires_at: row.optional_time(6),
-            revoked_at: row.optional_time(7),
+            id: row.get(0)?,
+            role: row.get::<String>(1)?.parse().map_err(|_| Error::Unauthorized)?,
+            handler: row.get(2)?,
+            name: row.get(3)?,
+            created_at: row.time(4)?,
+            created_by: row.get(5)?,
+            expires_at: row.optional_time(6)?,
+            revoked_at: row.optional_time(7)?,
         })
     }
+
+    pub(super) fn actor(self) -> Actor {
+        let Self { id, role, handler, name, .. } = self;
+        Actor { role, handler, name: name.unwrap_or_else(|| id.clone()), token_id: id }
+    }
 }
 
-/// A token is 256 random bits, so a fast hash without salt is enough.
-pub(super) fn hash(secret: &str) -> String {
-    hex::encode(digest(&SHA256, secret.as_bytes()))
+/// Finds a token by `hash` or `id`. An id is no secret: take it only from a stored session.
+pub(super) fn valid_token(sql: Sql, column: &str, value: &str, now: Timestamp) -> Result<Token> {
+    let select = format!("SELECT {COLUMNS} FROM control_tokens WHERE {column} = $1");
+    let token = sql.one(&select, params![value], Token::from_row)?;
+    token.filter(|token| token.is_valid(now)).ok_or(Error::Unauthorized)
 }
 
-impl App {
+/// Issues, checks and revokes tokens.
+pub struct Tokens {
+    pub(super) db: Database,
+}
+
+impl Tokens {
     pub fn authenticate(&self, secret: &str) -> Result<Actor> {
-        self.actor_where("hash", &hash(secret))
+        self.db.read(|sql| valid_token(sql, "hash", &hash(secret), self.db.now())).map(Token::actor)
     }
 
-    /// The actor of a session that began with this token, while the token is valid.
-    /// An id is no secret: take it only from a stored session.
-    pub(super) fn actor_of_token(&self, token_id: &str) -> Result<Actor> {
-        self.actor_where("id", token_id)
-    }
-
-    fn actor_where(&self, column: &str, value: &str) -> Result<Actor> {
-        let select = format!("SELECT {COLUMNS} FROM control_tokens WHERE {column} = $1");
-        let token = Token::from_row(
-            &self.db.read(|sql| sql.one(&select, params![value]))?.ok_or(Error::Unauthorized)?,
-        )?;
-        if !token.is_valid(self.now()) {
-            return Err(Error::Unauthorized);
-        }
-        let Token { id, role, handler, name, .. } = token;
-        Ok(Actor { role, handler, name: name.unwrap_or_else(|| id.clone()), token_id: id })
-    }
-
-    pub fn issue_token(&self, actor: &Actor, new: NewToken) -> Result<IssuedToken> {
+    pub fn issue(&self, actor: &Actor, new: NewToken) -> Result<IssuedToken> {
         actor.may(Action::Edit)?;
-        let (NewToken { role, handler, name, expires_at }, now) = (new, self.now());
+        let NewToken { role, handler, name, expires_at } = new;
+        let now = self.db.now();
         let mut faults = Invalid::default();
         faults.check(
             "handler",
@@ -130,7 +124,7 @@ impl App {
             expires_at,
             &hash
         ];
-        self.db.write(|sql| sql.query(&insert, values))?;
+        self.db.write(|sql| sql.run(&insert, values))?;
         let created_by = actor.name.clone();
         let token =
             Token { id, role, handler, name, created_at: now, created_by, expires_at, revoked_at: None };
@@ -138,23 +132,24 @@ impl App {
     }
 
     /// Newest first, with the expired and revoked ones: all, or one handler's.
-    pub fn tokens(&self, actor: &Actor, handler: Option<&str>) -> Result<Vec<Token>> {
+    pub fn list(&self, actor: &Actor, handler: Option<&str>) -> Result<Vec<Token>> {
         actor.may(Action::Read)?;
         let select = format!(
             "SELECT {COLUMNS} FROM control_tokens WHERE $1 IS NULL OR handler = $1 ORDER BY seq DESC"
         );
-        self.db.read(|sql| sql.query(&select, params![handler]))?.iter().map(Token::from_row).collect()
+        self.db.read(|sql| sql.all(&select, params![handler], Token::from_row))
     }
 
     /// Takes the token's id or the token itself, and holds from the next request on.
-    pub fn revoke_token(&self, actor: &Actor, id: &str) -> Result<Token> {
+    pub fn revoke(&self, actor: &Actor, id: &str) -> Result<Token> {
         actor.may(Action::Edit)?;
         let update = format!(
             "UPDATE control_tokens SET revoked_at = COALESCE(revoked_at, $3) WHERE id = $1 OR hash = $2 RETURNING {COLUMNS}"
         );
-        let row = self.db.write(|sql| sql.one(&update, params![id, &hash(id), self.now()]))?;
-        let unknown =
-            || Error::NotFound("there is no such token; `duebridge token list` shows their ids".into());
-        Token::from_row(&row.ok_or_else(unknown)?)
+        let token =
+            self.db.write(|sql| sql.one(&update, params![id, &hash(id), self.db.now()], Token::from_row))?;
+        token.ok_or_else(|| {
+            Error::NotFound("there is no such token; `duebridge token list` shows their ids".into())
+        })
     }
 }

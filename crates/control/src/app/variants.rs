@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{App, Change, Event};
-use crate::db::{Row, Sql, params};
+use super::events::{Change, Event};
+use crate::db::{Database, Row, Sql, params};
 use crate::error::{Error, Result};
 use crate::{Action, Actor};
 
@@ -46,40 +46,43 @@ pub struct VariantUser {
 }
 
 impl VariantVersion {
-    fn from_row(row: &Row) -> Result<Self> {
+    fn from_row(row: Row) -> Result<Self> {
         Ok(Self {
-            name: row.text(0).into(),
-            version: row.int(1) as u32,
-            bundled: row.int(2) == 1,
-            created_at: row.time(3),
-            created_by: row.text(4).into(),
+            name: row.get(0)?,
+            version: row.number(1)?,
+            bundled: row.get::<i64>(2)? == 1,
+            created_at: row.time(3)?,
+            created_by: row.get(4)?,
             objects: row.json(5)?,
         })
     }
 }
 
-impl App {
+pub struct Variants {
+    pub(super) db: Database,
+}
+
+impl Variants {
     /// The newest version of each.
-    pub(crate) fn variants(&self, actor: &Actor, paging: &Paging) -> Result<Page<VariantVersion>> {
+    pub(crate) fn list(&self, actor: &Actor, paging: &Paging) -> Result<Page<VariantVersion>> {
         actor.may(Action::Read)?;
         let select = format!(
             "SELECT {COLUMNS}, seq FROM control_variants AS this WHERE seq < $1 AND version = \
              (SELECT MAX(version) FROM control_variants WHERE name = this.name) ORDER BY seq DESC LIMIT $2"
         );
         let before = paging.position()?.unwrap_or(i64::MAX);
-        let rows = self.db.read(|sql| sql.query(&select, params![before, paging.limit() + 1]))?;
-        let versions = rows.iter().map(|row| Ok((row.int(6), VariantVersion::from_row(row)?)));
-        Ok(paging.page(versions.collect::<Result<Vec<_>>>()?))
+        let read = |row: Row| Ok((row.get::<i64>(6)?, VariantVersion::from_row(row)?));
+        Ok(paging.page(self.db.read(|sql| sql.all(&select, params![before, paging.limit() + 1], read))?))
     }
 
     /// The given version, or the newest.
-    pub fn variant(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
+    pub fn get(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
         actor.may(Action::Read)?;
         self.db.read(|sql| read_variant(sql, name, version))
     }
 
     /// Adds a version, unless `model` is the newest one's text. The flag tells whether it did.
-    pub fn put_variant(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
+    pub fn put(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
         actor.may(Action::Edit)?;
         check_id(name).map_err(|message| Invalid::at("name", message))?;
         // The compiler forgives them at a file's end, but PostgreSQL cannot hold one.
@@ -97,7 +100,7 @@ impl App {
     }
 
     /// An upgrade's new text becomes a new version, but never on top of one that somebody has put there.
-    pub(super) fn add_bundled_variants(&self) -> Result<()> {
+    pub(super) fn add_bundled(&self) -> Result<()> {
         let program = Actor { name: format!("duebridge {}", env!("CARGO_PKG_VERSION")), ..Actor::operator() };
         for (name, model) in bundled::names().filter_map(|name| Some((name, bundled::text(name)?))) {
             let compiled = compile(name, model)?;
@@ -109,7 +112,7 @@ impl App {
                 lock_variants(sql)?;
                 let settled =
                     "SELECT seq FROM control_variants WHERE name = $1 AND (model = $2 OR bundled = 0)";
-                if sql.one(settled, params![name, model])?.is_none() {
+                if !sql.any(settled, params![name, model])? {
                     self.add_version(sql, &program, name, model, &objects_of(&compiled), true)?;
                 }
                 Ok(())
@@ -120,7 +123,7 @@ impl App {
 
     fn add_version(
         &self,
-        sql: &mut dyn Sql,
+        sql: Sql,
         actor: &Actor,
         name: &str,
         model: &str,
@@ -133,7 +136,7 @@ impl App {
             Err(Error::NotFound(_)) => 1,
             Err(error) => return Err(error),
         };
-        let now = self.now();
+        let now = self.db.now();
         for follower in users(sql, name)?.iter().filter(|user| user.variant_version.is_none()) {
             if let Some(object) = follower.objects.iter().find(|object| !objects.contains(object)) {
                 let id = &follower.id;
@@ -150,7 +153,7 @@ impl App {
                 Change::VariantChanged { variant: name.into(), version },
             )?;
         }
-        sql.query(
+        sql.run(
             &format!("INSERT INTO control_variants ({COLUMNS}, model) VALUES ($1, $2, $3, $4, $5, $6, $7)"),
             params![name, version, bundled, now, &actor.name, &serde_json::to_string(objects)?, model],
         )?;
@@ -172,21 +175,20 @@ fn objects_of(model: &Model) -> Vec<String> {
 }
 
 /// Versions are numbered by one writer at a time. A new variant has no row to lock, so a fixed one stands in.
-fn lock_variants(sql: &mut dyn Sql) -> Result<()> {
-    sql.lock_one("SELECT value FROM control_meta WHERE name = 'format'", &[]).map(drop)
+fn lock_variants(sql: Sql) -> Result<()> {
+    sql.run(&sql.locking("SELECT value FROM control_meta WHERE name = 'format'"), &[])
 }
 
-fn users(sql: &mut dyn Sql, name: &str) -> Result<Vec<DesiredState>> {
-    let rows =
-        sql.query("SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id", params![name])?;
-    rows.iter().map(|row| row.json(0)).collect()
+fn users(sql: Sql, name: &str) -> Result<Vec<DesiredState>> {
+    sql.all("SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id", params![name], |row| {
+        row.json(0)
+    })
 }
 
-fn read_variant(sql: &mut dyn Sql, name: &str, version: Option<u32>) -> Result<Variant> {
+fn read_variant(sql: Sql, name: &str, version: Option<u32>) -> Result<Variant> {
     let (this, model) = stored_version(sql, name, version)?;
     let select = format!("SELECT {COLUMNS} FROM control_variants WHERE name = $1 ORDER BY version DESC");
-    let versions =
-        sql.query(&select, params![name])?.iter().map(VariantVersion::from_row).collect::<Result<_>>()?;
+    let versions = sql.all(&select, params![name], VariantVersion::from_row)?;
     let user = |DesiredState { id, name, variant_version, .. }| VariantUser {
         id,
         name: name.unwrap_or_default(),
@@ -196,24 +198,20 @@ fn read_variant(sql: &mut dyn Sql, name: &str, version: Option<u32>) -> Result<V
 }
 
 /// The given version or the newest, with its text.
-pub(super) fn stored_version(
-    sql: &mut dyn Sql,
-    name: &str,
-    version: Option<u32>,
-) -> Result<(VariantVersion, String)> {
+pub(super) fn stored_version(sql: Sql, name: &str, version: Option<u32>) -> Result<(VariantVersion, String)> {
     let select = format!(
         "SELECT {COLUMNS}, model FROM control_variants WHERE name = $1 AND version BETWEEN $2 AND $3 \
          ORDER BY version DESC LIMIT 1"
     );
-    let row = sql.one(&select, params![name, version.unwrap_or(1), version.unwrap_or(u32::MAX)])?;
-    let row = row.ok_or_else(|| {
+    let values = params![name, version.unwrap_or(1), version.unwrap_or(u32::MAX)];
+    let found = sql.one(&select, values, |row| Ok((VariantVersion::from_row(row)?, row.get(6)?)))?;
+    found.ok_or_else(|| {
         Error::NotFound("there is no such variant or version; GET /api/variants lists them".into())
-    })?;
-    Ok((VariantVersion::from_row(&row)?, row.text(6).into()))
+    })
 }
 
 /// The record's variant must exist, and know its objects.
-pub(super) fn check_variant_of(sql: &mut dyn Sql, record: &DesiredState) -> Result<()> {
+pub(super) fn check_variant_of(sql: Sql, record: &DesiredState) -> Result<()> {
     let mut faults = Invalid::default();
     match stored_version(sql, &record.variant, record.variant_version) {
         Ok((VariantVersion { objects, .. }, _)) => {
@@ -225,12 +223,12 @@ pub(super) fn check_variant_of(sql: &mut dyn Sql, record: &DesiredState) -> Resu
             }
         }
         Err(Error::NotFound(_)) => {
-            let all = sql
-                .query("SELECT name, MAX(version) FROM control_variants GROUP BY name ORDER BY name", &[])?;
-            if let Some(row) = all.iter().find(|row| row.text(0) == record.variant) {
-                faults.add("variant_version", format!("does not exist; the newest is {}", row.int(1)));
+            let select = "SELECT name, MAX(version) FROM control_variants GROUP BY name ORDER BY name";
+            let all: Vec<(String, i64)> = sql.all(select, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            if let Some((_, newest)) = all.iter().find(|(name, _)| *name == record.variant) {
+                faults.add("variant_version", format!("does not exist; the newest is {newest}"));
             } else {
-                let advice = suggestion(&record.variant, all.iter().map(|row| row.text(0)));
+                let advice = suggestion(&record.variant, all.iter().map(|(name, _)| name.as_str()));
                 faults.add("variant", format!("is not a variant of this control plane; {advice}"));
             }
         }

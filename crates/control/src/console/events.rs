@@ -11,7 +11,7 @@ use crate::error::Result;
 
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let handler = handler::load(visit)?;
-    let events = visit.app.events(&visit.actor, &handler.record.id, &visit.paging(50))?;
+    let events = visit.app.events.list(&visit.actor, &handler.record.id, &visit.paging(50))?;
     let times = handler::times(visit, &handler);
     let content = html! {
         #events data-live {

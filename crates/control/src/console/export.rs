@@ -51,7 +51,7 @@ pub(super) fn csv(visit: &Visit) -> Result<Response> {
     file.write_record(COLUMNS.map(|column| column.0)).map_err(|error| unwritten(&error))?;
     let mut paging = Paging::first(1000);
     loop {
-        let page = visit.app.manifests(&visit.actor, id, &wanted, &paging)?;
+        let page = visit.app.runs.manifests(&visit.actor, id, &wanted, &paging)?;
         for manifest in &page.items {
             file.write_record(COLUMNS.map(|column| column.1(manifest))).map_err(|error| unwritten(&error))?;
         }

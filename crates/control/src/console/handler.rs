@@ -21,7 +21,7 @@ const TABS: [(&str, &str); 6] = [
 ];
 
 pub(super) fn load(visit: &Visit) -> Result<Handler> {
-    visit.app.handler(&visit.actor, &visit.subject)
+    visit.app.handlers.get(&visit.actor, &visit.subject)
 }
 
 /// The handler, on a page that also exists without one.
@@ -76,7 +76,7 @@ pub(super) fn set_status(visit: &Visit) -> Result<Response> {
     let mut handler = load(visit)?;
     // A second click, or a colleague who was quicker, leaves what was asked for.
     if handler.status() != status {
-        handler = visit.app.set_status(&visit.actor, &visit.subject, status)?;
+        handler = visit.app.lifecycle.set_status(&visit.actor, &visit.subject, status)?;
     }
     Ok(go_to(&address(&path(&handler), [("done", status.as_str())])))
 }

@@ -19,8 +19,8 @@ const LISTED: usize = 3;
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let handler = handler::load(visit)?;
     let (id, times) = (&handler.record.id, handler::times(visit, &handler));
-    let runs = visit.app.runs(&visit.actor, id, &RunFilter::default(), &Paging::first(CHARTED))?.items;
-    let reconciliation = visit.app.reconciliation(&visit.actor, id)?;
+    let runs = visit.app.runs.list(&visit.actor, id, &RunFilter::default(), &Paging::first(CHARTED))?.items;
+    let reconciliation = visit.app.runs.reconciliation(&visit.actor, id)?;
     let undeployed = matches!(handler.status(), Status::Draft | Status::Provisioning);
     let content = html! {
         .stack #health data-live {

@@ -6,6 +6,7 @@ mod deploy;
 mod events;
 mod export;
 mod form;
+mod gate;
 mod handler;
 mod health;
 mod layout;
@@ -27,7 +28,8 @@ use axum::http::HeaderValue;
 use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
 use axum::middleware::map_response;
 use axum::response::Response;
-use visit::{Request, Visit};
+use gate::{View, answer, enter};
+use visit::Request;
 
 use crate::error::Result;
 use crate::{Action, App};
@@ -36,13 +38,12 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 type Route = axum::routing::MethodRouter<Arc<App>>;
-type View = fn(&Visit) -> Result<Response>;
 
 pub(crate) fn routes(app: Arc<App>) -> Router {
     use axum::routing::{get, post};
-    let open = |view: fn(&Request) -> Result<Response>| move |request: Request| request.answer(view);
+    let open = |view: fn(&Request) -> Result<Response>| move |request: Request| answer(request, view);
     let signed_in = |action, view: View| {
-        move |request: Request| request.answer(move |request| Visit::enter(request, action, view))
+        move |request: Request| answer(request, move |request| enter(request, action, view))
     };
     let read = |view: View| -> Route { get(signed_in(Action::Read, view)) };
     let change = |view: View| -> Route { post(signed_in(Action::Edit, view)) };

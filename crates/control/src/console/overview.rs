@@ -25,7 +25,7 @@ const GROUPS: [(&str, &str); 4] = [
     ("undeployed", "Not deployed"),
 ];
 
-fn trouble(handler: &Handler) -> Option<Severity> {
+fn worst_severity(handler: &Handler) -> Option<Severity> {
     let severities = handler.findings.iter().map(|finding| finding.severity);
     let failed = (handler.status() == Status::Error).then_some(Severity::Error);
     severities.chain(failed).min().filter(|worst| *worst != Severity::Info)
@@ -33,7 +33,7 @@ fn trouble(handler: &Handler) -> Option<Severity> {
 
 fn group(handler: &Handler) -> &'static str {
     match handler.status() {
-        _ if trouble(handler).is_some() => "trouble",
+        _ if worst_severity(handler).is_some() => "trouble",
         Status::Paused => "paused",
         Status::Draft | Status::Provisioning => "undeployed",
         Status::Active | Status::Error => "healthy",
@@ -61,9 +61,9 @@ fn matches(visit: &Visit, handler: &Handler) -> bool {
 }
 
 pub(super) fn show(visit: &Visit) -> Result<Response> {
-    let all = visit.app.overview(&visit.actor)?;
+    let all = visit.app.handlers.overview(&visit.actor)?;
     let projects: BTreeSet<&str> = all.iter().map(|handler| text(&handler.record.project).trim()).collect();
-    let troubled = all.iter().filter(|handler| trouble(handler).is_some()).count();
+    let needing_attention = all.iter().filter(|handler| worst_severity(handler).is_some()).count();
     let content = html! {
         .heading {
             div { h1 { "Data handlers" } }
@@ -93,7 +93,11 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
             #handlers data-live { (list(visit, &all)) }
         }
     };
-    let title = if troubled == 0 { "Data handlers".into() } else { format!("({troubled}) Data handlers") };
+    let title = if needing_attention == 0 {
+        "Data handlers".into()
+    } else {
+        format!("({needing_attention}) Data handlers")
+    };
     Ok(page(visit, &title, false, &content))
 }
 
@@ -102,13 +106,14 @@ fn list(visit: &Visit, all: &[Handler]) -> Markup {
     found.sort_by_cached_key(|handler| {
         let record = &handler.record;
         let names = [&record.project, &record.system, &record.name].map(|name| text(name).to_lowercase());
-        (trouble(handler).unwrap_or(Severity::Info), names)
+        (worst_severity(handler).unwrap_or(Severity::Info), names)
     });
     let pages = found.len().div_ceil(PAGE).max(1);
     let number = visit.field("page").parse().unwrap_or(1).clamp(1, pages);
     let shown = found.chunks(PAGE).nth(number - 1).unwrap_or_default();
-    let heading =
-        |handler: &Handler| trouble(handler).is_none().then(|| text(&handler.record.project).to_owned());
+    let heading = |handler: &Handler| {
+        worst_severity(handler).is_none().then(|| text(&handler.record.project).to_owned())
+    };
     html! {
         .card {
             @if shown.is_empty() {

@@ -20,7 +20,7 @@ const PAGE: u32 = 15;
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let handler = handler::load(visit)?;
     let (wanted, times) = (wanted(visit, &handler)?, handler::times(visit, &handler));
-    let runs = visit.app.runs(&visit.actor, &handler.record.id, &wanted, &visit.paging(PAGE))?;
+    let runs = visit.app.runs.list(&visit.actor, &handler.record.id, &wanted, &visit.paging(PAGE))?;
     let statuses = [RunStatus::Delivered, RunStatus::Failed, RunStatus::Running].map(RunStatus::as_str);
     let content = html! {
         form.filters action=(visit.path()) data-filter {

@@ -37,11 +37,11 @@ pub(super) fn save(visit: &Visit) -> Result<Response> {
         let (app, actor) = (&visit.app, &visit.actor);
         let (saved, tab, done) = match handler {
             Some(_) => (
-                app.update_handler(actor, &stored.id, document, Some(revision.as_slice())),
+                app.handlers.update(actor, &stored.id, document, Some(revision.as_slice())),
                 "/settings",
                 "saved",
             ),
-            None => (app.create_handler(actor, document), "", "created"),
+            None => (app.handlers.create(actor, document), "", "created"),
         };
         faults = match saved {
             Ok(handler) => return Ok(go_to(&address(&(path(&handler) + tab), [("done", done)]))),
@@ -111,7 +111,7 @@ impl<'a> Form<'a> {
         typed: Typed,
         faults: Invalid,
     ) -> Result<Self> {
-        let mut variants = visit.app.variants(&visit.actor, &Paging::first(1000))?.items;
+        let mut variants = visit.app.variants.list(&visit.actor, &Paging::first(1000))?.items;
         variants.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self { visit, handler, typed, faults, variants })
     }

@@ -16,20 +16,20 @@ pub(super) fn show(request: &Request) -> Result<Response> {
 
 pub(super) fn with_token(request: &Request) -> Result<Response> {
     let unknown = "This token is unknown, expired or revoked. Check that you copied all of it.";
-    begin(request, request.app.sign_in(request.field("token")), unknown)
+    begin(request, request.app.sessions.sign_in(request.field("token")), unknown)
 }
 
 pub(super) fn with_link(request: &Request) -> Result<Response> {
-    let session = request.app.sign_in_by_link(request.field("code"));
+    let session = request.app.sessions.sign_in_by_link(request.field("code"));
     // A second click in the same browser is no mistake.
-    if session.is_err() && request.app.actor_of_session(request.session()).is_ok() {
+    if session.is_err() && request.app.sessions.actor(request.session()).is_ok() {
         return Ok(go_to("/"));
     }
     begin(request, session, "This link has been used or has expired. Get a new one, or sign in with a token.")
 }
 
 pub(super) fn sign_out(visit: &Visit) -> Result<Response> {
-    visit.app.sign_out(visit.session())?;
+    visit.app.sessions.sign_out(visit.session())?;
     Ok(([(SET_COOKIE, visit.cookie("", 0))], go_to("/sign-in")).into_response())
 }
 

@@ -25,7 +25,7 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
 pub(super) fn change(visit: &Visit) -> Result<Response> {
     let handler = handler::load_if_named(visit)?;
     if let Some(id) = visit.given("revoke") {
-        visit.app.revoke_token(&visit.actor, &id)?;
+        visit.app.tokens.revoke(&visit.actor, &id)?;
         return Ok(go_to(&address(visit.path(), [("done", "revoked")])));
     }
     match issue(visit, handler.as_ref()) {
@@ -44,7 +44,7 @@ fn issue(visit: &Visit, handler: Option<&Handler>) -> Result<IssuedToken> {
     let days = days.map_err(|_| Invalid::at("days", "must be a number of days"))?;
     let expires_at = days.map(|days| visit.now + SignedDuration::from_hours(24 * i64::from(days)));
     let new = NewToken::new(role, handler.map(|handler| handler.record.id.as_str()));
-    visit.app.issue_token(&visit.actor, NewToken { name: visit.given("name"), expires_at, ..new })
+    visit.app.tokens.issue(&visit.actor, NewToken { name: visit.given("name"), expires_at, ..new })
 }
 
 fn reveal(IssuedToken { secret, token }: &IssuedToken, handler: Option<&Handler>) -> Markup {
@@ -67,7 +67,8 @@ fn reveal(IssuedToken { secret, token }: &IssuedToken, handler: Option<&Handler>
 }
 
 fn page(visit: &Visit, handler: Option<&Handler>, notice: &Markup, refused: bool) -> Result<Response> {
-    let mut tokens = visit.app.tokens(&visit.actor, handler.map(|handler| handler.record.id.as_str()))?;
+    let mut tokens =
+        visit.app.tokens.list(&visit.actor, handler.map(|handler| handler.record.id.as_str()))?;
     tokens.sort_by_key(|token| (!token.is_valid(visit.now), token.role.is_bound()));
     let roles = if handler.is_some() { ["pipeline", "collector"] } else { ["viewer", "employee"] };
     let times = handler

@@ -48,7 +48,7 @@ pub(super) fn save(visit: &Visit) -> Result<Response> {
 
     let verdict = if let Err(message) = check_id(name) {
         Verdict::Name(message)
-    } else if variant.is_none() && visit.app.variant(&visit.actor, name, None).is_ok() {
+    } else if variant.is_none() && visit.app.variants.get(&visit.actor, name, None).is_ok() {
         Verdict::Name("is taken; choose another, or edit that variant".into())
     } else if let Err(error) = Model::compile(&file, &text) {
         Verdict::Model {
@@ -63,7 +63,7 @@ pub(super) fn save(visit: &Visit) -> Result<Response> {
             "somebody saved version {latest} meanwhile. Saving again puts your text in its place"
         ))
     } else {
-        match visit.app.put_variant(&visit.actor, name, &text) {
+        match visit.app.variants.put(&visit.actor, name, &text) {
             Ok((_, added)) => {
                 let done = if added { "version" } else { "same" };
                 return Ok(go_to(&address(&format!("/variants/{name}/versions"), [("done", done)])));

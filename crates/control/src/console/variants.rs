@@ -21,7 +21,7 @@ fn times(visit: &Visit) -> Times {
 }
 
 pub(super) fn list(visit: &Visit) -> Result<Response> {
-    let variants = visit.app.variants(&visit.actor, &visit.paging(100))?;
+    let variants = visit.app.variants.list(&visit.actor, &visit.paging(100))?;
     let content = html! {
         .heading {
             div { h1 { "Variants" } p.quiet { "A variant says how SAP's fields become the Loader's rows." } }
@@ -50,7 +50,7 @@ fn version_in(visit: &Visit, name: &str) -> Result<Option<u32>> {
 
 /// The version in the address, or the newest.
 pub(super) fn load(visit: &Visit) -> Result<Variant> {
-    visit.app.variant(&visit.actor, &visit.subject, version_in(visit, "version")?)
+    visit.app.variants.get(&visit.actor, &visit.subject, version_in(visit, "version")?)
 }
 
 pub(super) fn newest(variant: &Variant) -> u32 {
@@ -124,8 +124,9 @@ pub(super) fn versions(visit: &Visit) -> Result<Response> {
     let variant = load(visit)?;
     let shown = variant.this.version;
     let against = version_in(visit, "against")?.or(Some(shown - 1).filter(|before| *before > 0));
-    let before =
-        against.map(|version| visit.app.variant(&visit.actor, &visit.subject, Some(version))).transpose()?;
+    let before = against
+        .map(|version| visit.app.variants.get(&visit.actor, &visit.subject, Some(version)))
+        .transpose()?;
     let content = html! {
         .sided {
             nav.card.versions aria-label="Versions" { @for version in &variant.versions {

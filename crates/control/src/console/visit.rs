@@ -1,17 +1,15 @@
-//! A browser's request, and the checks that stand between it and a page.
+//! A browser's request, and who makes it.
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
-use duebridge_http_server::{Paging, PathParams, Problem, RawBody, blocking};
+use duebridge_http_server::Paging;
 use maud::{Markup, html};
 use ring::hmac;
 
-use super::{View, layout};
-use crate::api::reached_at;
+use crate::api::caller::reached_at;
 use crate::error::{Error, Result};
 use crate::{Action, Actor, App};
 
@@ -21,45 +19,10 @@ pub(super) struct Request {
     pub subject: String,
     /// The form of a POST, and otherwise the query.
     pub fields: Vec<(String, String)>,
-    parts: Parts,
-}
-
-impl FromRequest<Arc<App>> for Request {
-    type Rejection = Response;
-
-    async fn from_request(request: axum::extract::Request, app: &Arc<App>) -> Result<Self, Response> {
-        let refuse = |problem: Problem| layout::refusal(None, &problem);
-        let (mut parts, body) = request.into_parts();
-        let PathParams::<Vec<String>>(mut names) =
-            PathParams::from_request_parts(&mut parts, app).await.map_err(refuse)?;
-        let encoded = if parts.method == Method::POST {
-            RawBody::from_request(axum::extract::Request::from_parts(parts.clone(), body), app)
-                .await
-                .map_err(refuse)?
-                .0
-        } else {
-            parts.uri.query().unwrap_or_default().to_owned().into()
-        };
-        // PostgreSQL cannot hold or compare a NUL.
-        let fields = form_urlencoded::parse(&encoded).take(1000);
-        let fields = fields.map(|(name, value)| (name.into(), value.replace('\0', "\u{fffd}"))).collect();
-        Ok(Self { app: app.clone(), subject: names.pop().unwrap_or_default(), fields, parts })
-    }
+    pub parts: Parts,
 }
 
 impl Request {
-    pub(super) async fn answer(
-        self,
-        view: impl FnOnce(&Self) -> Result<Response> + Send + 'static,
-    ) -> Response {
-        if self.is_post() && self.is_from_another_site() {
-            let refusal =
-                Error::Forbidden("this form was sent from another site; nothing was changed".into());
-            return layout::refusal(None, &refusal.into());
-        }
-        blocking(move || view(&self)).await.unwrap_or_else(|problem| layout::refusal(None, &problem))
-    }
-
     /// Trimmed, and empty if it is absent.
     pub(super) fn field(&self, name: &str) -> &str {
         self.raw_field(name).trim()
@@ -94,7 +57,7 @@ impl Request {
 
     /// Where collectors and pipelines reach this server.
     pub(super) fn public_url(&self) -> String {
-        self.app.public_url().map_or_else(|| reached_at(&self.parts.headers), String::from)
+        self.app.lifecycle.public_url.clone().unwrap_or_else(|| reached_at(&self.parts.headers))
     }
 
     fn header(&self, name: &str) -> &str {
@@ -102,12 +65,11 @@ impl Request {
     }
 
     fn is_secure(&self) -> bool {
-        reached_at(&self.parts.headers).starts_with("https://")
-            || self.app.public_url().is_some_and(|url| url.starts_with("https://"))
+        reached_at(&self.parts.headers).starts_with("https://") || self.public_url().starts_with("https://")
     }
 
     /// Also guards the sign-in form, which has no session to tie a token to.
-    fn is_from_another_site(&self) -> bool {
+    pub(super) fn is_from_another_site(&self) -> bool {
         match (self.header("sec-fetch-site"), self.header("origin")) {
             ("same-origin" | "none", _) | ("", "") => false,
             ("", origin) => {
@@ -143,7 +105,7 @@ impl Request {
 
 /// A request of somebody who is signed in.
 pub(super) struct Visit<'a> {
-    request: &'a Request,
+    pub request: &'a Request,
     pub actor: Actor,
     pub now: jiff::Timestamp,
 }
@@ -157,20 +119,6 @@ impl std::ops::Deref for Visit<'_> {
 }
 
 impl Visit<'_> {
-    pub(super) fn enter(request: &Request, action: Action, view: View) -> Result<Response> {
-        let actor = match request.app.actor_of_session(request.session()) {
-            Err(Error::Unauthorized) => {
-                let here = request.parts.uri.path_and_query().map(|here| here.as_str());
-                let next = here.filter(|here| !request.is_post() && *here != "/").unwrap_or_default();
-                return Ok(go_to(&address("/sign-in", [("next", next)])));
-            }
-            other => other?,
-        };
-        let visit = Visit { request, actor, now: request.app.now() };
-        let answer = visit.actor.may(action).and_then(|()| visit.check_form()).and_then(|()| view(&visit));
-        Ok(answer.unwrap_or_else(|error| layout::refusal(Some(&visit), &error.into())))
-    }
-
     pub(super) fn may_edit(&self) -> bool {
         self.actor.may(Action::Edit).is_ok()
     }
@@ -180,7 +128,7 @@ impl Visit<'_> {
         html! { input type="hidden" name="csrf" value=(hex::encode(hmac::sign(&self.form_key(), b"form"))); }
     }
 
-    fn check_form(&self) -> Result<()> {
+    pub(super) fn check_form(&self) -> Result<()> {
         let sent = hex::decode(self.field("csrf")).unwrap_or_default();
         if self.is_post() && hmac::verify(&self.form_key(), b"form", &sent).is_err() {
             return Err(Error::Forbidden(

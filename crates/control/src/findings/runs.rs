@@ -3,77 +3,75 @@
 use duebridge_config::Status;
 use jiff::SignedDuration;
 
-use super::FindingCode::{CatchUpWindow, ObjectNotReached, RunFailed, RunOverdue, RunStuck};
-use super::{Review, is_catch_up};
+use super::calendar::is_catch_up;
+use super::finding::FindingCode::{CatchUpWindow, ObjectNotReached, RunFailed, RunOverdue, RunStuck};
+use super::review::Review;
 use crate::history::{RunBrief, SILENCE, Summary};
 
 const GRACE: SignedDuration = SignedDuration::from_mins(15);
 
-impl Review<'_> {
-    pub(super) fn runs(&mut self, summary: &Summary, recent: &[RunBrief]) {
-        for (object, latest) in &summary.objects {
-            if let Some(failed) = &latest.failed {
-                let error = failed.manifest.error.as_deref().unwrap_or("no cause was reported");
-                let message = format!("The run failed at {object}: {error}");
-                self.add(RunFailed, Some(object), Some(&failed.manifest.run_id), message);
-            }
-        }
-        self.unfinished(recent);
-        self.overdue(summary, recent.first());
-        self.catch_up(summary);
-    }
-
-    fn unfinished(&mut self, recent: &[RunBrief]) {
-        let Some(newest) = recent.first() else { return };
-        // A pause stops a run wherever it is.
-        let silent = !newest.status.is_finished()
-            && self.record.status != Some(Status::Paused)
-            && self.has_passed(newest.reported_at, SILENCE);
-        if silent && let Some(object) = &newest.at_object {
-            let message =
-                format!("The run has said nothing about {object} since {}.", self.local(newest.reported_at));
-            self.add(RunStuck, None, Some(&newest.run_id), message);
-        }
-        // While a run is under way, the last word is with the one before.
-        let ended = if silent && newest.at_object.is_none() {
-            Some(newest)
-        } else {
-            recent.iter().find(|run| run.status.is_finished())
-        };
-        let Some(run) = ended else { return };
-        let mut missing = run.not_reached.clone();
-        missing.retain(|object| self.record.objects.contains(object));
-        if !missing.is_empty() {
-            let message = format!("The run ended without reaching {}.", missing.join(", "));
-            self.add(ObjectNotReached, None, Some(&run.run_id), message);
+pub(super) fn check(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
+    for (object, latest) in &summary.objects {
+        if let Some(failed) = &latest.failed {
+            let error = failed.manifest.error.as_deref().unwrap_or("no cause was reported");
+            let message = format!("The run failed at {object}: {error}");
+            review.add(RunFailed, Some(object), Some(&failed.manifest.run_id), message);
         }
     }
+    unfinished(review, recent);
+    overdue(review, summary, recent.first());
+    catch_up(review, summary);
+}
 
-    fn overdue(&mut self, summary: &Summary, newest: Option<&RunBrief>) {
-        // With the collector's clock ahead of ours, a quick run is over before we see the schedule fire.
-        let started = newest.map(|run| run.started_at.min(run.reported_at + GRACE));
-        let quiet_since = summary.scheduled_since.max(summary.reported_at).max(started);
-        if self.schedule_is_on()
-            && let Some(fired) = quiet_since.and_then(|since| self.record.schedule.next_after(since))
-            && self.has_passed(fired, GRACE)
-        {
-            let message =
-                format!("A run was due at {}, and nothing has been reported since.", self.local(fired));
-            self.add(RunOverdue, None, None, message);
-        }
+fn unfinished(review: &mut Review, recent: &[RunBrief]) {
+    let Some(newest) = recent.first() else { return };
+    // A pause stops a run wherever it is.
+    let silent = !newest.status.is_finished()
+        && review.record.status != Some(Status::Paused)
+        && review.has_passed(newest.reported_at, SILENCE);
+    if silent && let Some(object) = &newest.at_object {
+        let message =
+            format!("The run has said nothing about {object} since {}.", review.local(newest.reported_at));
+        review.add(RunStuck, None, Some(&newest.run_id), message);
     }
+    // While a run is under way, the last word is with the one before.
+    let ended = if silent && newest.at_object.is_none() {
+        Some(newest)
+    } else {
+        recent.iter().find(|run| run.status.is_finished())
+    };
+    let Some(run) = ended else { return };
+    let mut missing = run.not_reached.clone();
+    missing.retain(|object| review.record.objects.contains(object));
+    if !missing.is_empty() {
+        let message = format!("The run ended without reaching {}.", missing.join(", "));
+        review.add(ObjectNotReached, None, Some(&run.run_id), message);
+    }
+}
 
-    fn catch_up(&mut self, summary: &Summary) {
-        let finished =
-            summary.objects.values().flat_map(|latest| latest.failed.iter().chain(&latest.delivered));
-        if let Some(manifest) = finished.max_by_key(|report| report.run_at).map(|report| &report.manifest)
-            && let (Some(from), Some(to)) = (manifest.watermark_from, manifest.watermark_to)
-            && is_catch_up(manifest, &self.record.schedule)
-        {
-            let (from, to) = (self.local(from), self.local(to));
-            let message =
-                format!("The run caught up from {from} to {to}: an earlier one failed or never started.");
-            self.add(CatchUpWindow, None, Some(&manifest.run_id), message);
-        }
+fn overdue(review: &mut Review, summary: &Summary, newest: Option<&RunBrief>) {
+    // With the collector's clock ahead of ours, a quick run is over before we see the schedule fire.
+    let started = newest.map(|run| run.started_at.min(run.reported_at + GRACE));
+    let quiet_since = summary.scheduled_since.max(summary.reported_at).max(started);
+    if review.schedule_is_on()
+        && let Some(fired) = quiet_since.and_then(|since| review.record.schedule.next_after(since))
+        && review.has_passed(fired, GRACE)
+    {
+        let message =
+            format!("A run was due at {}, and nothing has been reported since.", review.local(fired));
+        review.add(RunOverdue, None, None, message);
+    }
+}
+
+fn catch_up(review: &mut Review, summary: &Summary) {
+    let finished = summary.objects.values().flat_map(|latest| latest.failed.iter().chain(&latest.delivered));
+    if let Some(manifest) = finished.max_by_key(|report| report.run_at).map(|report| &report.manifest)
+        && let (Some(from), Some(to)) = (manifest.watermark_from, manifest.watermark_to)
+        && is_catch_up(manifest, &review.record.schedule)
+    {
+        let (from, to) = (review.local(from), review.local(to));
+        let message =
+            format!("The run caught up from {from} to {to}: an earlier one failed or never started.");
+        review.add(CatchUpWindow, None, Some(&manifest.run_id), message);
     }
 }

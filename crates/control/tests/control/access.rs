@@ -91,23 +91,23 @@ fn a_token_ends_when_it_expires_or_is_revoked(world: World) {
     let (app, operator) = (world.plane.app(), Actor::operator());
     let expires_at = "2026-03-04T00:00:00Z".parse().ok();
     let brief =
-        app.issue_token(&operator, NewToken { expires_at, ..NewToken::new(Role::Viewer, None) }).unwrap();
-    let viewer = app.authenticate(&brief.secret).unwrap();
-    assert!(app.issue_token(&viewer, NewToken::new(Role::Employee, None)).is_err());
-    assert!(app.revoke_token(&viewer, &brief.token.id).is_err());
+        app.tokens.issue(&operator, NewToken { expires_at, ..NewToken::new(Role::Viewer, None) }).unwrap();
+    let viewer = app.tokens.authenticate(&brief.secret).unwrap();
+    assert!(app.tokens.issue(&viewer, NewToken::new(Role::Employee, None)).is_err());
+    assert!(app.tokens.revoke(&viewer, &brief.token.id).is_err());
     world.set_time("2026-03-04T00:00:00Z");
-    assert!(app.authenticate(&brief.secret).is_err());
-    assert!(app.sign_in_link(&brief.token.id, jiff::SignedDuration::from_mins(5)).is_err());
+    assert!(app.tokens.authenticate(&brief.secret).is_err());
+    assert!(app.sessions.sign_in_link(&brief.token.id, jiff::SignedDuration::from_mins(5)).is_err());
 
     world.employee.get("/api/variants").expect(200);
-    app.revoke_token(&operator, &world.employee.token).unwrap();
+    app.tokens.revoke(&operator, &world.employee.token).unwrap();
     world.employee.get("/api/variants").expect(401);
     let valid: Vec<_> =
-        app.tokens(&operator, None).unwrap().iter().map(|token| token.is_valid(app.now())).collect();
+        app.tokens.list(&operator, None).unwrap().iter().map(|token| token.is_valid(app.now())).collect();
     assert_eq!(valid, [false, true, true, false]);
-    assert_eq!(app.tokens(&operator, Some("ms")).unwrap().len(), 2);
+    assert_eq!(app.tokens.list(&operator, Some("ms")).unwrap().len(), 2);
 
     for (role, handler) in [(Role::Collector, None), (Role::Employee, Some("ms"))] {
-        assert!(app.issue_token(&operator, NewToken::new(role, handler)).is_err());
+        assert!(app.tokens.issue(&operator, NewToken::new(role, handler)).is_err());
     }
 }

@@ -122,12 +122,12 @@ fn a_session_ends_with_its_token_or_on_signing_out(world: World) {
     let [left, revoked] = [(); 2].map(|()| Browser::signed_in(&world, &world.employee.token));
     left.post("/sign-out", &[]);
     assert_eq!((left.get("/").status, revoked.get("/").status), (303, 200));
-    world.plane.app().revoke_token(&Actor::operator(), &world.employee.token).unwrap();
+    world.plane.app().tokens.revoke(&Actor::operator(), &world.employee.token).unwrap();
     assert_eq!(header(&revoked.get("/tokens"), "location"), "/sign-in?next=%2Ftokens");
 
     let brief =
         NewToken { expires_at: "2026-03-03T05:00:00Z".parse().ok(), ..NewToken::new(Role::Viewer, None) };
-    let token = world.plane.app().issue_token(&Actor::operator(), brief).unwrap().secret;
+    let token = world.plane.app().tokens.issue(&Actor::operator(), brief).unwrap().secret;
     let reply =
         Browser::new(&world).with("x-forwarded-proto", "https").post("/sign-in", &[("token", &token)]);
     let cookie = header(&reply, "set-cookie");
@@ -141,8 +141,9 @@ fn a_session_ends_with_its_token_or_on_signing_out(world: World) {
 
 fn a_link_signs_in_once_and_not_late(world: World) {
     let (app, stranger) = (world.plane.app(), Browser::new(&world));
-    let id = app.authenticate(&world.employee.token).unwrap().token_id;
-    let [link, late] = [(); 2].map(|()| app.sign_in_link(&id, SignedDuration::from_mins(5)).unwrap());
+    let id = app.tokens.authenticate(&world.employee.token).unwrap().token_id;
+    let [link, late] =
+        [(); 2].map(|()| app.sessions.sign_in_link(&id, SignedDuration::from_mins(5)).unwrap());
     let as_cookie = format!("duebridge={}", link.split_once('=').unwrap().1);
     assert_eq!(stranger.with("cookie", &as_cookie).get("/").status, 303);
     let reply = stranger.get(&link);

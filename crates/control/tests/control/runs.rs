@@ -35,7 +35,7 @@ fn whole_runs_are_paged_for_the_console(world: World) {
     history(&world);
     let (app, operator) = (world.plane.app(), Actor::operator());
     let page = |filter: &RunFilter, cursor| {
-        app.runs(&operator, "ms", filter, &Paging { limit: Some(2), cursor }).unwrap()
+        app.runs.list(&operator, "ms", filter, &Paging { limit: Some(2), cursor }).unwrap()
     };
     let first = page(&RunFilter::default(), None);
     let seen: Vec<_> =
@@ -53,7 +53,7 @@ fn whole_runs_are_paged_for_the_console(world: World) {
     let with_payments = page(&RunFilter { object: Some("payments".into()), ..RunFilter::default() }, None);
     assert_eq!(with_payments.items.iter().map(|run| run.manifests.len()).collect::<Vec<_>>(), [5, 5]);
 
-    let recent = &app.overview(&operator).unwrap()[0].recent_runs;
+    let recent = &app.handlers.overview(&operator).unwrap()[0].recent_runs;
     assert_eq!(recent.iter().map(|run| run.run_id.as_str()).collect::<Vec<_>>(), ["run-6", "run-5", "run-4"]);
 }
 

@@ -58,7 +58,9 @@ fn opens_from_many_threads(database: Option<String>) {
     let folder = tempfile::tempdir().unwrap();
     let open = || {
         let app = App::open(Settings { database: database.clone(), ..Settings::new(folder.path()) })?;
-        app.variant(&duebridge_control::Actor::operator(), "s4-fica", None).map(|variant| variant.versions)
+        app.variants
+            .get(&duebridge_control::Actor::operator(), "s4-fica", None)
+            .map(|variant| variant.versions)
     };
     let seen = thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(open)).map(|opened| opened.join().unwrap().unwrap())

@@ -96,7 +96,8 @@ pub fn start(settings: Settings) -> ControlPlane {
 
 impl Client {
     pub fn new(plane: &ControlPlane, role: Role, handler: Option<&str>) -> Self {
-        let token = plane.app().issue_token(&Actor::operator(), NewToken::new(role, handler)).unwrap().secret;
+        let token =
+            plane.app().tokens.issue(&Actor::operator(), NewToken::new(role, handler)).unwrap().secret;
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
         Self { url: plane.url(), token, agent }
     }

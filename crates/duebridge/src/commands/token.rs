@@ -64,22 +64,22 @@ pub(crate) fn run(args: Args) -> Outcome {
         Command::Create { place, role, handler, name, expires } => {
             let app = App::open(place.settings()).map_err(failure)?;
             let new = NewToken { role, handler, name, expires_at: expires };
-            let issued = app.issue_token(&operator, new).map_err(failure)?;
+            let issued = app.tokens.issue(&operator, new).map_err(failure)?;
             if let Some(id) = &issued.token.handler
-                && matches!(app.handler(&operator, id), Err(Error::NotFound(_)))
+                && matches!(app.handlers.get(&operator, id), Err(Error::NotFound(_)))
             {
                 tracing::warn!("there is no data handler `{id}` yet; the token works once there is");
             }
             outln!("{}", issued.secret);
         }
         Command::List { place, handler, json } => {
-            match existing(place)?.tokens(&operator, handler.as_deref())? {
+            match existing(place)?.tokens.list(&operator, handler.as_deref())? {
                 tokens if json => outln!("{:#}", serde_json::json!(tokens)),
                 tokens => print_table(&tokens),
             }
         }
         Command::Revoke { place, id } => {
-            outln!("revoked {}", existing(place)?.revoke_token(&operator, id.trim())?.id)
+            outln!("revoked {}", existing(place)?.tokens.revoke(&operator, id.trim())?.id)
         }
     }
     Ok(())

@@ -37,7 +37,7 @@ impl Customer {
         for (field, value) in [("id", &*id), ("name", &name), ("project", project), ("system", system)] {
             record[field] = value.into();
         }
-        stage.app().create_handler(&stage.employee(), record)?;
+        stage.app().handlers.create(&stage.employee(), record)?;
 
         let folder = stage.folder.join(HANDLERS_FOLDER).join(&id);
         std::fs::create_dir_all(&folder)?;
@@ -45,7 +45,8 @@ impl Customer {
         let token = |role| {
             stage
                 .app()
-                .issue_token(&stage.employee(), NewToken::new(role, Some(&id)))
+                .tokens
+                .issue(&stage.employee(), NewToken::new(role, Some(&id)))
                 .map(|token| token.secret)
         };
         std::fs::write(
@@ -64,7 +65,7 @@ impl Customer {
     }
 
     pub(super) fn status(&self, stage: &Stage) -> Outcome<Status> {
-        Ok(stage.app().handler(&stage.employee(), &self.id)?.status())
+        Ok(stage.app().handlers.get(&stage.employee(), &self.id)?.status())
     }
 
     /// Prints both sides' open totals, and fails unless every row that a run can know of is right.

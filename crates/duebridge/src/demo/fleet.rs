@@ -63,12 +63,12 @@ pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
         customers.push(customer);
     }
     let draft = json!({"id": "neudorf-test", "name": "Wasserwerk Neudorf test", "project": "Wasserwerk Neudorf", "system": "test"});
-    stage.app().create_handler(&stage.employee(), draft)?;
+    stage.app().handlers.create(&stage.employee(), draft)?;
 
     for day in 0..DAYS {
         stage.wake_on(day)?;
         if day == PAUSE.1 {
-            stage.app().set_status(&stage.employee(), &customers[PAUSE.0].id, Status::Paused)?;
+            stage.app().lifecycle.set_status(&stage.employee(), &customers[PAUSE.0].id, Status::Paused)?;
         }
         for (customer, (.., script)) in customers.iter_mut().zip(CUSTOMERS) {
             if stopped() {
@@ -97,7 +97,7 @@ pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
 }
 
 fn summarize(stage: &Stage, first: &Customer) -> Outcome {
-    for handler in stage.app().overview(&stage.employee())? {
+    for handler in stage.app().handlers.overview(&stage.employee())? {
         let mut findings: Vec<String> = handler
             .findings
             .iter()
@@ -112,8 +112,8 @@ fn summarize(stage: &Stage, first: &Customer) -> Outcome {
     outln!("\nWhat is open at {}", first.id);
     first.compare()?;
     let visitor = NewToken { name: Some("demo".into()), ..NewToken::new(Role::Employee, None) };
-    let token = stage.app().issue_token(&stage.employee(), visitor)?.token;
-    let link = stage.app().sign_in_link(&token.id, jiff::SignedDuration::from_hours(12))?;
+    let token = stage.app().tokens.issue(&stage.employee(), visitor)?.token;
+    let link = stage.app().sessions.sign_in_link(&token.id, jiff::SignedDuration::from_hours(12))?;
     outln!("\nThis link opens the console and signs in one browser:\n{}{link}", stage.plane.url());
     outln!("Ctrl-C ends the demo.");
     Ok(())

@@ -47,11 +47,11 @@ fn looking_creates_no_file_and_status_needs_no_secret() {
 fn a_pause_stops_the_commands_that_send_and_no_others() {
     let mut site = Site::new(30);
     let (plane, token) = site.describe();
-    let pipeline = plane.app().authenticate(&token).unwrap();
-    plane.app().desired_state(&pipeline, "sandbox", &plane.url()).unwrap();
-    plane.app().set_status(&pipeline, "sandbox", Status::Active).unwrap();
+    let pipeline = plane.app().tokens.authenticate(&token).unwrap();
+    plane.app().lifecycle.desired_state(&pipeline, "sandbox", &plane.url()).unwrap();
+    plane.app().lifecycle.set_status(&pipeline, "sandbox", Status::Active).unwrap();
     site.run();
-    plane.app().set_status(&Actor::operator(), "sandbox", Status::Paused).unwrap();
+    plane.app().lifecycle.set_status(&Actor::operator(), "sandbox", Status::Paused).unwrap();
     let (debtor, batches) = (a_debtor(&site), site.sandbox.lock().loader.batches().len());
     for command in ["refresh", "erase"] {
         assert!(give(&site, &format!("{command} --debtor {debtor}"), 1).contains("paused"));

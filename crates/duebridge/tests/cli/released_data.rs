@@ -194,17 +194,21 @@ fn a_control_plane_knows_its_old_handler_runs_and_tokens(old: Stored) {
     site.database = old.database.clone();
     let plane = site.control_plane("127.0.0.1:0");
     let (app, operator) = (plane.app(), Actor::operator());
-    let handler = app.handler(&operator, "sandbox").unwrap();
+    let handler = app.handlers.get(&operator, "sandbox").unwrap();
     assert_eq!((handler.status(), handler.recent_runs.len()), (Status::Error, 2));
 
-    let collector = app.issue_token(&operator, NewToken::new(Role::Collector, Some("sandbox"))).unwrap();
+    let collector = app.tokens.issue(&operator, NewToken::new(Role::Collector, Some("sandbox"))).unwrap();
     let manifest = json!({"data_handler_id": "sandbox", "run_id": "next", "object": "open_items", "status": "delivered"});
-    app.report(&app.authenticate(&collector.secret).unwrap(), serde_json::from_value(manifest).unwrap())
+    app.manifests
+        .report(
+            &app.tokens.authenticate(&collector.secret).unwrap(),
+            serde_json::from_value(manifest).unwrap(),
+        )
         .unwrap();
     assert_eq!(status(&plane), Status::Active);
 
     // Paused, so that the agent does not call the addresses in the old record.
-    app.set_status(&operator, "sandbox", Status::Paused).unwrap();
+    app.lifecycle.set_status(&operator, "sandbox", Status::Paused).unwrap();
     let mut agent = site.command(&format!("agent --control-plane {} --handler sandbox", plane.url()));
     let mut agent = agent.env("DUEBRIDGE_PIPELINE_TOKEN", old.pipeline_token()).spawn().unwrap();
     wait_until(|| {

@@ -10,7 +10,7 @@ use crate::site::{Site, ended, status, terminate, wait_until};
 
 fn reported(plane: &ControlPlane) -> Vec<serde_json::Value> {
     let token = duebridge_control::NewToken::new(duebridge_control::Role::Viewer, None);
-    let token = plane.app().issue_token(&Actor::operator(), token).unwrap().secret;
+    let token = plane.app().tokens.issue(&Actor::operator(), token).unwrap().secret;
     let request = ureq::Agent::config_builder()
         .proxy(None)
         .build()
@@ -27,14 +27,14 @@ fn reported(plane: &ControlPlane) -> Vec<serde_json::Value> {
 }
 
 fn set_status(plane: &ControlPlane, status: Status) {
-    plane.app().set_status(&Actor::operator(), "sandbox", status).unwrap();
+    plane.app().lifecycle.set_status(&Actor::operator(), "sandbox", status).unwrap();
 }
 
 /// As a pipeline does it.
 fn activate(plane: &ControlPlane, token: &str) {
-    let pipeline = plane.app().authenticate(token).unwrap();
-    plane.app().desired_state(&pipeline, "sandbox", &plane.url()).unwrap();
-    plane.app().set_status(&pipeline, "sandbox", Status::Active).unwrap();
+    let pipeline = plane.app().tokens.authenticate(token).unwrap();
+    plane.app().lifecycle.desired_state(&pipeline, "sandbox", &plane.url()).unwrap();
+    plane.app().lifecycle.set_status(&pipeline, "sandbox", Status::Active).unwrap();
 }
 
 #[test]
@@ -44,11 +44,8 @@ fn runs_go_on_through_an_outage_with_the_last_mapping_and_their_manifests_arrive
     activate(&plane, &token);
     plane
         .app()
-        .put_variant(
-            &Actor::operator(),
-            "s4-fica",
-            "extends = 's4-fica'\nrows.debtors.fields.language = \"'XX'\"",
-        )
+        .variants
+        .put(&Actor::operator(), "s4-fica", "extends = 's4-fica'\nrows.debtors.fields.language = \"'XX'\"")
         .unwrap();
     assert_eq!(site.run().code, Some(0));
     let address = plane.url().replace("http://", "");

@@ -72,9 +72,9 @@ impl Site {
         self.config["secrets"]["control_plane"] = "control-plane".into();
         let mut record = self.config.clone();
         ["name", "project", "system"].into_iter().for_each(|field| record[field] = "test".into());
-        plane.app().create_handler(&Actor::operator(), record).unwrap();
+        plane.app().handlers.create(&Actor::operator(), record).unwrap();
         let token = |role| {
-            plane.app().issue_token(&Actor::operator(), NewToken::new(role, Some("sandbox"))).unwrap().secret
+            plane.app().tokens.issue(&Actor::operator(), NewToken::new(role, Some("sandbox"))).unwrap().secret
         };
         std::fs::write(
             self.path("secrets/control-plane"),
@@ -105,7 +105,7 @@ pub fn ended(child: Child) -> Ended {
 }
 
 pub fn status(plane: &ControlPlane) -> Status {
-    plane.app().handler(&Actor::operator(), "sandbox").unwrap().status()
+    plane.app().handlers.get(&Actor::operator(), "sandbox").unwrap().status()
 }
 
 #[track_caller]

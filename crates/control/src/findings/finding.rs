@@ -1,0 +1,141 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Something that needs a look. It stays until its cause is gone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Finding {
+    pub code: FindingCode,
+    pub severity: Severity,
+    /// Null if it is about the data handler as a whole.
+    pub object: Option<String>,
+    /// The run that shows it.
+    pub run_id: Option<String>,
+    pub message: String,
+    pub next_step: String,
+    /// When it appeared.
+    #[schema(value_type = String, format = DateTime)]
+    pub since: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// The Loader is out of date or wrong.
+    Error,
+    /// Some rows may be missing.
+    Warning,
+    /// Nothing to repair.
+    Info,
+}
+
+/// In the order in which findings are listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingCode {
+    RunFailed,
+    RunStuck,
+    RunOverdue,
+    ReconciliationDifference,
+    CountsDoNotAddUp,
+    MassRemovalHeld,
+    ObjectNotReached,
+    NothingReceived,
+    LoaderRejections,
+    LocalRejections,
+    HeldTooLong,
+    ReconciliationStale,
+    CatchUpWindow,
+}
+
+impl FindingCode {
+    pub const ALL: [Self; 13] = [
+        Self::RunFailed,
+        Self::RunStuck,
+        Self::RunOverdue,
+        Self::ReconciliationDifference,
+        Self::CountsDoNotAddUp,
+        Self::MassRemovalHeld,
+        Self::ObjectNotReached,
+        Self::NothingReceived,
+        Self::LoaderRejections,
+        Self::LocalRejections,
+        Self::HeldTooLong,
+        Self::ReconciliationStale,
+        Self::CatchUpWindow,
+    ];
+
+    /// As on the wire, such as `run_failed`.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+
+    pub(super) fn severity(self) -> Severity {
+        match self {
+            Self::CatchUpWindow => Severity::Info,
+            Self::RunFailed
+            | Self::RunStuck
+            | Self::RunOverdue
+            | Self::ReconciliationDifference
+            | Self::CountsDoNotAddUp
+            | Self::MassRemovalHeld => Severity::Error,
+            Self::ObjectNotReached
+            | Self::NothingReceived
+            | Self::LoaderRejections
+            | Self::LocalRejections
+            | Self::HeldTooLong
+            | Self::ReconciliationStale => Severity::Warning,
+        }
+    }
+
+    pub(super) fn next_step(self) -> &'static str {
+        match self {
+            Self::RunFailed => {
+                "Remove the cause. No watermark has moved, so the next run reads this window again."
+            }
+            Self::RunStuck => {
+                "Look at the collector's log and whether it still runs. The next run takes over its work."
+            }
+            Self::RunOverdue => {
+                "Check that the agent or the AWS schedule is running and can reach the control plane."
+            }
+            Self::ReconciliationDifference => {
+                "Hold back dunning for these items, and compare both sides with `duebridge preview --reconcile`."
+            }
+            Self::CountsDoNotAddUp => {
+                "This is a fault in the collector. Keep the run's archive and report it."
+            }
+            Self::MassRemovalHeld => {
+                "Check in SAP that the rows are really gone. If so, run once with `--allow-mass-removal`."
+            }
+            Self::ObjectNotReached => {
+                "Find out why the run ended early. The next run covers what it left out."
+            }
+            Self::NothingReceived => {
+                "Check the variant's delta filter and the SAP user's authorization. If it was a day off, add it to `holidays`."
+            }
+            Self::LoaderRejections => {
+                "List them with `duebridge rejects` and correct the data in SAP. Each run tries them again."
+            }
+            Self::LocalRejections => {
+                "List them with `duebridge rejects` and adapt the variant to their values."
+            }
+            Self::HeldTooLong => {
+                "See with `duebridge rejects` which parent or field they wait for, and look for it in SAP."
+            }
+            Self::ReconciliationStale => {
+                "Check that runs get through `open_items`, and that the schedule fires often enough."
+            }
+            Self::CatchUpWindow => {
+                "Nothing is lost. If you know of no failure or pause, find out why a run was left out."
+            }
+        }
+    }
+}
+
+impl Finding {
+    /// The same cause, whatever its numbers are now.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.code == other.code && self.object == other.object
+    }
+}
