@@ -184,12 +184,11 @@ impl Aws {
         let signature = self.signature(call)?;
         let mut headers = call.headers.to_vec();
         headers.extend(signature.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-        headers.push(Request::VERBATIM);
         let request = Request { method: call.method, url: call.url, headers: &headers, body: call.body };
         match self.transport.call(&request) {
             Ok(response) if (200..300).contains(&response.status) => Ok(response),
             Ok(response) => Err(refusal(call, &response)),
-            Err(TransportError::Passing(cause) | TransportError::TimedOut(cause)) => {
+            Err(TransportError::Transient(cause) | TransportError::TimedOut(cause)) => {
                 Err(AwsError::Unanswered { action: call.iam_action(), cause })
             }
             Err(lasting) => Err(AwsError::Setup(format!("{} failed: {lasting}", call.iam_action()))),

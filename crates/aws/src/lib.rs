@@ -9,6 +9,7 @@ mod lambda;
 mod s3;
 mod secrets;
 #[cfg(test)]
+#[path = "../tests/internal/mod.rs"]
 mod tests;
 mod wire;
 

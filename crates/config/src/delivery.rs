@@ -136,12 +136,12 @@ impl Default for Retry {
 impl Delivery {
     /// Fields are named from here; [`Invalid::nest`] puts them in their place.
     pub fn validate(&self, allow_http: bool) -> Result<(), Invalid> {
-        let mut faults = Invalid::default();
-        faults.check("url", self.check_url(allow_http));
-        faults.check("batch_size", within(self.batch_size, 1..=5000));
-        faults.nest("api", self.api.validate());
-        faults.nest("csv", self.csv.validate());
-        faults.into_result()
+        let mut invalid = Invalid::default();
+        invalid.check("url", self.check_url(allow_http));
+        invalid.check("batch_size", within(self.batch_size, 1..=5000));
+        invalid.nest("api", self.api.validate());
+        invalid.nest("csv", self.csv.validate());
+        invalid.into_result()
     }
 
     fn check_url(&self, allow_http: bool) -> Result<(), String> {
@@ -163,58 +163,58 @@ impl ApiSettings {
     }
 
     fn validate(&self) -> Result<(), Invalid> {
-        let mut faults = Invalid::default();
+        let mut invalid = Invalid::default();
         let literal = self.path.replace("{object}", "");
         let fits = self.path.starts_with('/')
             && literal.len() < self.path.len().min(500)
             && literal.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%?=&:,".contains(c));
-        faults.require(fits, "path", "must start with `/`, hold `{object}` and be escaped as in a URL");
+        invalid.require(fits, "path", "must start with `/`, hold `{object}` and be escaped as in a URL");
         for (field, name) in
             [("auth_header", &self.auth_header), ("idempotency_header", &self.idempotency_header)]
         {
-            faults.require(check_id(name).is_ok(), field, "must be the name of a header, such as X-Api-Key");
+            invalid.require(check_id(name).is_ok(), field, "must be the name of a header, such as X-Api-Key");
         }
         // Too short for most tokens, so that none is pasted here.
         let prefix = &self.auth_prefix;
         let fits =
             prefix.len() <= 20 && prefix.chars().all(|c| c.is_ascii_alphabetic() || " -_=".contains(c));
-        faults.require(
+        invalid.require(
             fits,
             "auth_prefix",
             "must be a word such as \"Bearer \"; the token belongs in the secret",
         );
         for (object, name) in &self.object_names {
-            faults.check("object_names", check_id(object).and(check_id(name)));
+            invalid.check("object_names", check_id(object).and(check_id(name)));
         }
         let ApiNames { rows, id, deleted, accepted, rejected, rejected_id, code, message } = &self.names;
         let fields = ["rows", "id", "deleted", "accepted", "rejected", "rejected_id", "code", "message"];
         for (field, name) in
             fields.iter().zip([rows, id, deleted, accepted, rejected, rejected_id, code, message])
         {
-            faults.check(format!("names.{field}"), one_line(name, 64));
+            invalid.check(format!("names.{field}"), one_line(name, 64));
         }
-        faults.require(id != deleted, "names.deleted", "must differ from `id`");
-        faults.require(accepted != rejected, "names.rejected", "must differ from `accepted`");
-        faults.into_result()
+        invalid.require(id != deleted, "names.deleted", "must differ from `id`");
+        invalid.require(accepted != rejected, "names.rejected", "must differ from `accepted`");
+        invalid.into_result()
     }
 }
 
 impl CsvSettings {
     fn validate(&self) -> Result<(), Invalid> {
-        let mut faults = Invalid::default();
-        faults.require(
+        let mut invalid = Invalid::default();
+        invalid.require(
             ",;\t|".contains(self.separator),
             "separator",
             "must be a comma, semicolon, tab or `|`",
         );
-        faults.require(".,".contains(self.decimal_mark), "decimal_mark", "must be a point or a comma");
+        invalid.require(".,".contains(self.decimal_mark), "decimal_mark", "must be a point or a comma");
         // A format that cannot be read back has left out the year, month or day.
         let day = jiff::civil::date(2031, 11, 23);
         let read_back = jiff::fmt::strtime::format(&self.date_format, day)
             .and_then(|text| jiff::civil::Date::strptime(&self.date_format, text));
         let whole = rule(read_back.ok() == Some(day), "must give year, month and day, such as %d.%m.%Y");
-        faults.check("date_format", one_line(&self.date_format, 32).and(whole));
-        faults.into_result()
+        invalid.check("date_format", one_line(&self.date_format, 32).and(whole));
+        invalid.into_result()
     }
 }
 
@@ -224,10 +224,10 @@ impl Retry {
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
-        let mut faults = Invalid::default();
-        faults.check("attempts", within(self.attempts, 1..=100));
-        faults.check("max_wait_seconds", within(self.max_wait_seconds, 0.0..=3600.0));
-        faults.into_result()
+        let mut invalid = Invalid::default();
+        invalid.check("attempts", within(self.attempts, 1..=100));
+        invalid.check("max_wait_seconds", within(self.max_wait_seconds, 0.0..=3600.0));
+        invalid.into_result()
     }
 }
 

@@ -92,7 +92,7 @@ impl ControlClient {
         let mut backoff = Backoff::new(&RETRY, &*self.clock);
         loop {
             let (cause, passing) = match self.transport.call(&request) {
-                Err(error) => (error.to_string(), matches!(error, TransportError::Passing(_))),
+                Err(error) => (error.to_string(), matches!(error, TransportError::Transient(_))),
                 Ok(reply) => match (reply.status, serde_json::from_slice(&reply.body)) {
                     (200..=299, Ok(body)) => return Ok(body),
                     (200..=299, _) if reply.body.is_empty() && request.method == Method::Post => {

@@ -2,12 +2,9 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use flate2::bufread::MultiGzDecoder;
-use ureq::http::{self, Uri};
-use ureq::unversioned::transport::DefaultConnector;
-use ureq::{Agent, Proxy, ProxyProtocol};
+use ureq::{Agent, http};
 
 use crate::proxy::Proxies;
-use crate::resolver::Remembering;
 use crate::{Method, Request, Response, Tls, Transport, TransportError};
 
 #[derive(Debug, Clone, Copy)]
@@ -30,10 +27,7 @@ impl Limits {
 
 /// HTTP/1.1 over real sockets, with connections kept open between calls.
 pub struct HttpTransport {
-    direct: Agent,
-    /// `None` if the scheme's proxy variable is unusable, which matters only to a call that needs it.
-    http: Option<Agent>,
-    https: Option<Agent>,
+    agent: Agent,
     proxies: Proxies,
     limits: Limits,
 }
@@ -45,44 +39,19 @@ impl HttpTransport {
 
     /// Takes the proxy variables from `variable` instead of the environment.
     pub fn with_variables(tls: &Tls, limits: Limits, variable: impl Fn(&str) -> Option<String>) -> Self {
-        let agent = |proxy: Option<Proxy>| {
-            let config = Agent::config_builder()
-                .proxy(proxy)
-                .tls_config(tls.config())
-                .http_status_as_error(false)
-                .max_redirects(0)
-                // DynamoDB is called from eight threads at once.
-                .max_idle_connections_per_host(8)
-                .output_buffer_size(512 << 10)
-                .user_agent(concat!("duebridge/", env!("CARGO_PKG_VERSION")))
-                .timeout_connect(Some(limits.connect))
-                .timeout_global(Some(limits.call))
-                .build();
-            Agent::with_parts(config, DefaultConnector::default(), Remembering::default())
-        };
-        let direct = agent(None);
-        let through = |address: &Option<String>| match address {
-            None => Some(direct.clone()),
-            Some(address) => Proxy::new(address.trim())
-                .ok()
-                .filter(|proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https))
-                .map(|proxy| agent(Some(proxy))),
-        };
-        let proxies = Proxies::from_variables(variable);
-        Self { http: through(&proxies.http), https: through(&proxies.https), direct, proxies, limits }
-    }
-
-    fn agent(&self, uri: &Uri) -> Result<&Agent, TransportError> {
-        let (agent, port, variable) = match uri.scheme_str() {
-            Some("https") => (&self.https, 443, "HTTPS_PROXY"),
-            _ => (&self.http, 80, "HTTP_PROXY"),
-        };
-        if self.proxies.bypasses(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(port)) {
-            return Ok(&self.direct);
-        }
-        agent.as_ref().ok_or_else(|| {
-            TransportError::Lasting(format!("{variable} or ALL_PROXY is not of the form http://host:port"))
-        })
+        let config = Agent::config_builder()
+            .proxy(None)
+            .tls_config(tls.config())
+            .http_status_as_error(false)
+            .max_redirects(0)
+            // DynamoDB is called from eight threads at once.
+            .max_idle_connections_per_host(8)
+            .output_buffer_size(512 << 10)
+            .user_agent(concat!("duebridge/", env!("CARGO_PKG_VERSION")))
+            .timeout_connect(Some(limits.connect))
+            .timeout_global(Some(limits.call))
+            .build();
+        Self { agent: config.into(), proxies: Proxies::from_variables(variable), limits }
     }
 
     fn read(&self, reader: impl Read, expected: usize) -> Result<Vec<u8>, TransportError> {
@@ -90,8 +59,8 @@ impl HttpTransport {
         let mut bytes = Vec::with_capacity(expected.min(limit));
         reader.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| {
             match self.explain(error.into()) {
-                TransportError::Passing(cause) => {
-                    TransportError::Passing(format!("the reply was cut off: {cause}"))
+                TransportError::Transient(cause) => {
+                    TransportError::Transient(format!("the reply was cut off: {cause}"))
                 }
                 other => other,
             }
@@ -103,18 +72,18 @@ impl HttpTransport {
     }
 
     fn explain(&self, error: ureq::Error) -> TransportError {
-        use TransportError::{Lasting, Passing, TimedOut};
+        use TransportError::{Permanent, TimedOut, Transient};
         match error {
             ureq::Error::Timeout(ureq::Timeout::Connect | ureq::Timeout::Resolve) => {
-                Passing(format!("no connection within {:?}", self.limits.connect))
+                Transient(format!("no connection within {:?}", self.limits.connect))
             }
             ureq::Error::Timeout(_) => TimedOut(format!("no whole reply within {:?}", self.limits.call)),
             ureq::Error::Rustls(error) => explain_tls(&error),
             ureq::Error::Io(error) => explain_io(&error),
             // Their own texts quote the URL.
-            ureq::Error::BadUri(_) | ureq::Error::Http(_) => Lasting(MALFORMED.into()),
-            ureq::Error::Tls(_) | ureq::Error::LargeResponseHeader(..) => Lasting(error.to_string()),
-            other => Passing(other.to_string()),
+            ureq::Error::BadUri(_) | ureq::Error::Http(_) => Permanent(MALFORMED.into()),
+            ureq::Error::Tls(_) | ureq::Error::LargeResponseHeader(..) => Permanent(error.to_string()),
+            other => Transient(other.to_string()),
         }
     }
 }
@@ -133,29 +102,25 @@ impl Transport for HttpTransport {
         for (name, value) in request.headers {
             builder = builder.header(*name, *value);
         }
-        let head = builder.body(()).map_err(|_| TransportError::Lasting(MALFORMED.into()))?;
-        let agent = self.agent(head.uri())?;
+        let head = builder.body(()).map_err(|_| TransportError::Permanent(MALFORMED.into()))?;
+        let proxy = self.proxies.to(head.uri())?;
+        let head = self.agent.configure_request(head).proxy(proxy).build();
         let reply = match request.method {
-            Method::Get | Method::Delete => agent.run(head),
-            Method::Post | Method::Put => agent.run(head.map(|()| request.body)),
+            Method::Get | Method::Delete => self.agent.run(head),
+            Method::Post | Method::Put => self.agent.run(head.map(|()| request.body)),
         };
         let (head, body) = reply.map_err(|error| self.explain(error))?.into_parts();
 
         let expected = body.content_length().unwrap_or(0) as usize;
         let mut body = self.read(body.into_reader(), expected)?;
         let mut gzip = None;
-        // Gateways pack unasked, drop the header or pack twice, so the bytes decide. No text starts so.
-        let layers = if request.headers.contains(&Request::VERBATIM) { 0 } else { 2 };
-        for _ in 0..layers {
-            if let [0x1f, 0x8b, .., a, b, c, d] = body[..] {
-                // The trailer's size is a hint only, and deflate packs no better than about 1,000 to 1.
-                let expected = (u32::from_le_bytes([a, b, c, d]) as usize).min(body.len() * 1000);
-                let unpacked = match unpack_at_once(&body, expected.min(self.limits.reply_bytes)) {
-                    Some(unpacked) => unpacked,
-                    None => self.read(MultiGzDecoder::new(&body[..]), expected)?,
-                };
-                gzip = Some(std::mem::replace(&mut body, unpacked));
-            }
+        let encoding = head.headers.get(http::header::CONTENT_ENCODING);
+        if encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip")) && !body.is_empty() {
+            let unpacked = match unpack_at_once(&body, self.limits.reply_bytes) {
+                Some(unpacked) => unpacked,
+                None => self.read(MultiGzDecoder::new(&body[..]), body.len())?,
+            };
+            gzip = Some(std::mem::replace(&mut body, unpacked));
         }
         let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let headers =
@@ -164,12 +129,13 @@ impl Transport for HttpTransport {
     }
 }
 
-/// For the usual reply: one sound gzip member of that size. This takes half the time of unpacking a stream.
-fn unpack_at_once(gzip: &[u8], size: usize) -> Option<Vec<u8>> {
+/// For the usual reply, which is one sound gzip member. This takes half the time of unpacking a stream.
+fn unpack_at_once(gzip: &[u8], limit: usize) -> Option<Vec<u8>> {
+    let trailer = gzip.last_chunk()?;
+    let size = Some(u32::from_le_bytes(*trailer) as usize).filter(|size| *size <= limit)?;
     // The library ignores whatever follows the first member. A member ends in its size, so if that stands nowhere
     // but at the very end, nothing follows.
-    let (_, all_but_last) = gzip.split_last()?;
-    let ends_early = memchr::memmem::find(all_but_last, &u32::try_from(size).ok()?.to_le_bytes()).is_some();
+    let ends_early = memchr::memmem::find(&gzip[..gzip.len() - 1], trailer).is_some();
     let mut bytes = (!ends_early).then(|| vec![0; size])?;
     let length = libdeflater::Decompressor::new().gzip_decompress(gzip, &mut bytes).ok()?;
     (length == size).then_some(bytes)
@@ -178,19 +144,19 @@ fn unpack_at_once(gzip: &[u8], size: usize) -> Option<Vec<u8>> {
 fn explain_io(error: &io::Error) -> TransportError {
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(tls) => explain_tls(tls),
-        None => TransportError::Passing(error.to_string()),
+        None => TransportError::Transient(error.to_string()),
     }
 }
 
 fn explain_tls(error: &rustls::Error) -> TransportError {
     use rustls::AlertDescription::InternalError;
-    TransportError::Lasting(match error {
+    TransportError::Permanent(match error {
         rustls::Error::InvalidCertificate(_) => format!(
             "the server's certificate is not trusted ({error}); if a private authority issued it, give that \
              authority's certificate as `ca` in the secret"
         ),
         rustls::Error::AlertReceived(InternalError) | rustls::Error::DecryptError => {
-            return TransportError::Passing(format!("TLS failed ({error})"));
+            return TransportError::Transient(format!("TLS failed ({error})"));
         }
         rustls::Error::AlertReceived(_) => format!(
             "the server refused the TLS handshake ({error}); if it wants a client certificate, check \

@@ -3,7 +3,6 @@
 mod backoff;
 mod http;
 mod proxy;
-mod resolver;
 mod tls;
 mod transport;
 

@@ -21,16 +21,11 @@ pub struct Request<'a> {
     pub body: &'a [u8],
 }
 
-impl Request<'_> {
-    /// With this header the reply's body is left as it is. A stored file may well be gzip itself.
-    pub const VERBATIM: (&'static str, &'static str) = ("Accept-Encoding", "identity");
-}
-
 pub struct Response {
     pub status: u16,
     /// Names are lower case.
     pub headers: Vec<(String, String)>,
-    /// Whole, and unpacked unless it was asked for [verbatim](Request::VERBATIM).
+    /// Whole, and unpacked if `Content-Encoding` says gzip.
     pub body: Vec<u8>,
     /// The bytes as they came, if that was in gzip, so that archiving them needs no packing.
     pub gzip: Option<Vec<u8>>,
@@ -52,7 +47,7 @@ impl Response {
 pub enum TransportError {
     /// Refused, reset or cut off: worth another attempt.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     #[error("{0}")]
     TimedOut(String),
     /// The reply is over the size limit.
@@ -60,7 +55,7 @@ pub enum TransportError {
     TooLarge(String),
     /// Such as a certificate that is not trusted: another attempt would end the same.
     #[error("{0}")]
-    Lasting(String),
+    Permanent(String),
 }
 
 /// One HTTP exchange. It follows no redirect and makes no retry, and any status is a [`Response`].

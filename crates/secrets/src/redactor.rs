@@ -2,9 +2,8 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem::Finder;
-
-use crate::basic_credentials;
 
 const MARK: &str = "[redacted]";
 /// A shorter value turns up by chance inside other words, so it counts only where it stands alone.
@@ -129,4 +128,9 @@ fn spellings(value: &str) -> Vec<String> {
     }
     all.push(value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"));
     all
+}
+
+/// What follows `Basic ` in an `Authorization` header.
+pub fn basic_credentials(user: &str, password: &str) -> String {
+    BASE64_STANDARD.encode(format!("{user}:{password}"))
 }

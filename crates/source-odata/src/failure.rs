@@ -42,10 +42,10 @@ const HEAVY: &str = "Select fewer fields or expansions, or have the service's li
 impl RequestFailure {
     pub(crate) fn of_transport(error: &TransportError, redactor: &Redactor) -> Self {
         let (next, remedy) = match error {
-            TransportError::Passing(_) => (Reaction::Wait, DOWN),
+            TransportError::Transient(_) => (Reaction::Wait, DOWN),
             TransportError::TimedOut(_) => (Reaction::ShrinkAndWait, DOWN),
             TransportError::TooLarge(_) => (Reaction::Shrink, HEAVY),
-            TransportError::Lasting(_) => (Reaction::Stop, ""),
+            TransportError::Permanent(_) => (Reaction::Stop, ""),
         };
         let kind = if next == Reaction::Shrink { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
         Self { next, kind, cause: redactor.text(&error.to_string()), remedy }

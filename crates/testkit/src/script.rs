@@ -39,7 +39,7 @@ pub fn clock() -> Arc<ManualClock> {
 }
 
 pub fn reset() -> Reply {
-    Err(TransportError::Passing("connection reset".into()))
+    Err(TransportError::Transient("connection reset".into()))
 }
 
 #[track_caller]

@@ -12,9 +12,10 @@ use duebridge_control_api::ControlClient;
 use duebridge_http_client::{HttpTransport, Limits};
 use duebridge_secrets::TokenSecret;
 
+use super::operate;
+use super::output::{Failure, Outcome, print};
 use super::stack::Stack;
 use super::terraform::{Outputs, Root};
-use super::{Failure, Outcome, operate, print};
 use crate::credentials::variable;
 
 pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";

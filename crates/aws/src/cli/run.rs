@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::output::{Failure, Outcome, note, print};
 use super::stack::{Stack, StackArgs};
-use super::{Failure, Outcome, note, print};
 use crate::client::Service;
 use crate::wire::{Command, Run, Stage};
 

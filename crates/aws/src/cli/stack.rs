@@ -9,7 +9,7 @@ use duebridge_http_client::{HttpTransport, Limits, Method, Tls};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Failure, Outcome};
+use super::output::{Failure, Outcome};
 use crate::client::{Call, Service};
 use crate::wire::{Command, Event, Refusal, Request, VERSION};
 use crate::{Aws, AwsError};

@@ -3,6 +3,7 @@
 
 mod archive;
 mod check;
+mod command;
 mod counts;
 mod debtor;
 mod erase;
@@ -27,6 +28,7 @@ use duebridge_secrets::{LoaderSecret, SecretError, SecretSource};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use command::{Command, Program};
 pub use erase::EraseRequest;
 pub use present::present;
 pub use preview::PreviewRequest;
@@ -37,15 +39,30 @@ pub use status::StatusRequest;
 
 use crate::{Host, RunError};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+// Each `after_help` holds example arguments, one example to a line, which `Command` completes.
+#[derive(Debug, Clone, Serialize, Deserialize, clap::Subcommand)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Request {
+    /// Try the secrets, SAP's services against the variant, and the Loader
+    #[command(after_help = "check")]
     Check,
+    /// Show what a run would send, with totals to sign off; send and store nothing
+    #[command(after_help = "preview\npreview --run 20260302T050000Z-1a2b3c4d")]
     Preview(PreviewRequest),
+    /// Show the watermark, the last runs and what waits; or one row and its pages
+    #[command(after_help = "status\nstatus open_items 4711-0-1")]
     Status(StatusRequest),
+    /// List every rejected, unmappable or held row with its reason
+    #[command(after_help = "rejects --csv")]
     Rejects(RejectsRequest),
+    /// Read one debtor and all that is theirs from SAP now, and send the differences
+    #[command(after_help = "refresh --debtor 1000042")]
     Refresh(RefreshRequest),
+    /// Have the next run send rows again, as after a restore on either side
+    #[command(after_help = "resend\nresend open_items 4711-0-1")]
     Resend(ResendRequest),
+    /// Delete a debtor at the Loader and in the state, and keep them from coming back
+    #[command(after_help = "erase --debtor 1000042")]
     Erase(EraseRequest),
 }
 

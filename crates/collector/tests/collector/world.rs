@@ -36,7 +36,7 @@ pub fn exchange(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Response
         .collect();
     match sandbox.handle(method, request.url, &headers, request.body).answer {
         Answer::Whole(reply) => Ok(Response::new(reply.status, reply.headers, reply.body)),
-        _ => Err(TransportError::Passing("the connection was cut".to_owned())),
+        _ => Err(TransportError::Transient("the connection was cut".to_owned())),
     }
 }
 

@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use duebridge_clock::SystemClock;
 use duebridge_collector::Host;
-use duebridge_collector::operator::{
-    self, EraseRequest, Means, PreviewRequest, RefreshRequest, RejectsRequest, Request, ResendRequest,
-    StatusRequest,
-};
+use duebridge_collector::operator::{self, EraseRequest, Means, Program, RejectsRequest, Request};
 use duebridge_engine::store::Store;
 use duebridge_storage::SqliteStore;
 use tempfile::TempDir;
@@ -18,61 +15,15 @@ use crate::output::Stdout;
 use crate::progress::show_progress;
 use crate::stop::stop_on_signals;
 
-macro_rules! examples {
-    ($($command:literal),+) => {
-        concat!("Example:", $("\n  duebridge ", $command, " --config handler.toml --data ./data --secrets ./secrets"),+)
-    };
-}
+pub(crate) type Command = operator::Command<Request, HandlerArgs>;
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Try the secrets, SAP's services against the variant, and the Loader
-    #[command(after_help = examples!("check"))]
-    Check(HandlerArgs),
-    /// Show what a run would send, with totals to sign off; send and store nothing
-    #[command(after_help = examples!("preview", "preview --run 20260302T050000Z-1a2b3c4d"))]
-    Preview(Args<PreviewRequest>),
-    /// Show the watermark, the last runs and what waits; or one row and its pages
-    #[command(after_help = examples!("status", "status open_items 4711-0-1"))]
-    Status(Args<StatusRequest>),
-    /// List every rejected, unmappable or held row with its reason
-    #[command(after_help = examples!("rejects --csv"))]
-    Rejects(Args<RejectsRequest>),
-    /// Read one debtor and all that is theirs from SAP now, and send the differences
-    #[command(after_help = examples!("refresh --debtor 1000042"))]
-    Refresh(Args<RefreshRequest>),
-    /// Have the next run send rows again, as after a restore on either side
-    #[command(after_help = examples!("resend", "resend open_items 4711-0-1"))]
-    Resend(Args<ResendRequest>),
-    /// Delete a debtor at the Loader and in the state, and keep them from coming back
-    #[command(after_help = examples!("erase --debtor 1000042"))]
-    Erase(Args<EraseRequest>),
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Args<R: clap::Args> {
-    #[command(flatten)]
-    handler: HandlerArgs,
-    #[command(flatten)]
-    request: R,
-}
-
-impl Command {
-    fn into_request(self) -> (HandlerArgs, Request) {
-        match self {
-            Self::Check(handler) => (handler, Request::Check),
-            Self::Preview(args) => (args.handler, Request::Preview(args.request)),
-            Self::Status(args) => (args.handler, Request::Status(args.request)),
-            Self::Rejects(args) => (args.handler, Request::Rejects(args.request)),
-            Self::Refresh(args) => (args.handler, Request::Refresh(args.request)),
-            Self::Resend(args) => (args.handler, Request::Resend(args.request)),
-            Self::Erase(args) => (args.handler, Request::Erase(args.request)),
-        }
+impl Program for HandlerArgs {
+    fn example(arguments: &str) -> String {
+        format!("duebridge {arguments} --config handler.toml --data ./data --secrets ./secrets")
     }
 }
 
-pub(crate) fn run(command: Command) -> Outcome {
-    let (args, request) = command.into_request();
+pub(crate) fn run(Command { request, flags: args }: Command) -> Outcome {
     if args.json && matches!(request, Request::Rejects(RejectsRequest { csv: true, .. })) {
         return Err(Failure::usage("give either --json or --csv"));
     }

@@ -75,14 +75,13 @@ fn a_request_arrives_as_given_and_any_status_is_a_response() {
     assert_eq!(&body, b"rows");
 }
 
+const PACKED: &str = "200 OK\r\nContent-Encoding: gzip";
+
 #[test]
-fn gzip_is_unpacked_whatever_the_headers_say() {
-    let packed = "200 OK\r\nContent-Encoding: gzip";
-    for (head, body) in
-        [(packed, gzip(b"{}")), ("200 OK", gzip(b"{}")), (packed, gzip(&gzip(b"{}"))), (packed, b"{}".into())]
-    {
-        assert_eq!(fetch(head, &body).unwrap().body, b"{}");
-    }
+fn the_header_decides_whether_a_body_is_unpacked() {
+    assert_eq!(fetch(PACKED, &gzip(b"{}")).unwrap().body, b"{}");
+    assert_eq!(fetch("200 OK", &gzip(b"{}")).unwrap().body, gzip(b"{}"));
+    assert!(fetch(PACKED, b"this is not packed").is_err());
 }
 
 #[test]
@@ -90,43 +89,35 @@ fn gzip_in_several_members_is_unpacked_whole_and_handed_on_as_it_came() {
     for members in [&["[1,2]"][..], &["[1", ",2]"], &["[1,", "22]"], &["[1]", "[1]"], &["[]", ""], &["", ""]]
     {
         let packed: Vec<u8> = members.iter().flat_map(|member| gzip(member.as_bytes())).collect();
-        let reply = fetch("200 OK", &packed).unwrap();
+        let reply = fetch(PACKED, &packed).unwrap();
         assert_eq!((reply.body, reply.gzip), (members.concat().into_bytes(), Some(packed)));
     }
-    assert_eq!(fetch("200 OK", &gzip(&gzip(b"{}"))).unwrap().gzip, Some(gzip(b"{}")));
     assert_eq!(fetch("200 OK", b"{}").unwrap().gzip, None);
 }
 
 #[test]
 fn gzip_with_other_bytes_after_it_is_refused_even_if_they_end_in_its_size() {
     let packed = [&gzip(b"[1,2]")[..], b"more than a header", &5_u32.to_le_bytes()].concat();
-    assert!(fetch("200 OK", &packed).is_err());
+    assert!(fetch(PACKED, &packed).is_err());
 }
 
 #[test]
-fn a_file_that_is_asked_for_verbatim_stays_packed() {
-    let url = &address_of("200 OK", &gzip(b"{}"));
-    let request = Request { method: Method::Get, url, headers: &[Request::VERBATIM], body: &[] };
-    assert_eq!(transport().call(&request).unwrap().body, gzip(b"{}"));
-}
-
-#[test]
-fn a_body_that_is_cut_off_is_passing() {
+fn a_body_that_is_cut_off_is_transient() {
     let packed = gzip(b"a body that is long enough");
     for (head, body) in [
         ("200 OK\r\nContent-Length: 10", &b"12345"[..]),
         ("200 OK\r\nTransfer-Encoding: chunked", b"5\r\n12345\r\n"),
-        ("200 OK", &packed[..packed.len() - 5]),
+        (PACKED, &packed[..packed.len() - 5]),
     ] {
-        assert!(matches!(fetch(head, body), Err(TransportError::Passing(_))), "{head}");
+        assert!(matches!(fetch(head, body), Err(TransportError::Transient(_))), "{head}");
     }
 }
 
 #[test]
 fn the_size_limit_holds_before_and_after_unpacking() {
     assert_eq!(fetch("200 OK", &[b' '; 1000]).unwrap().body.len(), 1000);
-    for body in [vec![b' '; 1001], gzip(&[b' '; 20_000])] {
-        assert!(matches!(fetch("200 OK", &body), Err(TransportError::TooLarge(_))));
+    for (head, body) in [("200 OK", vec![b' '; 1001]), (PACKED, gzip(&[b' '; 20_000]))] {
+        assert!(matches!(fetch(head, &body), Err(TransportError::TooLarge(_))));
     }
 }
 

@@ -72,7 +72,7 @@ fn a_private_authority_and_a_client_certificate_work_also_when_pasted_as_one_lin
 }
 
 #[test]
-fn a_failed_handshake_is_lasting_and_says_which_side_to_mend() {
+fn a_failed_handshake_is_permanent_and_says_which_side_to_mend() {
     let authority = Authority::new();
     for (name, secret, words) in [
         ("127.0.0.1", json!({"api_key": "k"}), "not trusted"),
@@ -80,7 +80,7 @@ fn a_failed_handshake_is_lasting_and_says_which_side_to_mend() {
         ("other.example", authority.secret(), "not trusted"),
         ("127.0.0.1", json!({"api_key": "k", "ca": authority.0.pem()}), "`client_certificate`"),
     ] {
-        let Err(TransportError::Lasting(error)) = authority.call(name, &secret) else { panic!("{words}") };
+        let Err(TransportError::Permanent(error)) = authority.call(name, &secret) else { panic!("{words}") };
         assert_says(error, &[words]);
     }
 }

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use rust_decimal::Decimal;
 use serde_json::Value;
 
+use super::options::{LoaderOptions, Strictness};
 use super::record::{Rejection, Violation};
 use super::rules::{self, Fields};
-use super::{LoaderOptions, Strictness};
 use crate::oracle::{Rows, Total, totals};
 
 #[derive(Debug, Default)]
@@ -29,9 +29,9 @@ pub(super) struct Ledger {
 }
 
 /// Why a row is refused, and the breach of protocol that this shows, if any.
-pub(super) type Refusal = (Rejection, Option<Violation>);
+pub(super) type RowError = (Rejection, Option<Violation>);
 
-fn refusal(id: &str, code: &'static str, message: String, violation: Option<Violation>) -> Refusal {
+fn row_error(id: &str, code: &'static str, message: String, violation: Option<Violation>) -> RowError {
     (Rejection { id: id.to_owned(), code, message }, violation)
 }
 
@@ -61,20 +61,20 @@ impl Ledger {
         self.objects.get(object)?.get(id)
     }
 
-    fn check_writable(&self, object: &str, id: &str, options: &LoaderOptions) -> Result<(), Refusal> {
+    fn check_writable(&self, object: &str, id: &str, options: &LoaderOptions) -> Result<(), RowError> {
         if options.strictness == Strictness::CreateOnly && self.held(object, id).is_some() {
             let message = "this Loader can create a row, but not change or delete it".to_owned();
-            return Err(refusal(id, "already_exists", message, Some(Violation::ChangedAfterCreation)));
+            return Err(row_error(id, "already_exists", message, Some(Violation::ChangedAfterCreation)));
         }
         Ok(())
     }
 
     /// Deleting a row that is not there succeeds, as a repeated delete must.
-    pub fn delete(&mut self, object: &str, id: &str, options: &LoaderOptions) -> Result<(), Refusal> {
+    pub fn delete(&mut self, object: &str, id: &str, options: &LoaderOptions) -> Result<(), RowError> {
         self.check_writable(object, id, options)?;
         if let Some(held) = self.held(object, id).filter(|held| held.children > 0) {
             let message = format!("{} rows still name this one; delete them first", held.children);
-            return Err(refusal(id, "has_children", message, Some(Violation::ParentDeletedFirst)));
+            return Err(row_error(id, "has_children", message, Some(Violation::ParentDeletedFirst)));
         }
         if let Some(old) = self.objects.get_mut(object).and_then(|rows| rows.remove(id)) {
             self.count_children(object, &old.parents, -1);
@@ -88,13 +88,13 @@ impl Ledger {
         id: &str,
         row: &Fields,
         options: &LoaderOptions,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RowError> {
         self.check_writable(object, id, options)?;
         if let Some(field) = rules::missing_field(object, row, options.strictness) {
-            return Err(refusal(id, "missing_field", format!("{field} is required"), None));
+            return Err(row_error(id, "missing_field", format!("{field} is required"), None));
         }
         if let Some((field, form)) = rules::malformed_field(row) {
-            return Err(refusal(
+            return Err(row_error(
                 id,
                 "invalid_field",
                 format!("{field} must be {form}"),
@@ -110,7 +110,7 @@ impl Ledger {
             }
             if self.held(parent_object, parent).is_none() {
                 let message = format!("{field} {parent} is not in {parent_object}");
-                return Err(refusal(id, code, message, Some(Violation::ChildBeforeParent)));
+                return Err(row_error(id, code, message, Some(Violation::ChildBeforeParent)));
             }
             *slot = parent.into();
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::Envelope;
+use super::options::Envelope;
 use super::record::Violation;
 use super::rules::Fields;
 

@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde_json::{Map, Value};
 
-use super::Strictness;
+use super::options::Strictness;
 
 pub(super) type Fields = Map<String, Value>;
 

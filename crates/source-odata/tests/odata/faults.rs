@@ -57,7 +57,7 @@ fn passing_trouble_is_waited_out_and_the_same_page_read_again() {
         status(500, ""),
         ok(&ONE[..15]),
         ok(""),
-        Err(TransportError::Passing("reset".into())),
+        Err(TransportError::Transient("reset".into())),
     ] {
         let rig = Rig::replying([trouble, ok(ONE)]);
         assert_eq!(rig.read(&ids()).unwrap(), [["1"]]);

@@ -23,23 +23,23 @@ pub(super) struct Account {
 
 impl Account {
     pub fn new(url: &str, secret: &LoaderSecret) -> Result<Self, SecretError> {
-        let fault = |problem: &str| SecretError::new(&secret.name, problem);
+        let unusable = |problem: &str| SecretError::new(&secret.name, problem);
         secret.origin.permits(url)?;
         let url = Url::parse(url).ok();
         let Some((url, host)) = url.as_ref().and_then(|url| Some((url, url.host_str()?))) else {
-            return Err(fault("has no server to go to. Write `delivery.url` as sftp://host:22/folder"));
+            return Err(unusable("has no server to go to. Write `delivery.url` as sftp://host:22/folder"));
         };
         let port = url.port().unwrap_or(22);
         let host = host.trim_matches(['[', ']']).to_owned();
 
         let username =
-            secret.username.clone().ok_or_else(|| fault("lacks `username`, which SFTP needs. Add it"))?;
+            secret.username.clone().ok_or_else(|| unusable("lacks `username`, which SFTP needs. Add it"))?;
         if secret.private_key.is_none() && secret.password.is_none() {
-            return Err(fault("has neither `private_key` nor `password`, and SFTP needs one. Add it"));
+            return Err(unusable("has neither `private_key` nor `password`, and SFTP needs one. Add it"));
         }
         let private_key = secret.private_key.as_ref().map(|key| private_key(key, secret.passphrase.as_ref()));
         let host_keys = secret.host_key.as_deref().and_then(HostKeys::parse).ok_or_else(|| {
-            fault(&format!(
+            unusable(&format!(
                 "lacks a readable `host_key`. Give the server's public key (ssh-ed25519 AAAA...) or its fingerprint \
                  (SHA256:...): ask its operator, or run `ssh-keyscan -p {port} {host}` and have them confirm it"
             ))
@@ -50,7 +50,7 @@ impl Account {
             folder: folder(&percent_decode_str(url.path()).decode_utf8_lossy()),
             username,
             password: secret.password.clone(),
-            private_key: private_key.transpose().map_err(fault)?.map(Arc::new),
+            private_key: private_key.transpose().map_err(unusable)?.map(Arc::new),
             host_keys,
             secret_name: secret.name.clone(),
         })

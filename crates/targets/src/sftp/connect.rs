@@ -1,6 +1,7 @@
 //! From a socket to a signed-in SFTP session.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use duebridge_secrets::ExposeSecret;
 use russh::client::{self, AuthResult, Config, Handle, KeyboardInteractiveAuthResponse as Dialogue};
@@ -8,49 +9,53 @@ use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKe
 use russh::{ChannelMsg, MethodKind, Preferred};
 use russh_sftp::client::SftpSession;
 
-use super::PATIENCE;
 use super::account::Account;
+use super::error::UploadError;
 use super::host_key::{HostKeys, same_kind};
-use super::trouble::Trouble;
+
+/// For connecting and signing in, and for each answer after that.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct HostCheck(HostKeys);
 
 #[derive(Debug)]
-pub(super) enum Refusal {
+pub(super) enum HandshakeError {
     HostKey(Box<PublicKey>),
     Other(russh::Error),
 }
 
-impl From<russh::Error> for Refusal {
+impl From<russh::Error> for HandshakeError {
     fn from(error: russh::Error) -> Self {
         Self::Other(error)
     }
 }
 
 impl client::Handler for HostCheck {
-    type Error = Refusal;
+    type Error = HandshakeError;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, HandshakeError> {
         match shown {
             PublicKeyOrCertificate::PublicKey { key, .. } if self.0.trusts(key) => Ok(true),
-            PublicKeyOrCertificate::PublicKey { key, .. } => Err(Refusal::HostKey(Box::new(key.clone()))),
+            PublicKeyOrCertificate::PublicKey { key, .. } => {
+                Err(HandshakeError::HostKey(Box::new(key.clone())))
+            }
             PublicKeyOrCertificate::Certificate(_) => Ok(false),
         }
     }
 }
 
-pub(super) async fn connect(account: &Account) -> Result<(Handle<HostCheck>, SftpSession), Trouble> {
+pub(super) async fn connect(account: &Account) -> Result<(Handle<HostCheck>, SftpSession), UploadError> {
     let mut ssh = trusted_connection(account).await?;
     if !sign_in(&mut ssh, account).await? {
         // A connection that breaks while signing in is reported as a refusal too.
         if ssh.is_closed() {
-            return Err(Trouble::no_answer("the connection closed while signing in"));
+            return Err(UploadError::no_answer("the connection closed while signing in"));
         }
         let remedy = format!(
             "Check `username`, and `private_key` or `password`, in the secret `{}`",
             account.secret_name
         );
-        return Err(Trouble::lasting("refused the authentication", remedy));
+        return Err(UploadError::permanent("refused the authentication", remedy));
     }
     let mut channel = ssh.channel_open_session().await?;
     channel.request_subsystem(true, "sftp").await?;
@@ -58,29 +63,31 @@ pub(super) async fn connect(account: &Account) -> Result<(Handle<HostCheck>, Sft
         match reply {
             ChannelMsg::Success => break,
             ChannelMsg::Failure => {
-                return Err(Trouble::lasting("offers this user no SFTP", "Ask its operator to enable it"));
+                return Err(UploadError::permanent(
+                    "offers this user no SFTP",
+                    "Ask its operator to enable it",
+                ));
             }
             _ => {}
         }
     }
-    let config =
-        russh_sftp::client::Config { request_timeout_secs: PATIENCE.as_secs(), ..Default::default() };
+    let config = russh_sftp::client::Config { request_timeout_secs: TIMEOUT.as_secs(), ..Default::default() };
     Ok((ssh, SftpSession::new_with_config(channel.into_stream(), config).await?))
 }
 
 /// A server has several keys and shows one, so this asks for each kind that could match in turn.
-async fn trusted_connection(account: &Account) -> Result<Handle<HostCheck>, Trouble> {
+async fn trusted_connection(account: &Account) -> Result<Handle<HostCheck>, UploadError> {
     let mut kinds: Vec<Algorithm> = Preferred::DEFAULT.key.to_vec();
     kinds.sort_by_key(|kind| !account.host_keys.may_trust(kind));
     let mut shown = Vec::new();
     loop {
         let preferred = Preferred { key: kinds.clone().into(), ..Preferred::DEFAULT };
         let config =
-            Config { preferred, nodelay: true, inactivity_timeout: Some(2 * PATIENCE), ..Config::default() };
+            Config { preferred, nodelay: true, inactivity_timeout: Some(2 * TIMEOUT), ..Config::default() };
         let address = (account.host.as_str(), account.port);
         match client::connect(Arc::new(config), address, HostCheck(account.host_keys.clone())).await {
             Ok(ssh) => return Ok(ssh),
-            Err(Refusal::HostKey(key)) => {
+            Err(HandshakeError::HostKey(key)) => {
                 let offered = kinds.len();
                 kinds.retain(|kind| account.host_keys.may_trust(kind) && !same_kind(kind, &key.algorithm()));
                 shown.push(format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256)));
@@ -88,11 +95,11 @@ async fn trusted_connection(account: &Account) -> Result<Handle<HostCheck>, Trou
                     break;
                 }
             }
-            Err(Refusal::Other(russh::Error::NoCommonAlgo { .. })) if !shown.is_empty() => break,
-            Err(Refusal::Other(error)) => return Err(error.into()),
+            Err(HandshakeError::Other(russh::Error::NoCommonAlgo { .. })) if !shown.is_empty() => break,
+            Err(HandshakeError::Other(error)) => return Err(error.into()),
         }
     }
-    Err(Trouble::lasting(
+    Err(UploadError::permanent(
         format!("showed a host key that does not match ({}), and was sent nothing", shown.join(", ")),
         format!(
             "If its operator confirms that key, put it as `host_key` in the secret `{}`",

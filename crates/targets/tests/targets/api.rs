@@ -111,7 +111,7 @@ fn a_retry_has_the_same_key_and_bytes() {
 #[test]
 fn a_500_among_outages_does_not_condemn_the_batch() {
     assert!(matches!(send(&usual(), &[reset(), Ok((500, ""))]).0, Answer::Unanswered { .. }));
-    let (answer, seen) = send(&usual(), &[Err(TransportError::Lasting("certificate".into()))]);
+    let (answer, seen) = send(&usual(), &[Err(TransportError::Permanent("certificate".into()))]);
     assert!(matches!(answer, Answer::Unanswered { .. }) && seen.len() == 1);
 }
 

@@ -132,7 +132,7 @@ impl Peer {
         if port == Port::Control {
             if universe.control().down {
                 universe.met("control_plane_down");
-                return Err(TransportError::Passing("connection refused".to_owned()));
+                return Err(TransportError::Transient("connection refused".to_owned()));
             }
             return Ok(universe.control().answer(request, &universe.handler()));
         }
@@ -179,6 +179,6 @@ fn brief(row: &serde_json::Value) -> String {
 impl Transport for Peer {
     fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
         let answer = self.0.call(self.1, |_| self.answer(request));
-        answer.unwrap_or_else(|Failed| Err(TransportError::Passing("the connection was cut".to_owned())))
+        answer.unwrap_or_else(|Failed| Err(TransportError::Transient("the connection was cut".to_owned())))
     }
 }

@@ -46,7 +46,7 @@ impl Transport for FakeDynamo {
         let input: Value = serde_json::from_slice(request.body).unwrap();
         let mut state = self.0.lock().unwrap();
         state.calls_left =
-            state.calls_left.checked_sub(1).ok_or(TransportError::Lasting("crashed".into()))?;
+            state.calls_left.checked_sub(1).ok_or(TransportError::Permanent("crashed".into()))?;
         if state.fault("throttled") {
             return Ok(reply(400, json!({"__type": "x#ProvisionedThroughputExceededException"})));
         }

@@ -5,55 +5,57 @@ use std::fmt::Display;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::StatusCode;
 
-pub(super) struct Trouble {
+pub(super) struct UploadError {
     /// Continues "the SFTP server at ...". It may hold the server's own words.
     pub cause: String,
     pub remedy: String,
     /// Worth another attempt.
-    pub is_passing: bool,
+    pub is_transient: bool,
 }
 
-impl Trouble {
-    pub fn lasting(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause: cause.into(), remedy: remedy.into(), is_passing: false }
+impl UploadError {
+    pub fn permanent(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: cause.into(), remedy: remedy.into(), is_transient: false }
     }
 
     pub fn no_answer(cause: impl Display) -> Self {
         let remedy = "Check that it is up and can be reached from here";
-        Self { is_passing: true, ..Self::lasting(format!("gave no answer: {cause}"), remedy) }
+        Self { is_transient: true, ..Self::permanent(format!("gave no answer: {cause}"), remedy) }
     }
 
     pub fn not_stored(cause: impl Display) -> Self {
         let remedy = "Check the connection, and ask its operator whether the disk or quota is full";
-        Self { is_passing: true, ..Self::lasting(format!("did not store the file: {cause}"), remedy) }
+        Self { is_transient: true, ..Self::permanent(format!("did not store the file: {cause}"), remedy) }
     }
 }
 
-impl From<russh::Error> for Trouble {
+impl From<russh::Error> for UploadError {
     fn from(error: russh::Error) -> Self {
         match error {
-            russh::Error::NoCommonAlgo { kind, theirs, .. } => Self::lasting(
+            russh::Error::NoCommonAlgo { kind, theirs, .. } => Self::permanent(
                 format!(
                     "offers only {kind:?} algorithms that are outdated or unknown ({})",
                     theirs.join(", ")
                 ),
                 "Ask its operator to enable a current one",
             ),
-            russh::Error::Version => Self::lasting("does not speak SSH", "Check the port in `delivery.url`"),
+            russh::Error::Version => {
+                Self::permanent("does not speak SSH", "Check the port in `delivery.url`")
+            }
             other => Self::no_answer(other),
         }
     }
 }
 
-impl From<SftpError> for Trouble {
+impl From<SftpError> for UploadError {
     fn from(error: SftpError) -> Self {
         let SftpError::Status(status) = &error else { return Self::no_answer(error) };
         match status.status_code {
-            StatusCode::NoSuchFile => Self::lasting(
+            StatusCode::NoSuchFile => Self::permanent(
                 "has no such folder, or something there removes `.part` files",
                 "Create the folder or correct `delivery.url`; one under the user's home is sftp://host/~/folder",
             ),
-            StatusCode::PermissionDenied | StatusCode::OpUnsupported => Self::lasting(
+            StatusCode::PermissionDenied | StatusCode::OpUnsupported => Self::permanent(
                 "denies access to the folder",
                 "Ask its operator to let this user create, inspect, rename and delete files there",
             ),

@@ -1,3 +1,5 @@
+//! Tests that need the crate's private items. `src/lib.rs` includes them in its test build.
+
 mod calls;
 mod cron;
 mod dynamo;

@@ -33,7 +33,7 @@ fn passing_trouble_is_waited_out() {
     let calls = AtomicU32::new(0);
     let aws = aws_that(move |_| match calls.fetch_add(1, SeqCst) {
         0 => Ok(reply(503, s3_error("SlowDown", "Please reduce your request rate."))),
-        1 => Err(TransportError::Passing("reset".into())),
+        1 => Err(TransportError::Transient("reset".into())),
         2 => Ok(reply(502, "<html>Bad Gateway")),
         _ => Ok(reply(200, "page")),
     });
