@@ -17,9 +17,24 @@ pub fn root() -> &'static Path {
 }
 
 /// The folder of SAP's public metadata and samples, from `DUEBRIDGE_PUBLIC_DATA`.
-pub fn public_data() -> Option<PathBuf> {
+fn public_data() -> Option<PathBuf> {
     let folder = std::env::var_os("DUEBRIDGE_PUBLIC_DATA").filter(|folder| !folder.is_empty())?;
     std::fs::canonicalize(folder).ok()
+}
+
+/// Ends a suite as skipped.
+#[derive(Debug, thiserror::Error)]
+#[error("set DUEBRIDGE_PUBLIC_DATA to a folder with{0}")]
+pub struct MissingFiles(String);
+
+/// The folder `kind` of the public data, if it has all `files`. Each is a name and the repository that has it.
+pub fn public_files(kind: &str, files: &[(&str, &str)]) -> Result<PathBuf, MissingFiles> {
+    let folder = public_data().map(|folder| folder.join(kind));
+    let missing: String = (files.iter())
+        .filter(|(file, _)| !folder.as_ref().is_some_and(|folder| folder.join(file).is_file()))
+        .map(|(file, source)| format!("\n  {kind}/{file}, from GitHub's {source}"))
+        .collect();
+    folder.filter(|_| missing.is_empty()).ok_or(MissingFiles(missing))
 }
 
 /// Not in /tmp, which may be memory: there, syncing costs nothing.

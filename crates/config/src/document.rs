@@ -1,9 +1,7 @@
 //! Settings files as editors save them: JSON or TOML, in any usual encoding.
 
-use std::borrow::Cow;
 use std::fmt;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -16,24 +14,14 @@ const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const PASTED: &str =
     "The file has curly quotes or special spaces, as in text copied from a web page; type them again";
 
-/// UTF-8 or UTF-16, with or without a byte order mark; what is neither is read as Windows-1252.
-pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        _ if str::from_utf8(bytes).is_ok() => (UTF_8, 0),
-        _ => (WINDOWS_1252, 0),
-    });
-    encoding.decode_without_bom_handling(&bytes[mark..]).0
-}
-
 /// Reads JSON (comments and trailing commas allowed) or TOML, told apart by the content.
 /// An error names the line, but never quotes it.
 pub fn parse_document(bytes: &[u8]) -> Result<Value, Invalid> {
     if bytes.len() > MAX_DOCUMENT_BYTES {
         return Err(Invalid::at("", "the file is larger than 1 MiB; is it the settings file?"));
     }
-    let text = decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let text = duebridge_text::decode(bytes, None).map_err(|error| Invalid::at("", error.to_string()))?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     // Old DOS tools end a file with Ctrl-Z.
     let text = text.trim_end_matches(['\u{1a}', '\0']);
     let json = without_comments(text);
@@ -60,7 +48,6 @@ pub fn parse_document(bytes: &[u8]) -> Result<Value, Invalid> {
 
 /// Reads strict JSON. A field that stands twice is an error, since either value might be the one meant.
 pub fn parse_json(bytes: &[u8]) -> Result<Value, Invalid> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     match serde_json::from_slice(bytes) {
         Ok(Unambiguous(value)) => Ok(value),
         Err(error) => Err(Invalid::at("", format!("not valid JSON: {error}"))),

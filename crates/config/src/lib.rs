@@ -13,7 +13,7 @@ mod wire;
 
 pub use delivery::{ApiNames, ApiSettings, CsvSettings, Delivery, DeliveryMethod, Retry, is_formula};
 pub use desired_state::{DEFAULT_OBJECTS, DesiredState, Sap, Secrets};
-pub use document::{decode_text, parse_document, parse_json};
+pub use document::{parse_document, parse_json};
 pub use invalid::{FieldError, Invalid};
 pub use lifecycle::{Refusal, Status, Trigger, next_status};
 pub use rules::{check_http_url, check_id, check_secret_name, check_time_zone};

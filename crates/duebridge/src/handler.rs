@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Host, RunError, RunReport, RunRequest};
-use duebridge_config::{DesiredState, decode_text};
+use duebridge_config::DesiredState;
 use duebridge_engine::store::{MemoryArchive, MemoryStore};
 use duebridge_secrets::{LoaderSecret, LocalSecrets};
 use duebridge_storage::Storage;
@@ -57,9 +57,10 @@ impl HandlerArgs {
             DesiredState::parse(&bytes).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
         let beside = self.config.parent().unwrap_or(Path::new("")).join(&config.variant);
         let file = [beside, PathBuf::from(&config.variant)].into_iter().find(|path| path.is_file());
-        let read = |path: PathBuf| match std::fs::read(&path) {
-            Ok(bytes) => Ok(decode_text(&bytes).into_owned()),
-            Err(error) => Err(Failure::usage(format!("cannot read the variant {}: {error}", path.display()))),
+        let read = |path: PathBuf| {
+            duebridge_text::read_file(&path).map_err(|error| {
+                Failure::usage(format!("cannot read the variant {}: {error}", path.display()))
+            })
         };
         Ok((config, file.map(read).transpose()?))
     }

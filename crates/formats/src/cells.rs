@@ -2,9 +2,20 @@
 
 use std::borrow::Cow;
 
-use duebridge_model::RawField;
+use duebridge_model::{RawField, RawTypeId, Record, Stamp};
 
-use super::same_name;
+/// One record as the source sent it.
+pub struct Parsed<'a> {
+    /// Where it starts in the body.
+    pub line: u64,
+    /// Its text, which is kept if it is set aside.
+    pub source: &'a str,
+    /// Its raw type and fields, or why it has none.
+    pub content: Result<(RawTypeId, Record), String>,
+    pub stamp: Stamp,
+    /// What makes a second one a duplicate.
+    pub identity: Option<String>,
+}
 
 /// What a source has for one field.
 #[derive(Debug, Clone, Default)]
@@ -38,6 +49,14 @@ pub(super) fn trim(text: &str) -> &str {
         [b'!'..=b'~', .., b'!'..=b'~'] => text,
         _ => text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | '\u{200b}')),
     }
+}
+
+/// Whether two names differ only in case, spaces and punctuation, as `Postal Code` and `postal_code` do.
+pub fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+    }
+    letters(a).eq(letters(b))
 }
 
 /// The field that a header or key stands for.

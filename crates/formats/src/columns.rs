@@ -6,8 +6,9 @@ use jiff::tz::TimeZone;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::cells::{Cell, trim};
-use super::dates::{self, Moment};
-use super::{DateOrder, DecimalMark, Fault, InputError, numbers};
+use super::dates::{self, DateOrder, Moment};
+use super::error::{Cause, InputError};
+use super::numbers::{self, DecimalMark};
 
 /// What the sender says about a file. The model's own settings come first.
 #[derive(Debug, Clone)]
@@ -115,7 +116,7 @@ impl<'a> Columns<'a> {
                 "the value in the column `{name}` is ambiguous: {doubt}, and {others}. Send the file again with \
                  {parameter}, or give the field a `{setting}` in the model"
             );
-            return Err(Fault::Ambiguous.at(line, cause).in_column(name));
+            return Err(Cause::Ambiguous.at(line, cause).in_column(name));
         }
         Ok(())
     }
@@ -126,7 +127,7 @@ impl<'a> Columns<'a> {
         for (column, cell) in self.columns.iter().zip(cells) {
             values[column.field.slot] = column
                 .value(cell, &self.zone)
-                .unwrap_or_else(|fault| Value::bad(&format!("`{}` {fault}", column.field.from)));
+                .unwrap_or_else(|error| Value::bad(&format!("`{}` {error}", column.field.from)));
         }
         record
     }
@@ -173,7 +174,7 @@ impl Column<'_> {
             (Cell::Missing, ..) if self.missing_clears => return Ok(Value::Null),
             (Cell::Missing | Cell::Keep, ..) => return Ok(Value::Absent),
             (Cell::Clear, ..) => return Ok(Value::Null),
-            (Cell::Unreadable(fault), ..) => return Err(fault),
+            (Cell::Unreadable(error), ..) => return Err(error),
             (Cell::Rows(rows), _, Some(nested)) => {
                 return Ok(Value::List(rows.iter().map(|row| Value::Record(nested.record(row))).collect()));
             }

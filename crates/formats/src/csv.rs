@@ -9,7 +9,8 @@ use std::io::{BufRead, Read};
 use duebridge_model::{RawField, RawType};
 
 use super::cells::{Cell, Ignored, field_named, field_names, trim};
-use super::{Fault, InputError, MAX_ITEM_BYTES, Text};
+use super::error::{Cause, InputError, MAX_ITEM_BYTES};
+use super::text::Text;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand.
@@ -44,10 +45,10 @@ impl Header {
             let (name, names) = (&raw.name, field_names(&raw.fields));
             let cause =
                 format!("this is neither JSON nor CSV with a header for `{name}`; name the columns {names}");
-            return Err(Fault::Unrecognized.at(1, cause));
+            return Err(Cause::Unrecognized.at(1, cause));
         }
         let mut names = Vec::new();
-        split(&text, separator, |name| names.push(trim(&name).to_owned())).map_err(|fault| fault.at(line))?;
+        split(&text, separator, |name| names.push(trim(&name).to_owned())).map_err(|error| error.at(line))?;
         let width = names.len();
         while names.pop_if(|name| name.is_empty()).is_some() {}
         let mut fields = Vec::new();
@@ -58,7 +59,7 @@ impl Header {
                 Some(index) if fields.contains(&field) => {
                     let name = &raw.fields[index].from;
                     let cause = format!("two columns stand for `{name}`; remove or rename one");
-                    return Err(Fault::Ambiguous.at(line, cause).in_column(name));
+                    return Err(Cause::Ambiguous.at(line, cause).in_column(name));
                 }
                 Some(_) => {}
             }
@@ -67,7 +68,7 @@ impl Header {
         if !text.ends_with('\n') && fields.contains(&None) {
             let cause = "the body is one line, so it is cut off or has lost its line ends; \
                          with curl, use `--data-binary @FILE` and not `-d`";
-            return Err(Fault::Malformed.at(line, cause));
+            return Err(Cause::Malformed.at(line, cause));
         }
         Ok(Self { line, text, separator, fields, width })
     }
@@ -84,7 +85,7 @@ impl Header {
         while lines.start_row()? {
             let line = lines.number;
             // Files that were joined repeat their header.
-            while line > self.line && lines.row.trim_start_matches('\u{feff}') != self.text {
+            while line > self.line && trim(&lines.row) != trim(&self.text) {
                 match self.row(&lines.row, fields.len(), line)? {
                     Row::Empty => break,
                     Row::Cells(cells) => {
@@ -112,8 +113,8 @@ impl Header {
             }
         });
         match outcome {
-            Err(Flaw::OpenQuote) => return Ok(Row::Unfinished),
-            other => other.map_err(|flaw| flaw.at(line))?,
+            Err(SplitError::OpenQuote) => return Ok(Row::Unfinished),
+            other => other.map_err(|error| error.at(line))?,
         }
         let remedy = match filled {
             0 => return Ok(Row::Empty),
@@ -128,7 +129,7 @@ impl Header {
         };
         let named = if count == self.width { self.fields.len() } else { self.width };
         let cause = format!("the header in line {} has {named} cells, and this row has {count}", self.line);
-        Err(Fault::Malformed.at(line, format!("{cause}; {remedy}")))
+        Err(Cause::Malformed.at(line, format!("{cause}; {remedy}")))
     }
 }
 
@@ -158,7 +159,7 @@ fn best_line(text: &mut Text, raw: &RawType) -> Result<Candidate, InputError> {
                 match split(row, separator, |name| {
                     score += usize::from(field_named(&raw.fields, trim(&name)).is_some())
                 }) {
-                    Err(Flaw::OpenQuote) => continue,
+                    Err(SplitError::OpenQuote) => continue,
                     Ok(()) if score > best.score => {
                         best = Candidate { score, line: last as u64, text: row.to_owned(), separator };
                     }
@@ -201,9 +202,9 @@ impl<R: BufRead> Lines<R> {
         loop {
             let known = self.row.len();
             if !self.extend_row(start)? {
-                return Err(Flaw::OpenQuote.at(start));
+                return Err(SplitError::OpenQuote.at(start));
             }
-            if split(&format!("\"{}", &self.row[known..]), separator, drop) != Err(Flaw::OpenQuote) {
+            if split(&format!("\"{}", &self.row[known..]), separator, drop) != Err(SplitError::OpenQuote) {
                 return Ok(());
             }
         }
@@ -211,13 +212,13 @@ impl<R: BufRead> Lines<R> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Flaw {
+enum SplitError {
     OpenQuote,
     TextAfterQuote,
     TooWide,
 }
 
-impl Flaw {
+impl SplitError {
     fn at(self, line: u64) -> InputError {
         let cause = match self {
             Self::OpenQuote => {
@@ -228,11 +229,11 @@ impl Flaw {
             }
             Self::TooWide => "this row has more than 16,384 cells; check the file's line ends",
         };
-        Fault::Malformed.at(line, cause)
+        Cause::Malformed.at(line, cause)
     }
 }
 
-fn split<'a>(row: &'a str, separator: u8, mut each: impl FnMut(Cow<'a, str>)) -> Result<(), Flaw> {
+fn split<'a>(row: &'a str, separator: u8, mut each: impl FnMut(Cow<'a, str>)) -> Result<(), SplitError> {
     let mut rest = row.strip_suffix('\n').unwrap_or(row);
     for _ in 0..MAX_COLUMNS {
         let quoted = rest.trim_start_matches(' ').strip_prefix('"');
@@ -241,22 +242,22 @@ fn split<'a>(row: &'a str, separator: u8, mut each: impl FnMut(Cow<'a, str>)) ->
         let end = rest.bytes().position(|byte| byte == separator);
         let outside = &rest[..end.unwrap_or(rest.len())];
         match inside {
-            Some(_) if !trim(outside).is_empty() => return Err(Flaw::TextAfterQuote),
+            Some(_) if !trim(outside).is_empty() => return Err(SplitError::TextAfterQuote),
             Some(text) => each(text),
             None => each(outside.into()),
         }
         let Some(end) = end else { return Ok(()) };
         rest = &rest[end + 1..];
     }
-    Err(Flaw::TooWide)
+    Err(SplitError::TooWide)
 }
 
 /// The value that follows an opening quote, and what follows its closing one.
-fn unquote(text: &str) -> Result<(Cow<'_, str>, &str), Flaw> {
+fn unquote(text: &str) -> Result<(Cow<'_, str>, &str), SplitError> {
     let mut end = 0;
     let mut doubled = false;
     loop {
-        end += memchr::memchr(b'"', &text.as_bytes()[end..]).ok_or(Flaw::OpenQuote)?;
+        end += memchr::memchr(b'"', &text.as_bytes()[end..]).ok_or(SplitError::OpenQuote)?;
         if text.as_bytes().get(end + 1) != Some(&b'"') {
             let value = if doubled { text[..end].replace("\"\"", "\"").into() } else { text[..end].into() };
             return Ok((value, &text[end + 1..]));

@@ -1,12 +1,14 @@
-//! A file of one raw type, read twice: first to find any fault and the columns' conventions, then for its
+//! A file of one raw type, read twice: first to find any error and the columns' conventions, then for its
 //! values.
 
 use duebridge_model::{Model, RawType, RawTypeId, Record, Stamp};
 
-use super::cells::{Cell, Ignored, field_names};
-use super::columns::{Columns, Writer};
+use super::cells::{Cell, Ignored, Parsed, field_names};
+use super::columns::{Columns, Conventions, Writer};
 use super::csv::Header;
-use super::{Conventions, Fault, InputError, Parsed, Text, json};
+use super::error::{Cause, InputError};
+use super::json;
+use super::text::Text;
 
 /// A file that is known to be well-formed and unambiguous.
 pub struct File<'a> {
@@ -35,7 +37,7 @@ impl<'a> File<'a> {
             [b'<', ..] => {
                 let cause =
                     "this is XML or HTML; send IDocs to the feed's `idocs` route, and save a table as CSV";
-                return Err(Fault::Unsupported.at(1, cause));
+                return Err(Cause::Unsupported.at(1, cause));
             }
             _ => Some(Header::find(&mut text, raw, &mut ignored)?),
         };
@@ -49,7 +51,7 @@ impl<'a> File<'a> {
             let (name, names) = (&raw.name, field_names(&raw.fields));
             let cause =
                 format!("no object has a field of `{name}`; send a bare array of objects with {names}");
-            return Err(Fault::Unrecognized.at(1, cause));
+            return Err(Cause::Unrecognized.at(1, cause));
         }
         columns.settle()?;
         Ok(Self { text, raw_type, raw, header, columns, ignored })

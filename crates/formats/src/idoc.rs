@@ -4,10 +4,13 @@ use duebridge_model::{Model, RawField, RawKind, RawTypeId, Stamp, TypeList, unpa
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::cells::{Cell, trim};
-use super::columns::{Columns, Writer};
+use super::cells::{Cell, Parsed, same_name, trim};
+use super::columns::{Columns, Conventions, Writer};
+use super::dates::{self, DateOrder};
+use super::error::InputError;
+use super::numbers::DecimalMark;
+use super::text::Text;
 use super::xml::{Element, Found, each_idoc};
-use super::{Conventions, DateOrder, DecimalMark, InputError, Parsed, Text, dates, same_name};
 
 const MAX_IDENTITY_BYTES: usize = 200;
 

@@ -9,7 +9,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::cells::{Cell, Ignored, field_named};
-use super::{Fault, InputError, MAX_DEPTH, MAX_ITEM_BYTES, Text, count_lines};
+use super::error::{Cause, InputError, MAX_DEPTH, MAX_ITEM_BYTES};
+use super::text::{Text, count_lines};
 
 /// Calls `each` with the line, the text and the cells of every object.
 pub(super) fn rows<E: From<InputError>>(
@@ -25,7 +26,7 @@ pub(super) fn rows<E: From<InputError>>(
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
             let line = line + error.line().saturating_sub(1) as u64;
-            Fault::Malformed
+            Cause::Malformed
                 .at(line, format!("this is not valid JSON: {cause}; correct it and send all again"))
         })?;
         each(line, object, &cells)?;
@@ -75,7 +76,7 @@ impl<R: BufRead> Objects<R> {
                         (End, _) => "something follows the end of the JSON array; send one array a request",
                         _ => "a JSON object must start here; send an array of objects, or one object a line",
                     };
-                    return Err(Fault::Malformed.at(self.line, cause));
+                    return Err(Cause::Malformed.at(self.line, cause));
                 }
             };
             self.line += u64::from(byte == Some(b'\n'));

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use flate2::read::MultiGzDecoder;
 use tempfile::SpooledTempFile;
 
-use super::{Fault, InputError};
+use super::error::{Cause, InputError};
 
 const IN_MEMORY: usize = 1 << 20;
-pub(super) const BLOCK: usize = 64 << 10;
+const BLOCK: usize = 64 << 10;
 
 /// A body as it arrives: in memory while it is small, then in a file without a name.
 pub struct Spool {
@@ -48,7 +48,7 @@ impl Spool {
             return Ok(());
         }
         let remedy = "send it in parts, or raise `max_body_mib`";
-        Err(Fault::TooLarge.because(format!("the body is over the limit of {limit_mib} MiB; {remedy}")))
+        Err(Cause::TooLarge.because(format!("the body is over the limit of {limit_mib} MiB; {remedy}")))
     }
 
     /// The content of a gzip body, which must keep the limit too; any other body as it is.
@@ -60,7 +60,7 @@ impl Spool {
         let (mut content, mut packed) = (self.another(), MultiGzDecoder::new(self.file));
         let (mut block, mut size) = (vec![0; BLOCK], 0);
         loop {
-            let broken = |_| Fault::Malformed.because("the gzip body is damaged or cut off; send it again");
+            let broken = |_| Cause::Malformed.because("the gzip body is damaged or cut off; send it again");
             let length = packed.read(&mut block).map_err(broken)?;
             if length == 0 {
                 return Ok(content);

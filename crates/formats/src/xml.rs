@@ -7,7 +7,8 @@ use quick_xml::events::{BytesRef, Event};
 use quick_xml::{Reader, escape};
 
 use super::cells::trim;
-use super::{Fault, InputError, MAX_DEPTH, MAX_ITEM_BYTES, Text, count_lines};
+use super::error::{Cause, InputError, MAX_DEPTH, MAX_ITEM_BYTES};
+use super::text::{Text, count_lines};
 
 /// Keeps a tree of empty tags from taking ten times the memory of its text.
 const MAX_ELEMENTS: usize = 1_000_000;
@@ -90,7 +91,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
 ) -> Result<(), E> {
     if text.opening()?[0] != b'<' {
         let cause = "this is not XML; send CSV and JSON to the feed's `items` route";
-        return Err(Fault::Malformed.at(1, cause).into());
+        return Err(Cause::Malformed.at(1, cause).into());
     }
     let inner = text.reader().map_err(InputError::from)?;
     let mut reader = Reader::from_reader(Recorder { inner, line: 1, passed: Vec::new() });
@@ -106,7 +107,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
         buffer.clear();
         let event = reader.read_event_into(&mut buffer);
         let recorder = reader.get_mut();
-        let malformed = |cause: &str| Err(Fault::Malformed.at(recorder.last_line(), cause).into());
+        let malformed = |cause: &str| Err(Cause::Malformed.at(recorder.last_line(), cause).into());
         if recorder.passed.len() > MAX_ITEM_BYTES || tree.nodes.len() > MAX_ELEMENTS {
             return Err(InputError::item_too_large(recorder.line, "an IDoc").into());
         }
@@ -117,7 +118,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
             }
             Ok(Event::DocType(_)) => {
                 let cause = "a DOCTYPE and entity declarations are not accepted; send the IDoc without them";
-                return Err(Fault::Malformed.at(recorder.line, cause).into());
+                return Err(Cause::Malformed.at(recorder.line, cause).into());
             }
             Ok(Event::Start(_)) if outside.len() + inside.len() >= MAX_DEPTH => {
                 return Err(InputError::too_deep(recorder.last_line()).into());
@@ -164,7 +165,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
             }
             Ok(Event::Eof) if any_idoc => return Ok(()),
             Ok(Event::Eof) => {
-                return Err(Fault::Unrecognized
+                return Err(Cause::Unrecognized
                     .at(1, "the document has no `IDOC` element; send IDoc XML")
                     .into());
             }

@@ -7,7 +7,7 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
-use duebridge_config::{Invalid, decode_text, from_value, parse_json};
+use duebridge_config::{Invalid, from_value, parse_json};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 
@@ -69,8 +69,9 @@ pub struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned> JsonBody<T> {
     pub fn parse(body: &[u8]) -> Result<Self, Problem> {
-        let value = parse_json(decode_text(body).as_bytes())
-            .map_err(|error| Problem::malformed(error.to_string()))?;
+        let text =
+            duebridge_text::decode(body, None).map_err(|error| Problem::malformed(error.to_string()))?;
+        let value = parse_json(text.as_bytes()).map_err(|error| Problem::malformed(error.to_string()))?;
         Ok(Self(from_value(value)?))
     }
 }

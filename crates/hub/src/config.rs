@@ -5,7 +5,7 @@ use std::path::Path;
 
 use duebridge_config::{
     ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, Retry, check_id, check_secret_name,
-    check_time_zone, decode_text, from_value, parse_document,
+    check_time_zone, from_value, parse_document,
 };
 use duebridge_engine::IntermediateStates;
 use duebridge_model::{Model, RowTypeId, bundled};
@@ -115,14 +115,18 @@ impl Config {
         if let Some(text) = bundled::text(&self.model) {
             return Ok(text.to_owned());
         }
-        let bytes = std::fs::read(folder.join(&self.model))
-            .or_else(|error| std::fs::read(&self.model).or(Err(error)));
-        bytes.map(|bytes| decode_text(&bytes).into_owned()).map_err(|error| {
-            let names = bundled::names().collect::<Vec<_>>().join(", ");
-            let cause =
-                if self.model.is_empty() { "is missing".into() } else { format!("cannot be read ({error})") };
-            Invalid::at("model", format!("{cause}; give the path of a model file, or one of {names}"))
-        })
+        let beside = folder.join(&self.model);
+        duebridge_text::read_file(if beside.exists() { &beside } else { Path::new(&self.model) }).map_err(
+            |error| {
+                let names = bundled::names().collect::<Vec<_>>().join(", ");
+                let cause = if self.model.is_empty() {
+                    "is missing".into()
+                } else {
+                    format!("cannot be read ({error})")
+                };
+                Invalid::at("model", format!("{cause}; give the path of a model file, or one of {names}"))
+            },
+        )
     }
 
     fn validate(&self, model: &Model) -> Result<(), Invalid> {

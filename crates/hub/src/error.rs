@@ -3,7 +3,7 @@ use duebridge_engine::store::StoreError;
 use duebridge_http_server::Problem;
 use duebridge_model::codec::Damaged;
 
-use duebridge_formats::{Fault, InputError, Refusal};
+use duebridge_formats::{BodyError, Cause, InputError};
 
 /// Why a hub did not start. The text names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -64,7 +64,7 @@ impl From<std::io::Error> for Error {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
-            Error::Input(InputError::Refused(refusal)) => refused(refusal),
+            Error::Input(InputError::Body(error)) => refused(error),
             Error::Input(_) | Error::Engine(_) => Self::unavailable(error),
             Error::Busy(_) => Self::new(StatusCode::CONFLICT, "busy", error.to_string()),
             Error::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", error.to_string()),
@@ -72,13 +72,13 @@ impl From<Error> for Problem {
     }
 }
 
-fn refused(Refusal { kind, line, column, detail }: Refusal) -> Problem {
+fn refused(BodyError { kind, line, column, detail }: BodyError) -> Problem {
     let (status, code) = match kind {
-        Fault::Malformed => (StatusCode::BAD_REQUEST, "malformed"),
-        Fault::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-        Fault::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_format"),
-        Fault::Ambiguous => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
-        Fault::Unrecognized => (StatusCode::UNPROCESSABLE_ENTITY, "unrecognized"),
+        Cause::Malformed => (StatusCode::BAD_REQUEST, "malformed"),
+        Cause::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+        Cause::Unsupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_format"),
+        Cause::Ambiguous => (StatusCode::UNPROCESSABLE_ENTITY, "ambiguous"),
+        Cause::Unrecognized => (StatusCode::UNPROCESSABLE_ENTITY, "unrecognized"),
     };
     let mut problem = Problem::new(status, code, format!("{detail}. Nothing was loaded"));
     if let Some(line) = line {

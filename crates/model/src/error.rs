@@ -35,9 +35,9 @@ pub(crate) struct Mistake {
 pub(crate) type Checked<T> = Result<T, Mistake>;
 
 impl SourceFile {
-    /// Without what editors add: a byte order mark, carriage returns, and Ctrl-Z at the end.
+    /// Without what editors add: carriage returns, and Ctrl-Z at the end.
     pub(crate) fn new(name: &str, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\u{1a}', '\0']);
+        let text = text.trim_end_matches(['\u{1a}', '\0']);
         Self { name: name.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
     }
 

@@ -76,15 +76,8 @@ fn read_text(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
-    // PowerShell's `>` writes UTF-16.
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        // Guessing a code page could lock the SAP user out with a wrong password.
-        _ => return String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8")),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).map_err(|_| io::Error::other("it is neither UTF-8 nor UTF-16"))
+    // Guessing a code page could lock the SAP user out with a wrong password.
+    Ok(duebridge_text::decode(&bytes, duebridge_text::UTF_8)?)
 }
 
 #[cfg(test)]

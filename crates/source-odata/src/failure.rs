@@ -137,8 +137,8 @@ struct ErrorBody {
 
 impl ErrorBody {
     fn in_body(body: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(body);
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = duebridge_text::decode(body, None).unwrap_or_default();
+        let text = text.trim();
         match serde_json::from_str(text) {
             Ok(json) => Self::in_json(json),
             Err(_) if text.starts_with('<') => Self::in_markup(text),

@@ -26,13 +26,12 @@ pub fn api() -> Result<()> {
 }
 
 pub fn public_idocs() -> Result<()> {
-    if workspace::public_data().is_some_and(|folder| folder.join("idoc").is_dir()) {
-        return workspace::ignored_tests("public_idocs", &[]);
-    }
-    println!(
-        "NOT RUN: set DUEBRIDGE_PUBLIC_DATA to a folder whose `idoc` holds R1CH01007_RAW_MAT_IDOC.xml and \
-         S1SP02677_FINISHED_MAT_IDOC.xml from github.com/SAP-samples/digital-manufacturing-extension-samples, and \
-         DELVRY03_Avon.xml from github.com/ballerina-platform/module-ballerinax-sap.jco"
-    );
-    Ok(())
+    let materials = "SAP-samples/digital-manufacturing-extension-samples";
+    let files = [
+        ("R1CH01007_RAW_MAT_IDOC.xml", materials),
+        ("S1SP02677_FINISHED_MAT_IDOC.xml", materials),
+        ("DELVRY03_Avon.xml", "ballerina-platform/module-ballerinax-sap.jco"),
+    ];
+    workspace::public_files("idoc", &files)?;
+    workspace::ignored_tests("public_idocs", &[])
 }

@@ -55,6 +55,7 @@ pub fn run(args: Args) -> Result<()> {
         let started = Instant::now();
         match suite() {
             Ok(()) => println!("== {name}: passed in {:.0?}", started.elapsed()),
+            Err(error) if error.is::<workspace::MissingFiles>() => println!("== {name}: skipped: {error}"),
             Err(error) => {
                 println!("== {name}: FAILED: {error:#}");
                 failed.push(name);

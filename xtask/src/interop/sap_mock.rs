@@ -1,6 +1,6 @@
 //! The collector against SAP's own OData mock server, and the reader against SAP's published files.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::process::{Service, command};
 use crate::{tools, workspace};
@@ -16,21 +16,7 @@ const PUBLIC_FILES: [(&str, &str); 4] = [
 ];
 
 pub fn run() -> Result<()> {
-    let public = workspace::public_data().map(|folder| folder.join("sap"));
-    match &public {
-        Some(folder) => {
-            for (file, source) in PUBLIC_FILES {
-                ensure!(folder.join(file).is_file(), "{} lacks {file}, from {source}", folder.display());
-            }
-        }
-        None => {
-            println!(
-                "NOT RUN: the tests on SAP's published files. Set DUEBRIDGE_PUBLIC_DATA to a folder with"
-            );
-            PUBLIC_FILES.iter().for_each(|(file, source)| println!("  sap/{file}, from GitHub's {source}"));
-        }
-    }
-
+    let public = workspace::public_files("sap", &PUBLIC_FILES);
     let modules = tools::npm("sap-mock", &[MOCK_SERVER])?;
     let scratch = tempfile::tempdir()?;
     let mut node = command(tools::find("node").context("install Node.js 20 or newer")?);
@@ -43,9 +29,7 @@ pub fn run() -> Result<()> {
             .inspect_err(|_| eprintln!("{}", server.log()))
     };
     test("sap_mock::own_data::")?;
-    if public.is_some() {
-        test("sap_mock::real_partners::")?;
-        test("sap_files::")?;
-    }
-    Ok(())
+    public?;
+    test("sap_mock::real_partners::")?;
+    test("sap_files::")
 }

@@ -50,12 +50,11 @@ fn every_way_of_saving_gives_the_same_state() {
     for text in [TOML, &pretty, &commented] {
         for text in [text.to_owned(), text.replace('\n', "\r\n"), text.replace('\n', "\r")] {
             let marked = format!("\u{feff}{text}");
-            let saved: [Vec<u8>; 6] = [
+            let saved: [Vec<u8>; 5] = [
                 text.clone().into(),
                 marked.clone().into(),
                 marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
                 marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-                text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
                 text.chars().map(|c| c as u8).collect(),
             ];
             for bytes in saved {

@@ -1,6 +1,5 @@
 use axum::Json;
 use axum::http::StatusCode;
-use duebridge_config::decode_text;
 use duebridge_http_server::{JsonBody, Page, Paging, Params, PathParams, Problem, RawBody};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -68,10 +67,11 @@ pub(super) async fn put_variant(
     caller.actor.may(Action::Edit)?;
     let RawBody(body) = body?;
     // No TOML file starts with a brace.
-    let model = match decode_text(&body) {
-        text if text.trim_start().starts_with('{') => JsonBody::<VariantRequest>::parse(&body)?.0.model,
-        text => text.into_owned(),
-    };
+    let model =
+        match duebridge_text::decode(&body, None).map_err(|error| Problem::malformed(error.to_string()))? {
+            text if text.trim_start().starts_with('{') => JsonBody::<VariantRequest>::parse(&body)?.0.model,
+            text => text,
+        };
     let (variant, added) = caller.call(move |app, actor| app.variants.put(actor, &name, &model)).await?;
     Ok((if added && variant.this.version == 1 { StatusCode::CREATED } else { StatusCode::OK }, Json(variant)))
 }

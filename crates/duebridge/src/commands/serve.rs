@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use duebridge_config::decode_text;
 use duebridge_control::{App, ControlPlane, Error, Settings, Webhook};
 
 use crate::exit::{Failure, Outcome};
@@ -59,8 +58,7 @@ pub(crate) fn run(args: Args) -> Outcome {
 
 fn webhook(url: &str, secret_file: Option<PathBuf>) -> Outcome<Webhook> {
     let secret = match secret_file {
-        Some(file) => std::fs::read(&file)
-            .map(|bytes| decode_text(&bytes).into_owned())
+        Some(file) => duebridge_text::read_file(&file)
             .map_err(|error| format!("cannot read --webhook-secret-file {}: {error}", file.display())),
         None => std::env::var(SECRET_VARIABLE).map_err(|_| {
             format!("a webhook is signed: set {SECRET_VARIABLE}, or give --webhook-secret-file")

@@ -49,7 +49,7 @@ fn a_model_shows_the_same_however_it_was_saved() {
     for bytes in [
         windows.clone().into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        VARIANT.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         VARIANT.chars().map(|latin| latin as u8).collect(),
     ] {
         assert_eq!(model("show file", bytes), clean);

@@ -78,9 +78,7 @@ fn a_mistake_in_a_setting_is_underlined_with_its_remedy() {
 #[test]
 fn the_line_is_right_inside_a_long_string_however_the_file_was_saved() {
     let text = format!("{SMALL}value = \"\"\"\n  name +\n  nme\"\"\"\n");
-    for saved in
-        [text.clone(), format!("\u{feff}{}\u{1a}", text.replace('\n', "\r\n")), text.replace('\n', "\r")]
-    {
+    for saved in [text.clone(), format!("{}\u{1a}", text.replace('\n', "\r\n")), text.replace('\n', "\r")] {
         let error = mistake(&saved);
         assert_eq!((&*error.file, error.line, error.column), ("test.toml", SMALL.lines().count() + 3, 3));
         assert_eq!(compile(&saved.replace("nme", "no")).show(), compile(&text.replace("nme", "no")).show());

@@ -14,7 +14,6 @@ fn a_file_reads_the_same_however_it_was_saved() {
         marked.clone().into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        json.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         fs::write(folder.path().join("sap"), bytes).unwrap();
         let secret = SapSecret::load(&LocalSecrets::new(Some(folder.path())), "sap").unwrap();

@@ -15,6 +15,8 @@ const MAX_TAGS: usize = 2_000_000;
 pub(crate) enum MetadataError {
     #[error("this is no OData metadata document. Take the XML that the service gives at /$metadata")]
     Foreign,
+    #[error("the metadata is not valid text. Save it again as UTF-8")]
+    Encoding,
     #[error("the metadata is cut off or damaged. Fetch it again")]
     Broken,
     #[error("the metadata has a DOCTYPE. Take the XML that the service gives at /$metadata")]

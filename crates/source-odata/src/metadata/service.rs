@@ -19,7 +19,7 @@ impl Metadata {
     }
 
     pub(crate) fn read(bytes: &[u8]) -> Result<Self, MetadataError> {
-        let text = duebridge_config::decode_text(bytes);
+        let text = duebridge_text::decode(bytes, None).or(Err(MetadataError::Encoding))?;
         // Copying the page from a browser brings the browser's own sentence along.
         let copied = text.trim_start().starts_with("This XML file");
         let start = text.find('<').filter(|_| copied).unwrap_or(0);

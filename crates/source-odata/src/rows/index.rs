@@ -39,8 +39,8 @@ pub(crate) enum RowsError {
         "the reply is no list of OData rows in JSON. Check `sap.base_url` and the source's service and set"
     )]
     Foreign,
-    #[error("the reply is not UTF-8 at byte {at}. See that no proxy changes its character set")]
-    Encoding { at: usize },
+    #[error("the reply is not UTF-8. See that no proxy changes its character set")]
+    Encoding,
     #[error("the reply nests more than 64 levels deep. Check that the source names an entity set")]
     TooDeep,
     #[error(

@@ -45,8 +45,8 @@ enum Role {
 
 impl<'a> Parser<'a> {
     pub(super) fn index(text: &'a str, fields: &'a [Field]) -> Result<Index, RowsError> {
-        let at = if text.starts_with('\u{feff}') { 3 } else { 0 };
-        let mut parser = Self { scanner: Scanner { text, at }, index: Index::default(), layouts: Vec::new() };
+        let mut parser =
+            Self { scanner: Scanner { text, at: 0 }, index: Index::default(), layouts: Vec::new() };
         parser.lay_out(String::new(), fields);
         parser.envelope()?;
         for (layout, table) in parser.layouts.iter().zip(&parser.index.tables) {

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use duebridge_text::DecodeError;
+
 use super::index::{Index, RowsError, Slot, Table};
 use super::parser::Parser;
 use crate::{Error, ErrorKind, Field};
@@ -37,15 +39,12 @@ impl Rows {
         if u32::try_from(body.len()).is_err() {
             return Err((RowsError::Foreign, body));
         }
-        let body = String::from_utf8(body).map_err(|error| {
-            let at = error.utf8_error().valid_up_to();
-            let cause = match error.utf8_error().error_len() {
-                _ if error.as_bytes().trim_ascii_start().starts_with(b"<") => RowsError::Foreign,
-                None => RowsError::Broken { at },
-                Some(_) => RowsError::Encoding { at },
-            };
-            (cause, error.into_bytes())
-        })?;
+        let body = match duebridge_text::decode(&body, duebridge_text::UTF_8) {
+            Ok(text) => text,
+            Err(_) if body.trim_ascii_start().starts_with(b"<") => return Err((RowsError::Foreign, body)),
+            Err(DecodeError::CutOff { .. }) => return Err((RowsError::Broken { at: body.len() }, body)),
+            Err(_) => return Err((RowsError::Encoding, body)),
+        };
         match Parser::index(&body, fields) {
             Ok(index) => Ok(Self { range: 0..index.tables[0].rows as usize, index, body, gzip: None }),
             Err(error) => Err((error, body.into_bytes())),

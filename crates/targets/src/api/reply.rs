@@ -67,7 +67,8 @@ impl Replies {
 }
 
 pub(super) fn json(reply: &Response) -> serde_json::Result<Value> {
-    serde_json::from_slice(reply.body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&reply.body))
+    // A reply that is no text fails as an empty one does.
+    serde_json::from_str(&duebridge_text::decode(&reply.body, None).unwrap_or_default())
 }
 
 /// A name with points may be a path into nested objects.

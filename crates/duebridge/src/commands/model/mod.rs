@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use duebridge_config::decode_text;
 use duebridge_model::{Model, bundled};
 use duebridge_source_odata::Metadata;
 
@@ -134,7 +133,8 @@ fn text(path: &Path, bundled: fn(&str) -> Option<&'static str>) -> Outcome<Strin
         return Ok(text.to_owned());
     }
     let remedy = format!("give a file's path, or a bundled model: {}", bundled_names());
-    Ok(decode_text(&read(path, MAX_MODEL_MIB, &remedy)?).into_owned())
+    duebridge_text::decode(&read(path, MAX_MODEL_MIB, &remedy)?, None)
+        .map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))
 }
 
 fn bundled_names() -> String {

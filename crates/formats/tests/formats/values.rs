@@ -72,12 +72,12 @@ fn what_nothing_settles_is_refused_by_column() {
         ("since", &["31.03.2026", "03/04/2026"]),
         ("at", &["2026-03-31", "03-04-2026 10:00"]),
     ] {
-        let refusal = refusal(file(name, cells));
+        let error = refused(file(name, cells));
         assert_eq!(
-            (refusal.kind, refusal.line, refusal.column.as_deref()),
-            (Fault::Ambiguous, Some(3), Some(name))
+            (error.kind, error.line, error.column.as_deref()),
+            (Cause::Ambiguous, Some(3), Some(name))
         );
-        assert!(refusal.detail.contains(name));
+        assert!(error.detail.contains(name));
     }
 }
 

@@ -18,9 +18,7 @@ fn every_encoding_and_line_end_gives_the_clean_result() {
         let big = |text: &str| text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>();
         let windows = encoding_rs::WINDOWS_1252.encode(&text).0.into_owned();
         let dos = format!("{text}\u{1a}").into_bytes();
-        for body in
-            [little(&text), little(&marked), big(&text), big(&marked), windows, dos, marked.into_bytes()]
-        {
+        for body in [little(&marked), big(&marked), windows, dos, marked.into_bytes()] {
             assert_eq!(rows(body), clean());
         }
     }
@@ -86,7 +84,7 @@ fn a_broken_body_is_refused_with_its_line() {
         (b"id,full_name,ID\n1,a,2\n", 1, "two columns"),
         (b"1,a\n2,b\n", 1, "`full_name`"),
         (b"id,full_name1,a2,b", 1, "--data-binary"),
-        (b"id,full_name\n1,M\xc3\xbcller\n2,M\xfcller\n", 3, "mixes encodings"),
+        (b"\xef\xbb\xbfid,full_name\n1,M\xc3\xbcller\n2,M\xfcller\n", 3, "not UTF-8"),
         (b"[{\"id\": 1},\n{\"id\": 2}", 2, "cut off"),
         (b"[{\"id\": 1},\n{\"id\":\n 2,}]", 3, "trailing comma"),
         (b"{\"id\": 1}\n{\"id\": \"2", 2, "EOF"),
@@ -97,8 +95,8 @@ fn a_broken_body_is_refused_with_its_line() {
         (b"<DEBMAS07/>", 1, "`idocs`"),
     ];
     for (body, line, cause) in cases {
-        let refusal = refusal(body);
-        assert!(refusal.line == Some(line) && refusal.detail.contains(cause), "{refusal:?}, wanted {cause}");
+        let error = refused(body);
+        assert!(error.line == Some(line) && error.detail.contains(cause), "{error:?}, wanted {cause}");
     }
 }
 
@@ -106,15 +104,15 @@ fn a_broken_body_is_refused_with_its_line() {
 fn a_workbook_is_told_to_be_saved_as_csv() {
     let xml = b"<?xml version=\"1.0\"?><Workbook xmlns=\"urn:schemas-microsoft-com:office:spreadsheet\">";
     for body in [&b"PK\x03\x04\x14\0"[..], b"\xd0\xcf\x11\xe0\xa1\xb1", xml] {
-        assert!(refusal(body).detail.contains("save it as CSV"));
+        assert!(refused(body).detail.contains("save it as CSV"));
     }
 }
 
 #[test]
 fn endless_rows_and_deep_nesting_are_refused() {
-    assert_eq!(refusal(format!("id\n{}", "ü".repeat(MAX_ITEM_BYTES / 2 + 1))).kind, Fault::TooLarge);
-    assert!(refusal(format!("id\n{}", ",".repeat(20_000))).detail.contains("16,384"));
-    assert!(refusal(format!("{{\"x\": {}", "[".repeat(100_000))).detail.contains("nested"));
+    assert_eq!(refused(format!("id\n{}", "ü".repeat(MAX_ITEM_BYTES / 2 + 1))).kind, Cause::TooLarge);
+    assert!(refused(format!("id\n{}", ",".repeat(20_000))).detail.contains("16,384"));
+    assert!(refused(format!("{{\"x\": {}", "[".repeat(100_000))).detail.contains("nested"));
 }
 
 #[test]

@@ -3,12 +3,11 @@ mod fuzz;
 mod idocs;
 mod values;
 
+use duebridge_formats::*;
 use duebridge_model::TypeId;
 use duebridge_model::{Model, RawField, Value};
 use jiff::tz::TimeZone;
 use serde_json::{Value as Json, json};
-
-use super::*;
 
 const MODEL: &str = r#"
 [raw.row.fields]
@@ -61,21 +60,21 @@ fn text(body: &[u8]) -> Result<Text, InputError> {
 }
 
 fn show(record: &[Value], fields: &[RawField]) -> Json {
-    crate::to_json(record, fields).into()
+    to_json(record, fields).into()
 }
 
-fn refusal_of(error: InputError) -> Refusal {
+fn body_error(error: InputError) -> BodyError {
     match error {
-        InputError::Refused(refusal) => refusal,
+        InputError::Body(error) => error,
         InputError::Spool(error) => panic!("{error}"),
     }
 }
 
-fn read_with(body: &[u8], conventions: &Conventions) -> Result<Vec<(u64, Json)>, Refusal> {
+fn read_with(body: &[u8], conventions: &Conventions) -> Result<Vec<(u64, Json)>, BodyError> {
     let mut rows = Vec::new();
     let mut file = text(body)
         .and_then(|text| File::survey(text, model(), TypeId::at(0), conventions))
-        .map_err(refusal_of)?;
+        .map_err(body_error)?;
     file.read(|parsed| {
         rows.push((parsed.line, show(&parsed.content.unwrap().1, &model().raws[TypeId::at(0)].fields)));
         Ok::<_, InputError>(())
@@ -90,11 +89,11 @@ fn rows(body: impl AsRef<[u8]>) -> Json {
 }
 
 #[track_caller]
-fn refusal(body: impl AsRef<[u8]>) -> Refusal {
+fn refused(body: impl AsRef<[u8]>) -> BodyError {
     read_with(body.as_ref(), &berlin()).unwrap_err()
 }
 
-fn idocs(body: impl AsRef<[u8]>) -> Result<Vec<Json>, Refusal> {
+fn idocs(body: impl AsRef<[u8]>) -> Result<Vec<Json>, BodyError> {
     let mut all = Vec::new();
     let read = |mut text| {
         read_idocs(&mut text, model(), &berlin().zone, |Parsed { line, source, content, stamp, identity }| {
@@ -107,6 +106,6 @@ fn idocs(body: impl AsRef<[u8]>) -> Result<Vec<Json>, Refusal> {
             Ok::<_, InputError>(())
         })
     };
-    text(body.as_ref()).and_then(read).map_err(refusal_of)?;
+    text(body.as_ref()).and_then(read).map_err(body_error)?;
     Ok(all)
 }

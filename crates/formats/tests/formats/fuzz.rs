@@ -27,15 +27,15 @@ fn mutate(sample: &str, rng: &mut Rng) -> Vec<u8> {
     bytes
 }
 
-fn check<T>(sample: &str, read: impl Fn(&[u8]) -> Result<T, Refusal> + std::panic::RefUnwindSafe) {
+fn check<T>(sample: &str, read: impl Fn(&[u8]) -> Result<T, BodyError> + std::panic::RefUnwindSafe) {
     let mut accepted = 0;
     for seed in 0..rounds() {
         let body = mutate(sample, &mut Rng::with_seed(seed));
         let outcome = std::panic::catch_unwind(|| read(&body));
         match outcome.unwrap_or_else(|_| panic!("seed {seed}: {}", body.escape_ascii())) {
             Ok(_) => accepted += 1,
-            Err(refusal) => {
-                assert!(refusal.line.is_some() || refusal.kind == Fault::Unsupported, "seed {seed}")
+            Err(error) => {
+                assert!(error.line.is_some() || error.kind == Cause::Unsupported, "seed {seed}")
             }
         }
     }

@@ -100,7 +100,7 @@ fn broken_and_hostile_documents_are_refused_with_their_line() {
         ("<html><body>Log on</body></html>".into(), 1, "no `IDOC`"),
         ("id,name\n".into(), 1, "not XML"),
     ] {
-        let refusal = idocs(body).unwrap_err();
-        assert!(refusal.line == Some(line) && refusal.detail.contains(cause), "{refusal:?}, wanted {cause}");
+        let error = idocs(body).unwrap_err();
+        assert!(error.line == Some(line) && error.detail.contains(cause), "{error:?}, wanted {cause}");
     }
 }
