@@ -17,6 +17,8 @@ use crate::names::check_known;
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Tells this hub from others on its database.
+    pub id: Option<String>,
     pub model: String,
     pub api_secret: String,
     pub max_composition_size: u64,
@@ -65,6 +67,7 @@ pub struct TargetConfig {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            id: None,
             model: String::new(),
             api_secret: String::new(),
             max_composition_size: 50_000,
@@ -89,6 +92,10 @@ impl TargetConfig {
     pub(crate) fn delivery(&self) -> Delivery {
         let Self { method, url, batch_size, api, csv, .. } = self.clone();
         Delivery { method, url, batch_size: batch_size.unwrap_or(Delivery::default().batch_size), api, csv }
+    }
+
+    pub(crate) fn address(&self) -> String {
+        self.url.trim_end_matches('/').to_owned()
     }
 
     pub(crate) fn rows(&self, model: &Model) -> Vec<RowTypeId> {
@@ -131,6 +138,7 @@ impl Config {
 
     fn validate(&self, model: &Model) -> Result<(), Invalid> {
         let mut faults = Invalid::default();
+        faults.check("id", self.id.as_deref().map_or(Ok(()), check_id));
         faults.check("api_secret", check_secret_name(&self.api_secret));
         let sizes = (1..=10_000_000).contains(&self.max_composition_size);
         faults.require(sizes, "max_composition_size", "must be from 1 to 10000000");

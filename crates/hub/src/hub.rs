@@ -12,6 +12,7 @@ use crate::config::{Config, TargetConfig};
 use crate::connector::Connect;
 use crate::error::StartError;
 use crate::grouping::GroupingHandler;
+use crate::identity;
 use crate::names::check_known;
 use crate::pool::{Handlers, HubDependencies, Pools};
 use crate::schedule::Schedule;
@@ -100,13 +101,13 @@ impl HubBuilder {
         let targets = publication.keys().map(|name| check_known("target", name, config.targets.keys()));
         pools.chain(targets).collect::<Result<(), _>>().map_err(StartError::configuration)?;
 
-        let storage = duebridge_storage::open(&self.data, self.database.as_deref(), "hub")
-            .map_err(StartError::failed)?;
+        let storage = identity::open_storage(&config, &self.data, self.database.as_deref())?;
+        let mark_as_ours = identity::check(&config, &*storage.store, self.database.is_some(), false)?;
         std::fs::create_dir_all(&self.data).map_err(|error| {
             StartError::failed(format!("cannot create {}: {error}; check `--data`", self.data.display()))
         })?;
         let dependencies = HubDependencies {
-            store: storage.store,
+            store: storage.store.clone(),
             outbox: storage.outbox,
             clock: signal.clone(),
             connect,
@@ -115,6 +116,7 @@ impl HubBuilder {
             spool: self.data,
         };
         let pools = Arc::new(Pools::open(&config, &model, &dependencies)?);
+        mark_as_ours()?;
         let server =
             Server::start(address, api::router(pools.clone(), &token)).map_err(StartError::failed)?;
         Ok(Hub { server, _schedule: Schedule::start(&pools).map_err(StartError::failed)? })

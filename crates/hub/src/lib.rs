@@ -16,6 +16,7 @@ mod error;
 mod grouping;
 mod history;
 mod hub;
+mod identity;
 mod items;
 mod leases;
 mod load;

@@ -2,6 +2,7 @@
 
 mod api;
 mod automatic;
+mod changed_settings;
 mod composition;
 mod idocs;
 mod items;

@@ -102,6 +102,14 @@ impl World {
         self
     }
 
+    /// Stops the hub if it runs, and says why it does not start with the settings as they are now.
+    pub fn refusal(&mut self) -> String {
+        self.hub = None;
+        let error = self.builder().start("127.0.0.1:0").err().expect("the hub has started");
+        assert!(error.is_configuration(), "{error}");
+        error.to_string()
+    }
+
     pub fn url(&self) -> String {
         self.hub.as_ref().unwrap().url()
     }
