@@ -1,129 +1,131 @@
-//! The start of a run: files the last one, and decides what this one must read.
+//! The start of a run, which decides what it must read.
 
 use duebridge_config::Status;
-use duebridge_engine::Commit;
+use duebridge_engine::source::Mode;
+use duebridge_engine::{Pass, Window};
+use duebridge_source_odata::PageArchive;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
 use crate::report::{self, SILENCE};
-use crate::session::Session;
-use crate::state::{FullRead, Mode, Run};
-use crate::{Host, RunError, RunRequest, history, mapping, read};
+use crate::state::{FullRead, Run, State};
+use crate::workspace::{Purpose, Workspace};
+use crate::{Flags, Host, RunError, RunRequest, mapping};
 
 /// How far the clock may step back without casting doubt on the watermark.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
-const KILLED: &str = "the run was killed or lost its state before it could finish. Nothing is lost: a later run goes on from it";
 
 /// `None` if the handler is paused. The caller holds the lease.
-pub(crate) fn begin<'a>(
-    host: &'a Host,
+pub(crate) fn begin(
+    host: &Host,
     request: &RunRequest,
     deadline: Option<Timestamp>,
-) -> Result<Option<Session<'a>>, RunError> {
-    let (started_at, lease) = (host.clock.now(), request.lease());
+) -> Result<Option<Workspace>, RunError> {
+    let started_at = host.clock.now();
+    let lease = request.lease();
     let (mapping, down) = mapping::current(host)?;
     if mapping.status == Status::Paused {
         mapping::save(&*host.store, &lease, &mapping)?;
         report::send_backlog(host, &lease).ok();
         return Ok(None);
     }
-    let model = mapping::compile(&mapping)?;
-    let mut session = Session::open(host, &model, lease, &request.flags, host.day(started_at), deadline)?;
-    session.follow_move(request.flags.moved)?;
+    let purpose = Purpose {
+        lease: lease.clone(),
+        flags: request.flags.clone(),
+        today: host.day(started_at),
+        deadline,
+        retries: true,
+    };
+    let mut workspace = Workspace::open(host, &*mapping::compile(&mapping)?, purpose)?;
     if host.only.is_none() {
         // Before the first write, since it may be what makes room for that.
-        read::expire(host, started_at)?;
+        PageArchive(host.raw.clone()).expire(started_at, host.config.retention_days)?;
     }
-    mapping::save(&*host.store, &session.lease, &mapping)?;
+    mapping::save(&*host.store, &lease, &mapping)?;
 
-    let commit = session.file_last_run()?;
-    session.run = session.new_run(request, started_at)?;
-    session.run.silent_until =
-        if down { started_at.saturating_add(SILENCE).unwrap_or(started_at) } else { Timestamp::UNIX_EPOCH };
-    session.publisher.begin(session.checkpoint(commit)?)?;
-    Ok(Some(session))
+    let mut run = new_run(host, &mut workspace, request, started_at)?;
+    if down {
+        run.silent_until = started_at.saturating_add(SILENCE).unwrap_or(started_at);
+    }
+    let pass = Pass {
+        window: run
+            .from
+            .map_or_else(Window::default, |from| Window::new(from, run.to, &host.config.sap.zone())),
+        continues_read: workspace.state.full_read.as_ref().is_some_and(|full| full.prepared),
+    };
+    workspace.begin(host, run, pass)?;
+    Ok(Some(workspace))
 }
 
-impl Session<'_> {
-    /// Moves the run before this one into the history, as failed if it never ended.
-    pub(crate) fn file_last_run(&mut self) -> Result<Commit, RunError> {
-        let mut commit = Commit::default();
-        if !self.run.id.is_empty() {
-            self.end_with(KILLED);
-            commit.before = history::file(
-                &*self.host.store,
-                &self.run,
-                self.publisher.state().pass,
-                self.host.control.is_some(),
-            )?;
-        }
-        Ok(commit)
+/// Starts a full read, or goes on with one, unless the deltas since the watermark are enough.
+fn plan_full_read(state: &mut State, scope: &str, now: Timestamp) {
+    if let Some(future) = state.watermark.take_if(|at| at.duration_since(now) > CLOCK_SLACK) {
+        // If the clock was ahead, the deltas of that time looked at days that had not come, and found nothing.
+        tracing::warn!(
+            "the watermark {future} is in the future, so a clock is or was wrong; reading everything again"
+        );
+        state.scope.clear();
     }
+    if state.scope != scope {
+        state.scope.clear();
+        let resumed = state.full_read.take().filter(|full| full.scope == scope);
+        state.full_read =
+            resumed.or_else(|| Some(FullRead { since: now, scope: scope.to_owned(), prepared: false }));
+    }
+}
 
-    fn new_run(&mut self, request: &RunRequest, started_at: Timestamp) -> Result<Run, RunError> {
-        let (host, flags) = (self.host, &request.flags);
-        let scope = mapping::scope(&host.config, &self.model, &self.rows);
-        if let Some(future) = self.state.watermark.take_if(|at| at.duration_since(started_at) > CLOCK_SLACK) {
-            // If the clock was ahead, the deltas of that time looked at days that had not come, and found nothing.
-            tracing::warn!(
-                "the watermark {future} is in the future, so a clock is or was wrong; reading everything again"
-            );
-            self.state.scope.clear();
-        }
-        if self.state.scope != scope {
-            self.state.scope.clear();
-            let resumed = self.state.full_read.take().filter(|full| full.scope == scope);
-            self.state.full_read = resumed.or_else(|| {
-                Some(FullRead { since: started_at, scope: scope.clone(), ..FullRead::default() })
-            });
-        }
-        let to = self.state.full_read.as_ref().map_or(started_at, |full| full.since);
-        // The clock may have stepped back a little.
-        let watermark = self.state.watermark.map(|watermark| watermark.min(to));
-        let overlap = i64::from(host.config.sap.overlap_days).days();
-        let first_day = host.day(watermark.unwrap_or(to)).saturating_sub(overlap);
-        // Always later than the last run's, whose last load may have landed in part without using up its number.
-        self.state.arrival =
-            started_at.max(self.state.arrival.saturating_add(1.microsecond()).unwrap_or(started_at));
-        Ok(Run {
-            id: request.id.clone(),
-            handler: host.config.id.clone(),
-            started_at,
-            flags: flags.clone(),
-            mode: self.mode(request)?,
-            scope,
-            objects: self.rows.iter().map(|&row_type| self.model.rows[row_type].name.clone()).collect(),
-            from: watermark
-                .map(|watermark| flags.since.map_or(watermark, |since| watermark.min(host.start_of(since)))),
-            to,
-            first_day: flags.since.map_or(first_day, |since| since.min(first_day)),
-            ..Run::default()
-        })
-    }
+fn new_run(
+    host: &Host,
+    workspace: &mut Workspace,
+    request: &RunRequest,
+    started_at: Timestamp,
+) -> Result<Run, RunError> {
+    let flags = &request.flags;
+    let scope = mapping::scope(&host.config, workspace.model(), &workspace.rows);
+    plan_full_read(&mut workspace.state, &scope, started_at);
+    let to = workspace.state.full_read.as_ref().map_or(started_at, |full| full.since);
+    // The clock may have stepped back a little.
+    let watermark = workspace.state.watermark.map(|watermark| watermark.min(to));
+    let overlap = i64::from(host.config.sap.overlap_days).days();
+    let first_day = host.day(watermark.unwrap_or(to)).saturating_sub(overlap);
+    Ok(Run {
+        id: request.id.clone(),
+        handler: host.config.id.clone(),
+        started_at,
+        flags: flags.clone(),
+        mode: mode(host, workspace, flags)?,
+        scope,
+        objects: workspace.objects(),
+        from: watermark
+            .map(|watermark| flags.since.map_or(watermark, |since| watermark.min(host.start_of(since)))),
+        to,
+        first_day: flags.since.map_or(first_day, |since| since.min(first_day)),
+        ..Run::default()
+    })
+}
 
-    fn mode(&self, request: &RunRequest) -> Result<Mode, RunError> {
-        let config = &self.host.config;
-        let due = |last: Option<Date>, every: u32| {
-            let days = last.map(|last| last.duration_until(self.today).as_hours() / 24);
-            config.reconcile_every_days > 0
-                && every > 0
-                && days.is_none_or(|days| days < 0 || days >= every.into())
-        };
-        // Rows that are back in SAP must be seen before their deletes are let through.
-        let mut doubtful = request.flags.allow_mass_removal;
-        for &row_type in self.rows.iter().filter(|_| config.reconcile_every_days > 0) {
-            doubtful |=
-                self.model.rows[row_type].has_balance() && self.publisher.ledgers().has_removals(row_type)?;
-        }
-        Ok(if self.state.full_read.is_some() {
-            Mode::Full
-        } else if request.flags.reconcile || due(self.state.deep_reconciled, config.deep_reconcile_every_days)
-        {
-            Mode::Deep
-        } else if doubtful || due(self.state.reconciled, config.reconcile_every_days) {
-            Mode::Reconcile
-        } else {
-            Mode::Delta
-        })
+fn mode(host: &Host, workspace: &Workspace, flags: &Flags) -> Result<Mode, RunError> {
+    let config = &host.config;
+    let state = &workspace.state;
+    let due = |last: Option<Date>, every: u32| {
+        let days = last.map(|last| last.duration_until(workspace.settings.today).as_hours() / 24);
+        config.reconcile_every_days > 0
+            && every > 0
+            && days.is_none_or(|days| days < 0 || days >= every.into())
+    };
+    // Rows that are back in SAP must be seen before their deletes are let through.
+    let mut doubtful = flags.allow_mass_removal;
+    for &row_type in workspace.rows.iter().filter(|_| config.reconcile_every_days > 0) {
+        doubtful |= workspace.model().rows[row_type].has_balance()
+            && workspace.pipeline.ledgers().has_removals(row_type)?;
     }
+    Ok(if state.full_read.is_some() {
+        Mode::Full
+    } else if flags.reconcile || due(state.deep_reconciled, config.deep_reconcile_every_days) {
+        Mode::Deep
+    } else if doubtful || due(state.reconciled, config.reconcile_every_days) {
+        Mode::Reconcile
+    } else {
+        Mode::Delta
+    })
 }

@@ -56,26 +56,28 @@ impl From<SecretError> for RunError {
 
 /// Why a step ends before the run does.
 #[derive(Debug)]
-pub(crate) enum Halt {
+pub(crate) enum Interrupt {
     Needs(Next),
     OutOfTime,
     Paused,
     Error(RunError),
 }
 
-impl From<duebridge_engine::Error> for Halt {
+impl From<duebridge_engine::Error> for Interrupt {
     fn from(error: duebridge_engine::Error) -> Self {
         match error {
             duebridge_engine::Error::NeedsTarget => Self::Needs(Next::Deliver),
+            duebridge_engine::Error::NeedsSource => Self::Needs(Next::Collect),
+            duebridge_engine::Error::NeedsLoad => Self::Needs(Next::Transform),
             duebridge_engine::Error::OutOfTime => Self::OutOfTime,
             other => Self::Error(other.into()),
         }
     }
 }
 
-macro_rules! halt_on {
+macro_rules! interrupt_on {
     ($($error:ty),*) => {$(
-        impl From<$error> for Halt {
+        impl From<$error> for Interrupt {
             fn from(error: $error) -> Self {
                 Self::Error(error.into())
             }
@@ -83,4 +85,4 @@ macro_rules! halt_on {
     )*};
 }
 
-halt_on!(RunError, StoreError, serde_json::Error);
+interrupt_on!(RunError, StoreError, serde_json::Error);

@@ -1,7 +1,7 @@
 //! The manifests of earlier runs, and those that the control plane has yet to get.
 
 use duebridge_control_api::Manifest;
-use duebridge_engine::store::{Changes, Store};
+use duebridge_engine::store::{Store, WriteBatch};
 
 use crate::RunError;
 use crate::state::{Run, State};
@@ -32,9 +32,9 @@ pub(crate) fn recent(store: &dyn Store, limit: usize) -> Result<Vec<Vec<Manifest
 }
 
 /// Files the run that was pass number `pass`, with its unsent manifests if there is a control plane.
-pub(crate) fn file(store: &dyn Store, run: &Run, pass: u64, reports: bool) -> Result<Changes, RunError> {
+pub(crate) fn file(store: &dyn Store, run: &Run, pass: u64, reports: bool) -> Result<WriteBatch, RunError> {
     let key = |pass: u64| format!("{:020}", u64::MAX - pass);
-    let mut changes = Changes::default();
+    let mut changes = WriteBatch::default();
     let runs = changes.then(RUNS);
     runs.put(&key(pass), &serde_json::to_vec(&run.manifests)?);
     for (old, _) in store.scan(RUNS, "", Some(&key(pass.saturating_sub(KEPT_RUNS as u64))), KEPT_RUNS)? {

@@ -8,78 +8,18 @@ use duebridge_clock::Clock;
 use duebridge_config::DesiredState;
 use duebridge_control_api::ControlClient;
 use duebridge_control_api::Manifest;
-use duebridge_engine::store::{Archive, Lease, Store};
+use duebridge_engine::source::Source;
+use duebridge_engine::store::{Archive, Store};
 use duebridge_engine::target::{Format, Target};
+use duebridge_engine::{SystemThreads, Threads};
 use duebridge_http_client::{HttpTransport, Limits};
 use duebridge_secrets::{SapSecret, SecretSource, TokenSecret};
-use duebridge_source_odata::Client;
+use duebridge_source_odata::{Client, Selection};
 use jiff::Timestamp;
 use jiff::civil::Date;
-use serde::{Deserialize, Serialize};
 
-use crate::RunError;
-use crate::error::Halt;
-
-/// The kinds of step, by the one power that each needs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Next {
-    /// Reads SAP into the archive.
-    Collect,
-    /// Composes archived pages and fills the outbox. It needs no secret.
-    Transform,
-    /// Sends the outbox.
-    Deliver,
-    /// Begins and ends the run, and talks to the control plane.
-    Report,
-    Done,
-}
-
-/// What a change of SAP's or the Loader's address means.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Moved {
-    /// The same system under a new address
-    Keep,
-    /// Another system: read and send everything
-    Resend,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-pub struct Flags {
-    /// Read from this day (YYYY-MM-DD) if it is before the watermark, which never moves back
-    #[arg(long, value_name = "DATE")]
-    pub since: Option<Date>,
-    /// Say what a changed address of SAP or the Loader means
-    #[arg(long, value_enum)]
-    pub moved: Option<Moved>,
-    /// Do a deep reconciliation, due or not
-    #[arg(long)]
-    pub reconcile: bool,
-    /// Send deletes that are held as a mass removal, after asking SAP once more
-    #[arg(long)]
-    pub allow_mass_removal: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RunRequest {
-    /// Up to 100 of `[A-Za-z0-9_-]`, and never used before.
-    pub id: String,
-    #[serde(default)]
-    pub flags: Flags,
-}
-
-impl RunRequest {
-    /// With an id that sorts by time.
-    pub fn new(now: Timestamp, flags: Flags) -> Self {
-        Self { id: format!("{}-{:08x}", now.strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..)), flags }
-    }
-
-    pub(crate) fn lease(&self) -> Lease {
-        Lease { name: "run".to_owned(), holder: self.id.clone() }
-    }
-}
+use crate::error::Interrupt;
+use crate::{Next, RunError};
 
 type Progress = dyn Fn(&Manifest) + Send + Sync;
 
@@ -94,21 +34,25 @@ pub struct Host {
     pub clock: Arc<dyn Clock>,
     pub format: Arc<dyn Format>,
     pub sap: Option<Arc<Client>>,
+    /// Sources besides SAP's OData services. The first that serves a raw type reads it.
+    pub sources: Vec<Arc<dyn Source>>,
     pub loader: Option<Arc<dyn Target>>,
     pub control: Option<Arc<ControlClient>>,
-    /// The one kind of step that this host does; `None` for all. Such a host leaves it to the archive to
+    /// The one stage that this host does; `None` for all. Such a host leaves it to the archive to
     /// expire raw pages.
     pub only: Option<Next>,
     /// How long the lease outlives its last renewal, on a store that is shared between machines.
     pub lease_ttl: Duration,
-    /// Whether other threads read ahead, send and keep the lease while this one works.
-    pub overlap: bool,
-    /// How many rows are composed and planned at a time. Each slice costs two reads of the store, so a host whose
+    /// The threads that read ahead and send while this one works.
+    pub overlap: Option<Arc<dyn Threads>>,
+    /// Whether a thread keeps the lease through a wait of any length.
+    pub heartbeat: bool,
+    /// How many rows are composed and compared at a time. Each slice costs two reads of the store, so a host whose
     /// store is far away takes more.
     pub slice: usize,
-    /// Ends the run after the current unit.
+    /// Ends the run after the current chunk.
     pub stop: Arc<AtomicBool>,
-    /// Told the current object's counts after each unit.
+    /// Told the current object's counts after each chunk.
     pub progress: Option<Arc<Progress>>,
 }
 
@@ -131,11 +75,13 @@ impl Host {
             clock,
             format,
             sap: None,
+            sources: Vec::new(),
             loader: None,
             control: None,
             only: None,
             lease_ttl: Duration::from_secs(60),
-            overlap: true,
+            overlap: Some(Arc::new(SystemThreads)),
+            heartbeat: true,
             slice: 64,
             stop: Arc::default(),
             progress: None,
@@ -164,12 +110,16 @@ impl Host {
         Ok(())
     }
 
+    pub(crate) fn selection(&self) -> Selection {
+        Selection { sap: self.config.sap.clone(), company_codes: self.config.company_codes.clone() }
+    }
+
     pub(crate) fn can(&self, step: Next) -> bool {
         self.only.is_none_or(|only| only == step)
     }
 
-    pub(crate) fn require(&self, step: Next) -> Result<(), Halt> {
-        if self.can(step) { Ok(()) } else { Err(Halt::Needs(step)) }
+    pub(crate) fn require(&self, step: Next) -> Result<(), Interrupt> {
+        if self.can(step) { Ok(()) } else { Err(Interrupt::Needs(step)) }
     }
 
     /// The day in SAP's time zone.

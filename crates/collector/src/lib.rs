@@ -1,29 +1,34 @@
-//! One run: SAP's deltas through the engine to the Loader.
+//! One run: what has changed at the sources, through the engine's pipeline to the Loader.
 //!
-//! A run is an itinerary of tasks, each made of bounded units whose position is stored with their effects.
-//! [`step`] works through units until its time is up or it needs a power that its [`Host`] lacks. [`run`] does
-//! a whole run on a host that has them all.
+//! A run follows a plan of tasks, each made of bounded chunks whose position is stored with their effects.
+//! [`step`] works through chunks until its time is up or it comes to a stage that its [`Host`] does not do. [`run`]
+//! does a whole run on a host that does them all.
 
-mod advance;
 mod begin;
 mod error;
+mod format_1;
 mod history;
 mod host;
-mod itinerary;
 mod manifest;
 mod mapping;
 mod moved;
 pub mod operator;
-mod read;
+mod plan;
+mod reader;
+mod reconciliation;
 mod report;
-mod session;
+mod request;
+mod runner;
+mod sources;
 mod state;
 mod step;
 mod table;
 mod text;
+mod workspace;
 
 pub use error::RunError;
 pub use history::manifests;
-pub use host::{Flags, Host, Moved, Next, RunRequest};
+pub use host::Host;
+pub use request::{Flags, Moved, Next, RunRequest};
 pub use step::{Ending, RunReport, fail, run, step};
 pub use table::run_table;

@@ -1,15 +1,17 @@
 //! Which model a run uses. The last one is stored, for its later steps and for when the control plane is down.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use duebridge_config::{DesiredState, Status, suggestion};
 use duebridge_control_api::ControlError;
 use duebridge_control_api::Mapping;
-use duebridge_engine::store::{Changes, Lease, Store};
+use duebridge_engine::store::{Lease, Store, WriteBatch};
 use duebridge_model::{Model, RowTypeId, bundled};
 
-use crate::{Host, RunError};
+use crate::state::State;
+use crate::{Host, RunError, format_1};
 
 const SPACE: &str = "collector";
 const KEY: &str = "mapping";
@@ -20,7 +22,7 @@ pub(crate) fn stored(store: &dyn Store) -> Result<Option<Mapping>, RunError> {
 
 pub(crate) fn save(store: &dyn Store, lease: &Lease, mapping: &Mapping) -> Result<(), RunError> {
     if stored(store)?.as_ref() != Some(mapping) {
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         changes.then(SPACE).put(KEY, &serde_json::to_vec(mapping)?);
         store.write(Some(lease), &changes)?;
     }
@@ -73,9 +75,7 @@ pub(crate) fn compile(mapping: &Mapping) -> Result<Arc<Model>, RunError> {
 pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTypeId>, RunError> {
     let row_type = |object: &String| match model.row(object) {
         Some(row_type) if model.rows[row_type].source.is_some() => Ok(row_type),
-        Some(_) => {
-            Err(format!("the variant reads `{object}` from no OData source; take it out of `objects`"))
-        }
+        Some(_) => Err(format!("the variant reads `{object}` from no source; take it out of `objects`")),
         None => {
             let hint = suggestion(object, model.rows.iter().map(|row| &*row.name));
             Err(format!("`objects` names `{object}`, which the variant lacks; {hint}"))
@@ -91,11 +91,29 @@ pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTyp
     Ok(rows)
 }
 
-/// Changes when rows that no delta would bring may have come into view.
+/// Changes when raw items that no delta would bring may have come into view, or would be stored differently.
 pub(crate) fn scope(config: &DesiredState, model: &Model, rows: &[RowTypeId]) -> String {
-    let mut codes = config.company_codes.clone();
-    codes.sort();
-    let rows: Vec<usize> = rows.iter().map(|row| row.index()).collect();
-    let scope = serde_json::json!([model.fingerprint(), codes, rows, config.sap.start_date]);
+    let codes: BTreeSet<&String> = config.company_codes.iter().collect();
+    let raws: BTreeSet<&String> =
+        rows.iter().flat_map(|&row| &model.rows[row].reads).map(|&raw| &model.raws[raw].name).collect();
+    let scope = serde_json::json!([model.input_fingerprint(), codes, raws, config.sap.start_date]);
     format!("{:016x}", twox_hash::XxHash3_64::oneshot(scope.to_string().as_bytes()))
+}
+
+/// Restates the scopes of format 1 that still hold, so that an upgrade alone does not read everything again.
+pub(crate) fn update_format_1_scopes(host: &Host, state: &mut State) -> Result<(), RunError> {
+    let scopes = [
+        Some(&mut state.scope),
+        state.full_read.as_mut().map(|full| &mut full.scope),
+        state.run.as_mut().map(|run| &mut run.scope),
+    ];
+    for old in scopes.into_iter().flatten().filter(|scope| scope.starts_with(format_1::SCOPE_PREFIX)) {
+        if let Some(Ok(model)) = stored(&*host.store)?.as_ref().map(compile)
+            && let Ok(rows) = objects(&host.config, &model)
+            && *old == format_1::scope(&host.config, &model, &rows)
+        {
+            *old = scope(&host.config, &model, &rows);
+        }
+    }
+    Ok(())
 }

@@ -3,14 +3,12 @@
 use duebridge_config::Status;
 use duebridge_control_api::{ControlClient, ControlError};
 use duebridge_control_api::{Manifest, Mapping};
-use duebridge_engine::Commit;
-use duebridge_engine::store::{Changes, Lease};
+use duebridge_engine::store::{Lease, WriteBatch};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::error::Halt;
+use crate::error::Interrupt;
 use crate::history::UNSENT;
-use crate::session::Session;
-use crate::state::Position;
+use crate::workspace::Workspace;
 use crate::{Host, Next, RunError, mapping};
 
 /// How long a control plane that did not answer is left alone.
@@ -58,7 +56,8 @@ pub(crate) fn send(control: &ControlClient, manifest: &Manifest) -> Result<(), U
 pub(crate) fn send_backlog(host: &Host, lease: &Lease) -> Result<(), Unreported> {
     let Some(control) = &host.control else { return Ok(()) };
     loop {
-        let (backlog, mut changes) = (host.store.scan(UNSENT, "", None, BACKLOG_CHUNK)?, Changes::default());
+        let (backlog, mut changes) =
+            (host.store.scan(UNSENT, "", None, BACKLOG_CHUNK)?, WriteBatch::default());
         if backlog.is_empty() {
             return Ok(());
         }
@@ -75,50 +74,60 @@ pub(crate) fn send_backlog(host: &Host, lease: &Lease) -> Result<(), Unreported>
     }
 }
 
-impl Session<'_> {
+/// Reports one run.
+pub(crate) struct Reporter<'a> {
+    host: &'a Host,
+    workspace: &'a mut Workspace,
+}
+
+impl<'a> Reporter<'a> {
+    pub(crate) fn new(host: &'a Host, workspace: &'a mut Workspace) -> Self {
+        Self { host, workspace }
+    }
+
     fn has_control_plane(&self) -> bool {
         self.host.config.control_plane_url.is_some()
     }
 
-    pub(crate) fn announce(&mut self) -> Result<(), Halt> {
+    pub(crate) fn announce(&mut self) -> Result<(), Interrupt> {
         self.report()?;
-        self.run.announced = true;
-        self.save_at(Position::End)
+        self.workspace.run.announced = true;
+        Ok(())
     }
 
-    pub(crate) fn report_if_due(&mut self) -> Result<(), Halt> {
+    pub(crate) fn report_if_due(&mut self) -> Result<(), Interrupt> {
         let every = if self.host.only.is_some() { RENEWAL_BETWEEN_HOSTS } else { RENEWAL };
         if self.has_control_plane()
-            && self.run.announced
-            && self.host.clock.now().duration_since(self.run.reported_at).abs() >= every
+            && self.workspace.run.announced
+            && self.host.clock.now().duration_since(self.workspace.run.reported_at).abs() >= every
         {
             self.report()?;
-            self.save(Commit::default())?;
+            self.workspace.save()?;
         }
         Ok(())
     }
 
     /// Sends what is unsent and, unless the handler has been paused, the current object's counts.
-    fn report(&mut self) -> Result<(), Halt> {
+    fn report(&mut self) -> Result<(), Interrupt> {
         if !self.has_control_plane() {
             return Ok(());
         }
         self.host.require(Next::Report)?;
         let now = self.host.clock.now();
-        self.run.reported_at = now;
+        self.workspace.run.reported_at = now;
         // A silence longer than `SILENCE` means that the clock has stepped back.
-        let silent = self.run.silent_until.duration_since(now);
+        let silent = self.workspace.run.silent_until.duration_since(now);
         let Some(control) = self.host.control.as_ref().filter(|_| !silent.is_positive() || silent > SILENCE)
         else {
             return Ok(());
         };
         match self.exchange(control) {
-            Ok(Status::Paused) => Err(Halt::Paused),
+            Ok(Status::Paused) => Err(Interrupt::Paused),
             Ok(_) => Ok(()),
             Err(Unreported::Error(error)) => Err(error.into()),
             Err(Unreported::Down(why)) => {
                 tracing::warn!("{why}; the run goes on, and its manifests are kept for later");
-                self.run.silent_until =
+                self.workspace.run.silent_until =
                     self.host.clock.now().saturating_add(SILENCE).unwrap_or(Timestamp::UNIX_EPOCH);
                 Ok(())
             }
@@ -134,29 +143,33 @@ impl Session<'_> {
         if status == Status::Paused {
             // Remembered, so that an outage of the control plane does not end the pause.
             let known = mapping::stored(store)?.unwrap_or(current);
-            mapping::save(store, &self.lease, &Mapping { status, ..known })?;
-        } else if let Some(manifest) = self.running() {
+            mapping::save(store, &self.workspace.settings.lease, &Mapping { status, ..known })?;
+        } else if let Some(manifest) = self.workspace.running() {
             send(control, &manifest)?;
         }
         Ok(status)
     }
 
     fn send_finished(&mut self, control: &ControlClient) -> Result<(), Unreported> {
-        send_backlog(self.host, &self.lease)?;
-        while let Some(manifest) = self.run.manifests.get(self.run.sent) {
+        send_backlog(self.host, &self.workspace.settings.lease)?;
+        while let Some(manifest) = self.workspace.run.manifests.get(self.workspace.run.sent) {
             send(control, manifest)?;
-            self.run.sent += 1;
+            self.workspace.run.sent += 1;
         }
         Ok(())
     }
 
     /// Sends an ended run's last manifests. What cannot be sent now is sent by a later run.
     pub(crate) fn report_end(&mut self) {
-        let Some(control) = self.host.control.as_ref().filter(|_| self.run.sent < self.run.manifests.len())
+        let Some(control) = self
+            .host
+            .control
+            .as_ref()
+            .filter(|_| self.workspace.run.sent < self.workspace.run.manifests.len())
         else {
             return;
         };
-        let sent = self.run.sent;
+        let sent = self.workspace.run.sent;
         match self.send_finished(control) {
             Ok(()) => {}
             Err(Unreported::Down(why)) => {
@@ -165,12 +178,12 @@ impl Session<'_> {
             Err(Unreported::Error(error)) => {
                 tracing::warn!("{error}; the next run will send this run's manifests");
                 // It may be the store that is broken, and the failure must be heard of all the same.
-                self.run.manifests.last().into_iter().for_each(|last| drop(send(control, last)));
+                self.workspace.run.manifests.last().into_iter().for_each(|last| drop(send(control, last)));
             }
         }
-        if self.run.sent > sent {
+        if self.workspace.run.sent > sent {
             // Sending a manifest twice does no harm.
-            self.save(Commit::default()).ok();
+            self.workspace.save().ok();
         }
     }
 }

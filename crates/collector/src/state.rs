@@ -1,63 +1,53 @@
 //! The collector's one record: watermark, position and the current run.
 //!
-//! It is the publisher's checkpoint, so it moves in one write with the outbox and the counts.
+//! It is the pipeline's checkpoint, so it moves in one write with the outbox and the counts.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 
 use duebridge_control_api::Manifest;
+use duebridge_engine::source::{Cursor, Mode};
 use duebridge_engine::store::Store;
-use duebridge_engine::{Error, PublisherState, Totals};
-use duebridge_source_odata::Cursor;
+use duebridge_engine::{Error, PipelineState, Totals};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::{Flags, RunError};
+use crate::{Flags, RunError, format_1};
 
 /// The version of this record, and of every other that the collector adds to the engine's.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 pub(crate) const POOL: &str = "sap";
 pub(crate) const TARGET: &str = "loader";
+
+/// Where the read of each raw type stands, by its name.
+pub(crate) type Cursors = BTreeMap<String, Cursor>;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct State {
     pub format: u32,
-    pub addresses: Option<Addresses>,
+    pub addresses: Option<SapAddress>,
     /// Every change in SAP before this has been settled, for all objects.
     pub watermark: Option<Timestamp>,
-    /// The mapping, company codes and objects of the last full read that finished.
+    /// Stands for what the last full read that finished has covered.
     pub scope: String,
     pub full_read: Option<FullRead>,
-    pub reset: Option<Reset>,
+    pub cursors: Cursors,
     pub reconciled: Option<Date>,
     pub deep_reconciled: Option<Date>,
     /// The sequence of the last load.
     pub load: u64,
     /// The time of this run's loads, which does not go back with the clock.
     pub arrival: Timestamp,
-    /// How many keys the current scan has noted as seen.
-    pub seen: u64,
     /// The current run, or the last.
     pub run: Option<Run>,
 }
 
-/// The systems that the state describes.
+/// The system that the state describes. The pipeline knows the Loader's address.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Addresses {
+pub(crate) struct SapAddress {
     pub sap: String,
     pub client: Option<String>,
-    pub delivery: String,
-}
-
-/// What `--moved resend` has yet to do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Reset {
-    /// The Loader may hold anything.
-    Resend,
-    /// The Loader is a new one.
-    Wipe,
 }
 
 /// A read of everything, which may take several runs.
@@ -69,24 +59,6 @@ pub(crate) struct FullRead {
     pub scope: String,
     /// What earlier runs had left to do has been cleared.
     pub prepared: bool,
-    /// Documents were stored before it began, so some may have vanished.
-    pub sweep: bool,
-    /// The sources that have been read to their end.
-    pub done: BTreeSet<String>,
-    /// The source being read, and how far.
-    pub reading: Option<(String, Cursor)>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Mode {
-    #[default]
-    Delta,
-    /// Also compares every open item.
-    Reconcile,
-    /// Also reads all master data, and compares recent clearings.
-    Deep,
-    Full,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -105,14 +77,11 @@ pub(crate) struct Run {
     pub to: Timestamp,
     /// The first day of the delta, with the overlap.
     pub first_day: Date,
-    /// An index into the itinerary.
-    pub task: usize,
-    /// How far that task has come.
-    pub position: Position,
-    /// Fetched past `position`, and waiting in the archive.
-    pub inbox: VecDeque<Stashed>,
-    /// The Loader's side of the reconciliation, while it is summed.
+    /// An index into the tasks of the first object that has not ended.
+    pub task_of_object: usize,
+    /// The Loader's side of the reconciliation while it is summed, and the last key in that sum.
     pub totals: Totals,
+    pub summed_to: Option<String>,
     /// Of the objects that have ended.
     pub manifests: Vec<Manifest>,
     /// How many of those the control plane has.
@@ -126,47 +95,32 @@ pub(crate) struct Run {
     pub paused: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Position {
-    #[default]
-    Start,
-    Page(Cursor),
-    /// Past this key of an index.
-    After(String),
-    /// In this one of several rounds over stored records, past this key.
-    Round(u64, Option<String>),
-    End,
-}
-
-/// One unit of reading, as names in the archive.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Stashed {
-    pub pages: Vec<String>,
-    pub next: Position,
-}
-
-impl Position {
-    pub(crate) fn round(&self) -> (u64, Option<String>) {
-        if let Self::Round(round, after) = self { (*round, after.clone()) } else { (0, None) }
-    }
-
-    pub(crate) fn key(&self) -> Option<&str> {
-        if let Self::After(key) = self { Some(key) } else { None }
-    }
-}
-
 impl State {
     pub(crate) fn load(store: &dyn Store) -> Result<Self, RunError> {
-        Self::of(&PublisherState::load(store, POOL, TARGET)?)
+        Self::of(&PipelineState::load(store, POOL, TARGET)?)
     }
 
-    pub(crate) fn of(publisher: &PublisherState) -> Result<Self, RunError> {
-        if publisher.checkpoint.is_null() {
+    pub(crate) fn of(pipeline: &PipelineState) -> Result<Self, RunError> {
+        let stored = &pipeline.checkpoint;
+        if stored.is_null() {
             return Ok(Self { format: FORMAT, ..Self::default() });
         }
-        let format = publisher.checkpoint["format"].as_u64().and_then(|format| format.try_into().ok());
-        Error::check_format("the collector's state", format.ok_or_else(Error::damaged)?, FORMAT)?;
-        Ok(Self::deserialize(&publisher.checkpoint)?)
+        let format = u32::deserialize(&stored["format"])?;
+        Error::check_format("the collector's state", format, FORMAT)?;
+        let state = if format == 1 {
+            Self::deserialize(format_1::migrate(stored.clone()))?
+        } else {
+            Self::deserialize(stored)?
+        };
+        Ok(Self { format: FORMAT, ..state })
+    }
+
+    /// Has the next run read everything, as a first one does.
+    pub(crate) fn forget_reads(&mut self) {
+        self.watermark = None;
+        self.scope.clear();
+        self.full_read = None;
+        self.reconciled = None;
+        self.deep_reconciled = None;
     }
 }

@@ -4,15 +4,16 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 
 use duebridge_control_api::{Manifest, RunStatus};
-use duebridge_engine::Commit;
 use duebridge_engine::store::{Lease, StoreError};
 use jiff::Timestamp;
 
 use crate::begin::begin;
-use crate::error::Halt;
-use crate::session::Session;
+use crate::error::Interrupt;
+use crate::report::Reporter;
+use crate::runner::Runner;
 use crate::state::{Run, State};
-use crate::{Host, Next, RunError, RunRequest, history, manifest, mapping, report};
+use crate::workspace::{Purpose, Workspace};
+use crate::{Flags, Host, Next, RunError, RunRequest, history, manifest, mapping, report};
 
 const PAUSED: &str =
     "the data handler was paused during the run. The first run after it is resumed goes on from here";
@@ -34,7 +35,7 @@ pub struct RunReport {
     pub manifests: Vec<Manifest>,
 }
 
-/// One whole run, on a host that can do every kind of step.
+/// One whole run, on a host that can do every stage.
 pub fn run(host: &Host, request: &RunRequest) -> RunReport {
     let steps = || {
         while step(host, request, None)? != Next::Done {}
@@ -56,11 +57,11 @@ pub fn run(host: &Host, request: &RunRequest) -> RunReport {
     })
 }
 
-/// Keeps the lease through a wait of any length, if the host may use threads.
+/// Keeps the lease through a wait of any length, if the host has a heartbeat.
 pub(crate) fn with_heartbeat<T>(host: &Host, lease: &Lease, work: impl FnOnce() -> T) -> T {
     std::thread::scope(|scope| {
         let (_working, done) = channel::<()>();
-        if host.overlap {
+        if host.heartbeat {
             scope.spawn(move || {
                 while done.recv_timeout(host.lease_ttl / 4) == Err(RecvTimeoutError::Timeout) {
                     // A lease that is lost shows in the next write.
@@ -72,95 +73,100 @@ pub(crate) fn with_heartbeat<T>(host: &Host, lease: &Lease, work: impl FnOnce() 
     })
 }
 
-/// Works on the run until `deadline` has passed or another kind of step is needed, and says which is next. The
+/// Works on the run until `deadline` has passed or another stage is needed, and says which is next. The
 /// first is [`Next::Report`]. A step that was cut off is simply made again. After an error other than
 /// [`RunError::Busy`], either do that or call [`fail`].
 pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> Result<Next, RunError> {
-    let mut session = match resume(host, request, deadline)? {
-        Some(session) => session,
+    let mut workspace = match resume(host, request, deadline)? {
+        Some(workspace) => workspace,
         None if !host.can(Next::Report) => return Ok(Next::Report),
         None => match start(host, request, deadline)? {
-            Some(session) => session,
+            Some(workspace) => workspace,
             None => return Ok(Next::Done),
         },
     };
-    match work(&mut session) {
+    match work(host, &mut workspace) {
         Ok(()) => {}
-        Err(Halt::Needs(next)) => return Ok(next),
-        Err(Halt::OutOfTime) => return Ok(host.only.unwrap_or(Next::Transform)),
-        Err(Halt::Error(error)) => return Err(error),
-        Err(Halt::Paused) => {
+        Err(Interrupt::Needs(next)) => return Ok(next),
+        Err(Interrupt::OutOfTime) => return Ok(host.only.unwrap_or(Next::Transform)),
+        Err(Interrupt::Error(error)) => return Err(error),
+        Err(Interrupt::Paused) => {
             // What is on its way is seen through, so that the counts are final.
-            session.publisher.flush().ok();
-            if session.run.announced {
-                session.end_with(PAUSED);
+            workspace.pipeline.flush().ok();
+            if workspace.run.announced {
+                workspace.end_with(PAUSED);
             }
-            (session.run.ended, session.run.paused) = (true, true);
-            session.publisher.commit(session.checkpoint(Commit::default())?)?;
+            (workspace.run.ended, workspace.run.paused) = (true, true);
+            workspace.save()?;
         }
     }
     if !host.can(Next::Report) {
         return Ok(Next::Report);
     }
-    session.report_end();
-    drop(session);
+    Reporter::new(host, &mut workspace).report_end();
+    drop(workspace);
     host.store.release(&request.lease())?;
     Ok(Next::Done)
 }
 
-fn work(session: &mut Session<'_>) -> Result<(), Halt> {
-    let host = session.host;
-    if session.run.ended {
+fn work(host: &Host, workspace: &mut Workspace) -> Result<(), Interrupt> {
+    if workspace.run.ended {
         return Ok(());
     }
-    if session.run.scope != mapping::scope(&host.config, &session.model, &session.rows) {
+    if workspace.run.scope != mapping::scope(&host.config, workspace.model(), &workspace.rows)
+        || workspace.run.objects != workspace.objects()
+    {
         return Err(RunError::Failed(
             "the desired state changed during the run; the next run follows the new one".to_owned(),
         )
         .into());
     }
-    if let Some(failure) = &session.publisher.state().failure {
+    if let Some(failure) = &workspace.pipeline.status().failure {
         return Err(RunError::Failed(failure.clone()).into());
     }
+    let mut runner = Runner::new(host, workspace);
     loop {
-        host.store.renew(&session.lease, host.lease_ttl)?;
-        session.advance()?;
-        let Some(manifest) = session.running() else { return Ok(()) };
+        host.store.renew(&workspace.settings.lease, host.lease_ttl)?;
+        runner.advance(workspace)?;
+        let Some(manifest) = workspace.running() else { return Ok(()) };
         host.progress.iter().for_each(|progress| progress(&manifest));
-        session.report_if_due()?;
+        Reporter::new(host, workspace).report_if_due()?;
         if host.stop.load(Ordering::Relaxed) {
-            session.publisher.flush()?;
+            workspace.pipeline.flush()?;
             return Err(RunError::Failed(STOPPED.to_owned()).into());
         }
-        if session.out_of_time() {
-            return Err(Halt::OutOfTime);
+        if workspace.settings.is_out_of_time() {
+            return Err(Interrupt::OutOfTime);
         }
     }
 }
 
-/// The session of this run, if it has begun.
-fn resume<'a>(
-    host: &'a Host,
+/// The workspace of this run, if it has begun.
+fn resume(
+    host: &Host,
     request: &RunRequest,
     deadline: Option<Timestamp>,
-) -> Result<Option<Session<'a>>, RunError> {
-    // The publisher's settings depend on the run, so the state is read before the session reads it for itself.
+) -> Result<Option<Workspace>, RunError> {
+    // The pipeline's settings depend on the run, so the state is read before the workspace reads it for itself.
     let Some(run) = State::load(&*host.store)?.run.filter(|run| run.id == request.id) else {
         return Ok(None);
     };
     let model =
         mapping::compile(&mapping::stored(&*host.store)?.ok_or_else(duebridge_engine::Error::damaged)?)?;
-    let session =
-        Session::open(host, &model, request.lease(), &run.flags, host.day(run.started_at), deadline)?;
+    // A move is followed once, when the run begins.
+    let flags = Flags { moved: None, ..run.flags };
+    let purpose =
+        Purpose { lease: request.lease(), flags, today: host.day(run.started_at), deadline, retries: true };
+    let workspace = Workspace::open(host, &model, purpose)?;
     // A later run may have taken over between the two reads.
-    Ok(Some(session).filter(|session| session.run.id == request.id))
+    Ok(Some(workspace).filter(|workspace| workspace.run.id == request.id))
 }
 
-fn start<'a>(
-    host: &'a Host,
+fn start(
+    host: &Host,
     request: &RunRequest,
     deadline: Option<Timestamp>,
-) -> Result<Option<Session<'a>>, RunError> {
+) -> Result<Option<Workspace>, RunError> {
     let plain = request.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !plain || !(1..=100).contains(&request.id.len()) {
         return Err(RunError::Config("a run's id is 1 to 100 letters, digits, `-` and `_`".to_owned()));
@@ -173,11 +179,11 @@ fn start<'a>(
     if !host.store.acquire(&lease, host.lease_ttl)? {
         return Err(RunError::Busy);
     }
-    let session = begin(host, request, deadline)?;
-    if session.is_none() {
+    let workspace = begin(host, request, deadline)?;
+    if workspace.is_none() {
         host.store.release(&lease)?;
     }
-    Ok(session)
+    Ok(workspace)
 }
 
 /// Ends a run with its current object failed, tells the control plane, and gives the run's manifests. It does
@@ -188,11 +194,11 @@ pub fn fail(host: &Host, request: &RunRequest, error: &str) -> Vec<Manifest> {
         None => error.to_owned(),
     };
     let manifests = match resume(host, request, None) {
-        Ok(Some(mut session)) => {
-            session.end_with(&error);
-            session.save(Commit::default()).ok();
-            session.report_end();
-            session.run.manifests
+        Ok(Some(mut workspace)) => {
+            workspace.end_with(&error);
+            workspace.save().ok();
+            Reporter::new(host, &mut workspace).report_end();
+            workspace.run.manifests
         }
         _ => fail_unrecorded(host, request, &error),
     };

@@ -23,4 +23,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub use duebridge_hub::{GroupingHandler, Hub, HubBuilder, PublicationHandler, RawItem, StartError, Verdict};
+pub use duebridge_hub::{
+    GroupingHandler, Hub, HubBuilder, Moved, PublicationHandler, RawItem, StartError, Verdict,
+};

@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+// With the system's allocator, a first run takes 5% more instructions.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

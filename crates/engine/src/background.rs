@@ -2,59 +2,89 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::{JoinHandle, Result};
 
-type Job<T> = Box<dyn FnOnce() -> T + Send>;
+pub type Job = Box<dyn FnOnce() + Send>;
 
-/// Does one job at a time on a thread that it keeps, since a new one for each starts with cold memory. No job
-/// outlives it.
-pub struct Background<T> {
-    worker: Option<Worker<T>>,
-    busy: bool,
+/// Where background work is done. A simulation has its own, which runs each job when its seed says so.
+pub trait Threads: Send + Sync {
+    fn worker(&self) -> Box<dyn Worker>;
 }
 
-struct Worker<T> {
-    jobs: Sender<Job<T>>,
-    results: Receiver<Result<T>>,
-    thread: JoinHandle<()>,
+/// Does one job at a time.
+pub trait Worker: Send {
+    fn start(&mut self, job: Job);
+    /// Returns once the job that was started has ended.
+    fn join(&mut self);
 }
 
-impl<T> Default for Background<T> {
-    fn default() -> Self {
-        Self { worker: None, busy: false }
+pub struct SystemThreads;
+
+/// A thread that ends when its worker is dropped.
+struct Thread {
+    jobs: Sender<Job>,
+    ended: Receiver<()>,
+}
+
+impl Threads for SystemThreads {
+    fn worker(&self) -> Box<dyn Worker> {
+        let (jobs, queue) = channel::<Job>();
+        let (end, ended) = channel();
+        std::thread::spawn(move || {
+            queue.iter().try_for_each(|job| {
+                job();
+                end.send(())
+            })
+        });
+        Box::new(Thread { jobs, ended })
     }
+}
+
+impl Worker for Thread {
+    fn start(&mut self, job: Job) {
+        self.jobs.send(job).ok();
+    }
+
+    fn join(&mut self) {
+        self.ended.recv().ok();
+    }
+}
+
+/// One job at a time, with its result. No job outlives it.
+pub struct Background<T> {
+    worker: Box<dyn Worker>,
+    result: Option<Receiver<std::thread::Result<T>>>,
 }
 
 impl<T: Send + 'static> Background<T> {
-    /// Whether a job was started and its result not yet taken.
-    pub fn is_busy(&self) -> bool {
-        self.busy
+    pub fn new(threads: &dyn Threads) -> Self {
+        Self { worker: threads.worker(), result: None }
     }
 
-    /// The result of an earlier job is let go.
+    /// Whether a job was started and its result not yet taken.
+    pub fn is_busy(&self) -> bool {
+        self.result.is_some()
+    }
+
+    /// The result of an earlier job is discarded.
     pub fn start(&mut self, job: impl FnOnce() -> T + Send + 'static) {
         self.wait();
-        let worker = self.worker.get_or_insert_with(|| {
-            let ((jobs, inbox), (done, results)) = (channel::<Job<T>>(), channel());
-            let work =
-                move || inbox.iter().for_each(|job| drop(done.send(catch_unwind(AssertUnwindSafe(job)))));
-            Worker { jobs, results, thread: std::thread::spawn(work) }
-        });
-        self.busy = worker.jobs.send(Box::new(job)).is_ok();
+        let (done, result) = channel();
+        self.worker.start(Box::new(move || drop(done.send(catch_unwind(AssertUnwindSafe(job))))));
+        self.result = Some(result);
     }
 
     /// The result of the job that was started, if one was.
     pub fn wait(&mut self) -> Option<T> {
-        let worker = self.worker.as_ref().filter(|_| std::mem::take(&mut self.busy))?;
-        Some(worker.results.recv().ok()?.unwrap_or_else(|panic| resume_unwind(panic)))
+        let result = self.result.take()?;
+        self.worker.join();
+        Some(result.recv().ok()?.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }
 
 impl<T> Drop for Background<T> {
     fn drop(&mut self) {
-        if let Some(Worker { jobs, thread, .. }) = self.worker.take() {
-            drop(jobs);
-            drop(thread.join());
+        if self.result.is_some() {
+            self.worker.join();
         }
     }
 }
@@ -65,7 +95,7 @@ mod tests {
 
     #[test]
     fn each_result_is_given_once_and_the_last_job_ends_before_the_drop_does() {
-        let (mut background, (ended, heard)) = (Background::default(), channel());
+        let (mut background, (ended, heard)) = (Background::new(&SystemThreads), channel());
         assert_eq!(background.wait(), None);
         background.start(|| 1);
         assert_eq!((background.is_busy(), background.wait(), background.wait()), (true, Some(1), None));
@@ -77,7 +107,7 @@ mod tests {
     #[test]
     #[should_panic(expected = "in the job")]
     fn a_panic_reaches_the_one_who_waits() {
-        let mut background = Background::<()>::default();
+        let mut background = Background::<()>::new(&SystemThreads);
         background.start(|| panic!("in the job"));
         background.wait();
     }

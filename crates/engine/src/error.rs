@@ -8,9 +8,21 @@ pub enum Error {
     /// The target did not take a batch. The text names the cause and the remedy.
     #[error("{0}")]
     Target(String),
-    /// Not a failure: a publisher without a target can go on once the outbox has been delivered.
+    /// The source could not be read. The text names the cause and the remedy.
+    #[error("{0}")]
+    Source(String),
+    /// The target has another address than the one that rows were sent to, and nobody has said what that means.
+    #[error("the target's address was {from} and is now {to}")]
+    Moved { from: String, to: String },
+    /// Not a failure: a process that cannot reach the target can go on once another has delivered the outbox.
     #[error("the outbox must be delivered first")]
     NeedsTarget,
+    /// Not a failure: a process that cannot reach the source can go on once another has fetched from it.
+    #[error("the source must be read first")]
+    NeedsSource,
+    /// Not a failure: a process that only fetches has done so, and another must load the replies.
+    #[error("the staged replies must be loaded first")]
+    NeedsLoad,
     /// Not a failure: the same call will go on from where this one stopped.
     #[error("the step's time is up")]
     OutOfTime,

@@ -1,35 +1,54 @@
 //! Load, compose and publish.
 //!
-//! An [`Engine`] binds a model to a store. A [`Pool`] merges updates into canonical items and marks them
-//! pending. A [`Publisher`] turns pending items into one target's rows, and delivers those through its outbox.
+//! An [`Engine`] binds a model to a [store](store::Store), and a [`Pool`] is a part of it in which keys are
+//! unique. All changes go through a [`Pipeline`]: it merges what a [source](source::Source) has read into the
+//! pool's canonical items, turns changed items into rows, and delivers those to a [target](target::Target).
 //!
 //! No step needs a transaction: every write is ordered so that it can stop anywhere and be made again. Only
-//! composing and publishing at the same time needs an atomic store.
+//! loading and publishing at the same time needs an atomic store.
 
 mod background;
-mod compose;
+mod debtor;
+mod dependents;
+mod erase;
 mod error;
+mod handler;
+mod keyspaces;
 mod ledger;
+mod load;
+mod outbox;
+mod pipeline;
 mod pool;
 mod publish;
-mod spaces;
+mod resend;
+mod settings;
+pub mod source;
+mod state;
 pub mod store;
 mod tally;
 pub mod target;
 mod totals;
 mod walk;
+mod window;
+mod writer;
 
-pub use background::Background;
-pub use compose::{Composer, Composition, Work, group};
+pub use background::{Background, Job, SystemThreads, Threads, Worker};
+pub use debtor::Debtor;
+pub use erase::Erasure;
 pub use error::Error;
-pub use ledger::{Accepted, RowState, Trouble, TroubleKind};
+pub use handler::{PublicationHandler, Verdict};
+pub use keyspaces::{ERASED, SET_ASIDE};
+pub use ledger::{AcceptedVersion, Ledgers, RowError, RowErrorKind, RowState};
+pub use load::{Content, Load, Records, SetAside, group, streams};
+pub use outbox::shape;
+pub use pipeline::Pipeline;
 pub use pool::{Engine, Pool, Route};
-pub use publish::{
-    Commit, IntermediateStates, Ledgers, Plan, PublicationHandler, Publisher, PublisherState, Queued, Seen,
-    Settings, Verdict, shape,
-};
+pub use publish::{Extent, Progress};
+pub use settings::{Destination, IntermediateStates, Moved, Pass, Settings};
+pub use state::{Checkpoint, PipelineState, Queued, Reset};
 pub use tally::{Reason, ReasonKind, Tally};
 pub use totals::{Total, Totals};
+pub use window::Window;
 
 /// How many records are read from an index at a time.
 pub const CHUNK: usize = 5000;

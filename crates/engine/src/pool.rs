@@ -6,10 +6,10 @@ use duebridge_model::{Item, ItemTypeId, Layout, Model, RowTypeId};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::spaces::{self, ENGINE, FORMAT_KEY};
+use crate::keyspaces::{self, ENGINE, FORMAT_KEY};
 
 /// The version of every record that the engine stores.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -37,14 +37,16 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Writes to the store only if the model has fields that the store has not seen.
+    /// Writes to the store only if the model has fields that the store has not seen, or its format is an older one.
     pub fn open(store: Arc<dyn Store>, model: &Model, routes: Vec<Route>) -> Result<Self, Error> {
         loop {
             let stored = store.get(ENGINE, FORMAT_KEY)?;
             let mut layout = Layout::default();
+            let mut is_current = true;
             if let Some(bytes) = &stored {
                 let header: Header = serde_json::from_slice(bytes)?;
                 Error::check_format("the engine's state", header.format, FORMAT)?;
+                is_current = header.format == FORMAT;
                 layout = serde_json::from_value(header.layout)?;
             }
             let model = model
@@ -54,7 +56,7 @@ impl Engine {
                 format: FORMAT,
                 layout: serde_json::to_value(model.layout())?,
             })?;
-            if *model.layout() == layout
+            if (is_current && *model.layout() == layout)
                 || store.swap(ENGINE, FORMAT_KEY, stored.as_deref(), Some(&header))?
             {
                 return Ok(Self { model, store, routes: routes.into() });
@@ -108,9 +110,20 @@ impl Pool {
         self.engine.model()
     }
 
+    pub fn store(&self) -> &dyn Store {
+        &**self.engine.store()
+    }
+
+    /// The row types that a target is sent.
+    pub(crate) fn route(&self, target: &str) -> Vec<RowTypeId> {
+        let routes =
+            self.engine.routes.iter().filter(|route| route.pool == self.name && route.target == target);
+        routes.flat_map(|route| route.rows.clone()).collect()
+    }
+
     /// Where items of a type are stored, each [encoded](Item::encode) under its key.
     pub fn space(&self, item_type: ItemTypeId) -> String {
-        spaces::items(&self.name, &self.model().items[item_type].name)
+        keyspaces::items(&self.name, &self.model().items[item_type].name)
     }
 
     /// One item for each key; an empty one where nothing is known.

@@ -1,12 +1,13 @@
 //! What a pass did with each row.
 //!
-//! A row counts on the left (`received` or `carried`) when it is planned, and on the right when its outcome is
+//! A row counts on the left (`received` or `carried`) when it is compared with its ledger, and on the right when its outcome is
 //! known. Its state remembers both, so a row that comes up twice in a pass still has one outcome.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{RowState, Trouble, TroubleKind};
+use crate::ledger::{Counted, RowOutcome, Sources};
+use crate::{RowError, RowErrorKind, RowState};
 
 const MAX_REASONS: usize = 40;
 const KEYS_PER_REASON: usize = 5;
@@ -46,31 +47,6 @@ pub enum ReasonKind {
     MassRemoval,
 }
 
-/// How many of a row's source rows this pass has read.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sources {
-    pub read: u64,
-    pub in_window: u64,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Outcome {
-    #[default]
-    None,
-    Stored,
-    Unchanged,
-    /// As the row's trouble says.
-    Troubled,
-}
-
-/// How a row was last counted.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Counted {
-    pub pass: u64,
-    pub outcome: Outcome,
-    pub sources: Sources,
-}
-
 fn shift(counter: &mut u64, by: u64, sign: i64) {
     *counter = counter.saturating_add_signed(by as i64 * sign);
 }
@@ -93,18 +69,18 @@ impl Tally {
 
     /// The right side, as the row's state has it.
     pub(crate) fn conclude(&mut self, row: &RowState, sign: i64) {
-        match (row.counted.outcome, &row.trouble) {
-            (Outcome::Stored, _) => shift(&mut self.stored, 1, sign),
-            (Outcome::Unchanged, _) => shift(&mut self.unchanged, 1, sign),
-            (Outcome::Troubled, Some(trouble)) => self.trouble(trouble, &row.id, sign),
+        match (row.counted.outcome, &row.error) {
+            (RowOutcome::Stored, _) => shift(&mut self.stored, 1, sign),
+            (RowOutcome::Unchanged, _) => shift(&mut self.unchanged, 1, sign),
+            (RowOutcome::Failed, Some(error)) => self.error(error, &row.id, sign),
             _ => {}
         }
     }
 
     /// Takes back both sides if this pass has counted the row, and says how it had.
     pub(crate) fn retract(&mut self, row: &mut RowState, pass: u64) -> Option<Counted> {
-        let counted =
-            Some(row.counted).filter(|counted| counted.pass == pass && counted.outcome != Outcome::None)?;
+        let counted = Some(row.counted)
+            .filter(|counted| counted.pass == pass && counted.outcome != RowOutcome::None)?;
         self.enter(counted.sources, -1);
         self.conclude(row, -1);
         row.counted = Counted::default();
@@ -118,15 +94,15 @@ impl Tally {
         self.conclude(row, 1);
     }
 
-    fn trouble(&mut self, trouble: &Trouble, id: &str, sign: i64) {
-        let (counter, kind) = match trouble.kind {
-            TroubleKind::Unmappable => (&mut self.rejected_local, ReasonKind::Unmappable),
-            TroubleKind::Rejected => (&mut self.rejected, ReasonKind::Rejected),
-            TroubleKind::Held | TroubleKind::Conflict => (&mut self.held, ReasonKind::Held),
-            TroubleKind::MassRemoval => (&mut self.held, ReasonKind::MassRemoval),
+    fn error(&mut self, error: &RowError, id: &str, sign: i64) {
+        let (counter, kind) = match error.kind {
+            RowErrorKind::Unmappable => (&mut self.rejected_local, ReasonKind::Unmappable),
+            RowErrorKind::Rejected => (&mut self.rejected, ReasonKind::Rejected),
+            RowErrorKind::Held | RowErrorKind::Conflict => (&mut self.held, ReasonKind::Held),
+            RowErrorKind::MassRemoval => (&mut self.held, ReasonKind::MassRemoval),
         };
         shift(counter, 1, sign);
-        self.reason(kind, &trouble.code, id, Some(trouble.since), sign);
+        self.reason(kind, &error.code, id, Some(error.since), sign);
     }
 
     fn reason(&mut self, kind: ReasonKind, code: &str, key: &str, since: Option<Timestamp>, sign: i64) {

@@ -66,19 +66,18 @@ pub struct Rejection {
 
 /// How a batch ended, after the target's own retries. Each `error` names the cause and the remedy, and
 /// holds neither a secret nor anything that the target said about rows.
-/// An `error` names the cause and the remedy. What becomes of the batch is for the caller to say.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Answer {
     /// The target answered row by row. The engine checks that this accounts for every row.
-    Counted { accepted: usize, rejected: Vec<Rejection> },
+    Accepted { accepted: usize, rejected: Vec<Rejection> },
     /// 400, 413 or 422: some row is at fault, and none was taken. `code` and `message` are as in [`Rejection`].
     Refused { code: String, message: String },
     /// 500 on every attempt.
-    Broken { error: String },
+    ServerError { error: String },
     /// A success whose reply could not be understood.
     Unaccounted { error: String },
     /// Anything else, such as 401, 503 or silence. The batch may have been taken, and must be sent again.
-    Unanswered { error: String },
+    Unavailable { error: String },
 }
 
 /// Where rows go. Delivery is at least once: a batch comes again under its key until it is answered. The

@@ -66,9 +66,9 @@ impl Totals {
     #[inline]
     pub(crate) fn add_stored(&mut self, row: &StoredRow<'_>) -> Result<(), Damaged> {
         match &row.balance {
-            None if row.trouble.is_none() => {}
+            None if row.error.is_none() => {}
             Some(balance)
-                if row.trouble.is_none()
+                if row.error.is_none()
                     && let Some(index) = self.place(balance.group, balance.currency) =>
             {
                 self.0[index].add(balance.amount);
@@ -78,15 +78,15 @@ impl Totals {
         Ok(())
     }
 
-    /// Adds what the target has accepted of a row, and what its trouble explains.
+    /// Adds what the target has accepted of a row, and what its error explains.
     pub fn add_row(&mut self, row: &RowState) {
         row.balance().into_iter().for_each(|balance| self.add(balance));
-        let Some(trouble) = &row.trouble else { return };
+        let Some(error) = &row.error else { return };
         let mut explain = |balance: &Balance, amount: Decimal| {
             let total = self.of(balance);
             total.explained = total.explained.saturating_add(amount.abs());
         };
-        match (row.balance(), &trouble.balance) {
+        match (row.balance(), &error.balance) {
             (Some(has), Some(wants)) if (&has.group, &has.currency) == (&wants.group, &wants.currency) => {
                 explain(has, wants.amount.saturating_sub(has.amount));
             }

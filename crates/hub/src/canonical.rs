@@ -1,6 +1,7 @@
 //! A pool's canonical items, which the engine keeps.
 
-use duebridge_engine::store::{Changes, Chunks, Store};
+use duebridge_engine::store::{Chunks, WriteBatch};
+use duebridge_engine::{Checkpoint, Error as EngineError, Pipeline};
 use duebridge_model::{Item, ItemTypeId, KEY_SEPARATOR, MAX_KEY_BYTES, Model, Update, unpad};
 
 use crate::calendar::Calendar;
@@ -19,10 +20,6 @@ pub(crate) struct CanonicalItems {
 impl CanonicalItems {
     pub(crate) fn model(&self) -> &Model {
         self.pool.model()
-    }
-
-    fn store(&self) -> &dyn Store {
-        &**self.pool.engine().store()
     }
 
     /// The stored keys that a key in a path may stand for, the likeliest first: SAP pads numbers with zeros,
@@ -52,15 +49,17 @@ impl CanonicalItems {
         one_by_one(Chunks::new(PAGE, scan).after(after))
     }
 
-    /// Gives what must be written to merge these updates. `sequence` is that of their composition.
-    pub(crate) fn merge(&self, updates: Vec<Update>, sequence: u64) -> Result<Changes> {
-        let how =
-            duebridge_engine::Composition { sequence, today: self.calendar.today(), ..Default::default() };
-        Ok(self.pool.compose(updates, &how)?.before)
-    }
-
-    pub(crate) fn write(&self, held: &Held<'_>, changes: &Changes) -> Result<()> {
-        Ok(self.store().write(Some(&held.lease), changes)?)
+    /// Merges `count` updates as the composition `sequence`, in one write with the hub's own `records`.
+    pub(crate) fn merge(
+        &self,
+        held: &Held<'_>,
+        sequence: u64,
+        count: usize,
+        update: &(dyn Fn(usize) -> Result<Update, EngineError> + Sync),
+        records: impl FnOnce() -> Result<WriteBatch>,
+    ) -> Result<()> {
+        let checkpoint = || Ok(Checkpoint { position: None, records: records()? });
+        Pipeline::load_shared(&self.pool, held.settings(&self.calendar), sequence, count, update, checkpoint)
     }
 
     /// Forgets the tombstones of items and elements from before a time, and says how many items had any.
@@ -69,7 +68,7 @@ impl CanonicalItems {
         let mut purged = 0;
         for item_type in self.model().items.ids() {
             for items in Chunks::new(PAGE, |after, limit| self.pool.scan(item_type, after, limit)) {
-                let mut changes = Changes::default();
+                let mut changes = WriteBatch::default();
                 let group = changes.then(&self.pool.space(item_type));
                 for (key, mut item) in items? {
                     match (item.purge(before.as_microsecond()), item.newest()) {
@@ -80,7 +79,7 @@ impl CanonicalItems {
                 }
                 purged += group.len() as u64;
                 if !changes.is_empty() {
-                    self.write(&held, &changes)?;
+                    self.pool.store().write(Some(&held.lease), &changes)?;
                 }
             }
         }

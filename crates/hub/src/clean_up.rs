@@ -1,6 +1,6 @@
 //! Forgets old history, with all that belongs to it.
 
-use duebridge_engine::store::Changes;
+use duebridge_engine::store::WriteBatch;
 use jiff::Timestamp;
 
 use crate::calendar::Calendar;
@@ -44,11 +44,11 @@ impl CleanUp {
     fn forget<T: Entry>(
         &self,
         before: Timestamp,
-        release: impl Fn(&T, &mut Changes) -> Result<bool>,
+        release: impl Fn(&T, &mut WriteBatch) -> Result<bool>,
     ) -> Result<()> {
         let mut entries = self.history.entries_before::<T>(before)?.peekable();
         while entries.peek().is_some() {
-            let mut changes = Changes::default();
+            let mut changes = WriteBatch::default();
             let mut keys = Vec::new();
             for entry in entries.by_ref().take(PAGE) {
                 let entry = entry?;

@@ -1,10 +1,9 @@
 //! Takes the oldest loads off the queue and has the engine merge them, in one write.
 
-use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use duebridge_engine::store::Changes;
+use duebridge_engine::store::WriteBatch;
 use duebridge_model::Update;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,9 +17,6 @@ use crate::metrics::Metrics;
 use crate::queue::{Queue, StoredUpdate};
 use crate::records::Keyspace;
 use crate::signal::{News, Signal};
-
-/// So many updates are decoded and merged at a time, which keeps them in the processor's cache.
-const SLICE: usize = 1000;
 
 /// One pass that merged raw items into canonical items.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -83,59 +79,37 @@ impl Compositions {
         chunks.iter().try_for_each(|chunk| chunk.updates(self.items.model(), &mut updates))?;
         updates.sort_unstable_by_key(|update| (update.item_type, update.key));
         let groups: Vec<_> = updates.chunk_by(|a, b| (a.item_type, a.key) == (b.item_type, b.key)).collect();
-        let mut changes = self.merge_in_parallel(&groups, number)?;
-
         let raw_items = segments.iter().map(|segment| segment.size).sum();
         let finished = segments.iter().filter(|segment| segment.ends_load());
-        let composition = Composition {
+        let mut composition = Composition {
             id: number.id,
             status: CompositionStatus::Completed,
             raw_items,
-            pending: self.queue.pending()?.saturating_sub(raw_items),
+            pending: 0,
             set_aside: finished.map(|segment| segment.waiting.set_aside).sum(),
             items: groups.len() as u64,
             loads: segments.len() as u64,
             first_load_id: segments.first().map(|segment| segment.waiting.load),
             last_load_id: segments.last().map(|segment| segment.waiting.load),
             started_at: number.time,
-            finished_at: self.history.clock.now().max(number.time),
+            finished_at: number.time,
         };
-        self.queue.dequeue(&segments, &mut changes)?;
-        self.history.record(&composition, &mut changes)?;
-        self.items.write(held, &changes)?;
+        self.items.merge(held, number.id, groups.len(), &|index| fold(groups[index]), || {
+            composition.pending = self.queue.pending()?.saturating_sub(raw_items);
+            composition.finished_at = self.history.clock.now().max(number.time);
+            let mut records = WriteBatch::default();
+            self.queue.dequeue(&segments, &mut records)?;
+            self.history.record(&composition, &mut records).map(|()| records)
+        })?;
         self.catching_up.store(raw_items + composition.pending > self.max_size, Ordering::Relaxed);
         self.signal.announce(News::Composed);
         self.metrics.composed(&self.history.records.pool, raw_items);
         Ok(composition)
     }
-
-    /// Groups have no item in common, so each processor takes a run of them.
-    fn merge_in_parallel(&self, groups: &[&[StoredUpdate<'_>]], number: SequenceNumber) -> Result<Changes> {
-        let merge = |groups: &[&[StoredUpdate<'_>]]| {
-            let mut changes = Changes::default();
-            for slice in groups.chunks(SLICE) {
-                let updates = slice.iter().map(|group| fold(group)).collect::<Result<_>>()?;
-                changes.append(self.items.merge(updates, number.id)?);
-            }
-            Ok(changes)
-        };
-        if groups.len() <= SLICE {
-            return merge(groups);
-        }
-        let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
-        std::thread::scope(|scope| {
-            let runs = groups.chunks(groups.len().div_ceil(threads).max(SLICE));
-            let running: Vec<_> = runs.map(|run| scope.spawn(move || merge(run))).collect();
-            running.into_iter().try_fold(Changes::default(), |mut all, thread| {
-                all.append(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-                Ok(all)
-            })
-        })
-    }
 }
 
 /// One item's updates as one, so that an item with very many takes no more memory than any other.
-fn fold(group: &[StoredUpdate<'_>]) -> Result<Update> {
+fn fold(group: &[StoredUpdate<'_>]) -> Result<Update, duebridge_engine::Error> {
     group[1..].iter().try_fold(group[0].decode()?, |mut all, update| {
         all.change.merge(update.decode()?.change);
         Ok(all)

@@ -45,7 +45,7 @@ struct UntilStopped {
 impl Target for UntilStopped {
     fn send(&self, batch: &Batch<'_>) -> Answer {
         if self.signal.is_stopping() {
-            return Answer::Unanswered { error: "the hub was stopped".into() };
+            return Answer::Unavailable { error: "the hub was stopped".into() };
         }
         self.target.send(batch)
     }

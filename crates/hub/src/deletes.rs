@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use duebridge_engine::store::WriteBatch;
 use duebridge_model::{Item, ItemTypeId, Update, Version};
 
 use crate::canonical::CanonicalItems;
@@ -28,10 +29,11 @@ impl Deletes {
         let time = number.time.as_microsecond().max(newest.time + 1);
         let change = Item::tombstone(Version { time, load: number.id, ..Version::default() });
         let update = Update { item_type, key: key.into(), change };
-        let mut changes = self.items.merge(vec![update], self.history.next_number::<Composition>()?.id)?;
         let load = Load { count: 1, ..Load::new(number, Source::Delete) };
-        self.history.record(&load, &mut changes)?;
-        self.items.write(&held, &changes)?;
+        let mut records = WriteBatch::default();
+        self.history.record(&load, &mut records)?;
+        let sequence = self.history.next_number::<Composition>()?.id;
+        self.items.merge(&held, sequence, 1, &|_| Ok(update.clone()), || Ok(records))?;
         self.signal.announce(News::Composed);
         Ok(Some(load))
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duebridge_clock::Clock;
-use duebridge_engine::store::Changes;
+use duebridge_engine::store::WriteBatch;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ impl History {
         }
     }
 
-    pub(crate) fn record<T: Entry>(&self, entry: &T, changes: &mut Changes) -> Result<()> {
+    pub(crate) fn record<T: Entry>(&self, entry: &T, changes: &mut WriteBatch) -> Result<()> {
         self.records.put(T::KEYSPACE, &key(entry.number().id), entry, changes)
     }
 

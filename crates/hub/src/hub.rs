@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use duebridge_engine::PublicationHandler;
+use duebridge_engine::{Moved, PublicationHandler, SystemThreads};
 use duebridge_http_server::Server;
 use duebridge_secrets::{LoaderSecret, LocalSecrets, TokenSecret};
 
@@ -32,6 +32,7 @@ pub struct HubBuilder {
     data: PathBuf,
     secrets: Option<PathBuf>,
     database: Option<String>,
+    moved: Option<Moved>,
     handlers: Handlers,
 }
 
@@ -43,6 +44,7 @@ impl Hub {
             data: data.into(),
             secrets: None,
             database: None,
+            moved: None,
             handlers: Handlers::default(),
         }
     }
@@ -74,6 +76,11 @@ impl HubBuilder {
         Self { database: Some(url.into()), ..self }
     }
 
+    /// Says what it means if a target's `url` is another than at the last start. Without this, the hub refuses to start.
+    pub fn moved(self, moved: Moved) -> Self {
+        Self { moved: Some(moved), ..self }
+    }
+
     /// Has each raw item of a pool go through `handler`.
     pub fn grouping_handler(mut self, pool: &str, handler: impl GroupingHandler + 'static) -> Self {
         self.handlers.grouping.insert(pool.to_owned(), Arc::new(handler));
@@ -102,7 +109,8 @@ impl HubBuilder {
         pools.chain(targets).collect::<Result<(), _>>().map_err(StartError::configuration)?;
 
         let storage = identity::open_storage(&config, &self.data, self.database.as_deref())?;
-        let mark_as_ours = identity::check(&config, &*storage.store, self.database.is_some(), false)?;
+        let mark_as_ours =
+            identity::check(&config, &*storage.store, self.database.is_some(), self.moved.is_some())?;
         std::fs::create_dir_all(&self.data).map_err(|error| {
             StartError::failed(format!("cannot create {}: {error}; check `--data`", self.data.display()))
         })?;
@@ -110,12 +118,14 @@ impl HubBuilder {
             store: storage.store.clone(),
             outbox: storage.outbox,
             clock: signal.clone(),
+            threads: Arc::new(SystemThreads),
             connect,
             signal,
             handlers: self.handlers,
             spool: self.data,
         };
         let pools = Arc::new(Pools::open(&config, &model, &dependencies)?);
+        pools.follow_addresses(self.moved)?;
         mark_as_ours()?;
         let server =
             Server::start(address, api::router(pools.clone(), &token)).map_err(StartError::failed)?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use duebridge_engine::{PublisherState, RowState};
+use duebridge_engine::{PipelineState, RowState};
 use duebridge_model::{Item, ItemTypeId, KEY_SEPARATOR, NoLookups, Renderer, RowTypeId, Version};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ struct Attribute {
 
 #[derive(Debug, Serialize, ToSchema)]
 struct AtTarget {
-    /// That of its first row in trouble, if there is one.
+    /// That of its first row with an error, if there is one.
     status: Status,
     /// A change is on its way, so `rows` may be behind.
     pending: bool,
@@ -130,7 +130,7 @@ impl ItemViews {
         for target in &*self.targets {
             for row_type in self.row_types(target, item_type) {
                 let fits = |rows: &Vec<RowState>| rows.iter().any(|row| Status::of(row) == status);
-                let found = first_matching(target.troubled(row_type, after), limit, fits)?;
+                let found = first_matching(target.rejects(row_type, after), limit, fits)?;
                 keys.extend(found.into_iter().map(|(key, _)| key));
             }
         }
@@ -149,8 +149,11 @@ impl ItemViews {
         let model = self.items.model();
         let mut renderer = Renderer::new(model, self.items.calendar.today());
         let any_row_type = model.rows.find(|row| row.item == item_type);
-        let states: Vec<_> =
-            self.targets.iter().map(|target| target.ledgers.publisher()).collect::<Result<_, _>>()?;
+        let mut states = Vec::new();
+        for target in &*self.targets {
+            let state = target.ledgers.state()?;
+            states.push((target.is_behind(&state)?, state));
+        }
         let view = |(key, item): (String, Item)| {
             let attributes = model.items[item_type].fields.fields().filter_map(|(name, slot, kind)| {
                 let origin = item.version_of(slot)?.into();
@@ -181,12 +184,12 @@ impl ItemViews {
     fn at_target(
         &self,
         target: &PoolTarget,
-        state: &PublisherState,
+        (is_behind, state): &(bool, PipelineState),
         item_type: ItemTypeId,
         key: &str,
     ) -> Result<AtTarget> {
         let mut rows = Vec::new();
-        let mut pending = false;
+        let mut pending = *is_behind;
         for row_type in self.row_types(target, item_type) {
             pending |= target.ledgers.is_under_way(row_type, key, state)?;
             rows.extend(target.ledgers.rows(row_type, key)?.into_iter().map(|row| RowView {
@@ -194,9 +197,9 @@ impl ItemViews {
                 id: row.id.to_string(),
                 status: Status::of(&row),
                 accepted: row.accepted.is_some(),
-                code: row.trouble.as_ref().map(|trouble| trouble.code.clone()),
-                reason: row.trouble.as_ref().map(|trouble| trouble.message.clone()),
-                since: row.trouble.as_ref().map(|trouble| trouble.since),
+                code: row.error.as_ref().map(|error| error.code.clone()),
+                reason: row.error.as_ref().map(|error| error.message.clone()),
+                since: row.error.as_ref().map(|error| error.since),
             }));
         }
         let status = rows.iter().map(|row| row.status).chain(pending.then_some(Status::Pending)).min();

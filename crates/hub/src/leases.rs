@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use duebridge_engine::Settings;
 use duebridge_engine::store::{Lease, Store};
 
+use crate::calendar::Calendar;
 use crate::error::{Error, Result};
 use crate::signal::lock;
 
@@ -33,6 +35,13 @@ struct Turn {
 pub(crate) struct Held<'a> {
     leases: &'a Leases,
     pub lease: Lease,
+}
+
+impl Held<'_> {
+    /// For a pipeline that writes under this lease.
+    pub(crate) fn settings(&self, calendar: &Calendar) -> Settings {
+        Settings::new(self.lease.clone(), TTL, calendar.clock.clone(), calendar.today())
+    }
 }
 
 /// The right to do one kind of work, such as composing one pool.

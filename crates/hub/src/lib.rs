@@ -1,7 +1,7 @@
 //! The engine behind an HTTP API, for sources that push.
 //!
 //! A load is mapped to versioned updates as it arrives, and waits in a pool's queue. A composition merges
-//! the oldest loads into the engine's items, and a publication runs the engine's publisher for each target.
+//! the oldest loads into the engine's items, and a publication runs the engine's pipeline for each target.
 //! All state is in the store, so hubs that share one share the work.
 
 mod api;
@@ -33,7 +33,11 @@ mod signal;
 mod status;
 mod target;
 
-pub use duebridge_engine::{PublicationHandler, Verdict};
+pub use duebridge_engine::{Moved, PublicationHandler, Verdict};
 pub use error::StartError;
 pub use grouping::{GroupingHandler, RawItem};
 pub use hub::{Hub, HubBuilder};
+
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;

@@ -26,7 +26,7 @@ pub(crate) struct Metrics {
     pending: Family<Labels, Gauge>,
     pending_age: Family<Labels, Gauge>,
     outbox: Family<Labels, Gauge>,
-    troubled: Family<Labels, Gauge>,
+    undelivered: Family<Labels, Gauge>,
     target_up: Family<Labels, Gauge>,
 }
 
@@ -46,7 +46,11 @@ impl Metrics {
             self.pending_age.clone(),
         );
         hub.register("outbox_batches", "Batches that a target has not answered", self.outbox.clone());
-        hub.register("undelivered_rows", "Rows that are held back or were rejected", self.troubled.clone());
+        hub.register(
+            "undelivered_rows",
+            "Rows that are held back or were rejected",
+            self.undelivered.clone(),
+        );
         hub.register("target_up", "Whether the last publication went through", self.target_up.clone());
         registry
     }
@@ -87,7 +91,9 @@ impl Metrics {
             let counts =
                 [("held", held), ("rejected", rejected), ("conflict", conflict), ("unmappable", unmappable)];
             for (status, count) in counts {
-                self.troubled.get_or_create(&labels([pool, target, ("status", status)])).set(*count as i64);
+                self.undelivered
+                    .get_or_create(&labels([pool, target, ("status", status)]))
+                    .set(*count as i64);
             }
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use duebridge_clock::Clock;
 use duebridge_engine::store::{Archive, Store};
-use duebridge_engine::{Engine, PublicationHandler, Route};
+use duebridge_engine::{Engine, Moved, PublicationHandler, Route, Threads};
 use duebridge_model::Model;
 use jiff::tz::TimeZone;
 
@@ -17,7 +17,7 @@ use crate::compose::Compositions;
 use crate::config::{Config, PoolConfig};
 use crate::connector::{Connect, Connector};
 use crate::deletes::Deletes;
-use crate::error::{Result, StartError};
+use crate::error::{Error, Result, StartError};
 use crate::grouping::GroupingHandler;
 use crate::history::History;
 use crate::items::ItemViews;
@@ -36,16 +36,17 @@ const FORMAT: u32 = 1;
 
 /// The code that a program adds to a hub: grouping handlers by pool, and publication handlers by target.
 #[derive(Default)]
-pub struct Handlers {
+pub(crate) struct Handlers {
     pub grouping: BTreeMap<String, Arc<dyn GroupingHandler>>,
     pub publication: BTreeMap<String, Arc<dyn PublicationHandler>>,
 }
 
 /// All that a hub needs from outside. The simulation brings its own.
-pub struct HubDependencies {
+pub(crate) struct HubDependencies {
     pub store: Arc<dyn Store>,
     pub outbox: Arc<dyn Archive>,
     pub clock: Arc<dyn Clock>,
+    pub threads: Arc<dyn Threads>,
     pub connect: Connect,
     pub signal: Arc<Signal>,
     pub handlers: Handlers,
@@ -54,7 +55,7 @@ pub struct HubDependencies {
 }
 
 /// A hub without its server and its threads.
-pub struct Pools {
+pub(crate) struct Pools {
     pub(crate) all: Vec<Arc<Pool>>,
     pub(crate) leases: Arc<Leases>,
     pub(crate) signal: Arc<Signal>,
@@ -76,7 +77,11 @@ pub(crate) struct Pool {
 }
 
 impl Pools {
-    pub fn open(config: &Config, model: &Model, dependencies: &HubDependencies) -> Result<Self, StartError> {
+    pub(crate) fn open(
+        config: &Config,
+        model: &Model,
+        dependencies: &HubDependencies,
+    ) -> Result<Self, StartError> {
         let engine = open_engine(dependencies.store.clone(), config, model).map_err(StartError::failed)?;
         let mut pools = Self {
             all: Vec::new(),
@@ -90,6 +95,21 @@ impl Pools {
         Ok(pools)
     }
 
+    /// Refuses a target whose `url` has changed, unless `moved` says what that means.
+    pub(crate) fn follow_addresses(&self, moved: Option<Moved>) -> Result<(), StartError> {
+        for target in self.all.iter().flat_map(|pool| pool.publications.targets(None)) {
+            target.follow_address(moved).map_err(|error| match error {
+                Error::Engine(duebridge_engine::Error::Moved { from, to }) => StartError::configuration(format!(
+                    "`targets.{}.url` was {from} and is now {to}. Start once with `--moved keep` if it is the same system \
+                     under a new address, or with `--moved resend` to send everything to another",
+                    target.name
+                )),
+                other => StartError::failed(other),
+            })?;
+        }
+        Ok(())
+    }
+
     fn assemble(
         &self,
         name: &str,
@@ -97,7 +117,8 @@ impl Pools {
         engine: &Engine,
         dependencies: &HubDependencies,
     ) -> Result<Pool, StartError> {
-        let HubDependencies { store, outbox, clock, connect, signal, handlers, spool } = dependencies;
+        let HubDependencies { store, outbox, clock, threads, connect, signal, handlers, spool } =
+            dependencies;
         let settings = &config.pools[name];
         let lease = |kind: &str, work| self.leases.named(format!("hub/{name}/{kind}"), work);
         let zone = TimeZone::get(&settings.time_zone).map_err(StartError::configuration)?;
@@ -127,6 +148,7 @@ impl Pools {
                 ledgers: items.pool.ledgers(target),
                 outbox: outbox.clone(),
                 handler: handlers.publication.get(target).cloned(),
+                threads: threads.clone(),
                 connector,
                 records: records.clone(),
                 calendar: calendar.clone(),

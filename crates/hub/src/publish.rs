@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use duebridge_engine::store::Changes;
+use duebridge_engine::store::WriteBatch;
 use jiff::Timestamp;
 
 use crate::error::Result;
@@ -51,7 +51,7 @@ impl Publications {
         let failed = targets.values().any(|target| target.error.is_some());
         let status = if failed { PublicationStatus::Failed } else { PublicationStatus::Completed };
         let publication = Publication { id, status, targets, started_at, finished_at };
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         self.history.record(&publication, &mut changes)?;
         self.history.records.store.write(None, &changes)?;
         Ok(publication)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::store::{Changes, Chunks, Record, Store};
+use duebridge_engine::store::{Chunks, Record, Store, WriteBatch};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -69,7 +69,7 @@ impl Records {
         space: Keyspace,
         key: &str,
         value: &impl Serialize,
-        changes: &mut Changes,
+        changes: &mut WriteBatch,
     ) -> Result<()> {
         changes.then(&self.keyspace(space)).put(key, &serde_json::to_vec(value)?);
         Ok(())
@@ -101,7 +101,7 @@ impl Records {
             if records.is_empty() {
                 return Ok(());
             }
-            let mut changes = Changes::default();
+            let mut changes = WriteBatch::default();
             let gone = changes.then(&space);
             records.iter().for_each(|(key, _)| gone.delete(key));
             self.store.write(None, &changes)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use duebridge_engine::{RowState, TroubleKind};
+use duebridge_engine::{RowErrorKind, RowState};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -51,11 +51,11 @@ pub(crate) enum Status {
 
 impl Status {
     pub(crate) fn of(row: &RowState) -> Self {
-        match row.trouble.as_ref().map(|trouble| trouble.kind) {
-            Some(TroubleKind::Held | TroubleKind::MassRemoval) => Self::Held,
-            Some(TroubleKind::Rejected) => Self::Rejected,
-            Some(TroubleKind::Conflict) => Self::Conflict,
-            Some(TroubleKind::Unmappable) => Self::Unmappable,
+        match row.error.as_ref().map(|error| error.kind) {
+            Some(RowErrorKind::Held | RowErrorKind::MassRemoval) => Self::Held,
+            Some(RowErrorKind::Rejected) => Self::Rejected,
+            Some(RowErrorKind::Conflict) => Self::Conflict,
+            Some(RowErrorKind::Unmappable) => Self::Unmappable,
             None if row.unknown || row.removing => Self::Pending,
             None => Self::Published,
         }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::store::{Archive, Changes, Chunks};
+use duebridge_engine::store::{Archive, Chunks, WriteBatch};
 use duebridge_engine::{
-    Error as EngineError, Ledgers, PublicationHandler, Publisher, RowState, Settings, TroubleKind,
+    Checkpoint, Destination, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline, PipelineState,
+    Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads,
 };
 use duebridge_model::RowTypeId;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use utoipa::ToSchema;
 use crate::calendar::Calendar;
 use crate::connector::Connector;
 use crate::error::Result;
-use crate::leases::{Held, NamedLease, TTL};
+use crate::leases::{Held, NamedLease};
 use crate::metrics::Metrics;
 use crate::publication::Delivered;
 use crate::records::{Keyspace, PAGE, Records, one_by_one};
@@ -30,6 +31,7 @@ pub(crate) struct PoolTarget {
     pub ledgers: Ledgers,
     pub outbox: Arc<dyn Archive>,
     pub handler: Option<Arc<dyn PublicationHandler>>,
+    pub threads: Arc<dyn Threads>,
     pub connector: Connector,
     pub records: Records,
     pub calendar: Calendar,
@@ -39,7 +41,7 @@ pub(crate) struct PoolTarget {
 /// How a target's last pass ended.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct LastPass {
-    /// The publisher's number for it. If the publisher has a later one, that was cut short.
+    /// The pipeline's number for it. If the pipeline has a later one, that was cut short.
     pass: u64,
     error: Option<String>,
 }
@@ -58,10 +60,14 @@ impl PoolTarget {
     pub(crate) fn deliver(&self, held: &Held<'_>, allow_mass_removal: bool) -> Result<Delivered> {
         let mut delivered = Delivered::default();
         let mut pass = 0;
-        let outcome = self.publisher(held, allow_mass_removal).and_then(|mut publisher| {
-            let outcome = publisher.publish();
-            delivered.count(&publisher.state().tallies);
-            pass = publisher.state().pass;
+        let outcome = self.attach(held, allow_mass_removal, None).and_then(|mut pipeline| {
+            pipeline.begin(Pass::default(), Checkpoint::default())?;
+            let outcome = [Extent::Preparation, Extent::Everything].into_iter().try_for_each(|extent| {
+                while pipeline.publish(extent, &self.rows)? == Progress::More {}
+                Ok(())
+            });
+            delivered.count(&pipeline.status().tallies);
+            pass = pipeline.status().pass;
             outcome
         });
         match outcome {
@@ -71,9 +77,14 @@ impl PoolTarget {
                 self.connector.disconnect();
                 delivered.fail(error);
             }
+            Err(moved @ EngineError::Moved { .. }) => {
+                delivered.fail(format!(
+                    "{moved}; give all hubs on this state the same settings, and restart this one"
+                ));
+            }
             Err(error) => return Err(error.into()),
         }
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         let last = LastPass { pass, error: delivered.error.clone() };
         self.records.put(Keyspace::Targets, &self.name, &last, &mut changes)?;
         self.records.store.write(Some(&held.lease), &changes)?;
@@ -81,28 +92,46 @@ impl PoolTarget {
         Ok(delivered)
     }
 
-    fn publisher(&self, held: &Held<'_>, allow_mass_removal: bool) -> Result<Publisher, EngineError> {
+    fn attach(
+        &self,
+        held: &Held<'_>,
+        allow_mass_removal: bool,
+        moved: Option<Moved>,
+    ) -> Result<Pipeline, EngineError> {
         let (format, target) = self.connector.connect().map_err(EngineError::Target)?;
-        let settings = Settings {
+        let config = &self.connector.config;
+        let destination = Destination {
             name: self.name.clone(),
+            address: config.address(),
             format,
             target: Some(target),
             outbox: self.outbox.clone(),
-            clock: self.calendar.clock.clone(),
-            lease: held.lease.clone(),
-            lease_ttl: TTL,
-            batch_size: self.connector.config.delivery().batch_size,
-            intermediate_states: self.connector.config.intermediate_states,
+            batch_size: config.delivery().batch_size,
+            intermediate_states: config.intermediate_states,
             handler: self.handler.clone(),
-            today: self.calendar.today(),
             // Passes can follow each other within a second, and the same row would draw the same answer.
             retry_rejected: false,
             allow_mass_removal,
             groups: Vec::new(),
-            overlap: true,
-            deadline: None,
+            forgets_items: false,
         };
-        Publisher::open(&self.pool, settings)
+        let settings = Settings { overlap: Some(self.threads.clone()), ..held.settings(&self.calendar) };
+        Pipeline::attach(&self.pool, settings, destination, moved)
+    }
+
+    /// Stores the configured address. If rows were sent to another one, `moved` must say what that means.
+    pub(crate) fn follow_address(&self, moved: Option<Moved>) -> Result<()> {
+        let stored = self.ledgers.state()?.address;
+        if stored != Some(self.connector.config.address()) {
+            let held = self.lease.wait()?;
+            self.attach(&held, false, moved)?.save(Checkpoint::default())?;
+        }
+        Ok(())
+    }
+
+    /// Whether the next publication has to look at every item, as after a change of the settings or the model.
+    pub(crate) fn is_behind(&self, state: &PipelineState) -> Result<bool> {
+        Ok(self.ledgers.needs_review(state, self.connector.config.intermediate_states)?)
     }
 
     fn last_pass(&self) -> Result<LastPass> {
@@ -116,46 +145,47 @@ impl PoolTarget {
             }
         }
         let last = self.last_pass()?;
-        Ok(last.error.is_some() || last.pass != self.ledgers.publisher()?.pass)
+        let state = self.ledgers.state()?;
+        Ok(last.error.is_some() || last.pass != state.pass || self.is_behind(&state)?)
     }
 
     /// Marks rows for the next publication, and says how many.
     pub(crate) fn resend(&self, which: Resend) -> Result<u64> {
         let held = self.lease.wait()?;
-        let mut publisher = self.publisher(&held, false)?;
+        let mut pipeline = self.attach(&held, false, None)?;
         let wanted = |row: &RowState| {
             matches!(
-                (which, row.trouble.as_ref().map(|trouble| trouble.kind)),
+                (which, row.error.as_ref().map(|error| error.kind)),
                 (Resend::All, _)
-                    | (Resend::Rejected, Some(TroubleKind::Rejected))
-                    | (Resend::Conflict, Some(TroubleKind::Conflict))
+                    | (Resend::Rejected, Some(RowErrorKind::Rejected))
+                    | (Resend::Conflict, Some(RowErrorKind::Conflict))
             )
         };
         let marked: Result<u64, _> =
-            self.rows.iter().map(|&row_type| publisher.resend(row_type, &wanted)).sum();
+            self.rows.iter().map(|&row_type| pipeline.resend(row_type, &wanted)).sum();
         self.connector.signal.announce(News::Composed);
         Ok(marked?)
     }
 
-    /// The rows in trouble, by their items' keys.
-    pub(crate) fn troubled(
+    /// The rows that have an error, by their items' keys.
+    pub(crate) fn rejects(
         &self,
         row_type: RowTypeId,
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<(String, Vec<RowState>)>> {
-        let scan = move |after: Option<&str>, limit| self.ledgers.troubled(row_type, after, limit);
+        let scan = move |after: Option<&str>, limit| self.ledgers.rejects(row_type, after, limit);
         one_by_one(Chunks::new(PAGE, scan).after(after))
     }
 
     pub(crate) fn status(&self) -> Result<TargetStatus> {
         let mut status = TargetStatus {
             pending: self.has_work()?,
-            outbox: self.ledgers.publisher()?.outbox.len() as u64,
+            outbox: self.ledgers.state()?.outbox.len() as u64,
             error: self.last_pass()?.error,
             ..TargetStatus::default()
         };
         for &row_type in &self.rows {
-            for entry in self.troubled(row_type, None) {
+            for entry in self.rejects(row_type, None) {
                 for row in &entry?.1 {
                     match Status::of(row) {
                         Status::Held => status.held += 1,

@@ -1,11 +1,13 @@
 //! Values as the compact JSON of a target's row.
+//!
+//! The usual values have writers of their own. With `serde_json` and `Display` in their place, a first run takes 13%
+//! more instructions.
 
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use rust_decimal::Decimal;
 
-use crate::words::copy_plain;
 use crate::{Type, Value};
 
 /// What a short value is written into. Pieces of a fixed length are copied much faster than others, so this is
@@ -104,6 +106,57 @@ pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) {
     }
 }
 
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+const HIGH: u64 = ONES << 7;
+
+/// Each of one to seven bytes, once or more.
+#[inline(always)]
+fn short_word(bytes: &[u8]) -> u64 {
+    let (low, high) = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(first), Some(last)) => (*first, *last),
+        _ => {
+            let half = [bytes[0], bytes[0], bytes[bytes.len() / 2], bytes[bytes.len() - 1]];
+            (half, half)
+        }
+    };
+    u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << 32
+}
+
+/// Not zero if some byte is below `limit`, which is at most 128.
+#[inline(always)]
+fn below(word: u64, limit: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(limit)) & !word & HIGH
+}
+
+#[inline(always)]
+fn equal(word: u64, byte: u8) -> u64 {
+    below(word ^ (ONES * u64::from(byte)), 1)
+}
+
+/// Copies a text to the start of `room`, and says whether it has 1 to 24 bytes that JSON needs no escape for.
+#[inline(always)]
+fn copy_plain(text: &[u8], room: &mut [u8; 24]) -> bool {
+    let hits = |word| below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
+    let length = text.len();
+    let mut word = |at: usize| {
+        room[at..at + 8].copy_from_slice(&text[at..at + 8]);
+        hits(text[at..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word)))
+    };
+    match length {
+        8..=16 => word(0) | word(length - 8) == 0,
+        17..=24 => word(0) | word(8) | word(length - 8) == 0,
+        4..8 => {
+            [0, length - 4].into_iter().for_each(|at| room[at..at + 4].copy_from_slice(&text[at..at + 4]));
+            hits(short_word(text)) == 0
+        }
+        1..4 => {
+            [0, length / 2, length - 1].into_iter().for_each(|at| room[at] = text[at]);
+            hits(short_word(text)) == 0
+        }
+        _ => false,
+    }
+}
+
 /// `00` to `99`.
 const PAIRS: [[u8; 2]; 100] = {
     let (mut pairs, mut number) = ([[0; 2]; 100], 0);
@@ -169,6 +222,20 @@ impl Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn texts_are_written_as_serde_json_writes_them() {
+        for character in (0..0x180).filter_map(char::from_u32) {
+            for (before, after) in
+                (0..26).flat_map(|before| (0..26 - before).map(move |after| (before, after)))
+            {
+                let text = format!("{}{character}{}", "x".repeat(before), "x".repeat(after));
+                let mut written = Vec::new();
+                write_text(&text, &mut written);
+                assert_eq!(written, serde_json::to_vec(&text).unwrap());
+            }
+        }
+    }
 
     #[test]
     fn decimals_and_dates_are_written_as_their_libraries_write_them() {

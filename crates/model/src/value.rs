@@ -6,8 +6,6 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
-use crate::words::{all_digits, without_zeros};
-
 /// Stands between the parts of an item's key.
 pub const KEY_SEPARATOR: char = '\u{1f}';
 pub const MAX_KEY_BYTES: usize = 255;
@@ -48,6 +46,18 @@ pub fn field(record: &[Value], slot: usize) -> &Value {
 #[inline(always)]
 pub fn unpad(text: &str) -> &str {
     if all_digits(text) { without_zeros(text) } else { text }
+}
+
+/// True for an empty text too.
+#[inline]
+pub(crate) fn all_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Digits without their leading zeros, but with their last digit.
+#[inline]
+pub(crate) fn without_zeros(digits: &str) -> &str {
+    &digits[digits.bytes().position(|digit| digit != b'0').unwrap_or(digits.len().saturating_sub(1))..]
 }
 
 impl Value {

@@ -9,7 +9,7 @@ use duebridge_secrets::SapSecret;
 use crate::connection::Connection;
 use crate::paging::{PagedRead, page};
 use crate::query::Condition;
-use crate::{Cursor, Error, Filter, Metadata, Page, Source};
+use crate::{Cursor, EntityQuery, Error, Filter, Metadata, Page};
 
 /// Reads from one SAP system. It may be shared between threads.
 pub struct Client(Connection);
@@ -27,13 +27,18 @@ impl Client {
     }
 
     /// The page at `cursor`. Every page of one read takes the same source and filter.
-    pub fn page(&self, source: &Source, filter: Option<&Filter>, cursor: &Cursor) -> Result<Page, Error> {
+    pub fn page(
+        &self,
+        source: &EntityQuery,
+        filter: Option<&Filter>,
+        cursor: &Cursor,
+    ) -> Result<Page, Error> {
         PagedRead::new(&self.0, source, Condition::of(filter, source.version))
             .and_then(|read| page(&read, cursor))
             .map_err(|error| error.during(&self.0.address.path(source, &source.set)))
     }
 
-    pub fn metadata(&self, source: &Source) -> Result<Metadata, Error> {
+    pub fn metadata(&self, source: &EntityQuery) -> Result<Metadata, Error> {
         self.0.metadata(source)
     }
 
@@ -43,7 +48,7 @@ impl Client {
     }
 
     /// Whether every request of a read with this filter stays within the limit on URLs.
-    pub fn fits(&self, source: &Source, filter: &Filter) -> bool {
+    pub fn fits(&self, source: &EntityQuery, filter: &Filter) -> bool {
         // Room for key values of 64 bytes once escaped.
         let key = vec!["0".repeat(64); source.key.len()];
         let condition = Condition::of(Some(filter), source.version)

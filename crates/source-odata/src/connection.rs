@@ -12,7 +12,7 @@ use crate::metadata::MetadataError;
 use crate::pace::{PageSizes, RateCap};
 use crate::query::{Address, Ask, Condition, MAX_URL};
 use crate::rows::RowsError;
-use crate::{Error, ErrorKind, Metadata, Rows, Source, Version};
+use crate::{EntityQuery, Error, ErrorKind, Metadata, Rows, Version};
 
 /// Makes single requests to one SAP system, with logon, retries and the rate cap.
 pub(crate) struct Connection {
@@ -54,7 +54,7 @@ impl Connection {
         })
     }
 
-    pub(crate) fn metadata(&self, source: &Source) -> Result<Metadata, Error> {
+    pub(crate) fn metadata(&self, source: &EntityQuery) -> Result<Metadata, Error> {
         let url = self.address.metadata(source);
         let read = |reply: &mut Response| {
             Metadata::read(&reply.body).map_err(|error| match error {
@@ -71,13 +71,13 @@ impl Connection {
         self.credentials.redactor().bytes(body)
     }
 
-    pub(crate) fn has_room(&self, source: &Source, condition: &Condition) -> bool {
+    pub(crate) fn has_room(&self, source: &EntityQuery, condition: &Condition) -> bool {
         // The margin is for a server's skip token.
         let ask = Ask::Rows { condition, sorted: true, skip: u64::MAX, top: true };
         self.address.rows(source, ask, usize::MAX).len() + 200 <= MAX_URL
     }
 
-    pub(crate) fn rows(&self, source: &Source, ask: Ask<'_>) -> Result<Reply, Error> {
+    pub(crate) fn rows(&self, source: &EntityQuery, ask: Ask<'_>) -> Result<Reply, Error> {
         let accept = match source.version {
             Version::V2 => "application/json",
             Version::V4 => "application/json;IEEE754Compatible=true",

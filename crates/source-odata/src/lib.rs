@@ -3,20 +3,24 @@
 mod auth;
 mod client;
 mod connection;
+mod entity_query;
 mod error;
 mod failure;
 mod metadata;
 mod pace;
 mod paging;
 mod query;
+mod read;
 mod rows;
-mod source;
 mod values;
 
 pub use client::Client;
+pub use entity_query::{EntityQuery, Field, Filter, Kind, Literal, Paging, Version};
 pub use error::{Error, ErrorKind};
 pub use metadata::{EntitySet, EntityType, Metadata, Navigation, Problem, Property};
 pub use paging::{Cursor, Page};
+pub use read::{
+    ArchivedRun, ODataSource, PageArchive, Selection, check_services, last_day_of_debtor, pages_of_item,
+};
 pub use rows::{Cell, Nested, Row, Rows};
-pub use source::{Field, Filter, Kind, Literal, Paging, Source, Version};
 pub use values::{ValueError, read_date, read_decimal, read_time, read_timestamp};

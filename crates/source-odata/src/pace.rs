@@ -7,7 +7,7 @@ use std::time::Duration;
 use duebridge_clock::Clock;
 use jiff::Timestamp;
 
-use crate::Source;
+use crate::EntityQuery;
 
 /// After this many good pages a halved size is doubled, so that one bad minute does not slow a long read.
 const RECOVERY_PAGES: u32 = 32;
@@ -56,17 +56,17 @@ impl PageSizes {
         Self { configured: configured.max(1), sets: Mutex::default() }
     }
 
-    fn with<T>(&self, source: &Source, action: impl FnOnce(&mut Learnt) -> T) -> T {
+    fn with<T>(&self, source: &EntityQuery, action: impl FnOnce(&mut Learnt) -> T) -> T {
         let mut sets = self.sets.lock().unwrap_or_else(PoisonError::into_inner);
         let fresh = Learnt { size: self.configured, good_pages: 0, cap: usize::MAX };
         action(sets.entry((source.service.clone(), source.set.clone())).or_insert(fresh))
     }
 
-    pub(crate) fn size(&self, source: &Source) -> usize {
+    pub(crate) fn size(&self, source: &EntityQuery) -> usize {
         self.with(source, |learnt| learnt.size)
     }
 
-    pub(crate) fn worked(&self, source: &Source, size: usize) {
+    pub(crate) fn worked(&self, source: &EntityQuery, size: usize) {
         self.with(source, |learnt| {
             learnt.good_pages = if size < learnt.size { 0 } else { learnt.good_pages + 1 };
             learnt.size = learnt.size.min(size);
@@ -76,12 +76,12 @@ impl PageSizes {
         });
     }
 
-    pub(crate) fn stopped_at(&self, source: &Source, rows: usize) {
+    pub(crate) fn stopped_at(&self, source: &EntityQuery, rows: usize) {
         self.with(source, |learnt| learnt.cap = rows);
     }
 
     /// Whether a reply of this many rows looks capped. Any round number does, and so does a known cap.
-    pub(crate) fn is_cap(&self, source: &Source, rows: usize) -> bool {
+    pub(crate) fn is_cap(&self, source: &EntityQuery, rows: usize) -> bool {
         rows.is_multiple_of(100) || self.with(source, |learnt| learnt.cap == rows)
     }
 }

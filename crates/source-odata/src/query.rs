@@ -6,7 +6,7 @@ use jiff::civil::date;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use crate::values::ticks;
-use crate::{Cell, Field, Filter, Kind, Literal, Row, Source, Version, read_decimal, read_timestamp};
+use crate::{Cell, EntityQuery, Field, Filter, Kind, Literal, Row, Version, read_decimal, read_timestamp};
 
 /// API Management takes 7 KB.
 pub(crate) const MAX_URL: usize = 7000;
@@ -46,26 +46,29 @@ impl Condition {
             Some(Filter::Eq(name, value)) => compare(name, "eq", value),
             Some(Filter::Ne(name, value)) => compare(name, "ne", value),
             Some(Filter::Ge(name, value)) => compare(name, "ge", value),
+            Some(Filter::Gt(name, value)) => compare(name, "gt", value),
+            Some(Filter::Le(name, value)) => compare(name, "le", value),
+            Some(Filter::Lt(name, value)) => compare(name, "lt", value),
             Some(Filter::And(filters)) => Self::all(each(filters)),
             Some(Filter::Or(filters)) => Self::any(each(filters)),
         }
     }
 
     /// The rows whose leading key fields are `key`.
-    pub(crate) fn at(source: &Source, key: &[String]) -> Self {
+    pub(crate) fn at(source: &EntityQuery, key: &[String]) -> Self {
         Self::all(
             key.iter().enumerate().map(|(at, value)| Self::key_field(source, at, "eq", value)).collect(),
         )
     }
 
     /// The rows that sort after all whose leading key fields are `key`.
-    pub(crate) fn after(source: &Source, key: &[String]) -> Self {
+    pub(crate) fn after(source: &EntityQuery, key: &[String]) -> Self {
         let branch =
             |at: usize| Self::at(source, &key[..at]).and(&Self::key_field(source, at, "gt", &key[at]));
         if key.is_empty() { Self::Always } else { Self::any((0..key.len()).map(branch).collect()) }
     }
 
-    fn key_field(source: &Source, at: usize, operator: &str, value: &str) -> Self {
+    fn key_field(source: &EntityQuery, at: usize, operator: &str, value: &str) -> Self {
         Self::Text(format!("{} {operator} {value}", source.fields[source.key[at]].name))
     }
 
@@ -106,6 +109,8 @@ impl Condition {
 fn literal(value: &Literal, version: Version) -> String {
     match (value, version) {
         (Literal::Text(text), _) => quoted(text),
+        (Literal::Boolean(value), _) => value.to_string(),
+        (Literal::Null, _) => "null".to_owned(),
         (Literal::Date(day), Version::V2) => format!("datetime'{day}T00:00:00'"),
         (Literal::Date(day), Version::V4) => day.to_string(),
         (Literal::Timestamp(time), Version::V2) => format!("datetimeoffset'{time}'"),
@@ -118,7 +123,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// A key field's value as a literal, padded as the service sent it.
-pub(crate) fn key_literal(source: &Source, row: Row<'_>, field: usize) -> Option<String> {
+pub(crate) fn key_literal(source: &EntityQuery, row: Row<'_>, field: usize) -> Option<String> {
     let text = row.text(field)?;
     let v2 = source.version == Version::V2;
     Some(match (&source.fields[field].kind, row.cell(field)) {
@@ -162,16 +167,16 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    pub(crate) fn path(&self, source: &Source, leaf: &str) -> String {
+    pub(crate) fn path(&self, source: &EntityQuery, leaf: &str) -> String {
         let parts = source.service.split('/').chain([leaf]).filter(|part| !part.is_empty());
         parts.fold(self.base.clone(), |url, part| format!("{url}/{}", utf8_percent_encode(part, ILLEGAL)))
     }
 
-    pub(crate) fn metadata(&self, source: &Source) -> String {
+    pub(crate) fn metadata(&self, source: &EntityQuery) -> String {
         self.finish(self.path(source, "$metadata"), Vec::new())
     }
 
-    pub(crate) fn rows(&self, source: &Source, ask: Ask<'_>, page_size: usize) -> String {
+    pub(crate) fn rows(&self, source: &EntityQuery, ask: Ask<'_>, page_size: usize) -> String {
         let mut pairs = match ask {
             Ask::Link(link) => {
                 let query = link.split_once('?').map_or("", |(_, query)| query);

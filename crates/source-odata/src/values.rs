@@ -20,21 +20,7 @@ const NO_NUMBER: ValueError = ValueError("is not a decimal number");
 const TOO_LONG: ValueError = ValueError("has more than 28 digits");
 
 /// The day as written: an offset or a time of day never moves it.
-#[inline]
 pub fn read_date(text: &str) -> Result<Option<Date>, ValueError> {
-    // The usual spelling of a day since the year 1000.
-    if let [a @ b'1'..=b'9', b, c, d, b'-', e, f, b'-', g, h] = *text.as_bytes()
-        && let [a, b, c, d, e, f, g, h] =
-            [a, b, c, d, e, f, g, h].map(|digit| i16::from(digit.wrapping_sub(b'0')))
-        && b.max(c).max(d).max(e).max(f).max(g).max(h) < 10
-    {
-        let date = Date::new(a * 1000 + b * 100 + c * 10 + d, (e * 10 + f) as i8, (g * 10 + h) as i8);
-        return date.map(Some).or(Err(NO_DATE));
-    }
-    read_rarer_date(text)
-}
-
-fn read_rarer_date(text: &str) -> Result<Option<Date>, ValueError> {
     let (year, month, day) = match *text.as_bytes().trim_ascii() {
         [a, b, c, d, b'-', e, f, b'-', g, h]
         | [a, b, c, d, b'-', e, f, b'-', g, h, b'T' | b' ', _, _, b':', ..]
@@ -105,9 +91,6 @@ pub fn read_decimal(text: &str) -> Result<Option<Decimal>, ValueError> {
         [b'-', rest @ ..] | [rest @ .., b'-'] => (true, rest),
         [b'+', rest @ ..] | rest => (false, rest),
     };
-    if let Some((mantissa, scale)) = plain_digits(rest) {
-        return Ok(Some(Decimal::from_parts(mantissa as u32, (mantissa >> 32) as u32, 0, negative, scale)));
-    }
     let (mut mantissa, mut scale, mut point, mut any) = (0_i128, 0_i64, false, false);
     for (at, &byte) in rest.iter().enumerate() {
         match byte {
@@ -144,23 +127,6 @@ pub fn read_decimal(text: &str) -> Result<Option<Decimal>, ValueError> {
     Decimal::try_from_i128_with_scale(if negative { -mantissa } else { mantissa }, scale)
         .map(Some)
         .or(Err(TOO_LONG))
-}
-
-/// The mantissa and scale of a few digits with at most one point among them, which is how amounts come.
-#[inline]
-fn plain_digits(text: &[u8]) -> Option<(u64, u32)> {
-    let (mut mantissa, mut scale) = (0, None);
-    if !(1..=19).contains(&text.len()) || text == b"." {
-        return None;
-    }
-    for (at, &byte) in text.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => mantissa = mantissa * 10 + u64::from(byte - b'0'),
-            b'.' if scale.is_none() => scale = Some((text.len() - at - 1) as u32),
-            _ => return None,
-        }
-    }
-    Some((mantissa, scale.unwrap_or(0)))
 }
 
 /// V2's `/Date(ms+offset)/`: the local time in milliseconds since 1970, and the offset in minutes.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_engine::store::{Archive, Changes, Lease, MemoryStore, Record, Store, StoreError};
+use duebridge_engine::store::{Archive, Lease, MemoryStore, Record, Store, StoreError, WriteBatch};
 
 use crate::postgres::PostgresStore;
 use crate::{FileArchive, SqliteStore, StoreArchive, read_only};
@@ -69,7 +69,7 @@ impl<T: Store> Store for ReadOnly<T> {
         self.0.scan(space, prefix, after, limit)
     }
 
-    fn write(&self, _: Option<&Lease>, _: &Changes) -> Result<(), StoreError> {
+    fn write(&self, _: Option<&Lease>, _: &WriteBatch) -> Result<(), StoreError> {
         Err(read_only())
     }
 

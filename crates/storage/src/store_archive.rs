@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::store::{Archive, Changes, Store, StoreError, check_blob_name};
+use duebridge_engine::store::{Archive, Store, StoreError, WriteBatch, check_blob_name};
 
 const BLOBS: &str = "archive.blobs";
 /// The names once more, so that listing reads no blob. A name is there only while its blob is.
@@ -20,7 +20,7 @@ impl StoreArchive {
 impl Archive for StoreArchive {
     fn put(&self, name: &str, bytes: &[u8]) -> Result<(), StoreError> {
         check_blob_name(name)?;
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         changes.then(BLOBS).put(name, bytes);
         changes.then(NAMES).put(name, &[]);
         self.0.write(None, &changes)
@@ -31,7 +31,7 @@ impl Archive for StoreArchive {
     }
 
     fn delete(&self, name: &str) -> Result<(), StoreError> {
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         changes.then(NAMES).delete(name);
         changes.then(BLOBS).delete(name);
         self.0.write(None, &changes)

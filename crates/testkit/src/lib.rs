@@ -3,8 +3,12 @@
 pub mod contract;
 mod postgres;
 pub mod script;
+mod seeds;
+mod threads;
 
 pub use postgres::test_database;
+pub use seeds::{Played, failure_of, play_seeds};
+pub use threads::ManualThreads;
 
 /// The names in a folder, sorted.
 pub fn names_in(folder: &std::path::Path) -> Vec<String> {

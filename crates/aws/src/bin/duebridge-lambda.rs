@@ -1,5 +1,6 @@
 //! The `bootstrap` of the stack's functions.
 
+// With the system's allocator, a first run takes 5% more instructions.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use duebridge_engine::store::{Changes, Group, Lease, Record, Store, StoreError};
+use duebridge_engine::store::{Group, Lease, Record, Store, StoreError, WriteBatch};
 use twox_hash::XxHash3_64;
 
 use self::large::{CHUNK_BYTES, CHUNKS_ID, VALUE};
@@ -144,7 +144,7 @@ impl Store for DynamoStore {
         scan::scan(&self.table, partitions, prefix, after, limit)
     }
 
-    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {
+    fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError> {
         changes.groups().try_for_each(|group| self.write_group(lease, group))
     }
 

@@ -96,7 +96,10 @@ impl Function {
             Arc::new(SystemClock),
         );
         if self.settings.step.is_some() {
-            (host.only, host.lease_ttl, host.overlap) = (self.settings.step, STEP_LEASE, false);
+            host.only = self.settings.step;
+            host.lease_ttl = STEP_LEASE;
+            host.overlap = None;
+            host.heartbeat = false;
             // DynamoDB is read with many requests side by side, which takes many keys at once.
             host.slice = usize::MAX;
         }

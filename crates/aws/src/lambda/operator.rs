@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_collector::operator::{self, Means, Response};
+use duebridge_collector::operator::{self, Dependencies, Response};
 use duebridge_collector::{Host, RunError};
 use duebridge_engine::store::Store;
 use duebridge_storage::SqliteStore;
@@ -52,6 +52,6 @@ fn perform(function: &Function, request: &operator::Request) -> Result<Response,
     operator::perform(
         &host,
         request,
-        &Means { secrets: &function.secrets(), loader: &loader, scratch, deadline },
+        &Dependencies { secrets: &function.secrets(), loader: &loader, scratch, deadline },
     )
 }

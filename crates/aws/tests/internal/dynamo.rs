@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duebridge_clock::ManualClock;
-use duebridge_engine::store::{Changes, Lease, Store, StoreError};
+use duebridge_engine::store::{Lease, Store, StoreError, WriteBatch};
 use duebridge_testkit::contract::{check_lease_expiry, check_store};
 use serde_json::json;
 
@@ -29,7 +29,7 @@ impl Table {
 }
 
 fn put(store: &DynamoStore, lease: Option<&Lease>, value: Option<&[u8]>) -> Result<(), StoreError> {
-    let mut changes = Changes::default();
+    let mut changes = WriteBatch::default();
     match value {
         Some(value) => changes.then("items").put("key", value),
         None => changes.then("items").delete("key"),
@@ -63,7 +63,7 @@ fn the_contract_holds_when_calls_are_throttled_cut_short_or_lose_their_answer() 
 #[test]
 fn many_values_just_under_an_items_size_fit_their_transactions() {
     let store = Table::new(0).open(1).unwrap();
-    let mut changes = Changes::default();
+    let mut changes = WriteBatch::default();
     let group = changes.then("items");
     (0..13).for_each(|n| group.put(&format!("{n:02}"), &[n; 350_000]));
     store.write(None, &changes).unwrap();

@@ -6,8 +6,8 @@ use duebridge_control_api::Reason;
 use duebridge_engine::Tally;
 use serde::{Deserialize, Serialize};
 
-use crate::session::Session;
 use crate::text::write_notes;
+use crate::workspace::Workspace;
 
 /// With the names and meanings of a manifest's counts.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,9 +39,9 @@ impl Counts {
     }
 
     /// Of the configured objects, in this pass.
-    pub(super) fn of_session(session: &Session<'_>) -> Vec<Self> {
-        let tallies = &session.publisher.state().tallies;
-        let objects = session.rows.iter().map(|&row_type| &session.model.rows[row_type].name);
+    pub(super) fn of_workspace(workspace: &Workspace) -> Vec<Self> {
+        let tallies = &workspace.pipeline.status().tallies;
+        let objects = workspace.rows.iter().map(|&row_type| &workspace.model().rows[row_type].name);
         objects
             .map(|object| Self::of_tally(object, tallies.get(object).cloned().unwrap_or_default()))
             .collect()

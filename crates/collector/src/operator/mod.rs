@@ -1,14 +1,14 @@
 //! The operator's commands. Requests and responses are data, so that one machine can ask and another answer:
 //! [`perform`] does the work where the state is, and [`present`] shows the outcome where the person is.
 
-mod archive;
 mod check;
 mod command;
 mod counts;
 mod debtor;
+mod dependencies;
 mod erase;
-mod errand;
 mod listing;
+mod maintenance;
 mod overlay;
 mod present;
 mod preview;
@@ -16,19 +16,13 @@ mod refresh;
 mod rejects;
 mod resend;
 mod row;
-mod sample;
 mod status;
 mod view;
 
-use std::sync::Arc;
-
-use duebridge_engine::store::Store;
-use duebridge_engine::target::Target;
-use duebridge_secrets::{LoaderSecret, SecretError, SecretSource};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use command::{Command, Program};
+pub use dependencies::Dependencies;
 pub use erase::EraseRequest;
 pub use present::present;
 pub use preview::PreviewRequest;
@@ -88,57 +82,30 @@ pub enum Response {
     Erase(erase::Erased),
 }
 
-type Connect<'a> = dyn Fn(&Host, LoaderSecret) -> Result<Arc<dyn Target>, SecretError> + 'a;
-
-/// What a command may need beyond its host. It resolves only the secrets that it needs and the host lacks.
-pub struct Means<'a> {
-    pub secrets: &'a dyn SecretSource,
-    /// Makes the target from the settings of the host that it is given, which a command may have changed.
-    pub loader: &'a Connect<'a>,
-    /// An empty store in which `preview` keeps what a run would write. Without one it uses memory.
-    pub scratch: Option<Arc<dyn Store>>,
-    /// A command that has not finished by then ends with an error, and loses nothing.
-    pub deadline: Option<Timestamp>,
-}
-
-impl Means<'_> {
-    fn connect_control(&self, host: &mut Host) -> Result<(), RunError> {
-        if host.control.is_none() { host.connect_control(self.secrets) } else { Ok(()) }
-    }
-
-    fn connect_sap(&self, host: &mut Host) -> Result<(), RunError> {
-        if host.sap.is_none() { host.connect_sap(self.secrets) } else { Ok(()) }
-    }
-
-    fn connect_loader(&self, host: &mut Host) -> Result<(), RunError> {
-        if host.loader.is_none() {
-            let secret = LoaderSecret::load(self.secrets, &host.config.secrets.loader)?;
-            host.loader = Some((self.loader)(host, secret)?);
-        }
-        Ok(())
-    }
-}
-
 /// Does one command. Of `rejects` it gives one page.
-pub fn perform(host: &Host, request: &Request, means: &Means<'_>) -> Result<Response, RunError> {
+pub fn perform(
+    host: &Host,
+    request: &Request,
+    dependencies: &Dependencies<'_>,
+) -> Result<Response, RunError> {
     let mut host = Host { only: None, ..host.clone() };
     if request.writes() {
-        means.connect_control(&mut host)?;
-        means.connect_loader(&mut host)?;
+        dependencies.connect_control(&mut host)?;
+        dependencies.connect_loader(&mut host)?;
     }
     Ok(match request {
-        Request::Check => Response::Check(check::check(host, means)),
-        Request::Preview(request) => Response::Preview(preview::preview(host, request, means)?),
+        Request::Check => Response::Check(check::check(host, dependencies)),
+        Request::Preview(request) => Response::Preview(preview::preview(host, request, dependencies)?),
         Request::Status(StatusRequest { object: Some(object), id: Some(id) }) => {
             Response::Row(row::status(&host, object, id)?)
         }
         Request::Status(_) => Response::Status(status::status(&host)?),
         Request::Rejects(request) => Response::Rejects(rejects::page(&host, request)?),
         Request::Refresh(request) => {
-            means.connect_sap(&mut host)?;
-            Response::Refresh(refresh::refresh(&host, request, means.deadline)?)
+            dependencies.connect_sap(&mut host)?;
+            Response::Refresh(refresh::refresh(&host, request, dependencies.deadline)?)
         }
-        Request::Resend(request) => Response::Resend(resend::resend(&host, request, means.deadline)?),
-        Request::Erase(request) => Response::Erase(erase::erase(&host, request, means.deadline)?),
+        Request::Resend(request) => Response::Resend(resend::resend(&host, request, dependencies.deadline)?),
+        Request::Erase(request) => Response::Erase(erase::erase(&host, request, dependencies.deadline)?),
     })
 }

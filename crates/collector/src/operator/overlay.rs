@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use duebridge_engine::store::{Changes, Lease, MemoryStore, Record, Store, StoreError};
+use duebridge_engine::store::{Lease, MemoryStore, Record, Store, StoreError, WriteBatch};
 
 /// The first byte of a record in `top`.
 const DELETED: u8 = 0;
@@ -78,8 +78,8 @@ impl Store for Overlay {
         Ok(records)
     }
 
-    fn write(&self, _: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {
-        let mut marked = Changes::default();
+    fn write(&self, _: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError> {
+        let mut marked = WriteBatch::default();
         for group in changes.groups() {
             let (top, mut deleted) = (marked.then(group.space()), Vec::new());
             for (key, value) in group.sorted() {
@@ -108,7 +108,7 @@ impl Store for Overlay {
         if self.get(space, key)?.as_deref() != expected {
             return Ok(false);
         }
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         match new {
             Some(value) => changes.then(space).put(key, value),
             None => changes.then(space).delete(key),
@@ -143,7 +143,7 @@ mod tests {
         for seed in 0..50 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut change = |stores: [&Arc<dyn Store>; 2]| {
-                let mut changes = Changes::default();
+                let mut changes = WriteBatch::default();
                 let group = changes.then("s");
                 for _ in 0..30 {
                     let key = format!("{}{}", random.char('a'..='c'), random.u8(..12));

@@ -1,11 +1,10 @@
 //! `rejects`: every row that the Loader lacks, or has in an earlier version, and why.
 
-use duebridge_engine::{RowState, TroubleKind};
+use duebridge_engine::{RowErrorKind, RowState, SET_ASIDE, SetAside};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::view::View;
-use crate::read::{SET_ASIDE, SetAside};
 use crate::{Host, RunError};
 
 /// How many items a page covers, unless their rows reach [`PAGE_BYTES`] first.
@@ -41,24 +40,24 @@ pub(super) struct Reject {
     pub message: String,
 }
 
-pub(super) fn kind_name(kind: TroubleKind) -> &'static str {
+pub(super) fn kind_name(kind: RowErrorKind) -> &'static str {
     match kind {
-        TroubleKind::Unmappable => "unmappable",
-        TroubleKind::Rejected => "rejected",
-        TroubleKind::Held | TroubleKind::Conflict => "held",
-        TroubleKind::MassRemoval => "mass_removal",
+        RowErrorKind::Unmappable => "unmappable",
+        RowErrorKind::Rejected => "rejected",
+        RowErrorKind::Held | RowErrorKind::Conflict => "held",
+        RowErrorKind::MassRemoval => "mass_removal",
     }
 }
 
 impl Reject {
     pub(super) fn of(object: &str, row: &RowState) -> Option<Self> {
-        row.trouble.as_ref().map(|trouble| Self {
+        row.error.as_ref().map(|error| Self {
             object: object.to_owned(),
             id: row.id.to_string(),
-            kind: kind_name(trouble.kind).to_owned(),
-            code: trouble.code.clone(),
-            since: trouble.since,
-            message: trouble.message.clone(),
+            kind: kind_name(error.kind).to_owned(),
+            code: error.code.clone(),
+            since: error.since,
+            message: error.message.clone(),
         })
     }
 
@@ -86,7 +85,7 @@ pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, Run
                 let rejects = |rows: Vec<RowState>| {
                     rows.iter().filter_map(|state| Reject::of(&row.name, state)).collect()
                 };
-                let chunk = view.ledgers.troubled(row_type, after.take(), PAGE)?;
+                let chunk = view.ledgers.rejects(row_type, after.take(), PAGE)?;
                 chunk.into_iter().map(|(key, rows)| (key, rejects(rows))).collect()
             }
             None => {

@@ -5,10 +5,10 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::errand::{Errand, go_on};
+use super::maintenance::{MaintenanceRun, go_on};
 use super::view::{row_type, unknown_row};
 use crate::text::Table;
-use crate::{Flags, Host, RunError};
+use crate::{Host, RunError};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -36,10 +36,10 @@ pub(super) fn resend(
     deadline: Option<Timestamp>,
 ) -> Result<Resent, RunError> {
     let id = request.id.as_deref().map(str::trim);
-    Errand { name: "resend", sends: false, flags: Flags::default(), deadline }.run(host, |session| {
-        let mut rows = session.rows.clone();
+    MaintenanceRun { sends: false, ..MaintenanceRun::new("resend", deadline) }.run(host, |workspace| {
+        let mut rows = workspace.rows.clone();
         if let Some(object) = &request.object {
-            let only = row_type(&session.model, object)?;
+            let only = row_type(workspace.model(), object)?;
             rows.retain(|&row_type| row_type == only);
             if rows.is_empty() {
                 let error =
@@ -49,9 +49,9 @@ pub(super) fn resend(
         }
         let mut objects = Vec::new();
         for row_type in rows {
-            go_on(session)?;
-            let marked = session.publisher.resend(row_type, &|row| id.is_none_or(|id| row.id == id))?;
-            objects.push(Marked { object: session.model.rows[row_type].name.clone(), marked });
+            go_on(host, workspace)?;
+            let marked = workspace.pipeline.resend(row_type, &|row| id.is_none_or(|id| row.id == id))?;
+            objects.push(Marked { object: workspace.model().rows[row_type].name.clone(), marked });
         }
         match (&request.object, id) {
             (Some(object), Some(id)) if objects.iter().all(|object| object.marked == 0) => {

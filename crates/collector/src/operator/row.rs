@@ -5,10 +5,10 @@ use std::fmt;
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, RowState};
 use duebridge_model::RowTypeId;
+use duebridge_source_odata::{PageArchive, pages_of_item};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::archive;
 use super::rejects::{Reject, kind_name};
 use super::view::{View, row_type, unknown_row};
 use crate::text::{plain, time};
@@ -23,7 +23,8 @@ pub struct RowStatus {
     at_loader: bool,
     /// What that version adds to the open total.
     open_amount: Option<String>,
-    trouble: Option<Reject>,
+    #[serde(rename = "trouble")]
+    error: Option<Reject>,
     /// As the stored data gives it today.
     row: Option<Map<String, Value>>,
     /// The archived pages that last changed the stored data.
@@ -37,24 +38,25 @@ pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, R
     let row_type = row_type(&view.model, object)?;
     let (key, state) = find(&view, row_type, id.trim())?.ok_or_else(|| unknown_row(object, id))?;
     let json = view.render(row_type, &key, &state.id, host.day(host.clock.now()))?;
-    let name = match &state.trouble {
-        Some(trouble) => kind_name(trouble.kind),
+    let name = match &state.error {
+        Some(error) => kind_name(error.kind),
         None if state.removing => "removing",
-        None if state.left => "kept",
+        None if state.retained => "kept",
         None if state.unknown => "unknown",
         None if json.as_ref().is_some_and(|json| !state.is_accepted_as(json)) => "outdated",
         None => "delivered",
     };
     let item_type = view.model.rows[row_type].item;
     let item = view.pool.items(item_type, &[&key])?.pop().unwrap_or_default();
-    let (pages, expired_pages) = archive::pages_of_item(host, &view.model, item_type, &key, &item)?;
+    let (pages, expired_pages) =
+        pages_of_item(&PageArchive(host.raw.clone()), &view.model, item_type, &key, &item)?;
     Ok(RowStatus {
         object: object.to_owned(),
         id: state.id.to_string(),
         state: name.to_owned(),
         at_loader: state.accepted.is_some(),
         open_amount: state.balance().map(|balance| format!("{} {}", balance.amount, balance.currency)),
-        trouble: Reject::of(object, &state),
+        error: Reject::of(object, &state),
         row: json.map(|json| serde_json::from_slice(&json)).transpose()?,
         pages,
         expired_pages,
@@ -95,7 +97,7 @@ impl fmt::Display for RowStatus {
             _ => "the Loader has never accepted it",
         };
         writeln!(f, "{} {}: {}; {meaning}", self.object, plain(&self.id), self.state)?;
-        if let Some(Reject { since, code, message, .. }) = &self.trouble {
+        if let Some(Reject { since, code, message, .. }) = &self.error {
             writeln!(f, "  Since {}: {} ({})", time(*since), plain(message), plain(code))?;
         }
         if let Some(amount) = &self.open_amount {

@@ -4,14 +4,13 @@ use std::fmt;
 
 use duebridge_control_api::{Manifest, RunStatus};
 use duebridge_engine::store::{Chunks, Store};
-use duebridge_engine::{CHUNK, PublisherState, TroubleKind};
+use duebridge_engine::{CHUNK, ERASED, PipelineState, RowErrorKind, SET_ASIDE};
 use duebridge_model::RowTypeId;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::view::View;
-use crate::read::{ERASED, SET_ASIDE};
 use crate::state::{POOL, State, TARGET};
 use crate::text::{Table, plain, time};
 use crate::{Host, RunError, history, manifest, mapping};
@@ -68,11 +67,11 @@ struct Object {
 
 pub(super) fn status(host: &Host) -> Result<Status, RunError> {
     let store = &*host.store;
-    let publisher = PublisherState::load(store, POOL, TARGET)?;
-    let (state, mapping) = (State::of(&publisher)?, mapping::stored(store)?);
+    let pipeline = PipelineState::load(store, POOL, TARGET)?;
+    let (state, mapping) = (State::of(&pipeline)?, mapping::stored(store)?);
     let mut runs = history::recent(store, history::KEPT_RUNS)?;
     if let Some(run) = &state.run
-        && let Some(running) = manifest::running(run, |object| publisher.tallies.get(object).cloned())
+        && let Some(running) = manifest::running(run, |object| pipeline.tallies.get(object).cloned())
     {
         runs.retain(|manifests| manifests[0].run_id != run.id);
         runs.insert(0, run.manifests.iter().cloned().chain([running]).collect());
@@ -87,8 +86,8 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
         reconciled: state.reconciled,
         deep_reconciled: state.deep_reconciled,
         outbox: Outbox {
-            batches: publisher.outbox.len(),
-            rows: publisher.outbox.iter().map(|batch| batch.rows).sum(),
+            batches: pipeline.outbox.len(),
+            rows: pipeline.outbox.iter().map(|batch| batch.rows).sum(),
         },
         objects: View::open(&host.store)?.map_or(Ok(Vec::new()), |view| objects(&view))?,
         set_aside: count(store, SET_ASIDE)?,
@@ -102,13 +101,13 @@ fn objects(view: &View) -> Result<Vec<Object>, RunError> {
     let object = |row_type: RowTypeId| {
         let (object, pending) = (view.model.rows[row_type].name.clone(), view.ledgers.has_pending(row_type)?);
         let mut counts = Object { object, pending, ..Object::default() };
-        for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.troubled(row_type, after, limit)) {
-            for trouble in chunk?.into_iter().flat_map(|(_, rows)| rows).filter_map(|row| row.trouble) {
-                match trouble.kind {
-                    TroubleKind::Rejected => counts.rejected += 1,
-                    TroubleKind::Unmappable => counts.unmappable += 1,
-                    TroubleKind::MassRemoval => counts.mass_removal += 1,
-                    TroubleKind::Held | TroubleKind::Conflict => counts.held += 1,
+        for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.rejects(row_type, after, limit)) {
+            for error in chunk?.into_iter().flat_map(|(_, rows)| rows).filter_map(|row| row.error) {
+                match error.kind {
+                    RowErrorKind::Rejected => counts.rejected += 1,
+                    RowErrorKind::Unmappable => counts.unmappable += 1,
+                    RowErrorKind::MassRemoval => counts.mass_removal += 1,
+                    RowErrorKind::Held | RowErrorKind::Conflict => counts.held += 1,
                 }
             }
         }

@@ -1,9 +1,11 @@
 mod archive;
+mod changed_variant;
 mod clearing;
 mod operator;
 mod outbox;
 mod reconciliation;
 mod simulation;
 mod slices;
+mod token_source;
 mod watermark;
 mod world;

@@ -1,6 +1,6 @@
 use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Flags, Moved, RunError};
-use duebridge_engine::store::{Changes as Writes, Lease};
+use duebridge_engine::store::{Lease, WriteBatch as Writes};
 use duebridge_sandbox::{Effect, Fault, Posting};
 use jiff::ToSpan;
 
@@ -113,7 +113,9 @@ fn a_changed_mapping_reads_in_full_and_sends_only_the_differences() {
     world.run();
     world.config.variant = "ours.toml".into();
     world.variant = Some(
-        "extends = 's4-fica'\nrows.contract_accounts.fields.name = \"upper(ContractAccountName) + '!'\""
+        "extends = 's4-fica'\n\
+         raw.account.odata.delta = ['LastChangeDate', 'CreationDate']\n\
+         rows.contract_accounts.fields.name = \"upper(ContractAccountName) + '!'\""
             .into(),
     );
     let run = world.run();
@@ -186,13 +188,13 @@ fn a_second_run_on_the_same_state_is_busy_and_leaves_no_trace() {
 #[test]
 fn state_of_a_newer_format_is_refused_untouched() {
     for (space, key, from) in
-        [("engine", "format", "\"format\":1"), ("publishers", "sap/loader", "\"format\":1")]
+        [("engine", "format", "\"format\":2"), ("publishers", "sap/loader", "\"format\":2")]
     {
         let (world, ..) = World::with_invoice();
         world.run();
         let newer = String::from_utf8(world.store.get(space, key).unwrap().unwrap())
             .unwrap()
-            .replace(from, "\"format\":2");
+            .replace(from, "\"format\":3");
         let mut writes = Writes::default();
         writes.then(space).put(key, newer.as_bytes());
         world.store.write(None, &writes).unwrap();

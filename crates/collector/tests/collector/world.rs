@@ -172,7 +172,7 @@ impl World {
         (Run(report.manifests), error.to_string())
     }
 
-    /// A run by four hosts that each have one power, and no time for more than one unit.
+    /// A run by four hosts that each do one stage, and have no time for more than one chunk.
     #[track_caller]
     pub fn run_in_steps(&self) -> Run {
         self.run_in_steps_on(&self.host())
@@ -182,7 +182,7 @@ impl World {
     pub fn run_in_steps_on(&self, whole: &Host) -> Run {
         let (request, mut next) = (self.request(Flags::default()), Next::Report);
         while next != Next::Done {
-            let mut host = Host { only: Some(next), overlap: false, ..whole.clone() };
+            let mut host = Host { only: Some(next), overlap: None, heartbeat: false, ..whole.clone() };
             host.sap.take_if(|_| next != Next::Collect);
             host.loader.take_if(|_| next != Next::Deliver);
             next = duebridge_collector::step(&host, &request, Some(self.clock.now())).unwrap();

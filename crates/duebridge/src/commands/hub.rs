@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// Keep the state in PostgreSQL, which several hubs can share: postgres://user@host/name
     #[arg(long, value_name = "URL", env = "DUEBRIDGE_HUB_DATABASE", hide_env_values = true)]
     database: Option<String>,
+    /// Say what a changed `url` of a target means
+    #[arg(long, value_enum)]
+    moved: Option<duebridge_collector::Moved>,
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
@@ -32,6 +35,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     }
     if let Some(url) = args.database {
         builder = builder.database(url);
+    }
+    if let Some(moved) = args.moved {
+        builder = builder.moved(moved.into());
     }
     let hub = builder.start(&args.listen).map_err(|error| {
         if error.is_configuration() { Failure::usage(error) } else { Failure::failed(error) }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duebridge_clock::SystemClock;
 use duebridge_collector::Host;
-use duebridge_collector::operator::{self, EraseRequest, Means, Program, RejectsRequest, Request};
+use duebridge_collector::operator::{self, Dependencies, EraseRequest, Program, RejectsRequest, Request};
 use duebridge_engine::store::Store;
 use duebridge_storage::SqliteStore;
 use tempfile::TempDir;
@@ -43,13 +43,13 @@ pub(crate) fn run(Command { request, flags: args }: Command) -> Outcome {
         duebridge_targets::delivery(&host.config.delivery, &host.config.retry, secret, host.clock.clone())
             .map(|(_, target)| target)
     };
-    let means = Means { secrets: &folders.secrets(), loader: &loader, scratch, deadline: None };
+    let dependencies = Dependencies { secrets: &folders.secrets(), loader: &loader, scratch, deadline: None };
     let status = operator::present(&request, args.json, &mut Stdout, &mut |request| {
         let mut host = host.clone();
         if is_preview {
             show_progress(&mut host);
         }
-        operator::perform(&host, request, &means)
+        operator::perform(&host, request, &dependencies)
     });
     let status = status.map_err(failure)?;
     if matches!(request, Request::Erase(EraseRequest { undo: false, .. })) && folders.database.is_none() {

@@ -6,27 +6,40 @@ use duebridge_model::codec::{Damaged, Reader, put_decimal, put_number, put_signe
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
-use super::{Accepted, RowState, Trouble, TroubleKind};
-use crate::tally::{Counted, Outcome, Sources};
+use super::row::{AcceptedVersion, Ledger, RowError, RowErrorKind, RowState};
+use super::row::{Counted, RowOutcome, Sources};
 
 const ACCEPTED: u64 = 1;
 const KEEP: u64 = 1 << 1;
 const LISTED: u64 = 1 << 2;
 const UNKNOWN: u64 = 1 << 3;
-const TROUBLED: u64 = 1 << 4;
+const HAS_ERROR: u64 = 1 << 4;
 const REMOVING: u64 = 1 << 5;
-const LEFT: u64 = 1 << 6;
+const RETAINED: u64 = 1 << 6;
 const SUSPECT: u64 = 1 << 7;
 const ALLOWED: u64 = 1 << 8;
 
-const KINDS: [TroubleKind; 5] = [
-    TroubleKind::Unmappable,
-    TroubleKind::Rejected,
-    TroubleKind::Held,
-    TroubleKind::MassRemoval,
-    TroubleKind::Conflict,
+const KINDS: [RowErrorKind; 5] = [
+    RowErrorKind::Unmappable,
+    RowErrorKind::Rejected,
+    RowErrorKind::Held,
+    RowErrorKind::MassRemoval,
+    RowErrorKind::Conflict,
 ];
-const OUTCOMES: [Outcome; 4] = [Outcome::None, Outcome::Stored, Outcome::Unchanged, Outcome::Troubled];
+const OUTCOMES: [RowOutcome; 4] =
+    [RowOutcome::None, RowOutcome::Stored, RowOutcome::Unchanged, RowOutcome::Failed];
+
+impl Ledger {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
+        let mut reader = Reader::new(bytes);
+        let mut ledger = Self { rows: Vec::with_capacity(1), ..Self::default() };
+        while !reader.rest().is_empty() {
+            ledger.rows.push(StoredRow::read(&mut reader)?.state()?);
+        }
+        ledger.indexed = ledger.indexes();
+        Ok(ledger)
+    }
+}
 
 impl RowState {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
@@ -35,9 +48,9 @@ impl RowState {
         let flags = self.accepted.as_ref().map_or(0, |accepted| ACCEPTED | flag(accepted.keep, KEEP))
             | flag(self.listed, LISTED)
             | flag(self.unknown, UNKNOWN)
-            | flag(self.trouble.is_some(), TROUBLED)
+            | flag(self.error.is_some(), HAS_ERROR)
             | flag(self.removing, REMOVING)
-            | flag(self.left, LEFT)
+            | flag(self.retained, RETAINED)
             | flag(self.suspect, SUSPECT)
             | flag(self.allowed, ALLOWED);
         let Counted { pass, outcome, sources } = self.counted;
@@ -50,12 +63,12 @@ impl RowState {
         if let Some(accepted) = &self.accepted {
             put_version(accepted.hash, accepted.balance.as_ref(), out);
         }
-        if let Some(trouble) = &self.trouble {
-            out.push(trouble.kind as u8);
-            let (object, id) = trouble.parent.clone().unwrap_or_default();
-            [&trouble.code, &trouble.message, &object, &id].into_iter().for_each(|text| put_text(text, out));
-            put_signed(trouble.since.as_second(), out);
-            put_version(trouble.hash, trouble.balance.as_ref(), out);
+        if let Some(error) = &self.error {
+            out.push(error.kind as u8);
+            let (object, id) = error.parent.clone().unwrap_or_default();
+            [&error.code, &error.message, &object, &id].into_iter().for_each(|text| put_text(text, out));
+            put_signed(error.since.as_second(), out);
+            put_version(error.hash, error.balance.as_ref(), out);
         }
     }
 }
@@ -78,7 +91,7 @@ pub(crate) struct StoredRow<'a> {
     pub counted: Counted,
     /// Of the accepted version.
     pub balance: Option<StoredBalance<'a>>,
-    pub trouble: Option<Box<Trouble>>,
+    pub error: Option<Box<RowError>>,
     id: &'a [u8],
     flags: u64,
     /// Their number, then each.
@@ -104,11 +117,11 @@ impl<'a> StoredRow<'a> {
             reader.counted_bytes()?;
         }
         let (hash, balance) = if flags & ACCEPTED == 0 { (0, None) } else { version(reader)? };
-        let mut trouble = None;
-        if flags & TROUBLED != 0 {
+        let mut error = None;
+        if flags & HAS_ERROR != 0 {
             // With a reader of its own, so that this one can stay in registers.
             let mut rest = Reader::new(reader.rest());
-            trouble = Some(read_trouble(&mut rest)?);
+            error = Some(read_error(&mut rest)?);
             *reader = Reader::new(rest.rest());
         }
         let bytes = &start[..start.len() - reader.rest().len()];
@@ -116,7 +129,7 @@ impl<'a> StoredRow<'a> {
             bytes,
             counted: Counted { pass, outcome, sources },
             balance,
-            trouble,
+            error,
             id,
             flags,
             parents,
@@ -126,7 +139,8 @@ impl<'a> StoredRow<'a> {
 
     /// Whether it says no more than that the target has accepted it in this pass.
     pub(crate) fn is_just_stored(&self, pass: u64) -> bool {
-        self.flags & !KEEP == ACCEPTED && (self.counted.pass, self.counted.outcome) == (pass, Outcome::Stored)
+        self.flags & !KEEP == ACCEPTED
+            && (self.counted.pass, self.counted.outcome) == (pass, RowOutcome::Stored)
     }
 
     pub(crate) fn state(&self) -> Result<RowState, Damaged> {
@@ -139,11 +153,11 @@ impl<'a> StoredRow<'a> {
         let balance = self.balance.as_ref().map(StoredBalance::balance).transpose()?;
         Ok(RowState {
             id: text(self.id)?,
-            accepted: is(ACCEPTED).then_some(Accepted { hash: self.hash, keep: is(KEEP), balance }),
+            accepted: is(ACCEPTED).then_some(AcceptedVersion { hash: self.hash, keep: is(KEEP), balance }),
             unknown: is(UNKNOWN),
             removing: is(REMOVING),
-            left: is(LEFT),
-            trouble: self.trouble.clone(),
+            retained: is(RETAINED),
+            error: self.error.clone(),
             parents,
             suspect: is(SUSPECT),
             listed: is(LISTED),
@@ -174,15 +188,15 @@ fn version<'a>(reader: &mut Reader<'a>) -> Result<(u64, Option<StoredBalance<'a>
 }
 
 #[cold]
-fn read_trouble(reader: &mut Reader<'_>) -> Result<Box<Trouble>, Damaged> {
+fn read_error(reader: &mut Reader<'_>) -> Result<Box<RowError>, Damaged> {
     let kind = *KINDS.get(usize::from(reader.byte()?)).ok_or(Damaged)?;
     let (code, message, object, id) = (reader.text()?, reader.text()?, reader.text()?, reader.text()?);
     let since = Timestamp::from_second(reader.signed()?).map_err(|_| Damaged)?;
     let (hash, balance) = version(reader)?;
-    Ok(Box::new(Trouble {
+    Ok(Box::new(RowError {
         parent: (!object.is_empty()).then(|| (object.to_owned(), id.to_owned())),
         balance: balance.as_ref().map(StoredBalance::balance).transpose()?,
         hash,
-        ..Trouble::new(kind, code, message, since)
+        ..RowError::new(kind, code, message, since)
     }))
 }

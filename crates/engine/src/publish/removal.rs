@@ -2,16 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use compact_str::CompactString;
 use duebridge_model::RowTypeId;
 
+use super::owners::Owners;
+use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
+use crate::outbox::{BatchBuilder, Outbox};
+use crate::state::Commit;
 use crate::store::Chunks;
-use compact_str::CompactString;
-
-use super::parcel::Packer;
-use super::{Commit, Publisher};
-use crate::ledger::Ledger;
-use crate::tally::{Counted, Outcome, Sources};
-use crate::{CHUNK, Error, RowState, Tally, Trouble, TroubleKind};
+use crate::{CHUNK, Error, Ledgers, RowError, RowErrorKind, RowState, Tally};
 
 /// A removal is a mass removal when it exceeds both this many rows and a tenth of their group.
 const FEW: u64 = 100;
@@ -19,198 +18,219 @@ const FEW: u64 = 100;
 /// The balance group of an open row; all other rows of a type are one group.
 type RemovalGroup = Option<CompactString>;
 
-fn group(row: &RowState) -> RemovalGroup {
-    row.balance().map(|balance| balance.group.clone())
-}
+/// The groups whose deletes are held, each with how many there are, of how many rows.
+type TooMany = HashMap<RemovalGroup, (u64, u64)>;
 
 /// Keys and their ledgers.
 type Chunk = Vec<(String, Ledger)>;
 
-impl Publisher {
-    /// Deletes at the target the rows of this type that their items no longer give, parts first.
-    pub fn remove(&mut self, row_type: RowTypeId) -> Result<(), Error> {
-        self.flush()?;
-        let too_many = self.mass_removals(row_type)?;
-        let mut after = None;
-        loop {
-            let chunk = self.removing(row_type, after.as_deref())?;
-            let Some((last, _)) = chunk.last() else { return Ok(()) };
-            after = Some(last.clone());
-            let sequence = self.state.last_sequence;
-            self.remove_chunk(row_type, chunk, &too_many)?;
-            // A later call starts from the front again, so stopping is progress only if something was sent.
-            if self.state.last_sequence > sequence {
-                self.check_deadline()?;
-            }
+fn group(row: &RowState) -> RemovalGroup {
+    row.balance().map(|balance| balance.group.clone())
+}
+
+/// Deletes at the target the rows of this type that their items no longer give, children first.
+pub(super) fn remove(outbox: &mut Outbox, row_type: RowTypeId) -> Result<(), Error> {
+    outbox.flush()?;
+    let ledgers = outbox.ledgers.clone();
+    let too_many = if outbox.destination.allow_mass_removal {
+        TooMany::new()
+    } else {
+        mass_removals(&ledgers, row_type)?
+    };
+    for chunk in Chunks::new(CHUNK, |after, _| removing(&ledgers, row_type, after)) {
+        let sequence = outbox.committer.state.last_sequence;
+        remove_chunk(outbox, row_type, chunk?, &too_many)?;
+        // A later call starts from the front again, so stopping is progress only if something was sent.
+        if outbox.committer.state.last_sequence > sequence {
+            outbox.committer.writer.check_deadline()?;
         }
     }
+    Ok(())
+}
 
-    fn removing(&self, row_type: RowTypeId, after: Option<&str>) -> Result<Chunk, Error> {
-        let keys =
-            self.ledgers.keys(&self.ledgers.spaces.removing(self.ledgers.object(row_type)), after, CHUNK)?;
-        let ledgers = self.ledgers.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
-        Ok(keys.into_iter().zip(ledgers).collect())
+fn removing(ledgers: &Ledgers, row_type: RowTypeId, after: Option<&str>) -> Result<Chunk, Error> {
+    let keys = ledgers.keys(&ledgers.keyspaces.removing(ledgers.object(row_type)), after, CHUNK)?;
+    let found = ledgers.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
+    Ok(keys.into_iter().zip(found).collect())
+}
+
+fn mass_removals(ledgers: &Ledgers, row_type: RowTypeId) -> Result<TooMany, Error> {
+    let mut groups = TooMany::new();
+    for chunk in Chunks::new(CHUNK, |after, _| removing(ledgers, row_type, after)) {
+        for row in
+            chunk?.iter().flat_map(|(_, ledger)| &ledger.rows).filter(|row| row.removing && !row.allowed)
+        {
+            groups.entry(group(row)).or_default().0 += 1;
+        }
     }
-
-    /// The groups whose deletes are held, each with how many there are, of how many rows.
-    fn mass_removals(&self, row_type: RowTypeId) -> Result<HashMap<RemovalGroup, (u64, u64)>, Error> {
-        let mut groups = HashMap::<_, (u64, u64)>::new();
-        if self.settings.allow_mass_removal {
-            return Ok(groups);
-        }
-        for chunk in Chunks::new(CHUNK, |after, _| self.removing(row_type, after)) {
-            for row in
-                chunk?.iter().flat_map(|(_, ledger)| &ledger.rows).filter(|row| row.removing && !row.allowed)
-            {
-                groups.entry(group(row)).or_default().0 += 1;
-            }
-        }
-        groups.retain(|_, (deletes, _)| *deletes > FEW);
-        if !groups.is_empty() {
-            self.ledgers.for_each(row_type, |_, row| {
-                groups.entry(group(row)).and_modify(|(_, rows)| *rows += u64::from(row.at_target()));
-            })?;
-        }
-        groups.retain(|_, (deletes, rows)| *deletes * 10 > *rows);
-        Ok(groups)
+    groups.retain(|_, (deletes, _)| *deletes > FEW);
+    if !groups.is_empty() {
+        ledgers.for_each(row_type, |_, row| {
+            groups.entry(group(row)).and_modify(|(_, rows)| *rows += u64::from(row.at_target()));
+        })?;
     }
+    groups.retain(|_, (deletes, rows)| *deletes * 10 > *rows);
+    Ok(groups)
+}
 
-    fn remove_chunk(
-        &mut self,
-        row_type: RowTypeId,
-        mut chunk: Chunk,
-        too_many: &HashMap<RemovalGroup, (u64, u64)>,
-    ) -> Result<(), Error> {
-        let held = |row: &RowState| too_many.get(&group(row)).filter(|_| !row.allowed);
-        let rows = chunk.iter().flat_map(|(_, ledger)| &ledger.rows);
-        let going: HashSet<CompactString> =
-            rows.filter(|row| row.removing && held(row).is_none()).map(|row| row.id.clone()).collect();
-        let keys: Vec<&str> = chunk.iter().map(|(key, _)| key.as_str()).collect();
-        let blocked = self.remove_children(row_type, &keys, &going)?;
+/// Forgets the rows whose ids have passed to other items, since deleting those would delete the new owners' rows.
+fn forget_rows_of_others(ledgers: &Ledgers, row_type: RowTypeId, chunk: &mut Chunk) -> Result<(), Error> {
+    let ids: Vec<&str> =
+        chunk.iter().flat_map(|(_, ledger)| &ledger.rows).map(|row| row.id.as_str()).collect();
+    let mut owners = Owners::new(ledgers, row_type)?.listed(&ids)?.into_iter();
+    for (key, ledger) in chunk {
+        ledger.rows.retain(|row| owners.next().flatten().is_none_or(|owner| owner == *key) || !row.removing);
+    }
+    Ok(())
+}
 
-        let (mut packer, mut edits) =
-            (self.packer(row_type, self.settings.batch_size), self.ledgers.edits(row_type));
-        let (mut tally, now) = (self.tally(row_type).clone(), self.settings.clock.now());
-        for (key, ledger) in &mut chunk {
-            for row in ledger.rows.iter_mut().filter(|row| row.removing) {
-                let hold = match (held(row), blocked.get(&row.id)) {
-                    (Some((deletes, rows)), _) => {
-                        let code = group(row).map_or_else(|| "all".to_owned(), String::from);
-                        let message = format!(
-                            "one of {deletes} deletes among {rows} rows; allow the mass removal if they are really gone"
-                        );
-                        Some(Trouble::new(TroubleKind::MassRemoval, code, message, now))
-                    }
-                    (_, Some(child)) => Some(Trouble::new(
-                        TroubleKind::Held,
-                        "has_children",
-                        format!("its delete waits for that of {child}"),
-                        now,
-                    )),
-                    _ => None,
-                };
-                row.allowed = going.contains(&row.id);
-                self.delete_or_hold(key, row, hold, &mut tally, &mut packer);
-            }
-            ledger.indexed[1] = true;
-            edits.save(key, ledger);
+fn remove_chunk(
+    outbox: &mut Outbox,
+    row_type: RowTypeId,
+    mut chunk: Chunk,
+    too_many: &TooMany,
+) -> Result<(), Error> {
+    if chunk.is_empty() {
+        return Ok(());
+    }
+    forget_rows_of_others(&outbox.ledgers, row_type, &mut chunk)?;
+    let held = |row: &RowState| too_many.get(&group(row)).filter(|_| !row.allowed);
+    let rows = chunk.iter().flat_map(|(_, ledger)| &ledger.rows);
+    let going: HashSet<CompactString> =
+        rows.filter(|row| row.removing && held(row).is_none()).map(|row| row.id.clone()).collect();
+    let keys: Vec<&str> = chunk.iter().map(|(key, _)| key.as_str()).collect();
+    let blocked = remove_children(outbox, row_type, &keys, &going)?;
+
+    let mut deletes = Deletes::new(outbox, row_type);
+    let now = outbox.committer.writer.settings.clock.now();
+    for (key, ledger) in &mut chunk {
+        for row in ledger.rows.iter_mut().filter(|row| row.removing) {
+            let error =
+                |kind, code, message| RowError::new(kind, code, message, row.failing_since(kind, now));
+            let hold = match (held(row), blocked.get(&row.id)) {
+                (Some((deletes, rows)), _) => {
+                    let message = format!(
+                        "one of {deletes} deletes among {rows} rows; allow the mass removal if they are really gone"
+                    );
+                    Some(error(
+                        RowErrorKind::MassRemoval,
+                        group(row).map_or_else(|| "all".to_owned(), String::from),
+                        message,
+                    ))
+                }
+                (_, Some(child)) => Some(error(
+                    RowErrorKind::Held,
+                    "has_children".to_owned(),
+                    format!("its delete waits for that of {child}"),
+                )),
+                _ => None,
+            };
+            row.allowed = going.contains(&row.id);
+            deletes.delete_or_hold(key, row, hold);
         }
-        self.send_deletes(
+        ledger.indexed[1] = true;
+        deletes.edits.save(key, ledger);
+    }
+    deletes.send(outbox)
+}
+
+/// Deletes the same items' children of the rows that are `going`, and names a child of each row that still has any.
+fn remove_children(
+    outbox: &mut Outbox,
+    row_type: RowTypeId,
+    keys: &[&str],
+    going: &HashSet<CompactString>,
+) -> Result<HashMap<CompactString, String>, Error> {
+    let ledgers = outbox.ledgers.clone();
+    let mut blocked = HashMap::new();
+    for child_type in ledgers.pool.route(&outbox.destination.name).into_iter().filter(|_| !going.is_empty()) {
+        let child = &ledgers.pool.model().rows[child_type];
+        for (index, parent) in child.parents.iter().enumerate().filter(|(_, parent)| parent.row == row_type) {
+            let parent_of = |row: &RowState| {
+                row.parents.get(index).filter(|id| row.at_target() && going.contains(*id)).cloned()
+            };
+            let mut note = |row: &RowState| {
+                blocked.extend(parent_of(row).map(|id| (id, format!("{} {}", child.name, row.id))))
+            };
+            if !parent.part_of {
+                // Deletes of parents are rare enough not to be worth an index of children.
+                ledgers.for_each(child_type, |_, row| note(row))?;
+                continue;
+            }
+            let mut deletes = Deletes::new(outbox, child_type);
+            for (key, mut ledger) in keys.iter().zip(ledgers.read(child_type, keys)?) {
+                let mut children = ledger.rows.iter_mut().filter(|row| parent_of(row).is_some()).peekable();
+                if children.peek().is_some() {
+                    children.for_each(|row| deletes.delete_or_hold(key, row, None));
+                    deletes.edits.save(key, &mut ledger);
+                }
+            }
+            deletes.send(outbox)?;
+            ledgers.read(child_type, keys)?.iter().flat_map(|ledger| &ledger.rows).for_each(note);
+        }
+    }
+    Ok(blocked)
+}
+
+/// The deletes of one commit, with their counts and their rows' new states.
+pub(crate) struct Deletes {
+    row_type: RowTypeId,
+    pass: u64,
+    retry_rejected: bool,
+    tally: Tally,
+    builder: BatchBuilder,
+    pub edits: Edits,
+}
+
+impl Deletes {
+    /// The outbox must be empty.
+    pub(crate) fn new(outbox: &mut Outbox, row_type: RowTypeId) -> Self {
+        Self {
             row_type,
-            tally,
-            packer,
-            Commit { after: edits.into_changes(), ..Commit::default() },
-        )
+            pass: outbox.committer.state.pass,
+            retry_rejected: outbox.destination.retry_rejected,
+            tally: outbox.committer.state.tally(outbox.ledgers.object(row_type)).clone(),
+            builder: outbox.builder(row_type),
+            edits: outbox.ledgers.edits(row_type),
+        }
     }
 
-    fn delete_or_hold(
-        &self,
-        key: &str,
-        row: &mut RowState,
-        hold: Option<Trouble>,
-        tally: &mut Tally,
-        packer: &mut Packer,
-    ) {
-        let pass = self.state.pass;
-        let tried = tally.retract(row, pass).is_some_and(|earlier| earlier.outcome == Outcome::Troubled);
+    /// Deletes a row whatever its item and the guard against mass removal say.
+    pub(crate) fn force(&mut self, key: &str, row: &mut RowState) {
+        self.tally.retract(row, self.pass);
+        row.error = None;
+        if row.at_target() {
+            row.retained = false;
+            row.removing = true;
+            row.allowed = true;
+            self.delete_or_hold(key, row, None);
+        }
+    }
+
+    fn delete_or_hold(&mut self, key: &str, row: &mut RowState, hold: Option<RowError>) {
+        let tried =
+            self.tally.retract(row, self.pass).is_some_and(|earlier| earlier.outcome == RowOutcome::Failed);
         let refused =
-            row.trouble.as_ref().is_some_and(|old| old.kind == TroubleKind::Rejected && old.hash == 0);
+            row.error.as_ref().is_some_and(|old| old.kind == RowErrorKind::Rejected && old.hash == 0);
         match hold {
-            Some(mut hold) => {
-                hold.since = row
-                    .trouble
-                    .as_ref()
-                    .filter(|old| old.kind == hold.kind)
-                    .map_or(hold.since, |old| old.since);
-                row.trouble = Some(Box::new(hold));
-            }
-            None if refused && (tried || !self.settings.retry_rejected) => {}
+            Some(hold) => row.error = Some(Box::new(hold)),
+            None if refused && (tried || !self.retry_rejected) => {}
             None => {
-                tally.enter(Sources::default(), 1);
+                self.tally.enter(Sources::default(), 1);
                 row.counted = Counted::default();
-                return packer.add_delete(key, row);
+                return self.builder.add_delete(key, row);
             }
         }
-        tally.count(row, Counted { pass, outcome: Outcome::Troubled, sources: Sources::default() });
+        self.tally.count(
+            row,
+            Counted { pass: self.pass, outcome: RowOutcome::Failed, sources: Sources::default() },
+        );
     }
 
-    pub(super) fn send_deletes(
-        &mut self,
-        row_type: RowTypeId,
-        tally: Tally,
-        packer: Packer,
-        commit: Commit,
-    ) -> Result<(), Error> {
-        let batches = self.seal(packer)?;
-        self.state.outbox.extend(batches);
-        *self.tally(row_type) = tally;
-        self.commit(commit)?;
-        self.flush()
-    }
-
-    /// Deletes the parts of the rows that are `going`, and names a child of each one that still has any.
-    fn remove_children(
-        &mut self,
-        row_type: RowTypeId,
-        keys: &[&str],
-        going: &HashSet<CompactString>,
-    ) -> Result<HashMap<CompactString, String>, Error> {
-        let (model, mut blocked) = (self.model(), HashMap::new());
-        for child_type in self.rows.clone().into_iter().filter(|_| !going.is_empty()) {
-            let child = &model.rows[child_type];
-            for (index, parent) in
-                child.parents.iter().enumerate().filter(|(_, parent)| parent.row == row_type)
-            {
-                let parent_of = |row: &RowState| {
-                    row.parents.get(index).filter(|id| row.at_target() && going.contains(*id)).cloned()
-                };
-                let mut note = |row: &RowState| {
-                    blocked.extend(parent_of(row).map(|id| (id, format!("{} {}", child.name, row.id))))
-                };
-                if !parent.part_of {
-                    // Deletes of parents are rare enough not to be worth an index of children.
-                    self.ledgers.for_each(child_type, |_, row| note(row))?;
-                    continue;
-                }
-                let (mut packer, mut edits) =
-                    (self.packer(child_type, self.settings.batch_size), self.ledgers.edits(child_type));
-                let mut tally = self.tally(child_type).clone();
-                for (key, mut ledger) in keys.iter().zip(self.ledgers.read(child_type, keys)?) {
-                    let mut parts = ledger.rows.iter_mut().filter(|row| parent_of(row).is_some()).peekable();
-                    if parts.peek().is_some() {
-                        parts.for_each(|row| self.delete_or_hold(key, row, None, &mut tally, &mut packer));
-                        edits.save(key, &mut ledger);
-                    }
-                }
-                self.send_deletes(
-                    child_type,
-                    tally,
-                    packer,
-                    Commit { after: edits.into_changes(), ..Commit::default() },
-                )?;
-                self.ledgers.read(child_type, keys)?.iter().flat_map(|ledger| &ledger.rows).for_each(note);
-            }
-        }
-        Ok(blocked)
+    pub(crate) fn send(self, outbox: &mut Outbox) -> Result<(), Error> {
+        outbox.push(self.builder)?;
+        *outbox.committer.state.tally(outbox.ledgers.object(self.row_type)) = self.tally;
+        outbox.committer.commit(Commit { after: self.edits.into_writes(), ..Commit::default() })?;
+        outbox.flush()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::store::{Changes, Lease, Record, Store, StoreError};
+use crate::store::{Lease, Record, Store, StoreError, WriteBatch};
 use duebridge_clock::{Clock, SystemClock};
 
 type Space = BTreeMap<String, Vec<u8>>;
@@ -132,7 +132,7 @@ impl Store for MemoryStore {
         Ok(records.take(limit).map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
-    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {
+    fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError> {
         let mut state = self.fenced(lease)?;
         for group in changes.groups() {
             for (key, value) in group.sorted() {

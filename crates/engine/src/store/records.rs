@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::store::Changes;
+use crate::store::WriteBatch;
 
 /// Why a store or an archive could not do what was asked. Each text names the cause and the remedy, and
 /// holds no stored value.
@@ -56,7 +56,7 @@ pub trait Store: Send + Sync {
     /// Applies the groups in order: none starts before the one before it has landed whole. After a failure
     /// any part of one group may have landed, unless the store [is atomic](Store::is_atomic). A record is
     /// never torn. With a lease, nothing lands once another holder has acquired it or it was released.
-    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError>;
+    fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError>;
 
     /// Replaces one small record (under 100 KB) only if it holds `expected`; `None` is "absent".
     fn swap(

@@ -104,7 +104,8 @@ fn any_cut_order_and_repetition_of_a_history_ends_as_its_naive_fold() {
         let history: Vec<Event> =
             (1..=random.usize(1..40)).map(|version| event(&mut random, version)).collect();
         let mut rig = Rig::new(&model, IntermediateStates::Hold);
-        rig.settings.overlap = seed % 2 == 0;
+        rig.settings.overlap =
+            (seed % 2 == 0).then(|| std::sync::Arc::new(duebridge_engine::SystemThreads) as _);
 
         let mut arrivals: Vec<&Event> =
             history.iter().chain(history.iter().filter(|_| random.u8(..4) == 0)).collect();

@@ -7,7 +7,10 @@ use std::time::Duration;
 use duebridge_clock::SystemClock;
 use duebridge_engine::store::{Lease, MemoryArchive, MemoryStore};
 use duebridge_engine::target::{Answer, Batch, Format, Framing, Shape, Target};
-use duebridge_engine::{Composition, Engine, IntermediateStates, Publisher, Route, Settings, Tally};
+use duebridge_engine::{
+    Checkpoint, Destination, Engine, Error, Extent, IntermediateStates, Pass, Pipeline, Progress, Route,
+    Settings, Tally,
+};
 use duebridge_model::{Mapper, Model, Record, Stamp, Unreadable, Update, Value};
 use jiff::civil::Date;
 use serde_json::Value as Json;
@@ -40,7 +43,7 @@ impl Target for Recorder {
             let old = if deleted { rows.remove(&name) } else { rows.insert(name, row.clone()) };
             assert!(old.as_ref() != Some(&row) && (old.is_some() || !deleted), "{row} was sent for nothing");
         }
-        Answer::Counted { accepted: batch.rows, rejected: Vec::new() }
+        Answer::Accepted { accepted: batch.rows, rejected: Vec::new() }
     }
 }
 
@@ -48,6 +51,7 @@ pub struct Rig {
     pub engine: Engine,
     pub target: Arc<Recorder>,
     pub settings: Settings,
+    pub destination: Destination,
     sequence: u64,
 }
 
@@ -55,29 +59,26 @@ impl Rig {
     /// Only the pool `main` has a target.
     pub fn new(model: &Model, intermediate_states: IntermediateStates) -> Self {
         let route = Route { pool: "main".into(), target: "target".into(), rows: model.rows.ids().collect() };
-        let engine = Engine::open(Arc::new(MemoryStore::new().non_atomic()), model, vec![route]).unwrap();
+        let engine = Engine::open(Arc::new(MemoryStore::new()), model, vec![route]).unwrap();
         let (target, lease_ttl) = (Arc::new(Recorder::default()), Duration::from_secs(3600));
         let lease = Lease { name: "test".into(), holder: "test".into() };
         assert!(engine.store().acquire(&lease, lease_ttl).unwrap());
-        let settings = Settings {
+        let settings = Settings::new(lease, lease_ttl, Arc::new(SystemClock), Date::default());
+        let destination = Destination {
             name: "target".into(),
+            address: "here".into(),
             format: target.clone(),
             target: Some(target.clone()),
             outbox: Arc::new(MemoryArchive::new()),
-            clock: Arc::new(SystemClock),
-            lease,
-            lease_ttl,
             batch_size: 3,
             intermediate_states,
             handler: None,
-            today: Date::default(),
             retry_rejected: false,
             allow_mass_removal: false,
             groups: Vec::new(),
-            overlap: false,
-            deadline: None,
+            forgets_items: false,
         };
-        Self { engine, target, settings, sequence: 0 }
+        Self { engine, target, settings, destination, sequence: 0 }
     }
 
     /// The updates of one load. A field that an object lacks is absent.
@@ -99,11 +100,25 @@ impl Rig {
         updates
     }
 
-    pub fn compose(&mut self, pool: &str, updates: Vec<Update>) {
+    pub fn compose(&mut self, pool: &str, mut updates: Vec<Update>) {
         self.sequence += 1;
-        let how = Composition { sequence: self.sequence, ..Composition::default() };
-        let commit = self.engine.pool(pool).compose(updates, &how).unwrap();
-        self.engine.store().write(None, &commit.before).unwrap();
+        duebridge_engine::group(&mut updates);
+        let (pool, update) = (self.engine.pool(pool), |index: usize| Ok(updates[index].clone()));
+        let checkpoint = || Ok::<_, Error>(Checkpoint::default());
+        Pipeline::load_shared(
+            &pool,
+            self.settings.clone(),
+            self.sequence,
+            updates.len(),
+            &update,
+            checkpoint,
+        )
+        .unwrap();
+    }
+
+    pub fn attach(&self) -> Pipeline {
+        Pipeline::attach(&self.engine.pool("main"), self.settings.clone(), self.destination.clone(), None)
+            .unwrap()
     }
 
     pub fn load(&mut self, raw: &str, items: &[Json]) {
@@ -113,9 +128,12 @@ impl Rig {
 
     /// One pass: what it sent, and its counts by object.
     pub fn publish(&self) -> (Vec<String>, BTreeMap<String, Tally>) {
-        let mut publisher = Publisher::open(&self.engine.pool("main"), self.settings.clone()).unwrap();
-        publisher.publish().unwrap();
-        (std::mem::take(&mut self.target.log.lock().unwrap()), publisher.state().tallies.clone())
+        let (mut pipeline, rows) = (self.attach(), self.engine.model().rows.ids().collect::<Vec<_>>());
+        pipeline.begin(Pass::default(), Checkpoint::default()).unwrap();
+        for extent in [Extent::Preparation, Extent::Everything] {
+            while pipeline.publish(extent, &rows).unwrap() == Progress::More {}
+        }
+        (std::mem::take(&mut self.target.log.lock().unwrap()), pipeline.status().tallies.clone())
     }
 
     pub fn rows(&self) -> BTreeMap<String, Json> {

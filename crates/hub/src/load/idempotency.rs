@@ -1,6 +1,6 @@
 //! A request that repeats an `Idempotency-Key` gets the first one's load.
 
-use duebridge_engine::store::Changes;
+use duebridge_engine::store::WriteBatch;
 use duebridge_formats::Spool;
 use ring::digest::{Context, SHA256, digest};
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ impl Claim {
         Ok(Some(Self { stored_key: stored_key(&request.feed, key), fingerprint: hex::encode(hash.finish()) }))
     }
 
-    pub(super) fn record(&self, records: &Records, load: &Load, changes: &mut Changes) -> Result<()> {
+    pub(super) fn record(&self, records: &Records, load: &Load, changes: &mut WriteBatch) -> Result<()> {
         let used = KeyUse { load: load.load_id, fingerprint: self.fingerprint.clone() };
         records.put(Keyspace::Keys, &self.stored_key, &used, changes)
     }
@@ -56,7 +56,7 @@ impl Claim {
     }
 }
 
-pub(crate) fn forget_key(records: &Records, load: &Load, changes: &mut Changes) {
+pub(crate) fn forget_key(records: &Records, load: &Load, changes: &mut WriteBatch) {
     if let (Some(feed), Some(key)) = (&load.feed, &load.idempotency_key) {
         changes.then(&records.keyspace(Keyspace::Keys)).delete(&stored_key(feed, key));
     }

@@ -1,6 +1,6 @@
 //! Which loads wait, and how much of each is composed.
 
-use duebridge_engine::store::Changes;
+use duebridge_engine::store::WriteBatch;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -122,7 +122,7 @@ impl Queue {
         stored.into_iter().zip(ranges).map(|(bytes, range)| Ok(Chunk::open(&bytes, range)?)).collect()
     }
 
-    pub(crate) fn dequeue(&self, segments: &[Segment], changes: &mut Changes) -> Result<()> {
+    pub(crate) fn dequeue(&self, segments: &[Segment], changes: &mut WriteBatch) -> Result<()> {
         let queue = changes.then(&self.records.keyspace(Keyspace::Queue));
         for segment @ Segment { waiting, size } in segments {
             let rest = Waiting { done: waiting.done + size, ..waiting.clone() };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use duebridge_engine::store::{Changes, Group, StoreError};
+use duebridge_engine::store::{Group, StoreError, WriteBatch};
 use duebridge_model::{Model, Update};
 use jiff::{SignedDuration, Timestamp};
 
@@ -89,7 +89,7 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
-    fn take_parts(&mut self, changes: &mut Changes) {
+    fn take_parts(&mut self, changes: &mut WriteBatch) {
         for group in [&mut self.chunks, &mut self.set_aside] {
             changes.push(std::mem::replace(group, Group::new(group.space())));
         }
@@ -98,7 +98,7 @@ impl<'a> Staging<'a> {
 
     fn write_if_full(&mut self) -> Result<()> {
         if self.unwritten >= WRITE_BYTES {
-            let mut changes = Changes::default();
+            let mut changes = WriteBatch::default();
             self.records.put(
                 Keyspace::Staged,
                 &key(self.waiting.load),
@@ -113,11 +113,11 @@ impl<'a> Staging<'a> {
     }
 
     /// The changes that make a sealed load count. If they never land, the clean-up removes its earlier parts.
-    pub(crate) fn finish(mut self, now: Timestamp) -> Result<Changes> {
+    pub(crate) fn finish(mut self, now: Timestamp) -> Result<WriteBatch> {
         if now.duration_since(self.started) > LONGEST_LOAD {
             return Err(StoreError::Unavailable("a load took over two hours, and was given up".into()).into());
         }
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         let key = key(self.waiting.load);
         self.take_parts(&mut changes);
         if self.queued + self.waiting.set_aside > 0 {

@@ -1,5 +1,6 @@
 //! What becomes of the state when a hub starts with other targets, or beside another hub.
 
+use duebridge_hub::Moved;
 use duebridge_sandbox::{Server, Strictness};
 use duebridge_testkit::test_database;
 use serde_json::json;
@@ -14,6 +15,35 @@ fn with_one_customer(world: World) -> World {
 
 fn has(loader: &Server, id: &str) -> bool {
     loader.lock().loader.row("debtors", id).is_some()
+}
+
+#[test]
+fn a_target_that_is_put_back_gets_what_has_changed_meanwhile() {
+    let mut world = with_one_customer(World::new());
+    world.config["pools"]["customers"]["targets"] = json!([]);
+    let mut world = world.started();
+    world.load(json!([customer(1, "Meier"), customer(2, "Schulz")]));
+    world.compose_all();
+    world.config["pools"]["customers"]["targets"] = json!(["loader"]);
+    let world = world.started();
+    assert_eq!(world.get("/items/customer/1")["targets"]["loader"]["status"], "pending");
+    assert_eq!(world.settle()["stored"], 2);
+    assert_eq!(world.debtor(1)["name"], "Meier");
+    assert_eq!(world.get("/items/customer/1")["targets"]["loader"]["status"], "published");
+}
+
+#[test]
+fn a_new_url_is_refused_until_the_hub_is_told_which_kind_of_move_it_is() {
+    for (moved, stored) in [(Moved::Keep, 0), (Moved::Resend, 1)] {
+        let mut world = with_one_customer(World::new());
+        let new = loader(Strictness::AcceptsPartial);
+        world.config["targets"]["loader"] = target(&new, "send");
+        assert!(world.refusal().contains("`--moved resend`"));
+        // The answer is stored at the start, and holds without the flag from then on.
+        let world = world.started_with(|builder| builder.moved(moved)).started();
+        assert_eq!(world.settle()["stored"], stored);
+        assert_eq!(has(&new, "1"), moved == Moved::Resend);
+    }
 }
 
 #[test]

@@ -1,4 +1,7 @@
 //! Evaluation. It cannot fail: what cannot be computed is a [`Value::Bad`], which spreads to all that uses it.
+//!
+//! The `inline` attributes here and on the rest of a row's path are measured: with only plain `#[inline]`, a first
+//! run takes 7% more instructions.
 
 use std::sync::Arc;
 
@@ -8,7 +11,6 @@ use super::functions::Function;
 use super::lists;
 use super::operators::Comparison;
 use super::{Env, key};
-use crate::words::same;
 use crate::{Value, field, money};
 
 /// The value, unless it is bad: then that is the result.
@@ -137,7 +139,7 @@ impl Is {
     #[inline(never)]
     fn test<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
         match member(env.stack[self.slot], self.index) {
-            Value::Text(text) => boolean(same(text.as_bytes(), self.text.as_bytes()) == self.equal),
+            Value::Text(text) => boolean((**text == *self.text) == self.equal),
             bad @ Value::Bad(_) => bad,
             _ => boolean(self.text.is_empty() == self.equal),
         }

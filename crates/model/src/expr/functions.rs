@@ -6,7 +6,7 @@ use jiff::{Span, Timestamp};
 use rust_decimal::{Decimal, RoundingStrategy};
 
 use crate::Type::{self, Boolean, Integer, Text};
-use crate::words::all_digits;
+use crate::value::all_digits;
 use crate::{Value, money, unpad};
 
 pub(super) const MAX_TEXT_BYTES: usize = 1 << 20;

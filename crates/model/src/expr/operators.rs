@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 use compact_str::CompactString;
 
 use super::functions::bounded;
-use crate::words::same;
 use crate::{Value, money};
 
 #[derive(Debug, Clone, Copy)]
@@ -29,7 +28,7 @@ impl Comparison {
     #[inline]
     pub(super) fn holds(self, a: &Value, b: &Value) -> bool {
         match (self, a, b) {
-            (Self::Equal, Value::Text(a), Value::Text(b)) => same(a.as_bytes(), b.as_bytes()),
+            (Self::Equal, Value::Text(a), Value::Text(b)) => a == b,
             (Self::Equal | Self::NotEqual, ..) => self.allows(a.compare(b)),
             _ => !a.is_empty() && !b.is_empty() && self.allows(a.compare(b)),
         }

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::env::ABSENT;
 use super::functions::{MAX_TEXT_BYTES, bounded, pad_into};
 use super::{Env, Expr};
-use crate::words::{all_digits, has_control, without_zeros};
+use crate::value::{all_digits, without_zeros};
 use crate::{KEY_SEPARATOR, MAX_KEY_BYTES, Value, unpad};
 
 /// What came of appending a value.
@@ -191,4 +191,9 @@ fn written_key<'a>(parts: &'a [Expr], env: &mut Env<'a>) -> Key {
     };
     env.text.truncate(start);
     key
+}
+
+#[inline]
+fn has_control(text: &str) -> bool {
+    text.bytes().any(|byte| byte < b' ')
 }

@@ -49,6 +49,18 @@ impl Model {
         self.fingerprint.get_or_init(|| format!("{:032x}", hash())).clone()
     }
 
+    /// Changes with anything that could change what is read or how it is stored, and not with the rows alone.
+    pub fn input_fingerprint(&self) -> String {
+        let mut text = show::toml(&self.tree, &["description", "rows", "constants", "tables"]);
+        for section in ["constants", "tables"] {
+            let entries = self.tree.at(&[section]).and_then(|node| node.table().ok()).into_iter().flatten();
+            for (name, node) in entries.filter(|(name, _)| text.contains(&**name)).collect::<Vec<_>>() {
+                text.push_str(&format!("{name} = {}\n", show::inline(node)));
+            }
+        }
+        format!("{:032x}", twox_hash::XxHash3_128::oneshot(text.as_bytes()))
+    }
+
     /// The model as one file, with `extends` resolved and without its examples.
     pub fn show(&self) -> String {
         show::toml(&self.tree, &[])

@@ -108,10 +108,7 @@ fn sources(
     raws: &TypeList<RawTypeId, RawType>,
     item: ItemTypeId,
 ) -> Checked<(Option<RawTypeId>, Vec<RawTypeId>)> {
-    let readable = |node: &Node| match id_of(node.text()?, node.span, "raw type", raws, |raw| &raw.name)? {
-        raw if raws[raw].odata.is_some() => Ok(raw),
-        _ => Err(node.span.fault("this raw type has no `odata` table; add one")),
-    };
+    let readable = |node: &Node| id_of(node.text()?, node.span, "raw type", raws, |raw| &raw.name);
     let feeding =
         raws.ids().filter(|&raw| raws[raw].odata.is_some() && raws[raw].items().any(|fed| fed == item));
     let mut reads = match section.get("reads") {

@@ -47,7 +47,7 @@ fn key(name: &str) -> String {
     }
 }
 
-fn inline(node: &Node) -> String {
+pub(super) fn inline(node: &Node) -> String {
     match &node.content {
         Content::Text(text, _) => toml::Value::from(text.as_str()).to_string(),
         Content::Integer(number) => number.to_string(),

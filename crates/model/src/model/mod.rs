@@ -46,6 +46,11 @@ impl Model {
         self.rows.find(|row| row.name == name)
     }
 
+    /// Whether rows of other items name this type as a parent.
+    pub fn is_parent_of_other_items(&self, row_type: RowTypeId) -> bool {
+        self.rows.iter().flat_map(|row| &row.parents).any(|parent| parent.row == row_type && !parent.part_of)
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }

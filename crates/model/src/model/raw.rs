@@ -86,6 +86,21 @@ pub struct Reconcile {
 }
 
 impl RawType {
+    /// The fields that its source tells one raw item from another by, as indexes into `fields`.
+    pub fn key_fields(&self) -> &[usize] {
+        self.odata.as_ref().map_or(&[], |odata| &odata.key)
+    }
+
+    /// The fields that tell when a raw item changed.
+    pub fn change_dates(&self) -> impl Iterator<Item = &RawField> {
+        self.odata.iter().flat_map(|odata| &odata.delta).map(|&index| &self.fields[index])
+    }
+
+    /// Whether all raw items of one document always arrive in the same load.
+    pub fn has_whole_documents(&self) -> bool {
+        self.odata.as_ref().is_some_and(|odata| odata.whole_documents)
+    }
+
     /// The item types that it feeds.
     pub fn items(&self) -> impl Iterator<Item = ItemTypeId> {
         self.feeds.iter().map(|feed| feed.item)

@@ -3,7 +3,7 @@ use std::fmt;
 use duebridge_config::nearest;
 
 use super::schema::{EntitySet, EntityType, Property};
-use crate::{Field, Kind, Paging, Source};
+use crate::{EntityQuery, Field, Kind, Paging};
 
 /// Where a source does not fit its service.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,7 +77,12 @@ pub(super) fn check_fields(
     }
 }
 
-pub(super) fn check_key(source: &Source, set: &EntitySet, entity: &EntityType, found: &mut Vec<Problem>) {
+pub(super) fn check_key(
+    source: &EntityQuery,
+    set: &EntitySet,
+    entity: &EntityType,
+    found: &mut Vec<Problem>,
+) {
     let key: Vec<&Field> = source.key.iter().filter_map(|&at| source.fields.get(at)).collect();
     for name in entity.key.iter().filter(|name| !key.iter().any(|field| field.name == **name)) {
         let cause = "is part of the service's key but not of the source's, so rows could be lost";

@@ -1,6 +1,6 @@
 //! The sets and types that a service declares.
 
-use crate::source::Kind;
+use crate::entity_query::Kind;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

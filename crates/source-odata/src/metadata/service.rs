@@ -1,7 +1,7 @@
 use super::edmx::{Edmx, MetadataError};
 use super::problems::{Problem, check_fields, check_key};
 use super::schema::{EntitySet, EntityType};
-use crate::{Error, Filter, Source, Version};
+use crate::{EntityQuery, Error, Filter, Version};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -36,7 +36,7 @@ impl Metadata {
         self.types.iter().find(|entity| entity.name == name)
     }
 
-    pub fn problems(&self, source: &Source) -> Vec<Problem> {
+    pub fn problems(&self, source: &EntityQuery) -> Vec<Problem> {
         let mut found = Vec::new();
         if self.version != source.version {
             let cause = format!("is in an OData {:?} service", self.version);
@@ -55,9 +55,14 @@ impl Metadata {
     }
 
     /// The fields of `filter` that the set lacks or cannot be filtered by.
-    pub fn filter_problems(&self, source: &Source, filter: &Filter) -> Vec<Problem> {
+    pub fn filter_problems(&self, source: &EntityQuery, filter: &Filter) -> Vec<Problem> {
         let name = match filter {
-            Filter::Eq(name, _) | Filter::Ne(name, _) | Filter::Ge(name, _) => name,
+            Filter::Eq(name, _)
+            | Filter::Ne(name, _)
+            | Filter::Ge(name, _)
+            | Filter::Gt(name, _)
+            | Filter::Le(name, _)
+            | Filter::Lt(name, _) => name,
             Filter::And(filters) | Filter::Or(filters) => {
                 let mut found: Vec<_> =
                     filters.iter().flat_map(|inner| self.filter_problems(source, inner)).collect();
@@ -77,7 +82,13 @@ impl Metadata {
         }
     }
 
-    fn set_and_type(&self, source: &Source) -> Option<(&EntitySet, &EntityType)> {
+    /// Whether the set has a property or a navigation property of this name. A set that is missing has none.
+    pub fn has_field(&self, set: &str, name: &str) -> bool {
+        let entity = self.set(set).and_then(|set| self.entity_type(&set.entity_type));
+        entity.is_some_and(|entity| entity.property(name).is_some() || entity.navigation(name).is_some())
+    }
+
+    fn set_and_type(&self, source: &EntityQuery) -> Option<(&EntitySet, &EntityType)> {
         let set = self.set(&source.set)?;
         Some((set, self.entity_type(&set.entity_type)?))
     }

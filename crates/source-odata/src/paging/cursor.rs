@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind, Source};
+use crate::{EntityQuery, Error, ErrorKind};
 
 const FORMAT: u32 = 1;
 
@@ -57,7 +57,7 @@ impl Cursor {
         }
     }
 
-    pub(super) fn check(&self, source: &Source) -> Result<(), Error> {
+    pub(super) fn check(&self, source: &EntityQuery) -> Result<(), Error> {
         let problem = if self.format > FORMAT {
             "was written by a newer Duebridge. Run that version"
         } else if self.after.len() > source.key.len() {

@@ -5,7 +5,7 @@ use twox_hash::XxHash3_64;
 
 use crate::connection::{Connection, Reply};
 use crate::query::{Ask, Condition, key_literal};
-use crate::{Error, ErrorKind, Kind, Paging, Row, Source};
+use crate::{EntityQuery, Error, ErrorKind, Kind, Paging, Row};
 
 /// Servers that check authorizations after paging send empty pages with a link.
 const MAX_EMPTY_PAGES: usize = 10_000;
@@ -13,7 +13,7 @@ const MAX_EMPTY_PAGES: usize = 10_000;
 /// One read. Its *unit*, which no page may cut or repeat, is a group or else a row.
 pub(crate) struct PagedRead<'a> {
     pub(super) connection: &'a Connection,
-    pub(super) source: &'a Source,
+    pub(super) source: &'a EntityQuery,
     pub(super) condition: Condition,
     pub(super) grouped: bool,
 }
@@ -21,10 +21,10 @@ pub(crate) struct PagedRead<'a> {
 impl<'a> PagedRead<'a> {
     pub(crate) fn new(
         connection: &'a Connection,
-        source: &'a Source,
+        source: &'a EntityQuery,
         condition: Condition,
     ) -> Result<Self, Error> {
-        let Source { fields, key, group, .. } = source;
+        let EntityQuery { fields, key, group, .. } = source;
         let is_value =
             |&at: &usize| fields.get(at).is_some_and(|field| !matches!(field.kind, Kind::Nested(_)));
         if key.is_empty() || !key.iter().all(is_value) || *group > key.len() {

@@ -1,4 +1,4 @@
-use duebridge_source_odata::{Field, Filter, Kind, Literal, Metadata, Paging, Source, Version};
+use duebridge_source_odata::{EntityQuery, Field, Filter, Kind, Literal, Metadata, Paging, Version};
 
 use crate::rig::{Rig, assert_says, ids, nested, ok, text, things};
 
@@ -30,15 +30,15 @@ fn both() -> [Metadata; 2] {
     [V2, V4].map(|text| Metadata::parse(text.as_bytes()).unwrap())
 }
 
-fn fitting(version: Version) -> Source {
+fn fitting(version: Version) -> EntityQuery {
     let parts = nested("to_Part", vec![Field::new("Amount", Kind::Decimal)]);
-    Source {
+    EntityQuery {
         paging: Paging::Skip,
         ..things(version, vec![text("Id"), Field::new("CreatedOn", Kind::Date), parts])
     }
 }
 
-fn problems(metadata: &Metadata, source: &Source) -> String {
+fn problems(metadata: &Metadata, source: &EntityQuery) -> String {
     metadata.problems(source).iter().map(|problem| format!("{problem}\n")).collect()
 }
 
@@ -62,7 +62,7 @@ fn a_missing_field_gets_the_nearest_name_and_an_unfitting_one_its_type() {
             text("to_Part"),
         ];
         assert_says(
-            problems(&metadata, &Source { fields, ..fitting(metadata.version) }),
+            problems(&metadata, &EntityQuery { fields, ..fitting(metadata.version) }),
             &[
                 "`Things/CreatedAt` is not in the service's $metadata. Did you mean `CreatedOn`?",
                 "`Things/to_Part/Amount` is Edm.Decimal, which cannot be read as date. Declare it as decimal",
@@ -71,7 +71,7 @@ fn a_missing_field_gets_the_nearest_name_and_an_unfitting_one_its_type() {
             ],
         );
         assert_says(
-            problems(&metadata, &Source { set: "Thing".into(), ..fitting(metadata.version) }),
+            problems(&metadata, &EntityQuery { set: "Thing".into(), ..fitting(metadata.version) }),
             &["`Things`?"],
         );
     }
@@ -81,7 +81,7 @@ fn a_missing_field_gets_the_nearest_name_and_an_unfitting_one_its_type() {
 #[test]
 fn restrictions_on_the_key_are_found_in_both_styles_of_annotation() {
     for metadata in both() {
-        let source = Source { paging: Paging::Key, ..fitting(metadata.version) };
+        let source = EntityQuery { paging: Paging::Key, ..fitting(metadata.version) };
         assert_says(
             problems(&metadata, &source),
             &["cannot be sorted by", "cannot be filtered by", "\"skip\""],
@@ -119,4 +119,13 @@ fn metadata_that_arrives_cut_off_is_fetched_again() {
     let rig = Rig::replying([ok(&V4[..300]), ok(V4)]);
     assert_eq!(rig.client.metadata(&ids()).unwrap(), both()[1]);
     assert_eq!(rig.seen()[1].url, "https://sap.example/s4/srv/$metadata?sap-client=100");
+}
+
+#[test]
+fn metadata_says_which_fields_a_set_has() {
+    for metadata in both() {
+        let has = ["Id", "to_Part", "Amount"].map(|name| metadata.has_field("Things", name));
+        assert_eq!(has, [true, true, false]);
+        assert!(!metadata.has_field("Others", "Id"));
+    }
 }

@@ -1,4 +1,4 @@
-use duebridge_source_odata::{Cursor, ErrorKind, Filter, Literal, Paging, Source, Version};
+use duebridge_source_odata::{Cursor, EntityQuery, ErrorKind, Filter, Literal, Paging, Version};
 
 use crate::rig::{BASE, Rig, assert_says, ids, ok, status, text, things};
 use crate::service::{MODES, Service, document, items, table};
@@ -92,7 +92,7 @@ fn a_loop_of_many_pages_that_does_not_lead_back_to_the_first_is_found() {
                 pages.next().unwrap()
             ))
         });
-        assert_eq!(rig.read(&Source { paging, ..ids() }).unwrap_err().kind(), ErrorKind::Paging);
+        assert_eq!(rig.read(&EntityQuery { paging, ..ids() }).unwrap_err().kind(), ErrorKind::Paging);
     }
 }
 
@@ -112,12 +112,15 @@ fn the_fallbacks_read_a_service_that_can_neither_sort_nor_filter() {
 fn a_failure_after_the_last_link_is_not_taken_for_the_end() {
     let dump = r#"{"error":{"code":"DUMP","message":"x"}}"#;
     let rig = Rig::replying([ok(r#"{"value":[{"Id":"1"}]}"#), status(500, dump)]);
-    assert_eq!(rig.read(&Source { paging: Paging::Link, ..ids() }).unwrap_err().kind(), ErrorKind::Failed);
+    assert_eq!(
+        rig.read(&EntityQuery { paging: Paging::Link, ..ids() }).unwrap_err().kind(),
+        ErrorKind::Failed
+    );
 }
 
 #[test]
 fn a_next_link_is_followed_at_the_configured_base_with_no_parameter_twice() {
-    let source = Source { paging: Paging::Link, ..things(Version::V2, vec![text("Id")]) };
+    let source = EntityQuery { paging: Paging::Link, ..things(Version::V2, vec![text("Id")]) };
     for link in [
         "Things?$skiptoken=1",
         "http://backend.internal:8000/sap/opu/odata/sap/X/Things?$skiptoken=1",

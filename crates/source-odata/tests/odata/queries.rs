@@ -1,11 +1,11 @@
-use duebridge_source_odata::Filter::{And, Eq, Ge, Ne, Or};
-use duebridge_source_odata::{Cursor, Field, Kind, Literal, Source, Version};
+use duebridge_source_odata::Filter::{self, And, Eq, Ge, Ne, Or};
+use duebridge_source_odata::{Cursor, EntityQuery, Field, Kind, Literal, Version};
 use jiff::civil::date;
 
 use crate::rig::{Rig, Seen, ids, nested, ok, text, things};
 use crate::service::{Service, items, table};
 
-fn first_request(source: &Source, filter: Option<&duebridge_source_odata::Filter>) -> Seen {
+fn first_request(source: &EntityQuery, filter: Option<&Filter>) -> Seen {
     let rig = Rig::replying([]);
     rig.pages(source, filter).unwrap();
     rig.seen().remove(0)
@@ -69,7 +69,7 @@ fn a_key_of_several_types_is_given_back_in_each_versions_literals() {
         let fields = kinds.clone().map(|(name, kind)| Field::new(name, kind)).into();
         let rig =
             Rig::replying([ok(&format!(r#"{{"value":[{{"N":7,"Numc":"007","Day":"{day}","D":"1.5"}}]}}"#))]);
-        rig.read(&Source { key: vec![0, 1, 2, 3], ..things(version, fields) }).unwrap();
+        rig.read(&EntityQuery { key: vec![0, 1, 2, 3], ..things(version, fields) }).unwrap();
         assert_eq!(
             rig.seen()[1].option("$filter").unwrap(),
             format!(
@@ -98,4 +98,19 @@ fn the_longest_filter_that_fits_keeps_every_url_of_its_read_under_the_limit() {
     assert_eq!(rig.pages(&source, Some(&list(longest))).unwrap().concat().len(), 11);
     let length = rig.seen().iter().map(|seen| seen.url.len()).max().unwrap();
     assert!((6000..7000).contains(&length), "{length}");
+}
+
+#[test]
+fn booleans_null_and_upper_bounds_are_spelt_as_odata_does() {
+    let filter = Filter::And(vec![
+        Filter::Eq("Reset".into(), Literal::Boolean(true)),
+        Filter::Ne("Day".into(), Literal::Null),
+        Filter::Le("A".into(), Literal::Text("5".into())),
+        Filter::Lt("B".into(), Literal::Text("5".into())),
+        Filter::Gt("C".into(), Literal::Text("5".into())),
+    ]);
+    let rig = Rig::replying([]);
+    rig.pages(&ids(), Some(&filter)).unwrap();
+    let expected = "Reset eq true and Day ne null and A le '5' and B lt '5' and C gt '5'";
+    assert_eq!(rig.seen()[0].option("$filter").unwrap(), expected);
 }

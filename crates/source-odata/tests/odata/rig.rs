@@ -6,7 +6,7 @@ use duebridge_clock::{Clock, ManualClock};
 use duebridge_config::{Retry, Sap};
 use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_secrets::SapSecret;
-use duebridge_source_odata::{Client, Cursor, Error, Field, Filter, Kind, Paging, Source, Version};
+use duebridge_source_odata::{Client, Cursor, EntityQuery, Error, Field, Filter, Kind, Paging, Version};
 use jiff::Timestamp;
 
 pub const BASE: &str = "https://sap.example/s4";
@@ -105,7 +105,11 @@ impl Rig {
     }
 
     /// Each page's rows as text. The cursor goes through JSON between pages.
-    pub fn pages(&self, source: &Source, filter: Option<&Filter>) -> Result<Vec<Vec<Vec<String>>>, Error> {
+    pub fn pages(
+        &self,
+        source: &EntityQuery,
+        filter: Option<&Filter>,
+    ) -> Result<Vec<Vec<Vec<String>>>, Error> {
         let (mut pages, mut cursor) = (Vec::new(), Cursor::default());
         loop {
             let page = self.client.page(source, filter, &cursor)?;
@@ -120,7 +124,7 @@ impl Rig {
         }
     }
 
-    pub fn read(&self, source: &Source) -> Result<Vec<Vec<String>>, Error> {
+    pub fn read(&self, source: &EntityQuery) -> Result<Vec<Vec<String>>, Error> {
         Ok(self.pages(source, None)?.concat())
     }
 }
@@ -142,8 +146,8 @@ pub fn nested(name: &str, fields: Vec<Field>) -> Field {
 }
 
 /// The set `Things`, keyed by its first field.
-pub fn things(version: Version, fields: Vec<Field>) -> Source {
-    Source {
+pub fn things(version: Version, fields: Vec<Field>) -> EntityQuery {
+    EntityQuery {
         service: "/srv".into(),
         version,
         set: "Things".into(),
@@ -154,7 +158,7 @@ pub fn things(version: Version, fields: Vec<Field>) -> Source {
     }
 }
 
-pub fn ids() -> Source {
+pub fn ids() -> EntityQuery {
     things(Version::V4, vec![text("Id")])
 }
 

@@ -7,23 +7,23 @@ use duebridge_config::{Retry, Sap};
 use duebridge_http_client::{HttpTransport, Limits};
 use duebridge_sandbox::{Links, Login, Paging, Sandbox, Server, Shape, Utility};
 use duebridge_secrets::SapSecret;
-use duebridge_source_odata::{Client, Cursor, Field, Kind, Source, Version};
+use duebridge_source_odata::{Client, Cursor, EntityQuery, Field, Kind, Version};
 
 use crate::rig::{nested, text, things};
 use crate::service::MODES;
 
-fn sources() -> [Source; 2] {
+fn sources() -> [EntityQuery; 2] {
     let usage = nested("to_AddressUsage", vec![Field::new("ValidityEndDate", Kind::Date)]);
     let partner =
         vec![text("BusinessPartner"), nested("to_BusinessPartnerAddress", vec![text("CityName"), usage])];
     let item = ["CADocumentNumber", "CARepetitionItemNumber", "CABPItemNumber", "CASubItemNumber"].map(text);
     [
-        Source {
+        EntityQuery {
             service: "/sap/opu/odata/sap/API_BUSINESS_PARTNER".into(),
             set: "A_BusinessPartner".into(),
             ..things(Version::V2, partner)
         },
-        Source {
+        EntityQuery {
             service: "/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001".into(),
             set: "BPItem".into(),
             key: vec![0, 1, 2, 3],
@@ -40,7 +40,7 @@ fn connect(server: &Server) -> Client {
     Client::new(&sap, &Retry::default(), secret, transport, Arc::new(SystemClock)).unwrap()
 }
 
-fn keys(server: &Server, source: &Source) -> Vec<String> {
+fn keys(server: &Server, source: &EntityQuery) -> Vec<String> {
     let (client, mut keys, mut position) = (connect(server), Vec::new(), Some(Cursor::default()));
     while let Some(cursor) = position {
         let page = client.page(source, None, &cursor).unwrap();
@@ -72,7 +72,11 @@ fn every_way_to_page_and_log_on_reads_the_same_rows() {
             (options.links, options.login, options.paging) = (links, login, paging);
             drop(sandbox);
             for &paging in modes {
-                assert_eq!(keys(&server, &Source { paging, ..source.clone() }), all, "{links:?} {paging:?}");
+                assert_eq!(
+                    keys(&server, &EntityQuery { paging, ..source.clone() }),
+                    all,
+                    "{links:?} {paging:?}"
+                );
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use duebridge_source_odata::{Cell, Field, Kind, Metadata, Rows, Source, Version, read_date, read_time};
+use duebridge_source_odata::{Cell, EntityQuery, Field, Kind, Metadata, Rows, Version, read_date, read_time};
 
 use crate::rig::{Rig, assert_says, ids, nested, status, text, things};
 
@@ -11,11 +11,11 @@ fn file(name: &str) -> Vec<u8> {
     std::fs::read(PathBuf::from(folder).join("sap").join(name)).unwrap()
 }
 
-fn partners() -> Source {
+fn partners() -> EntityQuery {
     let address = nested("to_BusinessPartnerAddress", vec![text("CityName")]);
     let fields =
         vec![text("BusinessPartner"), Field::new("CreationDate", Kind::Date), text("CreationTime"), address];
-    Source { set: "A_BusinessPartner".into(), ..things(Version::V2, fields) }
+    EntityQuery { set: "A_BusinessPartner".into(), ..things(Version::V2, fields) }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A small OData service over rows of `Doc`, `Item` and `Value`, with the habits of real ones.
 
-use duebridge_source_odata::{Paging, Source, Version};
+use duebridge_source_odata::{EntityQuery, Paging, Version};
 use serde_json::json;
 
 use crate::rig::{Reply, Rig, Seen, ok, status, text, things};
@@ -18,8 +18,8 @@ pub struct Service {
     pub refuses: &'static [&'static str],
 }
 
-pub fn items(paging: Paging, group: usize) -> Source {
-    Source { key: vec![0, 1], paging, group, ..things(Version::V4, FIELDS.map(text).into()) }
+pub fn items(paging: Paging, group: usize) -> EntityQuery {
+    EntityQuery { key: vec![0, 1], paging, group, ..things(Version::V4, FIELDS.map(text).into()) }
 }
 
 pub fn document(number: usize, items: usize, value: &str) -> Table {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use duebridge_engine::store::{Changes, Lease, Record, Store, StoreError};
+use duebridge_engine::store::{Lease, Record, Store, StoreError, WriteBatch};
 use postgres::Row;
 use postgres::error::SqlState;
 use postgres::types::{ToSql, Type};
@@ -163,7 +163,7 @@ impl Store for PostgresStore {
         rows.into_iter().map(record).collect()
     }
 
-    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {
+    fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError> {
         // All groups land at once, so only each key's last entry matters.
         let mut last = BTreeMap::new();
         for group in changes.groups() {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use duebridge_engine::store::{Changes, Lease, Record, Store, StoreError};
+use duebridge_engine::store::{Lease, Record, Store, StoreError, WriteBatch};
 use rusqlite::Connection;
 
 use crate::{key_range, lock};
@@ -159,7 +159,7 @@ impl Store for SqliteStore {
         self.read(|connection| blocks::scan(connection, space, (&from, &until), limit, show))
     }
 
-    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Result<(), StoreError> {
+    fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError> {
         self.change(lease, |connection| {
             changes.groups().try_for_each(|group| blocks::apply(connection, group.space(), &group.sorted()))
         })

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use duebridge_engine::store::{Changes, Store, StoreError};
+use duebridge_engine::store::{Store, StoreError, WriteBatch};
 use duebridge_storage::postgres::{Pool, PostgresStore};
 use duebridge_storage::{open, open_read_only};
 use duebridge_testkit::contract::{check_archive, check_lease_expiry, check_store};
@@ -105,7 +105,7 @@ fn nothing_lands_after_the_lease_was_taken_from_a_busy_writer() {
         let at_takeover = std::thread::scope(|scope| {
             scope.spawn(|| {
                 for count in 0_u32.. {
-                    let mut changes = Changes::default();
+                    let mut changes = WriteBatch::default();
                     let group = changes.then("items");
                     (0..300).for_each(|key| group.put(&key.to_string(), &count.to_be_bytes()));
                     match old.write(Some(&loser), &changes) {

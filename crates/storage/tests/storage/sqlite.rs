@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use duebridge_engine::store::{Changes, Store, StoreError};
+use duebridge_engine::store::{Store, StoreError, WriteBatch};
 use duebridge_storage::{SqliteStore, open_read_only};
 use duebridge_testkit::contract::{check_against_a_map, check_store};
 use rusqlite::Connection;
@@ -20,7 +20,7 @@ fn write_all(
     numbers: impl Iterator<Item = usize>,
     value: Option<&[u8]>,
 ) -> Result<(), StoreError> {
-    let mut changes = Changes::default();
+    let mut changes = WriteBatch::default();
     let group = changes.then("items");
     for key in numbers.map(|number| format!("{number:012}")) {
         match value {

@@ -35,7 +35,7 @@ impl Replies {
             let (code, message) = self.reason(entry);
             Ok(Rejection { id, code: code.unwrap_or_else(|| "rejected".into()), message })
         };
-        Ok(Answer::Counted {
+        Ok(Answer::Accepted {
             accepted,
             rejected: entries.iter().map(rejection).collect::<Result<_, String>>()?,
         })

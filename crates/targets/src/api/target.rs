@@ -57,7 +57,7 @@ impl ApiTarget {
     fn judge(&self, url: &str, result: &Result<Response, TransportError>, attempts: u32) -> Attempt {
         use Attempt::{Final, Transient};
         let tried = if attempts > 1 { format!(" (after {attempts} attempts)") } else { String::new() };
-        let unanswered = |cause: String, remedy: &str| Answer::Unanswered {
+        let unanswered = |cause: String, remedy: &str| Answer::Unavailable {
             error: format!("the Loader at {url} {cause}{tried}. {remedy}"),
         };
         let unaccounted = |cause: &str| Answer::Unaccounted {
@@ -96,7 +96,7 @@ impl ApiTarget {
             408 | 409 | 425 | 429 | 502..=504 | 520..=530 => {
                 Transient(status("It is busy or down: if this lasts, ask its operator"))
             }
-            500 => Transient(Answer::Broken {
+            500 => Transient(Answer::ServerError {
                 error: format!(
                     "the Loader at {url} answered HTTP 500{tried}. If this lasts, ask its operator"
                 ),
@@ -135,10 +135,10 @@ impl Target for ApiTarget {
                 Attempt::Transient(answer) => answer,
             };
             match (backoff.again(result.as_ref().ok()), answer) {
-                (true, Answer::Broken { .. }) => {}
+                (true, Answer::ServerError { .. }) => {}
                 (true, answer) => other_failure = Some(answer),
                 // Among outages, a 500 says nothing about the batch.
-                (false, broken @ Answer::Broken { .. }) => return other_failure.unwrap_or(broken),
+                (false, broken @ Answer::ServerError { .. }) => return other_failure.unwrap_or(broken),
                 (false, answer) => return answer,
             }
         }

@@ -90,8 +90,8 @@ impl Target for SftpTarget {
             self.with_retries(|connection| connection.deliver(&stem, batch.body))
         };
         match outcome {
-            Ok(()) => Answer::Counted { accepted: batch.rows, rejected: Vec::new() },
-            Err(error) => Answer::Unanswered { error },
+            Ok(()) => Answer::Accepted { accepted: batch.rows, rejected: Vec::new() },
+            Err(error) => Answer::Unavailable { error },
         }
     }
 }

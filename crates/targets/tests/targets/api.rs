@@ -62,7 +62,7 @@ fn a_batch_is_written_under_the_configured_names() {
 #[test]
 fn the_path_the_headers_and_the_replys_names_are_settings() {
     let reply = r#"{"accepted":1,"rejected":[{"id":"7","code":"unknown_debtor","message":"m"}]}"#;
-    let expected = Answer::Counted { accepted: 1, rejected: vec![rejection("7", "unknown_debtor", "m")] };
+    let expected = Answer::Accepted { accepted: 1, rejected: vec![rejection("7", "unknown_debtor", "m")] };
     let (answer, seen) = send(&usual(), &[Ok((200, reply))]);
     assert_eq!(answer, expected);
     assert_says(
@@ -85,9 +85,9 @@ fn the_path_the_headers_and_the_replys_names_are_settings() {
 fn each_status_has_its_answer_and_its_number_of_attempts() {
     let cases: [(&[u16], &str, usize); 5] = [
         (&[400, 413, 422], "Refused", 1),
-        (&[301, 401, 403, 404, 405], "Unanswered", 1),
-        (&[408, 409, 429, 502, 503, 504], "Unanswered", 6),
-        (&[500], "Broken", 6),
+        (&[301, 401, 403, 404, 405], "Unavailable", 1),
+        (&[408, 409, 429, 502, 503, 504], "Unavailable", 6),
+        (&[500], "ServerError", 6),
         (&[200, 204], "Unaccounted", 1),
     ];
     for (statuses, kind, attempts) in cases {
@@ -103,16 +103,16 @@ fn each_status_has_its_answer_and_its_number_of_attempts() {
 #[test]
 fn a_retry_has_the_same_key_and_bytes() {
     let (answer, seen) = send(&usual(), &[Ok((503, "")), Ok((200, r#"{"accepted":"#)), reset(), ACCEPTED]);
-    assert_eq!(answer, Answer::Counted { accepted: 2, rejected: Vec::new() });
+    assert_eq!(answer, Answer::Accepted { accepted: 2, rejected: Vec::new() });
     assert!(seen[..3].iter().all(|request| *request == seen[0]));
     assert_eq!(seen[3], seen[0].replace("BODY", "Expect: 100-continue\nConnection: close\nBODY"));
 }
 
 #[test]
 fn a_500_among_outages_does_not_condemn_the_batch() {
-    assert!(matches!(send(&usual(), &[reset(), Ok((500, ""))]).0, Answer::Unanswered { .. }));
+    assert!(matches!(send(&usual(), &[reset(), Ok((500, ""))]).0, Answer::Unavailable { .. }));
     let (answer, seen) = send(&usual(), &[Err(TransportError::Permanent("certificate".into()))]);
-    assert!(matches!(answer, Answer::Unanswered { .. }) && seen.len() == 1);
+    assert!(matches!(answer, Answer::Unavailable { .. }) && seen.len() == 1);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn free_text_never_becomes_a_code_and_the_token_never_a_message() {
         rejection("1", "rejected", "Erika has no city: m"),
         rejection("2", "rejected", "[redacted]: got [redacted]"),
     ];
-    assert_eq!(send(&usual(), &[Ok((200, reply))]).0, Answer::Counted { accepted: 0, rejected });
+    assert_eq!(send(&usual(), &[Ok((200, reply))]).0, Answer::Accepted { accepted: 0, rejected });
     let refused = Answer::Refused { code: "http_413".into(), message: "no [redacted]".into() };
     assert_eq!(send(&usual(), &[Ok((413, "no token-4711"))]).0, refused);
 }

@@ -203,8 +203,8 @@ fn an_empty_batch_tests_the_folder_and_leaves_nothing() {
     let check = |below: &str| {
         inbox.target_at(&format!("{}{below}", inbox.folder.display()), json!({}), 3).send(&empty)
     };
-    let fails_with = |answer, words| matches!(answer, Answer::Unanswered { error } if error.contains(words));
-    assert_eq!(check(""), Answer::Counted { accepted: 0, rejected: vec![] });
+    let fails_with = |answer, words| matches!(answer, Answer::Unavailable { error } if error.contains(words));
+    assert_eq!(check(""), Answer::Accepted { accepted: 0, rejected: vec![] });
     assert!(fails_with(check("/absent"), "no such folder"));
     fs::set_permissions(&inbox.folder, Permissions::from_mode(0o555)).unwrap();
     assert!(fails_with(check(""), "denies access"));

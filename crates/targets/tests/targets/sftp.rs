@@ -20,8 +20,8 @@ pub fn target(url: &str, secret: &Value, attempts: u32) -> Result<Arc<dyn Target
 /// Sends two rows.
 pub fn send(target: &dyn Target, sequence: u64, body: &[u8]) -> Result<(), String> {
     match target.send(&Batch { object: "debtors", sequence, key: "k3y", rows: 2, body }) {
-        Answer::Counted { accepted: 2, rejected } if rejected.is_empty() => Ok(()),
-        Answer::Unanswered { error } => Err(error),
+        Answer::Accepted { accepted: 2, rejected } if rejected.is_empty() => Ok(()),
+        Answer::Unavailable { error } => Err(error),
         other => panic!("{other:?}"),
     }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::changes;
-use duebridge_engine::store::{Changes, Lease, Store, StoreError};
+use duebridge_engine::store::{Lease, Store, StoreError, WriteBatch};
 
 const LONG: Duration = Duration::from_secs(3600);
 
@@ -16,7 +16,7 @@ fn assert_holds(store: &dyn Store, lease: &Lease) {
 
 fn assert_lost(store: &dyn Store, lease: &Lease) {
     let before = store.scan("fenced", "", None, 9).unwrap();
-    let attempts: [Changes; 2] =
+    let attempts: [WriteBatch; 2] =
         [changes("fenced", &[("key", None)]), changes("fenced", &[("new", Some(b"1"))])];
     for attempt in attempts {
         assert!(matches!(store.write(Some(lease), &attempt), Err(StoreError::LeaseLost(_))));

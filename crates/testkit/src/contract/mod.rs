@@ -11,7 +11,7 @@ pub use archive::check_archive;
 pub use leases::check_lease_expiry;
 pub use random::check_against_a_map;
 
-use duebridge_engine::store::{Changes, Store};
+use duebridge_engine::store::{Store, WriteBatch};
 
 /// All that holds for every store. One whose leases expire must also pass [`check_lease_expiry`].
 pub fn check_store(store: &dyn Store) {
@@ -27,8 +27,8 @@ pub fn check_store(store: &dyn Store) {
 }
 
 /// One group for each entry.
-fn changes(space: &str, entries: &[(&str, Option<&[u8]>)]) -> Changes {
-    let mut changes = Changes::default();
+fn changes(space: &str, entries: &[(&str, Option<&[u8]>)]) -> WriteBatch {
+    let mut changes = WriteBatch::default();
     for (key, value) in entries {
         match value {
             Some(value) => changes.then(space).put(key, value),

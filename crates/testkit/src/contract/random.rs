@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use duebridge_engine::store::{Changes, Record, Store};
+use duebridge_engine::store::{Record, Store, WriteBatch};
 
 const KEYS: u32 = 1200;
 
@@ -11,7 +11,7 @@ pub fn check_against_a_map(store: &dyn Store, seed: u64, rounds: usize) {
     let mut random = Rng::with_seed(seed);
     let mut spaces = ["a", "b"].map(|name| (format!("random/{seed}/{name}"), BTreeMap::new()));
     for round in 0..rounds {
-        let mut changes = Changes::default();
+        let mut changes = WriteBatch::default();
         for _ in 0..random.usize(1..4) {
             let (space, map) = &mut spaces[random.usize(..2)];
             let group = changes.then(space);

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::changes;
-use duebridge_engine::store::{Changes, Store};
+use duebridge_engine::store::{Store, WriteBatch};
 
 pub(super) fn keys_sort_by_their_bytes(store: &dyn Store) {
     let sorted =
@@ -35,7 +35,7 @@ pub(super) fn the_last_entry_for_a_key_counts(store: &dyn Store) {
     group.delete("gone");
     group.delete("never there");
     store.write(None, &write).unwrap();
-    store.write(None, &Changes::default()).unwrap();
+    store.write(None, &WriteBatch::default()).unwrap();
     assert_eq!(
         store.scan("last", "", None, 9).unwrap(),
         [("back".into(), vec![]), ("twice".into(), b"3".into())]

@@ -1,30 +1,29 @@
 //! `preview`: the real run, on an overlay of the state and with a Loader that takes everything and keeps nothing.
 
 mod difference;
-mod stand_ins;
+mod dry_run;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use duebridge_control_api::Reconciliation;
-use duebridge_engine::PublisherState;
 use duebridge_engine::store::MemoryArchive;
+use duebridge_engine::{PipelineState, Reset};
+use duebridge_source_odata::{ArchivedRun, PageArchive};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::difference::{Difference, OpenTotal};
-use self::stand_ins::{Nowhere, OutboxOverlay, TakesEverything};
+use self::dry_run::{DryRunTarget, NullArchive, OutboxOverlay};
 use super::counts::Counts;
-use super::errand::{Errand, go_on, walk};
+use super::dependencies::Dependencies;
+use super::maintenance::{MaintenanceRun, read_and_publish};
 use super::overlay::Overlay;
 use super::view::View;
-use super::{Means, archive};
-use crate::itinerary::{Read, Task};
-use crate::read::PageName;
-use crate::state::{Addresses, POOL, Position, Reset, Stashed, State, TARGET};
+use crate::state::{POOL, TARGET};
 use crate::text::Table;
-use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, step};
+use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, moved, step};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -55,15 +54,15 @@ struct Object {
 pub(super) fn preview(
     mut host: Host,
     request: &PreviewRequest,
-    means: &Means<'_>,
+    dependencies: &Dependencies<'_>,
 ) -> Result<Preview, RunError> {
-    means.connect_control(&mut host)?;
+    dependencies.connect_control(&mut host)?;
     let (mapping, _) = mapping::current(&host)?;
     // The copy knows no control plane, so it reports nothing and a pause does not stop it.
     let mut copy = Host {
-        store: Overlay::on(&host.store, means.scratch.clone()),
+        store: Overlay::on(&host.store, dependencies.scratch.clone()),
         outbox: Arc::new(OutboxOverlay { base: host.outbox.clone(), top: MemoryArchive::new() }),
-        loader: Some(Arc::new(TakesEverything)),
+        loader: Some(Arc::new(DryRunTarget)),
         control: None,
         ..host.clone()
     };
@@ -73,16 +72,16 @@ pub(super) fn preview(
     }
     copy.config.control_plane_url = None;
     let (all, in_sap) = match &request.run {
-        Some(run) => (replay(&copy, run, &request.flags, means.deadline)?, None),
+        Some(run) => (replay(&copy, run, &request.flags, dependencies.deadline)?, None),
         None => {
-            means.connect_sap(&mut copy)?;
-            copy.raw = Arc::new(Nowhere);
-            live(&copy, &request.flags, means.deadline)?
+            dependencies.connect_sap(&mut copy)?;
+            copy.raw = Arc::new(NullArchive);
+            live(&copy, &request.flags, dependencies.deadline)?
         }
     };
 
-    let state = State::load(&*host.store)?;
-    let elsewhere = state.addresses.is_some_and(|old| old.delivery != Addresses::of(&host.config).delivery);
+    let state = PipelineState::load(&*host.store, POOL, TARGET)?;
+    let elsewhere = state.address.is_some_and(|old| old != moved::loader_address(&host.config));
     let new_loader =
         state.reset == Some(Reset::Wipe) || (elsewhere && request.flags.moved == Some(Moved::Resend));
     let before = View::open(&host.store)?.filter(|_| !new_loader);
@@ -112,7 +111,7 @@ fn live(
         Err(error) if !host.stop.load(Ordering::Relaxed) => return Err(error),
         _ => return Err(stopped()),
     }
-    let mut tallies = PublisherState::load(&*host.store, POOL, TARGET)?.tallies;
+    let mut tallies = PipelineState::load(&*host.store, POOL, TARGET)?.tallies;
     let (mut all, mut in_sap) = (Vec::new(), None);
     for manifest in crate::manifests(&*host.store, &request.id)? {
         all.push(Counts::of_tally(&manifest.object, tallies.remove(&manifest.object).unwrap_or_default()));
@@ -121,43 +120,24 @@ fn live(
     Ok((all, in_sap))
 }
 
-/// Hands a run's archived pages to the tasks that would have fetched them.
+/// Loads a run's archived pages in place of SAP's replies.
 fn replay(
     host: &Host,
     run: &str,
     flags: &Flags,
     deadline: Option<Timestamp>,
 ) -> Result<Vec<Counts>, RunError> {
-    let mut names = Vec::new();
-    if !run.contains('/') && duebridge_engine::store::check_blob_name(run).is_ok() {
-        for day in archive::days(&*host.raw)? {
-            names.extend(archive::pages(&*host.raw, day, Some(run))?);
-        }
-    }
-    let pages: Vec<(PageName<'_>, &String)> =
-        names.iter().filter_map(|name| Some((PageName::parse(name)?, name))).collect();
-    if pages.is_empty() {
+    let Some(pages) = ArchivedRun::open(PageArchive(host.raw.clone()), run)? else {
         return Err(RunError::Config(format!(
             "the archive has no page of a run {run:?}: it read no rows, its pages have expired, or the id is \
              misspelt. `status` lists the last runs"
         )));
-    }
-    Errand { name: "preview", sends: false, flags: flags.clone(), deadline }.run(host, |session| {
-        walk(session, |session, row_type, task| {
-            let Task::Fetch(raw, Read::Wanted) = task else {
-                return Ok(matches!(task, Task::Pending | Task::Retry | Task::Remove));
-            };
-            for load in pages.chunk_by(|a, b| a.0.load == b.0.load) {
-                if load[0].0.source == session.model.raws[raw].name {
-                    go_on(session)?;
-                    let pages = load.iter().map(|(_, name)| (*name).clone()).collect();
-                    session.run.inbox.push_back(Stashed { pages, next: Position::Start });
-                    session.read(row_type, raw, Read::Rows)?;
-                }
-            }
-            Ok(false)
-        })?;
-        Ok(Counts::of_session(session))
+    };
+    let maintenance =
+        MaintenanceRun { name: "preview", sends: false, flags: flags.clone(), deadline, retries: true };
+    maintenance.run(host, |workspace| {
+        read_and_publish(host, workspace, vec![Arc::new(pages)], None)?;
+        Ok(Counts::of_workspace(workspace))
     })
 }
 

@@ -53,12 +53,19 @@ fn each_fault_fails_the_check_with_its_cause() {
 }
 
 #[test]
-fn a_missing_secret_and_a_moved_address_do_not_hide_the_other_checks() {
+fn a_missing_secret_does_not_hide_the_other_checks() {
+    let world = with_a_plan();
+    let (status, out) =
+        give(&Host { loader: None, ..world.host() }, json!({"command": "check"}), false).unwrap();
+    let words = ["FAILED  the Loader's secret", "ok      SAP BPItem", "1 failed"];
+    assert!(status == 1 && words.iter().all(|word| out.contains(word)), "{out}");
+}
+
+#[test]
+fn a_new_address_is_not_called_until_it_is_confirmed() {
     let mut world = with_a_plan();
     world.run();
     world.config.delivery.url.push_str("/elsewhere");
-    let (status, out) =
-        give(&Host { loader: None, ..world.host() }, json!({"command": "check"}), false).unwrap();
-    let words = ["FAILED  the Loader's secret", "--moved keep", "ok      SAP BPItem", "2 failed"];
-    assert!(status == 1 && words.iter().all(|word| out.contains(word)), "{out}");
+    let (status, out) = world.text(json!({"command": "check"}));
+    assert!(status == 1 && out.contains("--moved keep") && !out.contains("SAP BPItem"), "{out}");
 }

@@ -84,7 +84,7 @@ impl Target for RejectsAll {
             code: "-no".into(),
             message: self.0.into(),
         });
-        Answer::Counted { accepted: 0, rejected: rejected.collect() }
+        Answer::Accepted { accepted: 0, rejected: rejected.collect() }
     }
 }
 

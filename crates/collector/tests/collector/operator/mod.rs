@@ -7,7 +7,7 @@ mod preview;
 mod repairing;
 mod sap_files;
 
-use duebridge_collector::operator::{Means, Request, perform, present};
+use duebridge_collector::operator::{Dependencies, Request, perform, present};
 use duebridge_collector::{Host, RunError};
 use duebridge_engine::store::{Archive, MemoryStore, Record, Store};
 use duebridge_secrets::{SecretError, SecretSource, SecretString};
@@ -26,11 +26,12 @@ impl SecretSource for NoSecrets {
 
 /// The exit status and the output.
 fn give(host: &Host, request: Value, json: bool) -> Result<(u8, String), RunError> {
-    let means = Means { secrets: &NoSecrets, loader: &|_, _| unreachable!(), scratch: None, deadline: None };
+    let dependencies =
+        Dependencies { secrets: &NoSecrets, loader: &|_, _| unreachable!(), scratch: None, deadline: None };
     let (request, mut out): (Request, _) = (serde_json::from_value(request).unwrap(), Vec::new());
     let status = present(&request, json, &mut out, &mut |request| {
         let request = serde_json::from_value(json!(request)).unwrap();
-        Ok(serde_json::from_value(json!(perform(host, &request, &means)?)).unwrap())
+        Ok(serde_json::from_value(json!(perform(host, &request, &dependencies)?)).unwrap())
     })?;
     Ok((status, String::from_utf8(out).unwrap()))
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use duebridge_clock::Clock;
 use duebridge_collector::Ending;
 use duebridge_control_api::RunStatus;
-use duebridge_engine::store::{Archive, Changes as Writes, Store};
-use duebridge_engine::{Engine, PublisherState, RowState};
+use duebridge_engine::store::{Archive, Store, WriteBatch};
+use duebridge_engine::{Engine, PipelineState, RowState};
 use duebridge_model::Model;
 use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS, Utility};
 use jiff::Timestamp;
@@ -57,7 +57,7 @@ impl State {
     }
 }
 
-/// As much of the publisher's record as the checks need.
+/// As much of the pipeline's record as the checks need.
 #[derive(Deserialize)]
 struct Stored {
     checkpoint: Checkpoint,
@@ -148,7 +148,7 @@ impl Universe {
     }
 
     /// Looks at the state after each write, since a watermark must be true from the moment it lands.
-    pub fn watch_state(&self, writes: &Writes) {
+    pub fn watch_state(&self, writes: &WriteBatch) {
         let Some(group) = writes.groups().find(|group| group.space() == "publishers") else { return };
         let Checkpoint { watermark, run } =
             serde_json::from_slice::<Stored>(group.sorted()[0].1.unwrap()).unwrap().checkpoint;
@@ -170,11 +170,11 @@ impl Universe {
 
     /// Every row is as SAP had it when the window ended or later, or else is kept with a reason.
     fn check_watermark(&self, run: &Run) {
-        let troubled = self.troubled();
+        let rejects = self.rejects();
         let mut past = self.past();
         past.vouched.clone_from(&run.id);
         past.resumed = run.to != run.started_at;
-        past.waits_for_parent = troubled.values().any(|row| row.trouble.as_ref().unwrap().parent.is_some());
+        past.waits_for_parent = rejects.values().any(|row| row.error.as_ref().unwrap().parent.is_some());
         let states = past.times[&run.to]..past.states.len();
         let (resumed, wrong_day, waits) = (past.resumed, past.rendered_on_wrong_day, past.waits_for_parent);
         let hidden = past.states[states.clone()].iter().any(|state| state.hidden);
@@ -205,7 +205,7 @@ impl Universe {
         };
         let mut stale = self.differences_from(states.start);
         stale.retain(|Difference { object, id, expected, actual }| match (*object, &*run.mode) {
-            _ if troubled.contains_key(&(*object, id.clone())) => false,
+            _ if rejects.contains_key(&(*object, id.clone())) => false,
             ("debtors", _) if wrong_day || both_reads_are_fresh(id, actual) => false,
             // A plan's header and its installments are two reads, and SAP changed it between them.
             ("installment_plans", _) if changed_meanwhile(object, id, expected) => false,
@@ -230,11 +230,11 @@ impl Universe {
     }
 
     /// The rows that the engine lists as held, rejected or unmappable.
-    fn troubled(&self) -> BTreeMap<(&'static str, String), RowState> {
+    fn rejects(&self) -> BTreeMap<(&'static str, String), RowState> {
         let engine = MODEL.with(|model| Engine::open(self.store.clone(), model, Vec::new())).unwrap();
         let (ledgers, mut all) = (engine.pool("sap").ledgers("loader"), BTreeMap::new());
         for object in OBJECTS {
-            let items = ledgers.troubled(engine.model().row(object).unwrap(), None, usize::MAX).unwrap();
+            let items = ledgers.rejects(engine.model().row(object).unwrap(), None, usize::MAX).unwrap();
             all.extend(
                 items.into_iter().flat_map(|(_, rows)| rows).map(|row| ((object, row.id.to_string()), row)),
             );
@@ -255,7 +255,7 @@ impl Universe {
                 delivered == self.handler().config().objects.len(),
                 "manifest: {run} delivered only {delivered}"
             );
-            let checkpoint = PublisherState::load(&*self.store, "sap", "loader").unwrap().checkpoint;
+            let checkpoint = PipelineState::load(&*self.store, "sap", "loader").unwrap().checkpoint;
             let latest = Checkpoint::deserialize(checkpoint).unwrap().run;
             // With the clock behind, a run delivers without moving the watermark.
             if latest.id == run && self.past().vouched != run {
@@ -293,8 +293,8 @@ impl Universe {
     /// What must hold in the end.
     pub fn check_at_rest(&self) {
         self.check_versions();
-        let troubled = self.troubled();
-        assert!(troubled.is_empty(), "rest: still in trouble: {troubled:?}");
+        let rejects = self.rejects();
+        assert!(rejects.is_empty(), "rest: these rows still have an error: {rejects:?}");
         let left = self.outbox.list("outbox/", None, 1).unwrap();
         assert!(left.is_empty(), "rest: the outbox still holds {left:?}");
         for space in self.store.spaces() {

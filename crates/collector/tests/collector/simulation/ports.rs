@@ -1,10 +1,10 @@
-//! The store, the archives and the network, as a process that meets mishaps sees them.
+//! The store, the archives and the network, as a process that meets failures sees them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use duebridge_engine::store::{
-    Archive, Changes, Lease, MemoryArchive, MemoryStore, Record, Store, StoreError,
+    Archive, Lease, MemoryArchive, MemoryStore, Record, Store, StoreError, WriteBatch,
 };
 use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Effect, Fault};
@@ -26,8 +26,8 @@ impl Process {
     }
 
     /// Some whole groups and any part of the next; and the rest.
-    fn cut(&self, changes: &Changes) -> [Changes; 2] {
-        let (mut rng, mut halves) = (self.universe.rng(), [Changes::default(), Changes::default()]);
+    fn cut(&self, changes: &WriteBatch) -> [WriteBatch; 2] {
+        let (mut rng, mut halves) = (self.universe.rng(), [WriteBatch::default(), WriteBatch::default()]);
         let torn = rng.usize(..changes.groups().count().max(1));
         for (index, group) in changes.groups().enumerate() {
             let mut groups = halves.each_mut().map(|half| half.then(group.space()));
@@ -43,7 +43,7 @@ impl Process {
         halves
     }
 
-    fn land(&self, lease: Option<&Lease>, changes: &Changes) -> Stored<()> {
+    fn land(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Stored<()> {
         self.universe.store.write(lease, changes)?;
         self.universe.watch_state(changes);
         Ok(())
@@ -59,9 +59,9 @@ impl Store for Process {
         self.store(|store| store.scan(space, prefix, after, limit))
     }
 
-    fn write(&self, lease: Option<&Lease>, changes: &Changes) -> Stored<()> {
+    fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Stored<()> {
         let several = changes.groups().map(|group| group.len()).sum::<usize>() > 1;
-        stored(self.call(if several { Port::Write } else { Port::Mark }, |goes_on| {
+        stored(self.call(if several { Port::Write } else { Port::Checkpoint }, |goes_on| {
             if self.is_atomic() || !several {
                 return self.land(lease, changes);
             }

@@ -1,4 +1,4 @@
-//! One run, as the processes that work on it and the mishaps that their calls meet.
+//! One run, as the processes that work on it and the failures that their calls meet.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,10 +12,11 @@ use duebridge_sandbox::{Effect, Sandbox};
 use duebridge_secrets::{LoaderSecret, SapSecret, TokenSecret};
 use duebridge_source_odata::Client;
 use duebridge_targets::{ApiFormat, ApiTarget};
+use duebridge_testkit::ManualThreads;
 use jiff::SignedDuration;
 
 use super::ports::{Blobs, Peer};
-use super::script::{Mishap, Moment, Port, Script};
+use super::script::{Failure, Moment, Port, Script};
 use super::universe::{Universe, lock};
 use crate::world::ORIGIN;
 
@@ -32,6 +33,8 @@ pub struct Process {
     script: Mutex<Script>,
     calls: Mutex<BTreeMap<Port, u32>>,
     dead: AtomicBool,
+    /// The page that is read ahead, and the batch that is on its way.
+    threads: ManualThreads,
     /// A fault of the sandbox, and for how many more requests to that port.
     pub faults: Mutex<Vec<(Port, Effect, u32)>>,
 }
@@ -47,6 +50,10 @@ impl Process {
         port: Port,
         effect: impl FnOnce(&mut dyn FnMut() -> bool) -> T,
     ) -> Result<T, Failed> {
+        // Background work may happen between any two calls of the store.
+        if port <= Port::Write && self.universe.one_in(3) && self.threads.run_one() {
+            self.universe.met("background_work_ran_early");
+        }
         if self.dead.load(Ordering::Relaxed) {
             return Err(Failed);
         }
@@ -56,14 +63,14 @@ impl Process {
         let mut due = lock(&self.script).0.remove(&(port, number));
         let mut sound = true;
         let mut reach = |now: Moment| {
-            let is_due = |(mishap, moment): &mut (Mishap, Moment)| {
+            let is_due = |(failure, moment): &mut (Failure, Moment)| {
                 *moment == now
                     || now == Moment::After
-                    || matches!(mishap, Mishap::Fault(..) | Mishap::SapChanges)
+                    || matches!(failure, Failure::Answer(..) | Failure::SapChanges)
             };
-            if let Some((mishap, _)) = due.take_if(is_due) {
-                self.universe.log(format!("{mishap:?} {now:?} call {number} of {port:?}"));
-                sound = self.suffer(mishap, port, now);
+            if let Some((failure, _)) = due.take_if(is_due) {
+                self.universe.log(format!("{failure:?} {now:?} call {number} of {port:?}"));
+                sound = self.suffer(failure, port, now);
             }
             sound
         };
@@ -75,24 +82,26 @@ impl Process {
     }
 
     /// Says whether the call goes on.
-    fn suffer(&self, mishap: Mishap, port: Port, moment: Moment) -> bool {
+    fn suffer(&self, failure: Failure, port: Port, moment: Moment) -> bool {
         let universe = &self.universe;
         let when = ["before", "in_mid_write", "after"][moment as usize];
-        match mishap {
-            Mishap::Death => {
+        match failure {
+            Failure::Death => {
                 universe.met(&format!("death_{when}"));
                 self.dead.store(true, Ordering::Relaxed);
                 return false;
             }
-            Mishap::Error => {
+            Failure::Error => {
                 match port {
-                    Port::Store | Port::Mark | Port::Write => universe.met(&format!("store_error_{when}")),
+                    Port::Store | Port::Checkpoint | Port::Write => {
+                        universe.met(&format!("store_error_{when}"))
+                    }
                     Port::Archive => universe.met("archive_error"),
                     _ => universe.met("connection_lost"),
                 }
                 return false;
             }
-            Mishap::Stall => {
+            Failure::Stall => {
                 universe.time.advance(LEASE * 2);
                 universe.do_business(3);
                 if run(universe, Script::draw(&mut universe.rng()).for_overtaking(), Flags::default())
@@ -106,17 +115,17 @@ impl Process {
                 }
                 universe.log("the stalled process wakes".to_owned());
             }
-            Mishap::ClockBack => {
+            Failure::ClockBack => {
                 universe.met("clock_back");
                 *universe.skew() -=
                     SignedDuration::from_secs(universe.rng().choice([1, 90, 3600, 200_000]).unwrap());
             }
-            Mishap::SapChanges => {
+            Failure::SapChanges => {
                 universe.met("sap_changed_between_pages");
                 universe.do_business(universe.rng().usize(1..6));
             }
-            Mishap::Pause => universe.control().paused = true,
-            Mishap::Fault(effect, times) => lock(&self.faults).push((port, effect, times)),
+            Failure::Pause => universe.control().paused = true,
+            Failure::Answer(effect, times) => lock(&self.faults).push((port, effect, times)),
         }
         true
     }
@@ -144,12 +153,15 @@ impl Process {
             let token = TokenSecret::parse("control-plane", r#"{"token": "collector-token"}"#).unwrap();
             Arc::new(ControlClient::new(&url, token, peer(Port::Control), clock).unwrap())
         });
-        (host.variant_file, host.overlap, host.lease_ttl) = (Some(handler.variant()), false, LEASE);
+        host.variant_file = Some(handler.variant());
+        host.overlap = Some(Arc::new(self.threads.clone()));
+        host.heartbeat = false;
+        host.lease_ttl = LEASE;
         host.slice = self.universe.rng().choice([1, 2, 5, usize::MAX]).unwrap();
         host
     }
 
-    /// As a state machine runs it: each step is a process with one power and little time.
+    /// As a state machine runs it: each step is a process for one stage and little time.
     fn in_steps(&self, whole: &Host, request: &RunRequest) -> Option<Ending> {
         let universe = &self.universe;
         let patience = CALL * universe.rng().choice([0, 40, 10_000, 10_000]).unwrap();
@@ -200,6 +212,7 @@ pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<End
         script: script.into(),
         calls: Mutex::default(),
         dead: AtomicBool::new(false),
+        threads: ManualThreads::default(),
         faults: Mutex::default(),
     });
     let (host, four_hosts) = (process.host(), universe.handler().four_hosts);

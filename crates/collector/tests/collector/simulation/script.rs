@@ -10,7 +10,7 @@ pub enum Port {
     /// Any call of the store but `write`.
     Store,
     /// A write of one record, which mostly just moves the run on.
-    Mark,
+    Checkpoint,
     /// A write of several records.
     Write,
     Archive,
@@ -19,7 +19,7 @@ pub enum Port {
     Control,
 }
 
-/// How far a call has got when the mishap strikes.
+/// How far a call has got when the failure strikes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
     Before,
@@ -29,7 +29,7 @@ pub enum Moment {
 }
 
 #[derive(Debug, Clone)]
-pub enum Mishap {
+pub enum Failure {
     /// This call and all later ones of the process fail.
     Death,
     /// This call fails.
@@ -40,60 +40,68 @@ pub enum Mishap {
     SapChanges,
     Pause,
     /// The sandbox answers so, to so many requests in a row.
-    Fault(Effect, u32),
+    Answer(Effect, u32),
 }
 
-/// Mishaps by the port and the number of the call that they meet, counted over all steps of the run.
+/// Failures by the port and the number of the call that they meet, counted over all steps of the run.
 #[derive(Debug, Clone, Default)]
-pub struct Script(pub BTreeMap<(Port, u32), (Mishap, Moment)>);
+pub struct Script(pub BTreeMap<(Port, u32), (Failure, Moment)>);
 
 impl Script {
     pub fn draw(rng: &mut Rng) -> Self {
         let mut script = Self::default();
         for _ in 0..rng.choice([1, 1, 2, 2, 3, 5]).unwrap() {
-            let own =
-                [Port::Write, Port::Write, Port::Write, Port::Write, Port::Mark, Port::Store, Port::Archive];
+            let own = [
+                Port::Write,
+                Port::Write,
+                Port::Write,
+                Port::Write,
+                Port::Checkpoint,
+                Port::Store,
+                Port::Archive,
+            ];
             let any =
                 rng.choice([&own[..], &[Port::Sap, Port::Loader, Port::Loader, Port::Control]].concat());
-            let (port, mishap) = match rng.u8(..20) {
-                0..5 => (any, Mishap::Death),
-                5..8 => (any, Mishap::Error),
-                8..10 => (any, Mishap::Stall),
-                10 => (any, Mishap::ClockBack),
-                11 => (any, Mishap::Pause),
-                12..14 => (Some(Port::Sap), Mishap::Fault(sap_fault(rng), rng.u32(1..=2))),
-                _ => {
-                    (Some(Port::Loader), Mishap::Fault(loader_fault(rng), rng.choice([1, 2, 2, 5]).unwrap()))
-                }
+            let (port, failure) = match rng.u8(..20) {
+                0..5 => (any, Failure::Death),
+                5..8 => (any, Failure::Error),
+                8..10 => (any, Failure::Stall),
+                10 => (any, Failure::ClockBack),
+                11 => (any, Failure::Pause),
+                12..14 => (Some(Port::Sap), Failure::Answer(sap_fault(rng), rng.u32(1..=2))),
+                _ => (
+                    Some(Port::Loader),
+                    Failure::Answer(loader_fault(rng), rng.choice([1, 2, 2, 5]).unwrap()),
+                ),
             };
-            script.add(port.unwrap(), mishap, rng);
+            script.add(port.unwrap(), failure, rng);
         }
         for _ in 0..rng.choice([0, 1, 3]).unwrap() {
-            script.add(Port::Sap, Mishap::SapChanges, rng);
+            script.add(Port::Sap, Failure::SapChanges, rng);
         }
         script
     }
 
-    fn add(&mut self, port: Port, mishap: Mishap, rng: &mut Rng) {
+    fn add(&mut self, port: Port, failure: Failure, rng: &mut Rng) {
         // About as many calls as a short run makes; now and then, as a long one does.
         let calls = match port {
             Port::Store => 200,
-            Port::Mark => 50,
+            Port::Checkpoint => 50,
             Port::Write | Port::Archive => 20,
             Port::Sap | Port::Control => 12,
             Port::Loader => 7,
         };
         let calls = calls * rng.choice([1, 1, 1, 3]).unwrap();
         let moment = rng.choice([Moment::Before, Moment::Midway, Moment::Midway, Moment::After]).unwrap();
-        self.0.insert((port, rng.u32(..calls)), (mishap, moment));
+        self.0.insert((port, rng.u32(..calls)), (failure, moment));
     }
 
     /// For a run that overtakes a stalled one. No lease can call back a request that is on its way, so the
     /// promise is only for a batch that the Loader then takes under its own key (docs/guarantees.md).
     pub fn for_overtaking(mut self) -> Self {
-        self.0.retain(|(port, _), (mishap, _)| match mishap {
-            Mishap::Stall | Mishap::Pause => false,
-            Mishap::Fault(..) => *port != Port::Loader,
+        self.0.retain(|(port, _), (failure, _)| match failure {
+            Failure::Stall | Failure::Pause => false,
+            Failure::Answer(..) => *port != Port::Loader,
             _ => true,
         });
         self

@@ -9,7 +9,7 @@ use duebridge_sandbox::{Changes, Effect, ItemId, OBJECTS};
 use jiff::{SignedDuration, ToSpan};
 
 use super::process::{LEASE, run};
-use super::script::{Mishap, Moment, Port, Script};
+use super::script::{Failure, Moment, Port, Script};
 use super::universe::{Universe, ZONE, day};
 use crate::world::START;
 
@@ -41,7 +41,7 @@ pub fn sudden_death(universe: &Arc<Universe>, port: Port, call: u32) {
     run(universe, Script::default(), Flags::default());
     universe.time.advance(Duration::from_hours(24));
     universe.do_business(12);
-    run(universe, Script([((port, call), (Mishap::Death, Moment::After))].into()), Flags::default());
+    run(universe, Script([((port, call), (Failure::Death, Moment::After))].into()), Flags::default());
     calm(universe);
 }
 

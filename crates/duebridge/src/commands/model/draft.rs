@@ -2,7 +2,7 @@
 
 use duebridge_config::suggestion;
 use duebridge_source_odata::{
-    EntitySet, EntityType, Field, Kind, Metadata, Paging, Property, Source, Version,
+    EntityQuery, EntitySet, EntityType, Field, Kind, Metadata, Paging, Property, Version,
 };
 
 /// What SAP usually calls the fields that tell when a row was made or changed.
@@ -114,7 +114,7 @@ fn paging(metadata: &Metadata, set: &EntitySet, entity: &EntityType) -> Option<&
     let allows = |paging| {
         let (service, version, set) = (PLACEHOLDER.to_owned(), metadata.version, set.name.clone());
         let (fields, key) = (fields.clone(), (0..fields.len()).collect());
-        metadata.problems(&Source { service, version, set, fields, key, paging, group: 0 }).is_empty()
+        metadata.problems(&EntityQuery { service, version, set, fields, key, paging, group: 0 }).is_empty()
     };
     (!allows(Paging::Key)).then(|| if allows(Paging::Skip) { "skip" } else { "link" })
 }

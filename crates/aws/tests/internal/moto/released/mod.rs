@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use duebridge_collector::operator::{self, Response};
 use duebridge_control_api::Manifest;
-use duebridge_engine::store::{Archive, Changes, Lease, Store, StoreError};
+use duebridge_engine::store::{Archive, Lease, Store, StoreError, WriteBatch};
 use duebridge_sandbox::{Server, Utility};
 use serde_json::{Value, json};
 
@@ -51,7 +51,7 @@ fn large_value() -> Vec<u8> {
 }
 
 fn put(store: &dyn Store, lease: &Lease, value: &[u8]) -> Result<(), StoreError> {
-    let mut changes = Changes::default();
+    let mut changes = WriteBatch::default();
     changes.then("test").put("large", value);
     store.write(Some(lease), &changes)
 }

@@ -1,0 +1,142 @@
+//! The pipeline to the Loader, together with the collector's state, which is that pipeline's checkpoint.
+
+use std::sync::Arc;
+
+use duebridge_control_api::Manifest;
+use duebridge_engine::source::RunContext;
+use duebridge_engine::store::{Lease, WriteBatch};
+use duebridge_engine::{
+    Checkpoint, Destination, Engine, Error, IntermediateStates, Pass, Pipeline, Pool, Route, Settings,
+};
+use duebridge_model::{Model, RowTypeId};
+use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
+
+use crate::state::{POOL, Run, State, TARGET};
+use crate::{Flags, Host, Next, RunError, history, manifest, mapping, moved};
+
+const KILLED: &str = "the run was killed or lost its state before it could finish. Nothing is lost: a later run goes on from it";
+
+/// After an error its state may be ahead of the store's, so no further task is done with it.
+pub(crate) struct Workspace {
+    pub pool: Pool,
+    pub pipeline: Pipeline,
+    /// The configured row types.
+    pub rows: Vec<RowTypeId>,
+    /// Without its `run`, which is the next field.
+    pub state: State,
+    pub run: Run,
+    pub settings: Settings,
+}
+
+/// What a workspace is opened for.
+pub(crate) struct Purpose {
+    pub lease: Lease,
+    pub flags: Flags,
+    pub today: Date,
+    pub deadline: Option<Timestamp>,
+    /// Whether rows that have an error are tried again although nothing has changed.
+    pub retries: bool,
+}
+
+impl Workspace {
+    /// Fails if SAP's or the Loader's address has changed and the flags do not say what that means.
+    pub(crate) fn open(host: &Host, model: &Model, purpose: Purpose) -> Result<Self, RunError> {
+        let rows = mapping::objects(&host.config, model)?;
+        let route = Route { pool: POOL.to_owned(), target: TARGET.to_owned(), rows: rows.clone() };
+        let pool = Engine::open(host.store.clone(), model, vec![route])?.pool(POOL);
+        let settings = Settings {
+            overlap: host.overlap.clone(),
+            slice: host.slice,
+            deadline: purpose.deadline,
+            ..Settings::new(purpose.lease, host.lease_ttl, host.clock.clone(), purpose.today)
+        };
+        let destination = Destination {
+            name: TARGET.to_owned(),
+            address: moved::loader_address(&host.config),
+            format: host.format.clone(),
+            target: host.loader.clone().filter(|_| host.can(Next::Deliver)),
+            outbox: host.outbox.clone(),
+            batch_size: host.config.delivery.batch_size,
+            intermediate_states: IntermediateStates::Hold,
+            handler: None,
+            retry_rejected: purpose.retries,
+            allow_mass_removal: purpose.flags.allow_mass_removal,
+            groups: host.config.company_codes.clone(),
+            forgets_items: true,
+        };
+        let pipeline =
+            Pipeline::attach(&pool, settings.clone(), destination, purpose.flags.moved.map(Into::into))
+                .map_err(moved::explain)?;
+        let mut state = State::of(pipeline.status())?;
+        mapping::update_format_1_scopes(host, &mut state)?;
+        let run = state.run.take().unwrap_or_default();
+        moved::follow(&mut state, &host.config, purpose.flags.moved)?;
+        Ok(Self { pool, pipeline, rows, state, run, settings })
+    }
+
+    /// The state as it is now, with these records.
+    pub(crate) fn checkpoint(&self, records: WriteBatch) -> Result<Checkpoint, Error> {
+        let state =
+            State { run: Some(self.run.clone()).filter(|run| !run.id.is_empty()), ..self.state.clone() };
+        Ok(Checkpoint { position: Some(serde_json::to_value(state)?), records })
+    }
+
+    pub(crate) fn save(&mut self) -> Result<(), Error> {
+        self.pipeline.save(self.checkpoint(WriteBatch::default())?)
+    }
+
+    /// Begins a run, and moves the one before it into the history, as failed if it never ended.
+    pub(crate) fn begin(&mut self, host: &Host, run: Run, pass: Pass) -> Result<(), RunError> {
+        let mut records = WriteBatch::default();
+        if !self.run.id.is_empty() {
+            self.end_with(KILLED);
+            records =
+                history::file(&*host.store, &self.run, self.pipeline.status().pass, host.control.is_some())?;
+        }
+        // Always later than the last run's, whose last load may have landed in part without using up its number.
+        self.state.arrival =
+            run.started_at.max(self.state.arrival.saturating_add(1.microsecond()).unwrap_or(run.started_at));
+        self.run = run;
+        Ok(self.pipeline.begin(pass, self.checkpoint(records)?)?)
+    }
+
+    /// The current object's manifest, unless the run has ended.
+    pub(crate) fn running(&self) -> Option<Manifest> {
+        manifest::running(&self.run, |object| self.pipeline.status().tallies.get(object).cloned())
+    }
+
+    /// Ends the run with its current object failed, unless it has ended. The next commit stores it.
+    pub(crate) fn end_with(&mut self, error: &str) {
+        let failed =
+            self.running().map(|running| manifest::failed(running, error, self.settings.clock.now()));
+        self.run.manifests.extend(failed);
+        self.run.ended = true;
+    }
+
+    /// What the sources are told of the run.
+    pub(crate) fn context(&self) -> RunContext {
+        let settings = self.settings.clone();
+        RunContext {
+            id: self.run.id.clone(),
+            mode: self.run.mode,
+            debtor: None,
+            first_day: self.run.first_day,
+            today: settings.today,
+            arrival: self.state.arrival,
+            pool: self.pool.clone(),
+            ledgers: self.pipeline.ledgers().clone(),
+            rows: self.rows.clone(),
+            is_out_of_time: Box::new(move || settings.is_out_of_time()),
+        }
+    }
+
+    /// The names of the configured row types.
+    pub(crate) fn objects(&self) -> Vec<String> {
+        self.rows.iter().map(|&row_type| self.model().rows[row_type].name.clone()).collect()
+    }
+
+    pub(crate) fn model(&self) -> &Arc<Model> {
+        self.pool.model()
+    }
+}

@@ -1,0 +1,160 @@
+//! Takes one debtor out of the target and the state, for good.
+//!
+//! The id is listed first, so that no load brings back what goes afterwards. Rows are found by their ledgers and
+//! not by their items, so that an erasure can be made again after it has stopped anywhere.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use duebridge_model::RowTypeId;
+
+use crate::debtor::own_row_type;
+use crate::dependents::Dependents;
+use crate::outbox::Outbox;
+use crate::publish::{AcceptedParents, Deletes, publish_items, stored_work};
+use crate::state::Commit;
+use crate::{CHUNK, Debtor, ERASED, Error, Ledgers, RowState};
+
+#[derive(Debug, Default)]
+pub struct Erasure {
+    /// How many stored items held something of the debtor.
+    pub items: usize,
+    /// How many rows of each type the target has deleted, in the model's order.
+    pub deleted: Vec<(RowTypeId, u64)>,
+    /// The rows that the target would not delete. Their parents have not been tried.
+    pub refused: Vec<(RowTypeId, RowState)>,
+}
+
+/// The ids of rows, by the key of their item.
+type Rows = BTreeMap<String, BTreeSet<String>>;
+
+pub(crate) fn erase(
+    outbox: &mut Outbox,
+    parents: &mut AcceptedParents,
+    debtor: &Debtor,
+) -> Result<Erasure, Error> {
+    let mut commit = Commit::default();
+    commit.before.then(ERASED).put(&debtor.0, &[]);
+    outbox.committer.commit(commit)?;
+    let mut erasure = Erasure { items: forget_items(outbox, parents, debtor)?, ..Erasure::default() };
+    parents.clear();
+
+    // Objects that are no longer configured are included, since the target still has their rows.
+    let mut all = Vec::new();
+    for row_type in outbox.ledgers.pool.model().rows.ids() {
+        all.push((row_type, find_rows(&outbox.ledgers, debtor, row_type, &all)?));
+    }
+    for (row_type, rows) in all.iter().rev() {
+        let deleted = delete_rows(outbox, *row_type, rows, &mut erasure.refused)?;
+        erasure.deleted.insert(0, (*row_type, deleted));
+        if !erasure.refused.is_empty() {
+            break;
+        }
+    }
+    Ok(erasure)
+}
+
+fn forget_items(outbox: &mut Outbox, parents: &mut AcceptedParents, debtor: &Debtor) -> Result<usize, Error> {
+    let ledgers = outbox.ledgers.clone();
+    let model = ledgers.pool.model();
+    let mut count = 0;
+    for item_type in model.items.ids() {
+        outbox.committer.writer.renew_lease()?;
+        let items = debtor.items(&ledgers.pool, item_type)?;
+        count += items.len();
+        for items in items.chunks(CHUNK) {
+            let mut commit = Commit::default();
+            let stored = commit.before.then(&ledgers.pool.space(item_type));
+            for (key, item) in items {
+                match debtor.take_out(model, item_type, item.clone()) {
+                    Some(rest) => stored.put_with(key, |out| rest.encode(out)),
+                    None => stored.delete(key),
+                }
+            }
+            outbox.committer.commit(commit)?;
+            // Publishing what is left drops the rows that were only ever held or rejected.
+            let keys: Vec<&str> = items.iter().map(|(key, _)| key.as_str()).collect();
+            for row_type in ledgers
+                .pool
+                .route(&outbox.destination.name)
+                .into_iter()
+                .filter(|&row| model.rows[row].item == item_type)
+            {
+                unlink_from_parents(outbox, row_type, &keys)?;
+                publish_items(
+                    outbox,
+                    parents,
+                    row_type,
+                    &stored_work(&ledgers, row_type, &keys)?,
+                    None,
+                    Commit::default(),
+                )?;
+            }
+        }
+    }
+    outbox.flush().map(|()| count)
+}
+
+/// The links from the parents that these items' rows wait for would still name the debtor.
+fn unlink_from_parents(outbox: &Outbox, row_type: RowTypeId, keys: &[&str]) -> Result<(), Error> {
+    let rows = outbox.ledgers.read(row_type, keys)?.into_iter().flat_map(|ledger| ledger.rows);
+    let parents: BTreeSet<_> = rows.filter_map(|row| row.error?.parent).collect();
+    let dependents = Dependents { ledgers: &outbox.ledgers, writer: &outbox.committer.writer };
+    parents.into_iter().try_for_each(|(object, id)| dependents.requeue_waiting(&object, &[id]))
+}
+
+/// The debtor's own row, and every row below it. `above` has those of the earlier row types.
+fn find_rows(
+    ledgers: &Ledgers,
+    debtor: &Debtor,
+    row_type: RowTypeId,
+    above: &[(RowTypeId, Rows)],
+) -> Result<Rows, Error> {
+    let model = ledgers.pool.model();
+    let own = own_row_type(model);
+    let ids_of = |parent: RowTypeId| {
+        let ids = above.get(parent.index()).into_iter().flat_map(|(_, rows)| rows.values().flatten());
+        ids.chain((Some(parent) == own).then_some(&debtor.0)).map(String::as_str).collect()
+    };
+    let parent_ids: Vec<BTreeSet<&str>> =
+        model.rows[row_type].parents.iter().map(|parent| ids_of(parent.row)).collect();
+    let mut rows = Rows::new();
+    ledgers.for_each(row_type, |key, row| {
+        let below = row.parents.iter().zip(&parent_ids).any(|(id, ids)| ids.contains(id.as_str()));
+        if below || (Some(row_type) == own && key == debtor.0) {
+            rows.entry(key.to_owned()).or_default().insert(row.id.to_string());
+        }
+    })?;
+    Ok(rows)
+}
+
+/// Says how many rows the target has deleted.
+fn delete_rows(
+    outbox: &mut Outbox,
+    row_type: RowTypeId,
+    rows: &Rows,
+    refused: &mut Vec<(RowTypeId, RowState)>,
+) -> Result<u64, Error> {
+    let mut sent = 0;
+    for keys in rows.keys().map(String::as_str).collect::<Vec<_>>().chunks(CHUNK) {
+        outbox.committer.writer.check_deadline()?;
+        let mut deletes = Deletes::new(outbox, row_type);
+        for (key, mut ledger) in keys.iter().zip(outbox.ledgers.read(row_type, keys)?) {
+            for row in ledger.rows.iter_mut().filter(|row| rows[*key].contains(&*row.id)) {
+                sent += u64::from(row.at_target());
+                deletes.force(key, row);
+            }
+            deletes.edits.save(key, &mut ledger);
+        }
+        deletes.send(outbox)?;
+        for (key, ledger) in keys.iter().zip(outbox.ledgers.read(row_type, keys)?) {
+            refused.extend(
+                ledger
+                    .rows
+                    .into_iter()
+                    .filter(|row| rows[*key].contains(&*row.id))
+                    .map(|row| (row_type, row)),
+            );
+        }
+    }
+    Ok(sent.saturating_sub(refused.len() as u64))
+}

@@ -1,0 +1,160 @@
+//! The state of one row at one target, and of all rows of one item.
+
+use compact_str::CompactString;
+use duebridge_model::Balance;
+use jiff::Timestamp;
+use serde::Serialize;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct RowState {
+    pub id: CompactString,
+    /// The version that the target last accepted.
+    pub accepted: Option<AcceptedVersion>,
+    /// The target may hold anything, so the row is sent even if it equals what was accepted.
+    pub unknown: bool,
+    /// The item no longer gives it, and it is to be deleted.
+    pub removing: bool,
+    /// The item no longer gives it, but it stays at the target.
+    pub retained: bool,
+    pub error: Option<Box<RowError>>,
+    /// As last sent: an id for each parent of its row type, perhaps empty.
+    pub parents: Vec<CompactString>,
+    /// It was in a batch that was given up after 500s.
+    pub(crate) suspect: bool,
+    /// Its id is in the index of accepted parents.
+    pub(crate) listed: bool,
+    /// The guard against mass removal has let its delete pass.
+    pub(crate) allowed: bool,
+    pub(crate) counted: Counted,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AcceptedVersion {
+    pub(crate) hash: u64,
+    pub(crate) keep: bool,
+    pub balance: Option<Balance>,
+}
+
+/// Why the target does not have a row's current state.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RowError {
+    pub kind: RowErrorKind,
+    /// Safe to report anywhere.
+    pub code: String,
+    /// For a rejection, the target's own words, which may hold a debtor's details.
+    pub message: String,
+    pub since: Timestamp,
+    /// The object and id of the parent that it waits for.
+    pub parent: Option<(String, String)>,
+    /// What the row would add to the open total if it went through.
+    pub balance: Option<Balance>,
+    /// Of the rejected version.
+    pub(crate) hash: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RowErrorKind {
+    Unmappable,
+    Rejected,
+    /// For completeness, a parent, or its children's deletes.
+    Held,
+    MassRemoval,
+    /// It changed after a target that can only create had taken it.
+    Conflict,
+}
+
+impl RowError {
+    pub(crate) fn new(
+        kind: RowErrorKind,
+        code: impl Into<String>,
+        message: impl Into<String>,
+        since: Timestamp,
+    ) -> Self {
+        Self { kind, code: code.into(), message: message.into(), since, parent: None, balance: None, hash: 0 }
+    }
+}
+
+impl RowState {
+    /// Whether the target has, or may have, some version of it.
+    pub fn at_target(&self) -> bool {
+        self.accepted.is_some() || self.unknown
+    }
+
+    /// Whether this JSON is the version that the target last accepted.
+    pub fn is_accepted_as(&self, json: &[u8]) -> bool {
+        self.accepted.as_ref().is_some_and(|accepted| accepted.hash == twox_hash::XxHash3_64::oneshot(json))
+    }
+
+    pub fn balance(&self) -> Option<&Balance> {
+        self.accepted.as_ref()?.balance.as_ref()
+    }
+
+    /// Since when it has had an error of this kind, or `now` if it has none.
+    pub(crate) fn failing_since(&self, kind: RowErrorKind, now: Timestamp) -> Timestamp {
+        self.error.as_ref().filter(|error| error.kind == kind).map_or(now, |error| error.since)
+    }
+
+    pub fn error_kind(&self) -> Option<RowErrorKind> {
+        self.error.as_ref().map(|error| error.kind)
+    }
+}
+
+/// The rows of one item and row type, in the order of their ids.
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    pub rows: Vec<RowState>,
+    /// Whether it stood in the indexes of failed and of removing items when it was read.
+    pub indexed: [bool; 2],
+}
+
+impl Ledger {
+    pub(crate) fn indexes(&self) -> [bool; 2] {
+        [self.rows.iter().any(|row| row.error.is_some()), self.rows.iter().any(|row| row.removing)]
+    }
+
+    fn position(&self, id: &str) -> Result<usize, usize> {
+        self.rows.binary_search_by(|row| row.id.as_str().cmp(id))
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<&RowState> {
+        self.position(id).ok().map(|index| &self.rows[index])
+    }
+
+    /// The row's state, which is added if it has none.
+    pub(crate) fn entry(&mut self, id: &str) -> &mut RowState {
+        let index = self.position(id).unwrap_or_else(|index| {
+            if self.rows.is_empty() {
+                self.rows.reserve_exact(1);
+            }
+            self.rows.insert(index, RowState { id: id.into(), ..RowState::default() });
+            index
+        });
+        &mut self.rows[index]
+    }
+}
+
+/// How many of a row's source rows this pass has read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Sources {
+    pub read: u64,
+    pub in_window: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum RowOutcome {
+    #[default]
+    None,
+    Stored,
+    Unchanged,
+    /// As the row's error says.
+    Failed,
+}
+
+/// How a row was last counted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Counted {
+    pub pass: u64,
+    pub outcome: RowOutcome,
+    pub sources: Sources,
+}

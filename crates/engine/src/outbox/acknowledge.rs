@@ -1,0 +1,151 @@
+//! Writes a batch's delivery result into its rows' states. Doing so twice, as after a crash, changes nothing more.
+
+use std::collections::HashMap;
+
+use duebridge_model::RowTypeId;
+use jiff::Timestamp;
+
+use super::batch::Sent;
+use crate::dependents::Dependents;
+use crate::ledger::{Counted, RowOutcome, Sources};
+use crate::state::Committer;
+use crate::store::{Group, WriteBatch};
+use crate::target::Rejection;
+use crate::{Error, Ledgers, Queued, RowError, RowErrorKind, RowState, keyspaces};
+
+pub(super) enum DeliveryResult<'a> {
+    /// The target took every row but these, which are by id.
+    Answered(HashMap<&'a str, &'a Rejection>),
+    /// Each row may or may not have been taken. `suspect` says that the target answered with a server error.
+    Unknown { suspect: bool },
+}
+
+impl<'a> DeliveryResult<'a> {
+    /// `None` if the answer does not account for each of the rows that were sent.
+    pub(super) fn of(
+        sent: &[Sent<'_>],
+        accepted: usize,
+        rejected: &'a [Rejection],
+    ) -> Result<Option<Self>, Error> {
+        let rejections: HashMap<_, _> =
+            rejected.iter().map(|rejection| (&*rejection.id, rejection)).collect();
+        let mut named = 0;
+        for Sent { row, .. } in sent.iter().filter(|_| !rejected.is_empty()) {
+            named += usize::from(rejections.contains_key(&*row.state()?.id));
+        }
+        Ok((named == rejected.len() && accepted == sent.len() - named).then_some(Self::Answered(rejections)))
+    }
+}
+
+/// Counts the rows, requeues what waited for them, and gives the writes that must land before the batch leaves the outbox.
+pub(super) fn acknowledge(
+    ledgers: &Ledgers,
+    committer: &mut Committer,
+    row_type: RowTypeId,
+    batch: &Queued,
+    sent: &[Sent<'_>],
+    result: &DeliveryResult<'_>,
+) -> Result<WriteBatch, Error> {
+    let Committer { writer, state, .. } = committer;
+    let model = ledgers.pool.model();
+    let dependents = Dependents { ledgers, writer };
+    let listed = model.is_parent_of_other_items(row_type);
+    let awaited = dependents.is_awaited(row_type)?;
+    let all_accepted = matches!(result, DeliveryResult::Answered(rejections) if rejections.is_empty());
+    let now = writer.settings.clock.now();
+    let pass = state.pass;
+    let tally = state.tally(&batch.object);
+
+    let mut keys: Vec<&str> = sent.iter().map(|row| row.key).collect();
+    keys.dedup();
+    let mut edits = ledgers.edits(row_type);
+    edits.anticipate(keys.len());
+    let mut flags = Group::new(&ledgers.keyspaces.pending(&batch.object));
+    let mut arrived = Vec::new();
+    for (rows, mut ledger) in sent.chunk_by(|a, b| a.key == b.key).zip(ledgers.read(row_type, &keys)?) {
+        // Most rows are new and accepted, and then the batch holds their states as they are to be stored.
+        let is_new = ledger.rows.is_empty() && rows.iter().all(|sent| sent.row.is_just_stored(pass));
+        if all_accepted && is_new && !listed && !awaited {
+            edits.create(rows[0].key, rows.iter().map(|sent| sent.row.bytes));
+            tally.stored += rows.len() as u64;
+            continue;
+        }
+        for Sent { key, row, .. } in rows {
+            let sent = row.state()?;
+            let state = ledger.entry(&sent.id);
+            let is_delete = sent.accepted.is_none();
+            let mut sources = sent.counted.sources;
+            let rejection = match result {
+                DeliveryResult::Answered(rejections) => rejections.get(&*sent.id),
+                DeliveryResult::Unknown { .. } => None,
+            };
+            if is_delete && rejection.is_none() && listed {
+                edits.accepted.delete(&sent.id);
+                state.listed = false;
+            }
+            let outcome = match (result, rejection) {
+                (DeliveryResult::Unknown { suspect }, _) => {
+                    become_unknown(state, sent, *suspect);
+                    flags.put(&keyspaces::dirty_flag(key, format_args!("u{}", batch.sequence)), &[]);
+                    continue;
+                }
+                (_, Some(rejection)) => {
+                    become_rejected(state, sent, rejection, now);
+                    RowOutcome::Failed
+                }
+                (_, None) => {
+                    if is_delete && !keyspaces::starts_with_key(&sent.id, key) {
+                        edits.owners.delete(&sent.id);
+                    }
+                    if listed && !is_delete && !state.listed {
+                        edits.accepted.put(&sent.id, &[]);
+                    }
+                    if awaited && !is_delete {
+                        arrived.push(sent.id.to_string());
+                    }
+                    *state = RowState {
+                        id: sent.id,
+                        accepted: sent.accepted,
+                        parents: sent.parents,
+                        listed,
+                        ..RowState::default()
+                    };
+                    RowOutcome::Stored
+                }
+            };
+            if batch.pass != pass {
+                sources = Sources::default();
+                tally.enter(sources, 1);
+            }
+            state.counted = Counted { pass, outcome, sources };
+            tally.conclude(state, 1);
+        }
+        edits.save(rows[0].key, &mut ledger);
+    }
+    dependents.requeue_waiting(&batch.object, &arrived)?;
+    let mut writes = WriteBatch::default();
+    writes.push(flags);
+    writes.append(edits.into_writes());
+    Ok(writes)
+}
+
+fn become_unknown(state: &mut RowState, sent: RowState, suspect: bool) {
+    state.unknown = true;
+    state.suspect |= suspect;
+    state.error = None;
+    state.counted = Counted::default();
+    if let (Some(old), Some(new)) = (&mut state.accepted, &sent.accepted) {
+        old.keep &= new.keep;
+    }
+    state.parents = sent.parents;
+}
+
+fn become_rejected(state: &mut RowState, sent: RowState, rejection: &Rejection, now: Timestamp) {
+    let since = state.failing_since(RowErrorKind::Rejected, now);
+    let mut error = RowError::new(RowErrorKind::Rejected, &rejection.code, &rejection.message, since);
+    if let Some(refused) = sent.accepted {
+        error.hash = refused.hash;
+        error.balance = refused.balance;
+    }
+    state.error = Some(Box::new(error));
+}

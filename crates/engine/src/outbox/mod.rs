@@ -1,0 +1,9 @@
+//! The batches on their way to one target.
+
+mod acknowledge;
+mod batch;
+mod deliver;
+
+pub(crate) use batch::BatchBuilder;
+pub use batch::shape;
+pub(crate) use deliver::Outbox;

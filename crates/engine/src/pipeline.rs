@@ -1,0 +1,167 @@
+//! The one way to change a pool's items and a target's rows.
+
+use std::sync::Arc;
+
+use duebridge_model::RowTypeId;
+
+use crate::load::{RecordLoad, compose_in_parallel, missed_flags};
+use crate::outbox::Outbox;
+use crate::publish::{AcceptedParents, Publication, Work, publish_items};
+use crate::resend::Resend;
+use crate::state::{Commit, Committer};
+use crate::writer::Writer;
+use crate::{
+    Checkpoint, Content, Debtor, Destination, Erasure, Error, Extent, Ledgers, Load, Moved, Pass,
+    PipelineState, Pool, Progress, Reset, RowState, Settings, streams,
+};
+
+/// Loads into one pool, and publishes to one of its targets. Its caller holds the lease.
+///
+/// Each call leaves the store in a state from which a new pipeline can go on, wherever it is cut off. After any
+/// error but [`Error::Target`], drop it and open another.
+pub struct Pipeline {
+    outbox: Outbox,
+    parents: AcceptedParents,
+}
+
+impl Pipeline {
+    /// Opens the pipeline to a target. If rows were sent to another address than the destination's, `moved` must say
+    /// what that means. Nothing is stored until the next write.
+    pub fn attach(
+        pool: &Pool,
+        settings: Settings,
+        destination: Destination,
+        moved: Option<Moved>,
+    ) -> Result<Self, Error> {
+        let ledgers = pool.ledgers(&destination.name);
+        let mut state = ledgers.state()?;
+        let old =
+            state.address.replace(destination.address.clone()).filter(|old| *old != destination.address);
+        match (old, moved) {
+            // An address that has never worked can simply be corrected.
+            (Some(from), None) if ledgers.has_any_row()? => {
+                return Err(Error::Moved { from, to: destination.address });
+            }
+            (Some(_), Some(Moved::Resend)) => state.reset = Some(Reset::Wipe),
+            (None, Some(Moved::Resend)) => state.reset = state.reset.or(Some(Reset::Resend)),
+            _ => {}
+        }
+        if std::mem::replace(&mut state.objects, ledgers.objects()) != state.objects {
+            state.reviewed.clear();
+        }
+        let committer = Committer {
+            writer: writer(pool, settings),
+            state,
+            key: Some(ledgers.keyspaces.name().to_owned()),
+            deferred: None,
+        };
+        Ok(Self {
+            outbox: Outbox::new(committer, ledgers, Arc::new(destination)),
+            parents: AcceptedParents::default(),
+        })
+    }
+
+    /// Loads into a pool whose targets are published to by pipelines of their own, perhaps at the same time. The
+    /// checkpoint is asked for once the updates are merged. The store must be atomic.
+    ///
+    /// `update` gives each of `count` updates. They are in the order of their items' types and keys, one for each item,
+    /// and may be of any age.
+    pub fn load_shared<E: From<Error>>(
+        pool: &Pool,
+        settings: Settings,
+        sequence: u64,
+        count: usize,
+        update: &(dyn Fn(usize) -> Result<duebridge_model::Update, Error> + Sync),
+        checkpoint: impl FnOnce() -> Result<Checkpoint, E>,
+    ) -> Result<(), E> {
+        let mut before = missed_flags(pool)?;
+        before.append(compose_in_parallel(pool, sequence, settings.today, count, update)?);
+        let mut committer = Committer {
+            writer: writer(pool, settings),
+            state: PipelineState::default(),
+            key: None,
+            deferred: None,
+        };
+        Ok(committer.commit(Commit { before, ..Commit::default() }.with(checkpoint()?))?)
+    }
+
+    /// The outbox, the counts and the last checkpoint.
+    pub fn status(&self) -> &PipelineState {
+        &self.outbox.committer.state
+    }
+
+    /// The state of each row, and the [rejects](Ledgers::rejects).
+    pub fn ledgers(&self) -> &Ledgers {
+        &self.outbox.ledgers
+    }
+
+    /// Starts a pass, whose counts start at zero.
+    pub fn begin(&mut self, pass: Pass, checkpoint: Checkpoint) -> Result<(), Error> {
+        self.outbox.committer.state.begin(pass);
+        self.outbox.commit_and_clean_up(Commit::default().with(checkpoint))
+    }
+
+    /// Merges a batch into the items, and stores the checkpoint with it.
+    pub fn load(&mut self, load: &Load, content: Content<'_>, checkpoint: Checkpoint) -> Result<(), Error> {
+        let Self { outbox, parents } = self;
+        let model = outbox.ledgers.pool.model().clone();
+        match content {
+            Content::Records { raw_type, records, gone } => {
+                let commit = RecordLoad { load, raw_type, records: &*records, gone }.run(outbox, parents)?;
+                outbox.commit_and_send(commit.with(checkpoint))
+            }
+            Content::Confirmed { raw_type, items, covers }
+                if let Some(row_type) = load.publishing.filter(|&row| streams(&model, row, raw_type)) =>
+            {
+                let work: Vec<Work> = items
+                    .into_iter()
+                    .map(|(key, item)| Work { key, item, read: true, overwritten: false })
+                    .collect();
+                publish_items(
+                    outbox,
+                    parents,
+                    row_type,
+                    &work,
+                    Some(&*covers),
+                    Commit::default().with(checkpoint),
+                )
+            }
+            Content::Confirmed { .. } | Content::Nothing => self.save(checkpoint),
+        }
+    }
+
+    /// Stores a checkpoint alone.
+    pub fn save(&mut self, checkpoint: Checkpoint) -> Result<(), Error> {
+        self.outbox.committer.commit(Commit::default().with(checkpoint))
+    }
+
+    /// Makes one bounded step of a publication of these row types, which are in the model's order. Once it is done, the
+    /// caller stores a checkpoint or begins another pass before it publishes anything else.
+    pub fn publish(&mut self, extent: Extent, rows: &[RowTypeId]) -> Result<Progress, Error> {
+        Publication { outbox: &mut self.outbox, parents: &mut self.parents }.step(extent, rows)
+    }
+
+    /// Delivers the whole outbox.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.outbox.flush()
+    }
+
+    /// Has the next publication send the picked rows, whatever the target is thought to hold. Says how many those are.
+    pub fn resend(&mut self, row_type: RowTypeId, pick: &dyn Fn(&RowState) -> bool) -> Result<u64, Error> {
+        Resend { ledgers: &self.outbox.ledgers, writer: &self.outbox.committer.writer, row_type }.picked(pick)
+    }
+
+    /// Takes a debtor out of the items and the target, and drops their raw items from every later load.
+    pub fn erase(&mut self, debtor: &Debtor) -> Result<Erasure, Error> {
+        crate::erase::erase(&mut self.outbox, &mut self.parents, debtor)
+    }
+
+    /// Deletes every record in a keyspace of the caller's.
+    pub fn clear(&self, keyspace: &str) -> Result<(), Error> {
+        self.outbox.committer.writer.clear(keyspace)
+    }
+}
+
+fn writer(pool: &Pool, settings: Settings) -> Writer {
+    Writer { store: pool.engine.store().clone(), settings: Arc::new(settings) }
+}

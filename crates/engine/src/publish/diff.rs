@@ -1,0 +1,240 @@
+//! Renders items, compares their rows with the ledger, and puts what differs into the outbox.
+
+use compact_str::CompactString;
+use duebridge_model::{Item, Model, Rendered, Renderer, RowType, RowTypeId};
+
+use super::owners::{Claim, Owners, Refused};
+use super::parents::AcceptedParents;
+use super::row_diff::{Compared, RowDiff, has_parent_already};
+use crate::dependents::{Dependents, Finder, link};
+use crate::keyspaces::starts_with_key;
+use crate::ledger::Ledger;
+use crate::outbox::Outbox;
+use crate::state::Commit;
+use crate::store::Group;
+use crate::walk::Walk;
+use crate::window::{Counter, Covers};
+use crate::{Error, Ledgers, handler};
+
+/// Parents are looked up for this many items at a time, which keeps their rendered rows in the processor's cache.
+const SLICE: usize = 500;
+
+/// An item whose rows are to be published.
+#[derive(Debug)]
+pub(crate) struct Work {
+    pub key: CompactString,
+    pub item: Item,
+    /// Its rows' own source was read in this pass.
+    pub read: bool,
+    /// Another item may have overwritten its rows at the target.
+    pub overwritten: bool,
+}
+
+/// The stored items of these keys, which are in order, as work that was not read.
+pub(crate) fn stored_work(ledgers: &Ledgers, row_type: RowTypeId, keys: &[&str]) -> Result<Vec<Work>, Error> {
+    let items = ledgers.pool.items(ledgers.pool.model().rows[row_type].item, keys)?;
+    Ok(keys
+        .iter()
+        .zip(items)
+        .map(|(key, item)| Work { key: (*key).into(), item, read: false, overwritten: false })
+        .collect())
+}
+
+/// Compares stored items, which are in key order, writes the commit and starts sending.
+pub(crate) fn publish_items(
+    outbox: &mut Outbox,
+    parents: &mut AcceptedParents,
+    row_type: RowTypeId,
+    work: &[Work],
+    covers: Option<&Covers<'_>>,
+    mut commit: Commit,
+) -> Result<(), Error> {
+    let model = outbox.ledgers.pool.model().clone();
+    let mut diff = Diff::start(&model, outbox, parents, row_type, work, covers)?;
+    for slice in work.chunks(SLICE) {
+        diff.render(outbox, slice)?;
+        let refused = diff.claim_ids(slice)?;
+        diff.compare(outbox, parents, slice, &refused)?;
+    }
+    diff.finish(outbox, &mut commit)?;
+    outbox.commit_and_send(commit)
+}
+
+pub(crate) enum Added {
+    Yes,
+    /// Some of these items have rows in a batch that is on its way.
+    BatchInTheWay,
+    /// Some row's id may be another item's too, which can be decided only among stored items.
+    IdsInDoubt,
+}
+
+/// What comparing some items of one row type has found. Until it is finished it has changed nothing, and may be dropped.
+pub(crate) struct Diff<'a> {
+    row_type: RowTypeId,
+    row: &'a RowType,
+    rows: RowDiff<'a>,
+    owners: Owners,
+    ledgers: Walk,
+    readers: Group,
+    renderer: Renderer<'a>,
+    rendered: Vec<Rendered<'a>>,
+}
+
+/// A row is compared with what the target has, so neither it nor a parent may still be in the outbox.
+fn is_in_the_way(outbox: &Outbox, object: &str, work: &[Work]) -> bool {
+    outbox.committer.state.outbox.iter().any(|batch| {
+        let next = work.get(work.partition_point(|work| *work.key < *batch.items.0));
+        batch.object != object || next.is_some_and(|work| *work.key <= *batch.items.1)
+    })
+}
+
+impl<'a> Diff<'a> {
+    /// Delivers what is in the way of the first work. After that, no batch may be acknowledged until the diff is
+    /// finished, since it works on a copy of the counts.
+    pub(crate) fn start(
+        model: &'a Model,
+        outbox: &mut Outbox,
+        parents: &mut AcceptedParents,
+        row_type: RowTypeId,
+        first: &[Work],
+        covers: Option<&'a Covers<'a>>,
+    ) -> Result<Self, Error> {
+        let row = &model.rows[row_type];
+        if is_in_the_way(outbox, &row.name, first) {
+            outbox.flush()?;
+        }
+        parents.make_room();
+        let counter = Counter::new(model, row_type, &outbox.committer.state.window, covers);
+        Ok(Self {
+            row_type,
+            row,
+            rows: RowDiff::new(model, outbox, row_type, counter),
+            owners: Owners::new(&outbox.ledgers, row_type)?,
+            ledgers: Walk::new(outbox.ledgers.keyspaces.ledger(&row.name)),
+            readers: Group::new(&outbox.ledgers.keyspaces.readers()),
+            renderer: Renderer::new(model, outbox.committer.writer.settings.today),
+            rendered: Vec::new(),
+        })
+    }
+
+    /// Adds items that are not stored yet, with keys above all before them.
+    pub(crate) fn add_unstored(
+        &mut self,
+        outbox: &Outbox,
+        parents: &mut AcceptedParents,
+        work: &[Work],
+    ) -> Result<Added, Error> {
+        if is_in_the_way(outbox, &self.row.name, work) {
+            return Ok(Added::BatchInTheWay);
+        }
+        for slice in work.chunks(SLICE) {
+            self.render(outbox, slice)?;
+            if self.are_ids_in_doubt(slice) {
+                return Ok(Added::IdsInDoubt);
+            }
+            self.compare(outbox, parents, slice, &Refused::new())?;
+        }
+        Ok(Added::Yes)
+    }
+
+    fn render(&mut self, outbox: &Outbox, slice: &[Work]) -> Result<(), Error> {
+        self.rendered.resize_with(self.rendered.len().max(slice.len()), Rendered::default);
+        let mut finder = Finder::new(&outbox.ledgers.pool);
+        for (Work { key, item, .. }, rendered) in slice.iter().zip(&mut self.rendered) {
+            self.renderer.render_into(self.row_type, key, item, &mut finder, rendered);
+            while let Some(subject) = finder.asked.pop() {
+                link(&mut self.readers, &subject, &self.row.name, key);
+            }
+            if let Some(handler) = &outbox.destination.handler {
+                handler::apply(&**handler, &self.row.name, rendered);
+            }
+        }
+        finder.error.map_or(Ok(()), Err)
+    }
+
+    fn are_ids_in_doubt(&self, slice: &[Work]) -> bool {
+        let mut items = slice.iter().zip(&self.rendered);
+        self.owners.in_use
+            || items
+                .any(|(work, rendered)| rendered.rows.iter().any(|row| !starts_with_key(&row.id, &work.key)))
+    }
+
+    fn claim_ids(&mut self, slice: &[Work]) -> Result<Refused, Error> {
+        if !self.are_ids_in_doubt(slice) {
+            return Ok(Refused::new());
+        }
+        let claims = slice.iter().zip(&self.rendered).flat_map(|(work, rendered)| {
+            rendered.rows.iter().map(|row| Claim { id: &row.id, key: &work.key, arrived: work.item.newest() })
+        });
+        self.owners.settle(claims.collect(), &mut self.renderer)
+    }
+
+    fn compare(
+        &mut self,
+        outbox: &Outbox,
+        parents: &mut AcceptedParents,
+        slice: &[Work],
+        refused: &Refused,
+    ) -> Result<(), Error> {
+        let keys: Vec<&str> = slice.iter().map(|work| work.key.as_str()).collect();
+        let mut ledgers = self.ledgers.read(&outbox.ledgers.pool.engine, &keys, Ledger::decode)?;
+        let mut own_parents = Vec::new();
+        for (index, parent) in
+            self.row.parents.iter().enumerate().filter(|(_, parent)| self.rows.sent.contains(&parent.row))
+        {
+            if parent.part_of {
+                own_parents = outbox.ledgers.read(parent.row, &keys)?;
+                continue;
+            }
+            let mut unknown = Vec::new();
+            for (rendered, ledger) in self.rendered.iter().zip(&ledgers) {
+                for row in &rendered.rows {
+                    let id = row.content.as_ref().map_or("", |ready| &ready.parents[index]);
+                    if !id.is_empty()
+                        && !has_parent_already(ledger.get(&row.id), index, id)
+                        && !parents.has(parent.row, id)
+                    {
+                        unknown.push(id);
+                    }
+                }
+            }
+            parents.learn(&outbox.ledgers, parent.row, unknown)?;
+        }
+        for (index, (work, ledger)) in slice.iter().zip(&mut ledgers).enumerate() {
+            let item = Compared {
+                key: &work.key,
+                is_live: work.item.is_live(),
+                read: work.read,
+                own_parents: own_parents.get(index),
+                parents,
+                refused,
+            };
+            if work.overwritten {
+                ledger.rows.iter_mut().for_each(|row| row.unknown = row.at_target());
+            }
+            self.rows.compare(&item, &mut self.rendered[index], ledger);
+        }
+        Ok(())
+    }
+
+    /// Takes the batches and the counts into the pipeline's state. `commit` must be the next one written.
+    pub(crate) fn finish(self, outbox: &mut Outbox, commit: &mut Commit) -> Result<(), Error> {
+        let RowDiff { builder, tally, totals, edits, waiting, flags, released, .. } = self.rows;
+        let dependents = Dependents { ledgers: &outbox.ledgers, writer: &outbox.committer.writer };
+        dependents.requeue_waiting(&self.row.name, &released)?;
+        outbox.push(builder)?;
+        let state = &mut outbox.committer.state;
+        state.tallies.insert(self.row.name.clone(), tally);
+        if self.row.has_balance() {
+            state.read_totals.insert(self.row.name.clone(), totals);
+        }
+        commit.before.push(self.owners.into_writes());
+        commit.before.push(flags);
+        // The ledgers say how their rows were counted, so they follow the counts. The dirty flags are cleared last.
+        let last = std::mem::take(&mut commit.after);
+        waiting.into_values().chain([self.readers]).for_each(|links| commit.after.push(links));
+        commit.after.append(edits.into_writes());
+        commit.after.append(last);
+        Ok(())
+    }
+}

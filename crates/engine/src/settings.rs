@@ -1,0 +1,95 @@
+//! What a pipeline is told by the application that drives it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use duebridge_clock::Clock;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Archive, Lease};
+use crate::target::{Format, Target};
+use crate::{PublicationHandler, Threads, Window};
+
+#[derive(Clone)]
+pub struct Settings {
+    /// Held by the caller. It fences every write, and is renewed before every batch is sent.
+    pub lease: Lease,
+    pub lease_ttl: Duration,
+    pub clock: Arc<dyn Clock>,
+    pub today: Date,
+    /// With threads, a batch is sent while the next one is made.
+    pub overlap: Option<Arc<dyn Threads>>,
+    /// How many raw items are composed and compared at a time. Each such slice costs two reads of the store, so a
+    /// host whose store is far away takes more.
+    pub slice: usize,
+    /// Long calls end in [`Error::OutOfTime`](crate::Error::OutOfTime) once this has passed, having made some progress.
+    pub deadline: Option<Timestamp>,
+}
+
+impl Settings {
+    /// Without overlap and without a deadline.
+    pub fn new(lease: Lease, lease_ttl: Duration, clock: Arc<dyn Clock>, today: Date) -> Self {
+        Self { lease, lease_ttl, clock, today, overlap: None, slice: 64, deadline: None }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| self.clock.now() >= deadline)
+    }
+}
+
+/// A target, and how rows are published to it.
+#[derive(Clone)]
+pub struct Destination {
+    /// The target of one of the pool's routes.
+    pub name: String,
+    /// Where it is. The ledgers describe the system at this address and no other.
+    pub address: String,
+    pub format: Arc<dyn Format>,
+    /// Without one, batches wait in the outbox, and what needs them delivered ends in
+    /// [`Error::NeedsTarget`](crate::Error::NeedsTarget).
+    pub target: Option<Arc<dyn Target>>,
+    pub outbox: Arc<dyn Archive>,
+    pub batch_size: usize,
+    pub intermediate_states: IntermediateStates,
+    pub handler: Option<Arc<dyn PublicationHandler>>,
+    /// Whether a rejected row goes again, once a pass, although it has not changed.
+    pub retry_rejected: bool,
+    pub allow_mass_removal: bool,
+    /// If not empty, open rows of other balance groups are never deleted.
+    pub groups: Vec<String>,
+    /// Whether the pool's items are forgotten along with the ledgers when the target is a new one. That suits a
+    /// caller who has no other target, and reads everything again.
+    pub forgets_items: bool,
+}
+
+/// What a target does with an item that is not complete.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntermediateStates {
+    /// It is sent every state.
+    Send,
+    /// It is sent complete states only.
+    #[default]
+    Hold,
+    /// It can create but not update, so it is sent the first complete state and nothing after.
+    Once,
+}
+
+/// What a change of address means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Moved {
+    /// It is the same system under a new address.
+    Keep,
+    /// It is another system, and gets everything. Under an unchanged address, everything is sent again.
+    Resend,
+}
+
+/// How a pass counts what it reads.
+#[derive(Debug, Clone, Default)]
+pub struct Pass {
+    pub window: Window,
+    /// The sums of what was read go on from the last pass, because this one continues its read.
+    pub continues_read: bool,
+}

@@ -1,0 +1,146 @@
+//! What the engine needs from a source that is pulled.
+
+use std::sync::Arc;
+
+use duebridge_model::{RawType, RawTypeId, RowTypeId};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::store::WriteBatch;
+use crate::{Content, Debtor, Error, Ledgers, Pool};
+
+/// A system from which raw items are read.
+///
+/// A run reads each raw type by asking [`Source::next`] what to do, until the answer is [`Step::Done`]. Each step
+/// gives a new [`Cursor`], which is stored in one commit with what the step has loaded. After a crash the step is
+/// made again from the old cursor, perhaps by another process, so a source keeps nothing in memory between calls.
+/// A raw type's cursor outlives the run. It is empty when everything must be read afresh.
+///
+/// When a read is done, the items must show every change that the system made before the run began.
+pub trait Source: Send + Sync {
+    fn serves(&self, raw: &RawType) -> bool;
+
+    /// Decides on the next step. It may look at the store, but does not call the system.
+    fn next(&self, read: &Read, cursor: &Cursor) -> Result<Step, Error>;
+
+    /// Gets a bounded amount of data from the system, in as many requests as it likes, side by side or not. It may
+    /// be called on another thread or another host than the rest, and changes nothing in the store.
+    fn fetch(&self, read: &Read, cursor: &Cursor) -> Result<Box<dyn Reply>, Error>;
+
+    /// The reply to the fetch at `cursor` again, from its [bytes](Reply::to_bytes).
+    fn restore(&self, read: &Read, cursor: &Cursor, bytes: Vec<u8>) -> Result<Box<dyn Reply>, Error>;
+
+    /// The keyspaces in which it keeps records of its own. They are emptied whenever the cursors are.
+    fn keyspaces(&self, _raw: &RawType) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub enum Step {
+    /// The next thing to do is a fetch from this cursor.
+    Fetch(Cursor),
+    /// The source has done some work on the state alone, and has these records of its own to store.
+    Advance(Cursor, WriteBatch),
+    /// The source goes on from this cursor once the changed items are published, because it wants to see which
+    /// rows are then held.
+    Publish(Cursor),
+    Done,
+}
+
+/// What one fetch has brought.
+pub trait Reply: Send {
+    /// The cursor of the fetch after this one, if that can be made before this reply is loaded.
+    fn following(&self) -> Option<Cursor> {
+        None
+    }
+
+    /// What is to be loaded.
+    fn batch<'a>(&'a self, read: &'a Read) -> Result<Batch<'a>, Error>;
+
+    /// All that [`Source::restore`] needs to make this reply again on another host.
+    fn to_bytes(&self) -> Vec<u8>;
+
+    /// Is called once its batch has been stored.
+    fn loaded(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+pub struct Batch<'a> {
+    pub content: Content<'a>,
+    /// Where the read stands once this is loaded.
+    pub cursor: Cursor,
+    /// The source's own records, which are stored as a [checkpoint's](crate::Checkpoint::records).
+    pub records: WriteBatch,
+}
+
+/// A source's position. Only that source knows what it means.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Cursor(pub serde_json::Value);
+
+impl Cursor {
+    pub fn of(position: &impl Serialize) -> Self {
+        Self(serde_json::json!(position))
+    }
+
+    /// The default if the cursor is empty.
+    pub fn get<T: DeserializeOwned + Default>(&self) -> Result<T, Error> {
+        Ok(Option::deserialize(&self.0)?.unwrap_or_default())
+    }
+}
+
+/// How thoroughly a run reads. A source that has only one way of finding changes can ignore it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Delta,
+    /// Also compares every open item.
+    Reconcile,
+    /// Also reads all master data, and compares recent clearings.
+    Deep,
+    /// Reads everything, which may take several runs.
+    Full,
+}
+
+/// One run's read of one raw type.
+#[derive(Clone)]
+pub struct Read {
+    pub raw_type: RawTypeId,
+    /// The sequence number of the load that the next reply will be.
+    pub load: u64,
+    pub run: Arc<RunContext>,
+}
+
+/// What all reads of a run have in common.
+pub struct RunContext {
+    pub id: String,
+    pub mode: Mode,
+    /// If set, the run is after all that concerns this debtor, and not after changes.
+    pub debtor: Option<Debtor>,
+    /// The first day whose changes are wanted.
+    pub first_day: Date,
+    pub today: Date,
+    /// The time of the run's loads.
+    pub arrival: Timestamp,
+    pub pool: Pool,
+    pub ledgers: Ledgers,
+    /// The row types that are published.
+    pub rows: Vec<RowTypeId>,
+    /// Whether long work on the state should end its step now.
+    pub is_out_of_time: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+impl Read {
+    pub fn raw(&self) -> &RawType {
+        &self.run.pool.model().raws[self.raw_type]
+    }
+
+    /// The same read, one load later.
+    pub fn following(&self) -> Self {
+        Self { load: self.load + 1, ..self.clone() }
+    }
+}

@@ -1,0 +1,185 @@
+//! A pipeline's one record of what is under way, and the order of the writes around it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::keyspaces::{Keyspaces, PIPELINES};
+use crate::store::{Group, Store, WriteBatch};
+use crate::writer::Writer;
+use crate::{Error, Pass, Tally, Totals, Window};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PipelineState {
+    /// The number of the current pass, from 1.
+    pub pass: u64,
+    /// In delivery order. A row stands in one batch at most.
+    pub outbox: VecDeque<Queued>,
+    /// The current pass's counts, by object.
+    pub tallies: BTreeMap<String, Tally>,
+    /// What the rows read from the source add up to, by object.
+    pub read_totals: BTreeMap<String, Totals>,
+    /// The caller's position, from its last [`Checkpoint`].
+    pub checkpoint: Value,
+    /// Why the target has made the current pass fail. It is stored with what followed from it, so that a caller
+    /// who was cut off before it heard of the error does not go on with the pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// The address of the target that the ledgers describe.
+    pub address: Option<String>,
+    pub reset: Option<Reset>,
+    /// The objects that the target was last attached with.
+    pub(crate) objects: Vec<String>,
+    pub(crate) window: Window,
+    pub(crate) position: Position,
+    pub(crate) last_sequence: u64,
+    /// The target has accepted a batch in this pass, so a 500 is not simply what it answers to everything.
+    pub(crate) target_works: bool,
+    /// How often this pass has halved a batch over a 500 without knowing that.
+    pub(crate) blind_halvings: u32,
+    /// The model under which every stored item was last published, or flagged to be.
+    pub(crate) reviewed: String,
+}
+
+/// What a move of the target has left to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reset {
+    /// The target may hold anything.
+    Resend,
+    /// The target is a new one.
+    Wipe,
+}
+
+/// How far a publication has come.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    /// An index into its tasks.
+    pub task: usize,
+    /// The last key that this task has dealt with.
+    pub after: Option<String>,
+}
+
+/// A batch in the outbox. Its bytes are in the archive.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Queued {
+    pub sequence: u64,
+    pub key: String,
+    pub object: String,
+    pub rows: usize,
+    pub(crate) digest: String,
+    /// The lowest and the highest key of its rows' items.
+    pub(crate) items: (String, String),
+    /// The pass that made it.
+    pub(crate) pass: u64,
+    /// How many passes a 500 for it has ended.
+    pub(crate) failed_passes: u32,
+    /// It holds a row of a batch that was given up after 500s.
+    pub(crate) suspect: bool,
+}
+
+impl PipelineState {
+    pub fn load(store: &dyn Store, pool: &str, target: &str) -> Result<Self, Error> {
+        Self::of(store, &Keyspaces::new(pool, target))
+    }
+
+    pub(crate) fn of(store: &dyn Store, keyspaces: &Keyspaces) -> Result<Self, Error> {
+        let Some(bytes) = store.get(PIPELINES, keyspaces.name())? else { return Ok(Self::default()) };
+        let mut state: Self = serde_json::from_slice(&bytes)?;
+        if state.address.is_none() {
+            // Format 1 kept these two in the collector's checkpoint.
+            state.address = Option::deserialize(&state.checkpoint["addresses"]["delivery"])?;
+            state.reset = Option::deserialize(&state.checkpoint["reset"])?;
+        }
+        Ok(state)
+    }
+
+    pub(crate) fn begin(&mut self, pass: Pass) {
+        self.pass += 1;
+        self.tallies.clear();
+        if !pass.continues_read {
+            self.read_totals.clear();
+        }
+        self.window = pass.window;
+        self.position = Position::default();
+        self.failure = None;
+        self.target_works = false;
+        self.blind_halvings = 0;
+    }
+
+    pub(crate) fn tally(&mut self, object: &str) -> &mut Tally {
+        self.tallies.entry(object.to_owned()).or_default()
+    }
+}
+
+/// What the caller stores together with the pipeline's own changes.
+#[derive(Debug, Default)]
+pub struct Checkpoint {
+    /// It is one record with the outbox and the counts, so the three always agree.
+    pub position: Option<Value>,
+    /// The caller's own records. What is put lands before the position, and what is deleted lands after it, so a
+    /// crash leaves a record too many and never one too few.
+    pub records: WriteBatch,
+}
+
+/// One write, in the order that lets it stop anywhere.
+#[derive(Debug, Default)]
+pub(crate) struct Commit {
+    /// Lands before the state, and so before any batch that is made now can be sent.
+    pub before: WriteBatch,
+    pub position: Option<Value>,
+    /// Lands last.
+    pub after: WriteBatch,
+}
+
+impl Commit {
+    /// Adds the caller's part: its puts before all else, and its deletes after all else.
+    pub(crate) fn with(self, checkpoint: Checkpoint) -> Self {
+        let mut commit = Self { position: checkpoint.position, after: self.after, ..Self::default() };
+        for group in checkpoint.records.groups() {
+            let mut puts = Group::new(group.space());
+            let deletes = commit.after.then(group.space());
+            for (key, value) in group.sorted() {
+                match value {
+                    Some(value) => puts.put(key, value),
+                    None => deletes.delete(key),
+                }
+            }
+            commit.before.push(puts);
+        }
+        commit.before.append(self.before);
+        commit
+    }
+}
+
+/// Holds the state in memory, and stores it with each commit.
+pub(crate) struct Committer {
+    pub writer: Writer,
+    pub state: PipelineState,
+    /// The state's key in the store. A load into a shared pool stores none.
+    pub key: Option<String>,
+    /// Is written with the next commit, and ahead of it.
+    pub deferred: Option<Commit>,
+}
+
+impl Committer {
+    pub(crate) fn commit(&mut self, commit: Commit) -> Result<(), Error> {
+        let Commit { before: mut writes, position, after } = self.deferred.take().unwrap_or_default();
+        writes.append(commit.before);
+        if let Some(position) = commit.position.or(position) {
+            self.state.checkpoint = position;
+        }
+        if let Some(key) = &self.key {
+            writes.then(PIPELINES).put(key, &serde_json::to_vec(&self.state)?);
+        }
+        writes.append(after);
+        writes.append(commit.after);
+        self.writer.write(&writes)
+    }
+
+    pub(crate) fn save(&mut self) -> Result<(), Error> {
+        self.commit(Commit::default())
+    }
+}

@@ -1,0 +1,209 @@
+//! The reasons to queue a row or a document that no delta has named.
+
+use std::collections::HashSet;
+
+use duebridge_engine::source::{Mode, Read};
+use duebridge_engine::store::{Group, WriteBatch};
+use duebridge_engine::{CHUNK, Debtor, Error, RowErrorKind, RowState, Window};
+use duebridge_model::{ItemTypeId, KEY_SEPARATOR, RawField, Reread, Value, field};
+
+use super::convert::grouped_updates;
+use super::phases::{Fetch, Position, odata};
+use super::query::Selection;
+use super::queue::{self, Lookup, document_key, forms, number_field};
+use crate::Rows;
+
+/// How many ways to cut one id into key fields are tried.
+const MAX_CUTS: usize = 20;
+
+/// Queues the documents that the model wants read again with these rows.
+pub(super) fn queue_rereads(
+    read: &Read,
+    selection: &Selection,
+    parts: &[Rows],
+    records: &mut WriteBatch,
+) -> Result<(), Error> {
+    let run = &read.run;
+    let model = run.pool.model();
+    let applies = |reread: &&Reread| {
+        reread.raw != read.raw_type
+            && (run.mode != Mode::Full || (selection.sap.start_date.is_some() && reread.first_read))
+    };
+    if !read
+        .raw()
+        .items()
+        .any(|item_type| model.items[item_type].rereads.iter().any(|reread| applies(&reread)))
+    {
+        return Ok(());
+    }
+    let delta = Window::new(selection.start_of(run.first_day), run.arrival, &selection.sap.zone());
+    let mut in_delta = HashSet::new();
+    let updates = grouped_updates(read, parts, |record, updates| {
+        if delta.holds_raw_item(model, read.raw_type, record) {
+            in_delta.extend(updates.iter().map(|update| (update.item_type, update.key.clone())));
+        }
+    })?;
+    for updates in updates.chunk_by(|a, b| a.item_type == b.item_type) {
+        let item_type = updates[0].item_type;
+        let stored =
+            run.pool.items(item_type, &updates.iter().map(|update| &*update.key).collect::<Vec<_>>())?;
+        let mut changed = Vec::new();
+        for (update, old) in updates.iter().zip(stored) {
+            let mut item = old.clone();
+            item.merge(update.change.clone());
+            // A deep reconciliation reads every header, and most are as they were.
+            if run.mode != Mode::Deep
+                || !item.same_values(&old)
+                || in_delta.contains(&(item_type, update.key.clone()))
+            {
+                changed.push(model.items[item_type].record(&update.key, &item));
+            }
+        }
+        for reread in model.items[item_type].rereads.iter().filter(applies) {
+            let raw = &model.raws[reread.raw];
+            let field = &raw.fields[reread.field];
+            let (queue, prefix) = if reread.field == odata(raw).key[0] {
+                (queue::by_key(raw), "")
+            } else {
+                (queue::by_field(raw), &*field.name)
+            };
+            let queue = records.then(&queue);
+            for value in changed.iter().flat_map(|record| reread.values(record, run.today)) {
+                Lookup::of(vec![forms(field, &value)])
+                    .put(&format!("{prefix}{}", document_key(&value)), queue);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Queues rows that no read has brought, although a held row waits for them: as its parent, or as its own header.
+/// Each round looks at the held rows of one row type.
+pub(super) fn queue_missing(
+    read: &Read,
+    position: &Position,
+    records: &mut WriteBatch,
+) -> Result<Position, Error> {
+    let run = &read.run;
+    let model = run.pool.model();
+    let (first, mut after) = position.round();
+    let queue = records.then(&queue::by_key(read.raw()));
+    let givers = run
+        .rows
+        .iter()
+        .filter(|&&row| model.rows[row].source == Some(read.raw_type) && model.rows[row].each.is_none());
+    for (round, &held_type) in (0..).zip(&run.rows).skip(first as usize) {
+        let chunk = run.ledgers.rejects(held_type, after.take().as_deref(), CHUNK)?;
+        for &giver in givers.clone() {
+            let id_of = |row: &RowState| match &row
+                .error
+                .as_ref()
+                .filter(|error| error.kind == RowErrorKind::Held)?
+                .parent
+            {
+                Some((object, id)) => (*object == model.rows[giver].name).then(|| id.clone()),
+                None => (held_type == giver && !row.removing).then(|| row.id.to_string()),
+            };
+            let ids: Vec<String> = chunk.iter().flat_map(|(_, rows)| rows).filter_map(id_of).collect();
+            queue_unread(read, model.rows[giver].item, &ids, queue)?;
+        }
+        if let Some((last, _)) = chunk.get(CHUNK - 1) {
+            return Ok(Position::Round(round, Some(last.clone())));
+        }
+    }
+    Ok(Position::End)
+}
+
+/// The ids are taken to be the rows' key fields, joined by hyphens.
+fn queue_unread(read: &Read, item_type: ItemTypeId, ids: &[String], queue: &mut Group) -> Result<(), Error> {
+    let raw = read.raw();
+    let fields: Vec<&RawField> = odata(raw).key.iter().map(|&index| &raw.fields[index]).collect();
+    let keys: Vec<Vec<&str>> = ids.iter().flat_map(|id| cuts(id, fields.len())).collect();
+    let joined: Vec<String> =
+        keys.iter().map(|parts| parts.join(KEY_SEPARATOR.encode_utf8(&mut [0; 4]))).collect();
+    let stored = read.run.pool.items(item_type, &joined.iter().map(String::as_str).collect::<Vec<_>>())?;
+    // An item that has this field has been read from this source, and reading it again would not help.
+    let witness = read.run.pool.model().items[item_type].fields.slot(&fields[0].name);
+    for ((parts, key), item) in keys.iter().zip(&joined).zip(stored) {
+        if witness.is_none_or(|slot| item.value(slot) == Value::Absent) {
+            Lookup::of(fields.iter().zip(parts).map(|(field, part)| forms(field, part)).collect())
+                .put(key, queue);
+        }
+    }
+    Ok(())
+}
+
+/// The ways to cut `id` at hyphens into `parts` parts.
+fn cuts(id: &str, parts: usize) -> Vec<Vec<&str>> {
+    if parts <= 1 {
+        return vec![vec![id]];
+    }
+    let cut_at = |(at, _)| {
+        cuts(&id[at + 1..], parts - 1).into_iter().map(move |rest| [vec![&id[..at]], rest].concat())
+    };
+    id.match_indices('-').take(MAX_CUTS).flat_map(cut_at).take(MAX_CUTS).collect()
+}
+
+/// Adds what belongs to the run's debtor to the queue that this kind of fetch works through.
+pub(super) fn queue_debtor(
+    read: &Read,
+    selection: &Selection,
+    fetch: Fetch,
+    records: &mut WriteBatch,
+) -> Result<(), Error> {
+    let raw = read.raw();
+    let (Some(debtor), Some(named_in), Some(queue)) =
+        (&read.run.debtor, raw.debtor, queue::keyspace(raw, fetch))
+    else {
+        return Ok(());
+    };
+    let queue = records.then(&queue);
+    if raw.has_whole_documents() && fetch == Fetch::ByKey {
+        return queue_stored_documents(read, debtor, raw.fields[named_in].slot, queue);
+    }
+    let mut fields = vec![forms(&raw.fields[named_in], &debtor.0)];
+    // A read by key ignores the company codes, since it is meant for parents that an item names.
+    if let Some(code) =
+        odata(raw).company_code.filter(|_| !raw.has_whole_documents() && !selection.company_codes.is_empty())
+    {
+        fields.push((raw.fields[code].from.clone(), selection.company_codes.clone()));
+        queue_stored_rows(read, debtor, queue)?;
+    }
+    Lookup::of(fields).put(&format!("debtor{}", document_key(&debtor.0)), queue);
+    Ok(())
+}
+
+/// SAP may no longer have the debtor's documents, or have them under another partner.
+fn queue_stored_documents(
+    read: &Read,
+    debtor: &Debtor,
+    debtor_slot: usize,
+    queue: &mut Group,
+) -> Result<(), Error> {
+    let raw = read.raw();
+    let Some((home, slot)) = raw.snapshots().next() else { return Ok(()) };
+    for (_, item) in debtor.items(&read.run.pool, home)? {
+        if let Some(row) = item.elements(slot).find(|row| debtor.is(field(row, debtor_slot))) {
+            Lookup::document(raw, field(row, number_field(raw).slot).as_str()).missed().put_document(queue);
+        }
+    }
+    Ok(())
+}
+
+/// The debtor's stored rows may be of another company code.
+fn queue_stored_rows(read: &Read, debtor: &Debtor, queue: &mut Group) -> Result<(), Error> {
+    let raw = read.raw();
+    for item_type in raw.items().filter(|&item_type| !raw.collects_into(item_type)) {
+        for (key, item) in debtor.items(&read.run.pool, item_type)? {
+            let fields = odata(raw).key.iter().map(|&index| {
+                let value =
+                    item.value(read.run.pool.model().items[item_type].fields.slot(&raw.fields[index].name)?);
+                (!value.as_str().is_empty()).then(|| forms(&raw.fields[index], value.as_str()))
+            });
+            if let Some(fields) = fields.collect() {
+                Lookup::of(fields).put(&key, queue);
+            }
+        }
+    }
+    Ok(())
+}

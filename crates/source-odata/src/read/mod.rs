@@ -1,0 +1,23 @@
+//! OData services as a source of the engine: deltas, the fetch queue and reconciliation.
+
+mod archive;
+mod check;
+mod convert;
+mod fetch;
+mod lookups;
+mod phases;
+mod provenance;
+mod query;
+mod queue;
+mod reconcile;
+mod replay;
+mod reply;
+mod sample;
+mod source;
+
+pub use archive::PageArchive;
+pub use check::check_services;
+pub use provenance::{last_day_of_debtor, pages_of_item};
+pub use query::Selection;
+pub use replay::ArchivedRun;
+pub use source::ODataSource;

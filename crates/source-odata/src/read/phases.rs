@@ -1,0 +1,128 @@
+//! The phases of one raw type's read, and the cursor that says how far they have come.
+
+use duebridge_engine::Error;
+use duebridge_engine::source::{Cursor, Mode, Read};
+use duebridge_model::{OData, RawType};
+use serde::{Deserialize, Serialize};
+
+/// Only raw types with an `odata` table are served.
+pub(super) fn odata(raw: &RawType) -> &OData {
+    raw.odata.as_ref().expect("a raw type that is read has an `odata` table")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// Forgets the keys that the last scan saw.
+    Prepare,
+    Fetch(Fetch),
+    /// Has the changed items published, so that it is known which rows are held.
+    Publish,
+    /// Queues the parents and headers that held rows wait for.
+    QueueMissing,
+    /// Queues the stored documents that a scan should have seen and did not.
+    DetectDeletes,
+    /// Queues what this kind of fetch must ask about the run's debtor.
+    QueueDebtor(Fetch),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fetch {
+    /// Loads the delta, or everything.
+    Rows,
+    /// Queues the documents that the delta, or `start_date`, touches.
+    Discover,
+    /// Queues the documents that hold a value which another source has named.
+    ByField,
+    /// Compares the open rows with the stored ones, and queues the documents that differ.
+    Scan,
+    /// Loads what has been queued.
+    ByKey,
+}
+
+/// No document is loaded twice in a run: whatever names documents only queues them, and they are read together at the end.
+pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
+    use Fetch::{ByField, ByKey, Discover, Rows, Scan};
+    use Phase::{DetectDeletes, Fetch as F, Prepare, Publish, QueueDebtor, QueueMissing};
+    let odata = odata(read.raw());
+    match (odata.whole_documents, &read.run.debtor, read.run.mode) {
+        (false, Some(_), _) => vec![Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey)],
+        (true, Some(_), _) => vec![QueueDebtor(ByField), F(ByField), QueueDebtor(ByKey), F(ByKey)],
+        (false, ..) => vec![Prepare, F(Rows), Publish, QueueMissing, F(ByKey)],
+        (.., Mode::Full) if has_start_date => vec![Prepare, F(Discover), F(ByKey), DetectDeletes, F(ByKey)],
+        (.., Mode::Full) => vec![Prepare, F(Rows), DetectDeletes, F(ByKey)],
+        (.., Mode::Reconcile | Mode::Deep) if odata.reconcile.is_some() => {
+            vec![Prepare, F(Discover), F(ByField), F(Scan), DetectDeletes, F(ByKey)]
+        }
+        _ => vec![Prepare, F(Discover), F(ByField), F(ByKey)],
+    }
+}
+
+/// What this source keeps in its cursor.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Place {
+    /// The run that `phase` and `position` belong to.
+    run: String,
+    /// An index into the phases.
+    pub phase: usize,
+    pub position: Position,
+    pub full_read: Option<FullReadPlace>,
+}
+
+/// What a read of everything keeps from one run to the next.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct FullReadPlace {
+    /// How far its long first fetch has come.
+    pub position: Position,
+    /// Documents were stored before it began, so some may have been deleted at the source.
+    pub detects_deletes: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Position {
+    #[default]
+    Start,
+    Page(crate::Cursor),
+    /// Past this key of the fetch queue.
+    After(String),
+    /// In this one of several rounds over stored records, past this key.
+    Round(u64, Option<String>),
+    End,
+}
+
+impl Position {
+    pub(super) fn round(&self) -> (u64, Option<String>) {
+        if let Self::Round(round, after) = self { (*round, after.clone()) } else { (0, None) }
+    }
+
+    pub(super) fn key(&self) -> Option<&str> {
+        if let Self::After(key) = self { Some(key) } else { None }
+    }
+}
+
+impl Place {
+    pub(super) fn of(read: &Read, cursor: &Cursor) -> Result<Self, Error> {
+        let place: Self = cursor.get()?;
+        if place.run == read.run.id {
+            return Ok(place);
+        }
+        let full_read = place.full_read.filter(|_| read.run.mode == Mode::Full);
+        Ok(Self { run: read.run.id.clone(), full_read, ..Self::default() })
+    }
+
+    /// Moves on within the phase, or at its [end](Position::End) to the next.
+    pub(super) fn moved(mut self, phase: Phase, position: Position) -> Self {
+        if let (Some(full), Phase::Fetch(Fetch::Rows | Fetch::Discover)) = (&mut self.full_read, phase) {
+            full.position = position.clone();
+        }
+        match position {
+            Position::End => Self { phase: self.phase + 1, position: Position::Start, ..self },
+            position => Self { position, ..self },
+        }
+    }
+
+    pub(super) fn detects_deletes(&self) -> bool {
+        self.full_read.as_ref().is_some_and(|full| full.detects_deletes)
+    }
+}

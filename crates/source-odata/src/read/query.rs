@@ -1,0 +1,151 @@
+//! What each read asks SAP for.
+
+use duebridge_config::Sap;
+use duebridge_engine::source::{Mode, Read};
+use duebridge_model::{self as model, RawField, RawKind, RawType, Type, Value, field};
+use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
+
+use super::phases::{Fetch, odata};
+use crate::{EntityQuery, Field, Filter, Kind, Literal, Paging, Version};
+
+/// The settings that decide which of SAP's rows a data handler reads.
+pub struct Selection {
+    pub sap: Sap,
+    /// None means all.
+    pub company_codes: Vec<String>,
+}
+
+fn fields<'a>(fields: impl IntoIterator<Item = &'a RawField>) -> Vec<Field> {
+    let kind = |field: &RawField| match &field.kind {
+        RawKind::Nested { fields: nested, .. } => {
+            Kind::Nested(self::fields(nested.iter().collect::<Vec<_>>()))
+        }
+        RawKind::Scalar(Type::Integer) => Kind::Integer,
+        RawKind::Scalar(Type::Decimal) => Kind::Decimal,
+        RawKind::Scalar(Type::Date) => Kind::Date,
+        RawKind::Scalar(Type::Timestamp) => Kind::Timestamp,
+        RawKind::Scalar(Type::Boolean) => Kind::Boolean,
+        RawKind::Scalar(_) => Kind::Text,
+    };
+    fields.into_iter().map(|field| Field { name: field.from.clone(), kind: kind(field) }).collect()
+}
+
+/// A read that only looks for documents selects just the key.
+pub(super) fn entity_query(raw: &RawType, fetch: Fetch) -> EntityQuery {
+    let odata = odata(raw);
+    let keys_only = matches!(fetch, Fetch::Discover | Fetch::ByField);
+    EntityQuery {
+        service: odata.service.clone(),
+        version: if odata.version == 2 { Version::V2 } else { Version::V4 },
+        set: odata.set.clone(),
+        fields: if keys_only {
+            fields(odata.key.iter().map(|&key| &raw.fields[key]))
+        } else {
+            fields(&raw.fields)
+        },
+        key: if keys_only { (0..odata.key.len()).collect() } else { odata.key.clone() },
+        paging: match odata.paging {
+            model::Paging::Key => Paging::Key,
+            model::Paging::Skip => Paging::Skip,
+            model::Paging::Link => Paging::Link,
+        },
+        group: usize::from(odata.whole_documents && !keys_only),
+    }
+}
+
+pub(super) fn one_of(name: &str, texts: &[String]) -> Filter {
+    Filter::Or(texts.iter().map(|text| Filter::Eq(name.to_owned(), Literal::Text(text.clone()))).collect())
+}
+
+/// The rows that a scan reads, as a test of stored ones.
+#[derive(Clone)]
+pub(super) struct Scanned {
+    status: (usize, String),
+    cleared: Option<(usize, Date)>,
+    company: Option<(usize, Vec<String>)>,
+}
+
+impl Scanned {
+    pub(super) fn is_open(&self, row: &[Value]) -> bool {
+        field(row, self.status.0).as_str() == self.status.1 && self.in_company(row)
+    }
+
+    pub(super) fn covers(&self, row: &[Value]) -> bool {
+        let recent =
+            |(slot, from): (usize, Date)| matches!(field(row, slot), Value::Date(day) if *day >= from);
+        self.is_open(row) || (self.cleared.is_some_and(recent) && self.in_company(row))
+    }
+
+    fn in_company(&self, row: &[Value]) -> bool {
+        self.company
+            .as_ref()
+            .is_none_or(|(slot, codes)| codes.iter().any(|code| code == field(row, *slot).as_str()))
+    }
+}
+
+impl Selection {
+    /// When a day begins in SAP's time zone.
+    pub(super) fn start_of(&self, day: Date) -> Timestamp {
+        day.to_zoned_datetime(self.sap.zone()).map_or(Timestamp::UNIX_EPOCH, |start| start.timestamp())
+    }
+
+    pub(super) fn filter(&self, read: &Read, fetch: Fetch) -> Option<Filter> {
+        self.filter_in(read.run.mode, read, fetch)
+    }
+
+    /// For a read by key, this is what is asked besides the keys.
+    pub(super) fn filter_in(&self, mode: Mode, read: &Read, fetch: Fetch) -> Option<Filter> {
+        let raw = read.raw();
+        let odata = odata(raw);
+        let name = |index: usize| raw.fields[index].from.clone();
+        let since = |index: usize, day: Date| match raw.fields[index].kind {
+            RawKind::Scalar(Type::Timestamp) => {
+                Filter::Ge(name(index), Literal::Timestamp(self.start_of(day)))
+            }
+            _ => Filter::Ge(name(index), Literal::Date(day)),
+        };
+        let changed = |day: Date| odata.delta.iter().map(move |&index| since(index, day));
+        let open =
+            odata.reconcile.as_ref().map(|how| Filter::Eq(name(how.status), Literal::Text(how.open.clone())));
+        let any_of: Vec<Filter> = match (fetch, mode, self.sap.start_date) {
+            (Fetch::Rows, Mode::Deep | Mode::Full, _) | (Fetch::ByField | Fetch::ByKey, ..) => Vec::new(),
+            (Fetch::Scan, ..) => {
+                let cleared = odata.reconcile.as_ref().zip(self.cleared_from(read));
+                open.into_iter().chain(cleared.map(|(how, day)| since(how.cleared_on, day))).collect()
+            }
+            (Fetch::Discover, ..) if odata.delta.is_empty() => Vec::new(),
+            (Fetch::Discover, Mode::Full, Some(start)) => open.into_iter().chain(changed(start)).collect(),
+            (Fetch::Rows | Fetch::Discover, ..) => changed(read.run.first_day).collect(),
+        };
+        let mut all: Vec<Filter> =
+            odata.filter.iter().map(|(index, texts)| one_of(&name(*index), texts)).collect();
+        // A parent that an item names is wanted whatever its own company code.
+        if !self.company_codes.is_empty() && (odata.whole_documents || fetch != Fetch::ByKey) {
+            all.extend(odata.company_code.map(|index| one_of(&name(index), &self.company_codes)));
+        }
+        all.extend((!any_of.is_empty()).then_some(Filter::Or(any_of)));
+        (!all.is_empty()).then_some(Filter::And(all))
+    }
+
+    /// From when a deep reconciliation compares cleared rows.
+    fn cleared_from(&self, read: &Read) -> Option<Date> {
+        let how = odata(read.raw()).reconcile.as_ref().filter(|_| read.run.mode >= Mode::Deep)?;
+        Some(read.run.today.saturating_sub(how.cleared_days.days())).max(self.sap.start_date)
+    }
+
+    pub(super) fn scanned(&self, read: &Read) -> Option<Scanned> {
+        let raw = read.raw();
+        let odata = odata(raw);
+        let codes = &self.company_codes;
+        let how = odata.reconcile.as_ref()?;
+        Some(Scanned {
+            status: (raw.fields[how.status].slot, how.open.clone()),
+            cleared: self.cleared_from(read).map(|day| (raw.fields[how.cleared_on].slot, day)),
+            company: odata
+                .company_code
+                .filter(|_| !codes.is_empty())
+                .map(|index| (raw.fields[index].slot, codes.clone())),
+        })
+    }
+}

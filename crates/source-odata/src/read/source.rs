@@ -1,0 +1,129 @@
+//! Goes through the phases of a read.
+
+use std::sync::Arc;
+
+use duebridge_engine::Error;
+use duebridge_engine::source::{Cursor, Mode, Read, Reply, Source, Step};
+use duebridge_engine::store::WriteBatch;
+use duebridge_model::RawType;
+
+use super::archive::PageArchive;
+use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases};
+use super::query::{Selection, entity_query};
+use super::reply::Pages;
+use super::{fetch, lookups, queue, reconcile};
+use crate::Client;
+
+/// Reads the raw types that have an `odata` table.
+pub struct ODataSource {
+    /// A host that loads what another has fetched has none.
+    pub client: Option<Arc<Client>>,
+    pub selection: Arc<Selection>,
+    pub archive: PageArchive,
+}
+
+impl ODataSource {
+    fn phase(&self, read: &Read, place: &Place) -> Option<Phase> {
+        phases(read, self.selection.sap.start_date.is_some()).get(place.phase).copied()
+    }
+
+    /// The reply to the fetch at this cursor, as yet without its rows.
+    fn reply(&self, read: &Read, cursor: &Cursor) -> Result<Pages, Error> {
+        let place = Place::of(read, cursor)?;
+        let Some(Phase::Fetch(fetch)) = self.phase(read, &place) else { return Err(Error::damaged()) };
+        Ok(Pages { selection: self.selection.clone(), fetch, place, parts: Vec::new(), next: Position::End })
+    }
+}
+
+/// Where a phase stands once it has done what it can without SAP, or `None` if it must fetch.
+fn advance(
+    read: &Read,
+    selection: &Selection,
+    phase: Phase,
+    place: &mut Place,
+    records: &mut WriteBatch,
+) -> Result<Option<Position>, Error> {
+    let pool = &read.run.pool;
+    match phase {
+        Phase::Prepare if place.full_read.is_some() => {}
+        Phase::Prepare => {
+            reconcile::forget_seen_keys(read, records)?;
+            if read.run.mode == Mode::Full {
+                let stored =
+                    read.raw().snapshots().next().map(|(home, _)| pool.scan(home, None, 1)).transpose()?;
+                let detects_deletes = stored.is_some_and(|items| !items.is_empty());
+                place.full_read = Some(FullReadPlace { position: Position::Start, detects_deletes });
+            }
+        }
+        Phase::Fetch(fetch) => match (queue::keyspace(read.raw(), fetch), &place.full_read) {
+            (Some(queue), _) if pool.store().scan(&queue, "", place.position.key(), 1)?.is_empty() => {}
+            (None, Some(full)) if full.position == Position::End => {}
+            (None, Some(full)) => {
+                place.position = full.position.clone();
+                return Ok(None);
+            }
+            _ => return Ok(None),
+        },
+        Phase::Publish => {}
+        Phase::QueueMissing => return lookups::queue_missing(read, &place.position, records).map(Some),
+        Phase::DetectDeletes if place.full_read.is_some() && !place.detects_deletes() => {}
+        Phase::DetectDeletes => {
+            return reconcile::detect_deletes(read, selection, &place.position, records).map(Some);
+        }
+        Phase::QueueDebtor(fetch) => lookups::queue_debtor(read, selection, fetch, records)?,
+    }
+    Ok(Some(Position::End))
+}
+
+impl Source for ODataSource {
+    fn serves(&self, raw: &RawType) -> bool {
+        raw.odata.is_some()
+    }
+
+    fn next(&self, read: &Read, cursor: &Cursor) -> Result<Step, Error> {
+        let mut place = Place::of(read, cursor)?;
+        while let Some(phase) = self.phase(read, &place) {
+            let mut records = WriteBatch::default();
+            let Some(position) = advance(read, &self.selection, phase, &mut place, &mut records)? else {
+                return Ok(Step::Fetch(Cursor::of(&place)));
+            };
+            let is_worth_storing =
+                !records.is_empty() || position != Position::End || phase == Phase::DetectDeletes;
+            place = place.moved(phase, position);
+            if phase == Phase::Publish {
+                return Ok(Step::Publish(Cursor::of(&place)));
+            } else if is_worth_storing {
+                return Ok(Step::Advance(Cursor::of(&place), records));
+            }
+        }
+        Ok(Step::Done)
+    }
+
+    fn fetch(&self, read: &Read, cursor: &Cursor) -> Result<Box<dyn Reply>, Error> {
+        let client = self
+            .client
+            .as_deref()
+            .ok_or_else(|| Error::Source("this host has no connection to SAP".to_owned()))?;
+        let mut reply = self.reply(read, cursor)?;
+        (reply.parts, reply.next) =
+            fetch::chunk(client, read, &self.selection, reply.fetch, &reply.place.position)?;
+        if let Fetch::Rows | Fetch::ByKey = reply.fetch {
+            reply
+                .parts
+                .iter()
+                .enumerate()
+                .try_for_each(|(part, rows)| self.archive.put(read, part, rows, client))?;
+        }
+        Ok(Box::new(reply))
+    }
+
+    fn restore(&self, read: &Read, cursor: &Cursor, bytes: Vec<u8>) -> Result<Box<dyn Reply>, Error> {
+        let mut reply = self.reply(read, cursor)?;
+        reply.restore(&bytes, &entity_query(read.raw(), reply.fetch).fields)?;
+        Ok(Box::new(reply))
+    }
+
+    fn keyspaces(&self, raw: &RawType) -> Vec<String> {
+        vec![queue::by_key(raw), queue::by_field(raw), reconcile::seen_keyspace(raw)]
+    }
+}
