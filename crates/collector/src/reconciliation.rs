@@ -45,6 +45,7 @@ pub(crate) fn lines(workspace: &mut Workspace, object: &str, codes: &[String]) -
             loader_count: loader.count,
             loader_amount: written(loader.amount),
             explained: written(loader.explained),
+            dunning: None,
         }
     };
     groups.into_iter().map(line).collect()

@@ -5,5 +5,5 @@ mod manifest;
 mod mapping;
 
 pub use client::{ControlClient, ControlError};
-pub use manifest::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
+pub use manifest::{Dunning, Manifest, Reason, ReasonKind, Reconciliation, RunStatus, Share};
 pub use mapping::Mapping;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -58,6 +59,9 @@ pub struct Manifest {
     pub carried: u64,
     #[serde(default)]
     pub reasons: Vec<Reason>,
+    /// Whether the variant gives this object a balance, so that reconciliations of it are expected.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub carries_balance: bool,
     /// Null unless a reconciliation ran.
     pub reconciliation: Option<Vec<Reconciliation>>,
 }
@@ -117,6 +121,29 @@ pub struct Reconciliation {
     #[serde(default, with = "amount")]
     #[schema(value_type = String, example = "34.50")]
     pub explained: Decimal,
+    /// Left out if the variant does not say what blocks a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dunning: Option<Dunning>,
+}
+
+/// What may be dunned of the open amounts above zero, and what may not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dunning {
+    pub dunnable: Share,
+    pub blocked: Share,
+    /// The blocked rows by reason. A row with two reasons counts under both.
+    pub reasons: BTreeMap<String, Share>,
+}
+
+/// Some of the open rows.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Share {
+    pub count: u64,
+    #[serde(with = "amount")]
+    #[schema(value_type = String, example = "80.00")]
+    pub amount: Decimal,
 }
 
 impl RunStatus {

@@ -55,6 +55,7 @@ fn write_short(value: &Value, room: &mut Room) -> usize {
         Value::Text(_) | Value::Absent | Value::Null => put(b"null"),
         Value::Boolean(true) => put(b"true"),
         Value::Boolean(false) => put(b"false"),
+        Value::List(elements) if elements.is_empty() => put(b"[]"),
         Value::Decimal(number) => write_cents(number, room),
         Value::Date(date) if let Ok(year) = u16::try_from(date.year()) => {
             let two = |number: u16| PAIRS[usize::from(number)];

@@ -27,10 +27,11 @@ pub use expr::{Lookups, NoLookups};
 pub use file::ExampleResult;
 pub use ids::{ItemTypeId, RawTypeId, RowTypeId, TypeId, TypeList};
 pub use layout::Layout;
-pub use mapper::{Mapper, Stamp, Unreadable, Update};
+pub use mapper::{Mapper, Stamp, Unreadable, Update, retract};
 pub use mapping_table::MappingLine;
 pub use model::{
-    ItemType, Model, OData, Paging, Parent, RawField, RawKind, RawType, Reconcile, Reread, RowType,
+    Blocking, Condition, ItemType, Model, Need, OData, Paging, Parent, RawField, RawKind, RawType, ReadWhole,
+    Reconcile, Refusal, Reread, RowType, Summary, SummaryLine, Test,
 };
 pub use render::{Balance, Ready, Rendered, Renderer, Row, Unmappable};
 pub use state::{Item, Version};

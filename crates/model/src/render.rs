@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
-use crate::expr::{Buffers, Computed, Env, key};
+use crate::expr::{Buffers, Computed, Env, boolean, empty_list, key};
 use crate::mapper::holds;
 use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, RowTypeId, Value, field, json};
 
@@ -21,6 +21,8 @@ pub struct Rendered<'a> {
     pub waits_for: Vec<&'a str>,
     /// Some row's id is not known, so a row that is missing may yet be given.
     pub uncertain: bool,
+    /// The first later day on which `today()` may make the result another.
+    pub next_change: Option<Date>,
     /// The rows' JSON.
     pub json: Vec<u8>,
 }
@@ -96,8 +98,9 @@ impl<'a> Renderer<'a> {
             env.stack.push(element);
             filter.test(&mut env) != Ok(false)
         });
+        let may_change = env.next_change.is_some();
         self.buffers = env.into_buffers();
-        concerns
+        concerns || may_change
     }
 
     pub fn render(
@@ -127,6 +130,7 @@ impl<'a> Renderer<'a> {
         out.waits_for.clear();
         out.json.clear();
         out.uncertain = false;
+        out.next_change = None;
         if !item.is_live() {
             return;
         }
@@ -135,6 +139,7 @@ impl<'a> Renderer<'a> {
             (Value::Record(self.model.items[row.item].record(key, item)), Computed::default());
         let mut env = Env::new(&record, &computed, std::mem::take(&mut self.buffers), self.today, lookups);
         self.rows(row, key, &mut env, out);
+        out.next_change = env.next_change;
         self.buffers = env.into_buffers();
     }
 
@@ -236,12 +241,25 @@ fn content<'e>(
     env: &mut Env<'e>,
     out: &mut Vec<u8>,
 ) -> Result<Ready, Unmappable> {
+    for refusal in &row.refusals {
+        if refusal.when.test(env).map_err(unreadable(&refusal.code))? {
+            return Err(Unmappable { code: refusal.code.clone(), message: refusal.message.clone() });
+        }
+    }
     for (name, requirement) in &row.requires {
         if !requirement.test(env).map_err(unreadable(name))? {
             let message =
                 format!("it fails the requirement `{name}`; correct it at the source, or in the model");
             return Err(Unmappable { code: format!("no_{name}"), message: message.into() });
         }
+    }
+    let reasons = row.blocking.as_ref().map(|blocking| blocking.evaluate(env));
+    if let Some(reasons) = &reasons {
+        let list = match reasons.is_empty() {
+            true => empty_list(),
+            false => env.keep(Value::List(reasons.iter().map(|reason| Value::text(reason)).collect())),
+        };
+        env.stack.extend([boolean(!reasons.is_empty()), list]);
     }
     let start = out.len();
     out.extend_from_slice(b"{\"id\":");

@@ -160,8 +160,23 @@ fn compare(comparison: Comparison, operands: Box<[Expr; 2]>) -> Expr {
             let equal = matches!(comparison, Comparison::Equal);
             Expr::Is(Is { slot, index, text: text.as_str().into(), equal }.into())
         }
+        (_, [Expr::Today, _] | [_, Expr::Today]) => compare_with_today(comparison, *operands),
         _ => Expr::Compare(comparison, operands),
     }
+}
+
+/// `today() < date` changes on that date, and `today() <= date` on the day after it.
+fn compare_with_today(comparison: Comparison, [left, right]: [Expr; 2]) -> Expr {
+    let (on_the_day, day_after) = match comparison {
+        Comparison::Equal | Comparison::NotEqual => (true, true),
+        Comparison::Less | Comparison::GreaterOrEqual => (true, false),
+        Comparison::LessOrEqual | Comparison::Greater => (false, true),
+    };
+    let operands = match left {
+        Expr::Today => [Expr::ComparedToday, right.into_edge(on_the_day, day_after)],
+        _ => [left.into_edge(day_after, on_the_day), Expr::ComparedToday],
+    };
+    Expr::Compare(comparison, operands.into())
 }
 
 fn literal_type(value: &Value) -> Type {

@@ -5,11 +5,13 @@ use super::functions::{FUNCTIONS, Function};
 use super::parser::{Form, Syntax};
 use super::{Expr, Scope};
 use crate::error::{Checked, Span};
-use crate::{Type, Value};
+use crate::{RawTypeId, Type, Value};
 
 /// Calls whose types no plain signature can say.
-const GENERIC: [&str; 11] =
-    ["has", "given", "coalesce", "join", "size", "first", "last", "between", "today", "lookup", "text"];
+const GENERIC: [&str; 14] = [
+    "has", "given", "coalesce", "join", "size", "first", "last", "between", "today", "lookup", "text", "try",
+    "readable", "used",
+];
 
 impl Scope<'_> {
     pub(super) fn check_call(
@@ -127,7 +129,21 @@ impl Scope<'_> {
                 let (choices, kind) = self.check_alike(parts)?;
                 (Expr::Coalesce(choices), kind)
             }
-            ("between", [_, _, _]) => (Expr::Between(self.check_alike(parts)?.0), Type::Boolean),
+            ("between", [_, _, _]) => (between(self.check_alike(parts)?.0), Type::Boolean),
+            ("try", [_, _]) => {
+                let (mut choices, kind) = self.check_alike(parts)?;
+                (Expr::Try([choices.remove(0), choices.remove(0)].into()), kind)
+            }
+            ("readable", [_, ..]) => {
+                let sources =
+                    parts.iter().map(|part| self.check_source(part)).collect::<Checked<Vec<_>>>()?;
+                self.asks_readable = true;
+                (Expr::Readable(sources), Type::Boolean)
+            }
+            ("used", [source]) => {
+                let (_, unused) = self.globals.raws[self.check_source(source)?];
+                (Expr::Constant(Value::Boolean(!unused)), Type::Boolean)
+            }
             ("text", [_]) => (
                 Expr::Join(Expr::Constant(Value::Null).into(), self.check_scalars(parts, false)?),
                 Type::Text,
@@ -144,6 +160,8 @@ impl Scope<'_> {
                     "today" => "",
                     "size" | "first" | "last" => "list",
                     "coalesce" => "value, fallback, ...",
+                    "try" => "value, fallback",
+                    "readable" | "used" => "'raw type'",
                     "between" => "value, from, to",
                     "join" => "separator, value, ...",
                     "lookup" => "'item type', key",
@@ -154,16 +172,21 @@ impl Scope<'_> {
         })
     }
 
+    fn check_source(&self, syntax: &Syntax<'_>) -> Checked<RawTypeId> {
+        let (raws, name) = (&self.globals.raws, quoted(syntax)?);
+        if raws.is_empty() {
+            return Err(syntax.span.fault("this works only under `rows` and `blocking`; move it there"));
+        }
+        raws.find(|(known, _)| *known == name)
+            .ok_or_else(|| syntax.span.unknown("raw type", &name, raws.iter().map(|raw| &*raw.0)))
+    }
+
     fn check_lookup(
         &mut self,
         item: &Syntax<'_>,
         key: &Syntax<'_>,
         pool: Option<&Syntax<'_>>,
     ) -> Checked<(Expr, Type)> {
-        let quoted = |syntax: &Syntax<'_>| match &syntax.form {
-            Form::Literal(Value::Text(name)) => Ok(name.to_string()),
-            _ => Err(syntax.span.fault("this must be a name in quotes")),
-        };
         let items = &self.globals.items;
         if items.is_empty() {
             return Err(item.span.fault("`lookup` works only under `rows`; move it there"));
@@ -201,4 +224,21 @@ fn call(function: &'static Function, mut arguments: Vec<Expr>) -> Expr {
 
 fn listed(kinds: &[Type]) -> String {
     kinds.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn quoted(syntax: &Syntax<'_>) -> Checked<String> {
+    match &syntax.form {
+        Form::Literal(Value::Text(name)) => Ok(name.to_string()),
+        _ => Err(syntax.span.fault("this must be a name in quotes")),
+    }
+}
+
+/// `between(today(), from, to)` changes on `from`, and on the day after `to`.
+fn between(mut parts: Vec<Expr>) -> Expr {
+    if let Expr::Today = parts[0] {
+        let to = parts.remove(2).into_edge(false, true);
+        let from = parts.remove(1).into_edge(true, false);
+        parts = vec![Expr::ComparedToday, from, to];
+    }
+    Expr::Between(parts)
 }

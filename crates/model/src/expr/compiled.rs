@@ -7,7 +7,7 @@ use compact_str::CompactString;
 
 use super::functions::Function;
 use super::operators::{Arithmetic, Comparison};
-use crate::{ItemTypeId, Type, Value};
+use crate::{ItemTypeId, RawTypeId, Type, Value};
 
 /// With a tag of its own, since one that is hidden in a field's spare values is slower to read.
 #[derive(Debug, Clone)]
@@ -47,7 +47,20 @@ pub(crate) enum Expr {
     Coalesce(Vec<Expr>),
     Between(Vec<Expr>),
     Join(Box<Expr>, Vec<Expr>),
+    /// Used in a way that may give another result on any day.
     Today,
+    /// Only compared with an [`Expr::Edge`], which tells when the result changes.
+    ComparedToday,
+    /// A date that today is compared with. The comparison changes on that day, on the day after it, or on both.
+    Edge {
+        date: Box<Expr>,
+        on_the_day: bool,
+        day_after: bool,
+    },
+    /// The first value, or the second where the first is unreadable.
+    Try(Box<[Expr; 2]>),
+    /// Whether all these sources could be read, with every field that the model needs.
+    Readable(Vec<RawTypeId>),
     /// The two functions that nearly every key is made of. They write straight into it.
     Unpad(Box<Expr>),
     Pad(Box<Expr>, usize),
@@ -103,4 +116,11 @@ pub(crate) struct Table {
     pub entries: BTreeMap<CompactString, Value>,
     pub default: Option<Value>,
     pub kind: Type,
+}
+
+impl Expr {
+    /// This date as one that today is compared with.
+    pub(super) fn into_edge(self, on_the_day: bool, day_after: bool) -> Self {
+        Self::Edge { date: self.into(), on_the_day, day_after }
+    }
 }

@@ -1,12 +1,12 @@
 //! What an expression is evaluated in, and the limit on its work.
 
 use std::cell::OnceCell;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jiff::civil::Date;
 use typed_arena::Arena;
 
-use crate::{ItemTypeId, Value};
+use crate::{ItemTypeId, RawTypeId, Value};
 
 /// For one raw item or one row. Loops within loops end, but might take years or all memory to do so.
 const MAX_STEPS: usize = 10_000_000;
@@ -16,6 +16,11 @@ const BYTES_PER_STEP: usize = 8;
 pub trait Lookups {
     /// The item's [record](crate::ItemType::record), or [`Value::Null`] if there is none.
     fn find(&mut self, pool: Option<&str>, item: ItemTypeId, key: &str) -> Value;
+
+    /// Whether the source could be read, with every field that the model needs of it.
+    fn is_readable(&self, _source: RawTypeId) -> bool {
+        true
+    }
 }
 
 /// Finds nothing.
@@ -47,6 +52,8 @@ pub(crate) struct Env<'a> {
     /// Where texts are put together, each after those that it is a part of.
     pub text: String,
     pub(super) today: Date,
+    /// The first later day on which something that was evaluated may give another result.
+    pub next_change: Option<Date>,
     pub(super) lookups: &'a mut dyn Lookups,
     pub(super) steps: usize,
     computed: &'a Computed,
@@ -65,8 +72,17 @@ impl<'a> Env<'a> {
         today: Date,
         lookups: &'a mut dyn Lookups,
     ) -> Self {
-        let mut env =
-            Self { stack, text, today, lookups, steps: 0, computed, unused: computed.first.iter(), kept: 0 };
+        let mut env = Self {
+            stack,
+            text,
+            today,
+            next_change: None,
+            lookups,
+            steps: 0,
+            computed,
+            unused: computed.first.iter(),
+            kept: 0,
+        };
         env.stack.push(record);
         env
     }
@@ -83,6 +99,12 @@ impl<'a> Env<'a> {
     pub(crate) fn start_over(&mut self) {
         self.stack.truncate(1);
         self.steps = if self.kept > MAX_STEPS { self.kept } else { 0 };
+    }
+
+    pub(super) fn changes_on(&mut self, day: Option<Date>) {
+        if let Some(day) = day.filter(|day| *day > self.today) {
+            self.next_change = Some(self.next_change.map_or(day, |known| known.min(day)));
+        }
     }
 
     #[inline(always)]
@@ -122,9 +144,15 @@ pub(super) static ABSENT: Value = Value::Absent;
 pub(super) static NULL: Value = Value::Null;
 
 #[inline]
-pub(super) fn boolean(value: bool) -> &'static Value {
+pub(crate) fn boolean(value: bool) -> &'static Value {
     static BOTH: [Value; 2] = [Value::Boolean(false), Value::Boolean(true)];
     &BOTH[usize::from(value)]
+}
+
+#[inline]
+pub(crate) fn empty_list() -> &'static Value {
+    static EMPTY: LazyLock<Value> = LazyLock::new(|| Value::List(Arc::default()));
+    &EMPTY
 }
 
 #[inline]

@@ -128,7 +128,26 @@ impl Expr {
                 Ok(None) => return &NULL,
                 Err(reason) => Value::Bad(reason),
             },
-            Self::Today => Value::Date(env.today),
+            Self::Today => {
+                env.changes_on(env.today.tomorrow().ok());
+                Value::Date(env.today)
+            }
+            Self::ComparedToday => Value::Date(env.today),
+            Self::Edge { date, on_the_day, day_after } => {
+                let value = date.eval(env);
+                if let Value::Date(date) = value {
+                    env.changes_on(on_the_day.then_some(*date));
+                    env.changes_on(date.tomorrow().ok().filter(|_| *day_after));
+                }
+                return value;
+            }
+            Self::Try(choices) => {
+                let value = choices[0].eval(env);
+                return if value.fault().is_some() { choices[1].eval(env) } else { value };
+            }
+            Self::Readable(sources) => {
+                return boolean(sources.iter().all(|&raw| env.lookups.is_readable(raw)));
+            }
             _ => return self.eval(env),
         };
         env.keep(value)

@@ -1,14 +1,11 @@
 //! The methods that evaluate an expression for each element of a list. An empty value is an empty list.
 
-use std::sync::{Arc, LazyLock};
-
 use super::Env;
 use super::compiled::{Expr, Loop};
-use super::env::{ABSENT, NULL, boolean, full_weight, too_much_work, weight};
+use super::env::{ABSENT, NULL, boolean, empty_list, full_weight, too_much_work, weight};
 use super::operators::Arithmetic;
 use crate::Value;
 
-static EMPTY: LazyLock<Value> = LazyLock::new(|| Value::List(Arc::default()));
 static ZERO: Value = Value::Integer(0);
 
 /// A bad value ends a loop.
@@ -138,6 +135,6 @@ fn filter<'a>(list: &'a Value, body: &'a Expr, env: &mut Env<'a>) -> Step<'a> {
     Ok(match kept {
         None if !elements.is_empty() => list,
         Some(kept) if !kept.is_empty() => env.keep(Value::List(kept.into())),
-        _ => &EMPTY,
+        _ => empty_list(),
     })
 }

@@ -15,7 +15,7 @@ mod scope;
 mod text;
 
 pub(crate) use compiled::{Expr, Table};
-pub(crate) use env::{Buffers, Computed, Env};
+pub(crate) use env::{Buffers, Computed, Env, boolean, empty_list};
 pub use env::{Lookups, NoLookups};
 pub(crate) use parser::free_names;
 pub(crate) use scope::{COPY_STEPS, Globals, Scope, Typed};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Expr, Table};
 use crate::error::{Checked, Span};
-use crate::{ItemTypeId, RecordType, Type, TypeList, Value};
+use crate::{ItemTypeId, RawTypeId, RecordType, Type, TypeList, Value};
 
 /// Models are uploaded, and a short one can ask for types or copies without end.
 const MAX_COMPILE_STEPS: usize = 20_000_000;
@@ -20,6 +20,8 @@ pub(crate) struct Globals {
     pub tables: BTreeMap<String, Arc<Table>>,
     /// The item types that `lookup` can reach, each with how many parts its key has. Empty outside rows.
     pub items: TypeList<ItemTypeId, (String, Arc<RecordType>, usize)>,
+    /// The raw types that `readable` can ask about, each with whether it is unused. Empty outside rows.
+    pub raws: TypeList<RawTypeId, (String, bool)>,
     steps: Cell<usize>,
 }
 
@@ -63,6 +65,8 @@ pub(crate) struct Scope<'a> {
     pub(super) origins: Vec<String>,
     /// The pool, if another, and the item type of each `lookup` compiled so far.
     pub lookups: Vec<(Option<String>, ItemTypeId)>,
+    /// Whether `readable` has been compiled so far.
+    pub asks_readable: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -72,6 +76,7 @@ impl<'a> Scope<'a> {
             bindings: vec![Binding::Fields(record.clone())],
             origins: Vec::new(),
             lookups: Vec::new(),
+            asks_readable: false,
         }
     }
 
@@ -81,6 +86,11 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn push(&mut self, name: &str, kind: Type, origins: Vec<String>) {
         self.bindings.push(Binding::Named { name: name.to_owned(), kind, origins: origins.into() });
+    }
+
+    /// How many values are on the evaluator's stack here.
+    pub(crate) fn depth(&self) -> usize {
+        self.bindings.len()
     }
 
     pub(crate) fn pop(&mut self) {

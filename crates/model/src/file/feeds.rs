@@ -67,10 +67,12 @@ enum Elements {
 
 /// The innermost raw record, which `copy` copies.
 #[derive(Clone)]
-struct Copyable {
+struct Copyable<'a> {
     /// On the evaluator's stack.
     slot: usize,
     record: Arc<RecordType>,
+    /// The `key` of its OData source, which is the default key of an element.
+    key: Option<&'a Node>,
 }
 
 /// An item type while it is read: first its key, then its declared attributes, then its feeds.
@@ -95,24 +97,20 @@ fn each(section: &Section<'_>, scope: &mut Scope<'_>) -> Checked<Option<(Expr, A
 
 /// Compiles `key`, `when` and `delete`, and leaves `sets` empty. Also gives the source's fields behind each
 /// part of the key.
-fn change(section: &Section<'_>, scope: &mut Scope<'_>) -> Checked<(Change, Vec<Vec<String>>)> {
-    let nodes = section.required("key")?.list();
+fn change(
+    section: &Section<'_>,
+    default_key: Option<&Node>,
+    scope: &mut Scope<'_>,
+) -> Checked<(Change, Vec<Vec<String>>)> {
+    let key = section.required("key").or_else(|missing| default_key.ok_or(missing))?;
+    let nodes = key.list();
     if nodes.is_empty() {
-        return Err(section.required("key")?.span.fault("give the key at least one part"));
+        return Err(key.span.fault("give the key at least one part"));
     }
     let parts = nodes.iter().map(|node| node.scalar(scope)).collect::<Checked<Vec<Typed>>>()?;
     let (key, origins): (Vec<_>, Vec<_>) = parts.into_iter().map(|part| (part.expr, part.origins)).unzip();
     let (when, delete) = (section.condition("when", scope)?, section.condition("delete", scope)?);
-    Ok((
-        Change {
-            when,
-            key,
-            key_text: format!("`{}`", origins.concat().join("`, `")),
-            delete,
-            sets: Vec::new(),
-        },
-        origins,
-    ))
+    Ok((Change { when, key, key_fields: origins.concat(), delete, sets: Vec::new() }, origins))
 }
 
 impl<'a> ItemBuilder<'a> {
@@ -143,14 +141,18 @@ impl<'a> ItemBuilder<'a> {
         section: &Section<'_>,
         item: ItemTypeId,
         raw: &Arc<RecordType>,
+        raw_key: Option<&Node>,
         globals: &Globals,
     ) -> Checked<Feed> {
         let mut scope = Scope::new(globals, raw);
         let (each, inner) = each(section, &mut scope)?.unzip();
-        let source =
-            Copyable { slot: usize::from(each.is_some()), record: inner.unwrap_or_else(|| raw.clone()) };
+        let source = Copyable {
+            slot: usize::from(each.is_some()),
+            record: inner.unwrap_or_else(|| raw.clone()),
+            key: raw_key.filter(|_| each.is_none()),
+        };
         let lets = section.lets(&mut scope)?;
-        let (mut change, origins) = change(section, &mut scope)?;
+        let (mut change, origins) = change(section, None, &mut scope)?;
         let key_span = section.required("key")?.span;
         if change.key.len() != self.key.len() {
             return Err(
@@ -188,7 +190,7 @@ impl<'a> ItemBuilder<'a> {
         let depth = source.slot + 1 + lets.len();
         let collect = |(name, node)| self.collect(name, node, scope.clone(), source.clone(), depth);
         let collects = section.named("collect")?.into_iter().map(collect).collect::<Checked<_>>()?;
-        Ok(Feed { item, each, lets, change, collects })
+        Ok(Feed { item, each, lets, change, collects, retract: section.flag("retract")? })
     }
 
     /// `depth` is how many values the feed has put on the stack.
@@ -197,13 +199,13 @@ impl<'a> ItemBuilder<'a> {
         name: &str,
         node: &Node,
         mut scope: Scope<'_>,
-        source: Copyable,
+        source: Copyable<'_>,
         depth: usize,
     ) -> Checked<Collect> {
         let section = node.section(&["each", "when", "key", "delete", "snapshot", "copy", "set"])?;
         let (each, inner) = each(&section, &mut scope)?.unzip();
-        let source = inner.map_or(source, |record| Copyable { slot: depth, record });
-        let (mut change, _) = change(&section, &mut scope)?;
+        let source = inner.map_or(source, |record| Copyable { slot: depth, record, key: None });
+        let (mut change, _) = change(&section, source.key.filter(|_| each.is_none()), &mut scope)?;
         let copy = section.flag("copy")?;
         let (slot, element) = self.collections.entry(name.to_owned()).or_insert_with(|| {
             let draft = RecordBuilder { path: format!("{}.{name}", self.item.path), members: Vec::new() };

@@ -30,7 +30,7 @@ pub(super) fn compile(top: &Section<'_>) -> Checked<Globals> {
 }
 
 /// The value, which must go with the `common` type of those before it.
-fn literal(node: &Node, common: &mut Type) -> Checked<Value> {
+pub(super) fn literal(node: &Node, common: &mut Type) -> Checked<Value> {
     let (value, kind) = match &node.content {
         Content::Text(text, _) => (Value::text(text), Type::Text),
         Content::Integer(number) => (Value::Integer(*number), Type::Integer),

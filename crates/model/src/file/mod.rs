@@ -1,5 +1,7 @@
 //! Reads and checks a model file.
 
+mod blocking;
+mod conditions;
 mod examples;
 mod feeds;
 mod globals;
@@ -9,6 +11,7 @@ mod raws;
 mod rows;
 mod section;
 mod show;
+mod summaries;
 mod top;
 
 pub use examples::ExampleResult;
@@ -17,7 +20,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::error::{Checked, SourceFile};
 use crate::tree::Node;
-use crate::{Layout, Model, ModelError, bundled};
+use crate::{Layout, Model, ModelError, Need, bundled};
 use top::{SETTINGS, parse};
 
 impl Model {
@@ -88,18 +91,22 @@ fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model
         top.read("description", Node::text)?;
         let mut globals = globals::compile(&top)?;
         let mut raws = raws::compile(top.required("raw")?, &globals, &mut layout)?;
-        let items = items::compile(top.required("items")?, &mut raws, &globals, &mut layout)?;
-        odata::check_documents(top.required("raw")?, &raws)?;
+        let items =
+            items::compile(top.required("items")?, top.required("raw")?, &mut raws, &globals, &mut layout)?;
+        odata::find_document_keys(top.required("raw")?, &mut raws)?;
+        let summaries = summaries::compile(&top, &items, &globals)?;
+        globals.raws = raws.iter().map(|raw| (raw.name.clone(), raw.need == Need::Unused)).collect();
         globals.items =
             items.iter().map(|item| (item.name.clone(), item.fields.clone(), item.key_length())).collect();
-        let rows = rows::compile(top.required("rows")?, &raws, &items, &globals)?;
-        Checked::Ok((raws, items, rows))
+        let rows = rows::compile(&top, &raws, &items, &globals)?;
+        Checked::Ok((raws, items, rows, summaries))
     };
     match parts() {
-        Ok((raws, items, rows)) => Ok(Model {
+        Ok((raws, items, rows, summaries)) => Ok(Model {
             raws,
             items,
             rows,
+            summaries,
             layout,
             files,
             tree,

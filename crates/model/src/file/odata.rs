@@ -1,9 +1,13 @@
 //! `[raw.*.odata]`: where and how a raw type is read.
 
-use super::section::{field_of, index_of};
+use super::conditions;
+use super::section::{Section, field_of, optional_field_of};
 use crate::error::Checked;
 use crate::tree::Node;
-use crate::{OData, Paging, RawField, RawKind, RawType, RawTypeId, Reconcile, Type, TypeList};
+use crate::{
+    Condition, Need, OData, Paging, RawField, RawKind, RawType, RawTypeId, ReadWhole, Reconcile, Test, Type,
+    TypeList, Value,
+};
 
 pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
     let section = node.section(&[
@@ -17,6 +21,7 @@ pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
         "paging",
         "whole_documents",
         "reconcile",
+        "read_whole",
     ])?;
     let version = section.required("version")?;
     if !matches!(version.integer()?, 2 | 4) {
@@ -33,28 +38,27 @@ pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
         Some(first) if whole_documents => drop(field_of(first, fields, &[Type::Text])?),
         Some(_) => {}
     }
-    let mut filter = Vec::new();
-    for (name, texts) in section.named("filter")? {
-        let field = index_of(name, texts.key_span, "field", fields.iter().map(|field| &*field.name))?;
-        if texts.list().is_empty() || !matches!(fields[field].kind, RawKind::Scalar(Type::Text)) {
-            return Err(texts.span.fault("a filter gives a text field one value or a list of them"));
+    let (filter, conditions) = filter(&section, fields)?;
+    let read_whole = section.read("read_whole", |node| {
+        if whole_documents {
+            return Err(node
+                .key_span
+                .fault("whole documents are compared by `reconcile`; remove `read_whole`"));
         }
-        filter.push((
-            field,
-            texts.list().iter().map(|text| Ok(text.text()?.to_owned())).collect::<Checked<_>>()?,
-        ));
-    }
+        Ok([ReadWhole::Deep, ReadWhole::Always][node.pick("choice", ["deep", "always"].into_iter())?])
+    })?;
     let paging = section.read("paging", |node| node.pick("paging", ["key", "skip", "link"].into_iter()))?;
     let reconcile = section.read("reconcile", |node| {
         if !whole_documents {
             return Err(node.key_span.fault("`reconcile` needs `whole_documents = true`"));
         }
-        let section = node.section(&["status", "open", "cleared_on", "cleared_days"])?;
+        let section = node.section(&["status", "open", "cleared_on", "cleared_days", "reset"])?;
         Ok(Reconcile {
             status: field_of(section.required("status")?, fields, &[Type::Text])?,
             open: section.required("open")?.text()?.to_owned(),
             cleared_on: field_of(section.required("cleared_on")?, fields, &[Type::Date])?,
             cleared_days: section.read("cleared_days", |node| node.integer_within(0, 36_500))?.unwrap_or(90),
+            reset: section.read("reset", |node| optional_field_of(node, fields, &[Type::Boolean]))?,
         })
     })?;
     Ok(OData {
@@ -65,6 +69,9 @@ pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
         delta: several(section.list("delta"), &[Type::Date, Type::Timestamp])?,
         company_code: section.read("company_code", |node| field_of(node, fields, &[Type::Text]))?,
         filter,
+        conditions,
+        read_whole: read_whole.unwrap_or(ReadWhole::Never),
+        document: usize::from(whole_documents),
         paging: [Paging::Key, Paging::Skip, Paging::Link][paging.unwrap_or(0)],
         whole_documents,
         reconcile,
@@ -86,15 +93,48 @@ fn path(node: &Node, is_service: bool) -> Checked<String> {
     Ok(text.to_owned())
 }
 
-/// Documents are compared with their stored rows, so these must be stored as they came.
-pub(super) fn check_documents(node: &Node, raws: &TypeList<RawTypeId, RawType>) -> Checked<()> {
-    for raw in raws.iter().filter(|raw| raw.snapshots().next().is_none()) {
-        if let Some(flag) = node.at(&[&raw.name, "odata", "whole_documents"])
-            && flag.boolean()?
-        {
-            return Err(flag
-                .key_span
-                .fault("an item must `collect` these rows with `snapshot = true` and `copy = true`"));
+/// The conditions that give a text field a list of values, and the others.
+type Filters = (Vec<(usize, Vec<String>)>, Vec<Condition>);
+
+fn filter(section: &Section<'_>, fields: &[RawField]) -> Checked<Filters> {
+    let (mut texts, mut others) = Filters::default();
+    let Some(node) = section.get("filter") else { return Ok((texts, others)) };
+    for condition in conditions::compile(node, fields)? {
+        let field = &fields[condition.field];
+        match &condition.test {
+            _ if field.need != Need::Required => {
+                return Err(node.key_span.fault(format!(
+                    "this filters by `{}`, which then cannot be optional or unused",
+                    field.name
+                )));
+            }
+            Test::OneOf(values) if matches!(values[0], Value::Text(_)) => {
+                texts.push((condition.field, values.iter().map(|value| value.as_str().to_owned()).collect()));
+            }
+            _ => others.push(condition),
+        }
+    }
+    Ok((texts, others))
+}
+
+/// Finds the key fields that name a document: those up to the last one that its item's key is made of.
+pub(super) fn find_document_keys(node: &Node, raws: &mut TypeList<RawTypeId, RawType>) -> Checked<()> {
+    for id in raws.ids() {
+        let home = raws[id].snapshots().next().map(|(item, _)| item);
+        let RawType { name, fields, feeds, odata, .. } = &mut raws[id];
+        let Some(odata) = odata.as_mut().filter(|odata| odata.whole_documents) else { continue };
+        let span = node.at(&[name, "odata", "whole_documents"]).map_or(node.span, |flag| flag.key_span);
+        // Documents are compared with their stored rows, so these must be stored as they came.
+        let feed = feeds.iter().find(|feed| Some(feed.item) == home).ok_or_else(|| {
+            span.fault("an item must `collect` these rows with `snapshot = true` and `copy = true`")
+        })?;
+        let last = odata.key.iter().rposition(|&field| feed.change.key_fields.contains(&fields[field].from));
+        odata.document = last.unwrap_or(0) + 1;
+        let mut document = odata.key[..odata.document].iter().map(|&field| &fields[field]);
+        if let Some(field) = document.find(|field| !matches!(field.kind, RawKind::Scalar(Type::Text))) {
+            return Err(
+                span.fault(format!("`{}` is a part of a document's key; give it the type text", field.name))
+            );
         }
     }
     Ok(())

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::odata;
-use super::section::field_of;
+use super::section::{Section, field_of};
 use crate::error::Checked;
 use crate::expr::{Globals, Scope};
 use crate::tree::{Content, Node};
 use crate::types::Member;
-use crate::{Layout, RawField, RawKind, RawType, RawTypeId, RecordType, Type, TypeList};
+use crate::{Layout, Need, RawField, RawKind, RawType, RawTypeId, ReadWhole, RecordType, Type, TypeList};
 
-const FIELD_SETTINGS: [&str; 7] = ["type", "fields", "from", "pad", "missing", "format", "decimal_mark"];
+const FIELD_SETTINGS: [&str; 9] =
+    ["type", "fields", "from", "pad", "missing", "format", "decimal_mark", "optional", "unused"];
 
 pub(super) fn compile(
     node: &Node,
@@ -18,13 +19,26 @@ pub(super) fn compile(
     layout: &mut Layout,
 ) -> Checked<TypeList<RawTypeId, RawType>> {
     let compile_one = |(name, node): (&str, &Node)| {
-        let section = node.section(&["fields", "odata", "idoc", "debtor", "version", "counter"])?;
+        let section =
+            node.section(&["fields", "odata", "idoc", "debtor", "version", "counter", "optional", "unused"])?;
         let (fields, record) = fields(section.required("fields")?, &format!("raw.{name}"), layout)?;
         let mut scope = Scope::new(globals, &record);
+        let need = need(&section)?;
+        let odata = section.read("odata", |node| odata::compile(node, &fields))?;
+        if let Some(optional) =
+            section.get("optional").filter(|_| matches!(need, Need::Expected | Need::Optional))
+            && (need == Need::Optional
+                || odata.as_ref().is_none_or(|odata| odata.read_whole != ReadWhole::Always))
+        {
+            return Err(optional.span.fault(
+                "a source takes only `optional = \"unknown\"`, and only with `read_whole = \"always\"`",
+            ));
+        }
         Ok(RawType {
             name: name.to_owned(),
             idoc: section.flag("idoc")?,
-            odata: section.read("odata", |node| odata::compile(node, &fields))?,
+            odata: odata.filter(|_| need != Need::Unused),
+            need,
             debtor: section.read("debtor", |node| field_of(node, &fields, &[Type::Text]))?,
             version: section
                 .read("version", |node| Ok(node.expression(&mut scope, &Type::Timestamp)?.expr))?,
@@ -43,6 +57,12 @@ fn fields(node: &Node, path: &str, layout: &mut Layout) -> Checked<(Vec<RawField
         let (kind, raw_kind) = match node.at(&["fields"]) {
             Some(nested) => {
                 let (fields, record) = fields(nested, &format!("{path}.{name}"), layout)?;
+                if let Some(field) = fields.iter().find(|field| field.need != Need::Required) {
+                    let span = nested.at(&[&field.name]).map_or(nested.span, |node| node.key_span);
+                    return Err(
+                        span.fault("a nested field cannot be optional or unused; take it out with `= false`")
+                    );
+                }
                 let width = record.width();
                 (Type::list(Type::Record(record)), RawKind::Nested { fields, width })
             }
@@ -67,6 +87,17 @@ fn fields(node: &Node, path: &str, layout: &mut Layout) -> Checked<(Vec<RawField
     Ok((all, Arc::new(RecordType { path: Some(path.to_owned()), members })))
 }
 
+/// What `unused` and `optional` say of a source or a field.
+fn need(section: &Section<'_>) -> Checked<Need> {
+    let optional = section.read("optional", |node| match &node.content {
+        Content::Boolean(false) => Ok(Need::Required),
+        Content::Boolean(true) => Ok(Need::Optional),
+        Content::Text(text, _) if text == "unknown" => Ok(Need::Expected),
+        _ => Err(node.span.fault("this must be true, false or \"unknown\"")),
+    })?;
+    Ok(if section.flag("unused")? { Need::Unused } else { optional.unwrap_or(Need::Required) })
+}
+
 pub(super) fn scalar_type(node: &Node) -> Checked<Type> {
     let name = node.text()?;
     Type::scalar(name).ok_or_else(|| node.span.unknown("type", name, Type::scalar_names()))
@@ -79,6 +110,7 @@ fn settings(node: &Node, name: &str, slot: usize, kind: RawKind) -> Checked<RawF
         name,
         slot,
         kind,
+        need: Need::Required,
         pad: None,
         missing_clears: None,
         format: None,
@@ -104,6 +136,7 @@ fn settings(node: &Node, name: &str, slot: usize, kind: RawKind) -> Checked<RawF
                 return Err(from.span.fault("give the source's name for this field, in up to 255 bytes"));
             }
         }
+        field.need = need(&section)?;
         field.pad = section.read("pad", |node| node.integer_within(1, 100))?.map(|width| width as usize);
         field.missing_clears =
             section.read("missing", |node| Ok(node.pick("choice", ["keep", "clear"].into_iter())? == 1))?;

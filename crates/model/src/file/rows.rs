@@ -1,29 +1,36 @@
 //! `[rows.*]`: what a target gets.
 //!
-//! On the evaluator's stack stand the item, the element (or the item again), `group`, the `let`s and the fields.
+//! On the evaluator's stack stand the item, the element (or the item again), `group`, the `let`s, the result
+//! of `blocking`, and the fields.
+
+use std::sync::Arc;
 
 use super::section::{Section, id_of};
+use super::{blocking, conditions};
 use crate::error::Checked;
 use crate::expr::{Expr, Globals, Scope};
 use crate::json::Label;
 use crate::model::Column;
 use crate::tree::Node;
-use crate::{ItemType, ItemTypeId, Parent, RawType, RawTypeId, RowType, RowTypeId, Type, TypeList};
+use crate::{
+    Blocking, ItemType, ItemTypeId, Need, Parent, RawField, RawType, RawTypeId, ReadWhole, RecordType,
+    Refusal, RowType, RowTypeId, Type, TypeList,
+};
 
-const SETTINGS: [&str; 15] = [
+const SETTINGS: [&str; 17] = [
     "from", "source", "reads", "each", "where", "drop", "group_by", "let", "id", "require", "fields",
-    "parents", "part_of", "keep", "balance",
+    "parents", "part_of", "keep", "balance", "blocking", "refuse",
 ];
 
 pub(super) fn compile(
-    node: &Node,
+    top: &Section<'_>,
     raws: &TypeList<RawTypeId, RawType>,
     items: &TypeList<ItemTypeId, ItemType>,
     globals: &Globals,
 ) -> Checked<TypeList<RowTypeId, RowType>> {
     let mut rows = TypeList::default();
-    for (name, node) in node.named()? {
-        rows.push(row(name, &node.section(&SETTINGS)?, &rows, raws, items, globals)?);
+    for (name, node) in top.required("rows")?.named()? {
+        rows.push(row(name, &node.section(&SETTINGS)?, top.get("blocking"), &rows, raws, items, globals)?);
     }
     Ok(rows)
 }
@@ -31,25 +38,14 @@ pub(super) fn compile(
 fn row(
     name: &str,
     section: &Section<'_>,
+    blockings: Option<&Node>,
     earlier: &TypeList<RowTypeId, RowType>,
     raws: &TypeList<RawTypeId, RawType>,
     items: &TypeList<ItemTypeId, ItemType>,
     globals: &Globals,
 ) -> Checked<RowType> {
-    let from = section.required("from")?;
-    let item = id_of(from.text()?, from.span, "item type", items, |item| &item.name)?;
-    let fields = &items[item].fields;
-    let each = section.read("each", |node| {
-        let lists =
-            fields.members.iter().filter(|member| items[item].collection_slots.contains(&member.slot));
-        let lists: Vec<_> =
-            lists.filter_map(|member| Some((member, member.kind.element_record()?))).collect();
-        let (member, record) =
-            lists[node.pick("collection", lists.iter().map(|(member, _)| &*member.name))?];
-        Ok((member.slot, record))
-    })?;
-    let source_record = each.map_or(fields, |(_, record)| record);
-    let mut scope = Scope::new(globals, fields);
+    let (item, each, source_record) = subject(section, items)?;
+    let mut scope = Scope::new(globals, &items[item].fields);
     scope.push_fields(source_record);
     let filter = section.condition("where", &mut scope)?;
     let drops = section.named_conditions("drop", &mut scope)?;
@@ -62,15 +58,33 @@ fn row(
     let lets = section.lets(&mut scope)?;
     let id = section.required("id")?.scalar(&mut scope)?;
     let requires = section.named_conditions("require", &mut scope)?;
-    let columns = columns(section.required("fields")?, &mut scope)?;
-    let (source, reads) = sources(section, raws, item)?;
+    let (source, mut reads) = sources(section, raws, item)?;
+    let source_fields = source.map(|raw| &raws[raw].fields[..]);
+    let refusals = section
+        .named("refuse")?
+        .into_iter()
+        .map(|(code, node)| refusal(code, node, source_fields, &mut scope));
+    let refusals = refusals.collect::<Checked<_>>()?;
+    let field_nodes = section.required("fields")?;
+    let result_slot = scope.depth();
+    let blocking =
+        section.read("blocking", |name| blocking::compile(name, blockings, field_nodes, &mut scope))?;
+    let columns =
+        columns(field_nodes, blocking.as_ref().map(|blocking| (blocking, result_slot)), &mut scope)?;
+    let parents = parents(section, earlier, item, &mut scope)?;
+    let keep = section.condition("keep", &mut scope)?;
+    let balance = section.read("balance", |node| balance(node, &mut scope))?;
+    read_first(&mut reads, raws, &scope.lookups, item);
     Ok(RowType {
         name: name.to_owned(),
-        parents: parents(section, earlier, item, &mut scope)?,
-        keep: section.condition("keep", &mut scope)?,
-        balance: section.read("balance", |node| balance(node, &mut scope))?,
+        parents,
+        keep,
+        balance,
+        blocking,
+        refusals,
+        asks_readable: scope.asks_readable,
         lookups: scope.lookups,
-        each: each.map(|(slot, _)| slot),
+        each,
         item,
         source,
         reads,
@@ -84,13 +98,51 @@ fn row(
     })
 }
 
-fn columns(node: &Node, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
+fn refusal(
+    code: &str,
+    node: &Node,
+    source_fields: Option<&[RawField]>,
+    scope: &mut Scope<'_>,
+) -> Checked<Refusal> {
+    let section = node.section(&["when", "message", "find"])?;
+    let find = section.get("find").zip(source_fields).map(|(node, fields)| conditions::compile(node, fields));
+    Ok(Refusal {
+        code: code.to_owned(),
+        message: section.required("message")?.text()?.split_whitespace().collect::<Vec<_>>().join(" ").into(),
+        find: find.transpose()?.unwrap_or_default(),
+        when: section.required("when")?.expression(scope, &Type::Boolean)?.expr,
+    })
+}
+
+/// Puts at the start of `reads` the sources that it lacks and the rows depend on: those behind a look-up, and those
+/// that add to the row's own item and are read whole. So a variant that lists `reads` cannot leave out a lock.
+fn read_first(
+    reads: &mut Vec<RawTypeId>,
+    raws: &TypeList<RawTypeId, RawType>,
+    lookups: &[(Option<String>, ItemTypeId)],
+    item: ItemTypeId,
+) {
+    let needed = |raw: &RawType| {
+        raw.items().any(|fed| {
+            lookups.contains(&(None, fed)) || (fed == item && raw.read_whole() == ReadWhole::Always)
+        })
+    };
+    let lacking =
+        raws.ids().filter(|id| raws[*id].odata.is_some() && needed(&raws[*id]) && !reads.contains(id));
+    *reads = lacking.chain(reads.iter().copied()).collect();
+}
+
+/// `blocking` comes with the slot of its flag on the stack.
+fn columns(node: &Node, blocking: Option<(&Blocking, usize)>, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
     let column = |(name, node): (&str, &Node)| {
         if let "id" | "deleted" = name {
             return Err(node.key_span.fault("every row has `id` and `deleted` already; use another name"));
         }
         let (label, text) = (Label::new(name), node.text().unwrap_or_default().to_owned());
-        let value = node.expression(scope, &Type::Any)?;
+        let mut value = node.expression(scope, &Type::Any)?;
+        if let Some((_, slot)) = blocking.filter(|(blocking, _)| blocking.flag == name) {
+            value.expr = Expr::Slot(slot);
+        }
         // Its value takes a place on the stack at once, but gets its name only after the last field, so that
         // `name = "..."` does not hide the item's `name` from the fields after it.
         scope.push("", Type::Any, Vec::new());
@@ -117,7 +169,8 @@ fn sources(
     };
     let source = section.read("source", readable)?.or(reads.first().copied());
     reads.extend(source.filter(|source| !reads.contains(source)));
-    Ok((source, reads))
+    reads.retain(|&raw| raws[raw].odata.is_some());
+    Ok((source.filter(|source| reads.contains(source)), reads))
 }
 
 fn parents(
@@ -150,4 +203,25 @@ fn balance(node: &Node, scope: &mut Scope<'_>) -> Checked<[Expr; 4]> {
         part("currency", Type::Text)?,
         part("amount", Type::Decimal)?,
     ])
+}
+
+/// What `from` and `each` pick: the item type, perhaps the slot of one of its collections, and the type of the
+/// records that rows are made of.
+pub(super) fn subject<'a>(
+    section: &Section<'_>,
+    items: &'a TypeList<ItemTypeId, ItemType>,
+) -> Checked<(ItemTypeId, Option<usize>, &'a Arc<RecordType>)> {
+    let from = section.required("from")?;
+    let item = id_of(from.text()?, from.span, "item type", items, |item| &item.name)?;
+    let fields = &items[item].fields;
+    let each = section.read("each", |node| {
+        let lists =
+            fields.members.iter().filter(|member| items[item].collection_slots.contains(&member.slot));
+        let lists: Vec<_> =
+            lists.filter_map(|member| Some((member, member.kind.element_record()?))).collect();
+        let (member, record) =
+            lists[node.pick("collection", lists.iter().map(|(member, _)| &*member.name))?];
+        Ok((member.slot, record))
+    })?;
+    Ok((item, each.map(|(slot, _)| slot), each.map_or(fields, |(_, record)| record)))
 }

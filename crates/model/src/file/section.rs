@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::error::{Checked, Span};
 use crate::expr::{Expr, Scope, Typed, free_names};
 use crate::tree::{Content, Node};
-use crate::{RawField, RawKind, Type, TypeId, TypeList};
+use crate::{Need, RawField, RawKind, Type, TypeId, TypeList};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_NAMES: usize = 1000;
@@ -186,6 +186,15 @@ impl<'a> Section<'a> {
 
 /// The index of the field that `node` names, which must have one of the `allowed` types.
 pub(super) fn field_of(node: &Node, fields: &[RawField], allowed: &[Type]) -> Checked<usize> {
+    let index = optional_field_of(node, fields, allowed)?;
+    if fields[index].need != Need::Required {
+        return Err(node.span.fault("the source is read by this field, so it cannot be optional or unused"));
+    }
+    Ok(index)
+}
+
+/// As [`field_of`], for a field that the service may lack.
+pub(super) fn optional_field_of(node: &Node, fields: &[RawField], allowed: &[Type]) -> Checked<usize> {
     let index = node.pick("field", fields.iter().map(|field| &*field.name))?;
     match &fields[index].kind {
         RawKind::Scalar(kind) if allowed.contains(kind) => Ok(index),

@@ -5,7 +5,7 @@ use crate::tree::Node;
 
 const FORMAT: i64 = 1;
 const MAX_FILE_BYTES: usize = 1 << 20;
-pub(super) const SETTINGS: [&str; 10] = [
+pub(super) const SETTINGS: [&str; 12] = [
     "format",
     "description",
     "extends",
@@ -14,6 +14,8 @@ pub(super) const SETTINGS: [&str; 10] = [
     "raw",
     "items",
     "rows",
+    "blocking",
+    "summaries",
     "examples",
     "example_defaults",
 ];

@@ -3,6 +3,7 @@
 mod collect;
 mod feed;
 mod load;
+mod retract;
 mod shared_snapshots;
 mod snapshots;
 mod steps;
@@ -12,12 +13,13 @@ use jiff::civil::Date;
 pub use feed::{Stamp, Update};
 use load::LoadState;
 pub use load::Unreadable;
+pub use retract::retract;
 use snapshots::Snapshots;
 use steps::Mapped;
 pub(crate) use steps::holds;
 
 use crate::expr::{Buffers, Computed, Env};
-use crate::{Model, NoLookups, RawTypeId, Record, Value, Version};
+use crate::{Model, NoLookups, RawTypeId, ReadWhole, Record, Value, Version};
 
 pub struct Mapper<'a> {
     model: &'a Model,
@@ -50,7 +52,9 @@ impl<'a> Mapper<'a> {
         let raw_type = &self.model.raws[raw_type];
         let result = feed::map_feeds(&mut self.load, raw_type, stamp, &mut env, out).or_else(|reason| {
             out.truncate(length);
-            shared_snapshots::spoil_snapshots(&mut self.load, raw_type, &reason, &mut env, out);
+            if raw_type.read_whole() == ReadWhole::Never {
+                shared_snapshots::spoil_snapshots(&mut self.load, raw_type, &reason, &mut env, out);
+            }
             if out.len() > length { Ok(()) } else { Err(reason) }
         });
         self.buffers = env.into_buffers();

@@ -54,5 +54,6 @@ pub(super) fn for_each<'e>(
 
 #[inline(always)]
 pub(super) fn required_key<'e>(change: &'e Change, env: &mut Env<'e>) -> Mapped<CompactString> {
-    key(&change.key, env)?.ok_or_else(|| format!("the key {} is empty", change.key_text).into())
+    key(&change.key, env)?
+        .ok_or_else(|| format!("the key `{}` is empty", change.key_fields.join("`, `")).into())
 }

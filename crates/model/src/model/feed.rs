@@ -11,6 +11,8 @@ pub(crate) struct Feed {
     pub lets: Vec<Expr>,
     pub change: Change,
     pub collects: Vec<Collect>,
+    /// What a row has given is taken back when the row is gone, or no longer gives it.
+    pub retract: bool,
 }
 
 /// What happens to one item or element.
@@ -18,8 +20,8 @@ pub(crate) struct Feed {
 pub(crate) struct Change {
     pub when: Option<Expr>,
     pub key: Vec<Expr>,
-    /// The source's fields behind the key, for errors.
-    pub key_text: String,
+    /// The source's fields behind the key.
+    pub key_fields: Vec<String>,
     pub delete: Option<Expr>,
     /// Each slot with its new value.
     pub sets: Vec<(usize, Expr)>,

@@ -13,6 +13,8 @@ pub struct ItemType {
     /// Its key's parts, attributes and collections.
     pub fields: Arc<RecordType>,
     pub rereads: Vec<Reread>,
+    /// It only holds the rows of a source that is read whole, one each. The model file does not declare it.
+    pub is_mirror: bool,
     pub(crate) width: usize,
     pub(crate) key_slots: Vec<usize>,
     pub(crate) collection_slots: Vec<usize>,

@@ -1,17 +1,22 @@
 //! A compiled model. Types refer to each other by id.
 
+mod blocking;
 mod feed;
 mod item;
 mod raw;
 mod row;
+mod summary;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub use blocking::Blocking;
+pub(crate) use blocking::Rule;
 pub(crate) use feed::{Change, Collect, Feed};
 pub use item::{ItemType, Reread};
-pub use raw::{OData, Paging, RawField, RawKind, RawType, Reconcile};
+pub use raw::{Condition, Need, OData, Paging, RawField, RawKind, RawType, ReadWhole, Reconcile, Test};
 pub(crate) use row::Column;
-pub use row::{Parent, RowType};
+pub use row::{Parent, Refusal, RowType};
+pub use summary::{Summary, SummaryLine};
 
 use crate::error::SourceFile;
 use crate::tree::Node;
@@ -23,6 +28,7 @@ pub struct Model {
     pub items: TypeList<ItemTypeId, ItemType>,
     /// Parents come before their children.
     pub rows: TypeList<RowTypeId, RowType>,
+    pub summaries: Vec<Summary>,
     pub(crate) layout: Layout,
     pub(crate) files: Vec<SourceFile>,
     /// The file with `extends` resolved.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::feed::Feed;
 use crate::expr::Expr;
-use crate::{ItemTypeId, RecordType, Type};
+use crate::{ItemTypeId, RecordType, Type, Value};
 
 /// What a source sends. A raw item is a [`Record`](crate::Record) with each field in its slot.
 #[derive(Debug)]
@@ -13,7 +13,9 @@ pub struct RawType {
     pub fields: Vec<RawField>,
     pub record: Arc<RecordType>,
     pub idoc: bool,
+    /// `None` too if it is [unused](Need::Unused).
     pub odata: Option<OData>,
+    pub need: Need,
     /// The field, as an index into `fields`, that names the debtor whose data this is.
     pub debtor: Option<usize>,
     pub(crate) version: Option<Expr>,
@@ -29,6 +31,7 @@ pub struct RawField {
     pub from: String,
     pub slot: usize,
     pub kind: RawKind,
+    pub need: Need,
     /// The width to which some service pads it with zeros.
     pub pad: Option<usize>,
     /// Whether a field that the source leaves out clears what is stored. `None` leaves it to the input's kind.
@@ -37,6 +40,19 @@ pub struct RawField {
     pub format: Option<String>,
     /// How files write this decimal.
     pub decimal_mark: Option<char>,
+}
+
+/// What it means when a source cannot be read, or its service lacks a field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// The run stops.
+    Required,
+    /// The run goes on and then fails, and meanwhile `readable` is false for the source.
+    Expected,
+    /// The field is empty, and nothing else follows.
+    Optional,
+    /// It is never asked for.
+    Unused,
 }
 
 #[derive(Debug, Clone)]
@@ -62,9 +78,14 @@ pub struct OData {
     pub company_code: Option<usize>,
     /// Fields, each with the texts of which it must be one.
     pub filter: Vec<(usize, Vec<String>)>,
+    /// Further fixed conditions, all of which a row must meet.
+    pub conditions: Vec<Condition>,
     pub paging: Paging,
-    /// Rows that share their first key field are only ever loaded together.
+    pub read_whole: ReadWhole,
+    /// The rows of one document are only ever loaded together.
     pub whole_documents: bool,
+    /// How many leading key fields name a document; 0 without `whole_documents`.
+    pub document: usize,
     pub reconcile: Option<Reconcile>,
 }
 
@@ -75,6 +96,45 @@ pub enum Paging {
     Link,
 }
 
+/// When every row is read, so that a stored row which the read does not bring is deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReadWhole {
+    Never,
+    /// In a deep reconciliation, and when everything is read again.
+    Deep,
+    Always,
+}
+
+/// A test of one field, which is an index into [`RawType::fields`].
+#[derive(Debug, Clone)]
+pub struct Condition {
+    pub field: usize,
+    pub test: Test,
+}
+
+#[derive(Debug, Clone)]
+pub enum Test {
+    /// It equals one of these, of which one may be null.
+    OneOf(Vec<Value>),
+    Above(Value),
+    AtLeast(Value),
+    Below(Value),
+    AtMost(Value),
+}
+
+impl Test {
+    pub fn holds(&self, value: &Value) -> bool {
+        match self {
+            Self::OneOf(allowed) => allowed.iter().any(|allowed| value.compare(allowed).is_eq()),
+            _ if value.is_empty() || value.fault().is_some() => false,
+            Self::Above(bound) => value.compare(bound).is_gt(),
+            Self::AtLeast(bound) => value.compare(bound).is_ge(),
+            Self::Below(bound) => value.compare(bound).is_lt(),
+            Self::AtMost(bound) => value.compare(bound).is_le(),
+        }
+    }
+}
+
 /// The fields that tell which rows are open, for comparing them with the stored ones.
 #[derive(Debug, Clone)]
 pub struct Reconcile {
@@ -83,6 +143,8 @@ pub struct Reconcile {
     pub open: String,
     pub cleared_on: usize,
     pub cleared_days: i64,
+    /// A boolean field that marks a row whose clearing was reset. The service may lack it.
+    pub reset: Option<usize>,
 }
 
 impl RawType {
@@ -114,6 +176,22 @@ impl RawType {
     /// Whether it fills a collection of that item type, so that one item may take many of its rows.
     pub fn collects_into(&self, item_type: ItemTypeId) -> bool {
         self.feeds.iter().any(|feed| feed.item == item_type && !feed.collects.is_empty())
+    }
+
+    pub fn read_whole(&self) -> ReadWhole {
+        self.odata.as_ref().map_or(ReadWhole::Never, |odata| odata.read_whole)
+    }
+
+    /// Whether its rows may ask for an item's `reread`. Rows that only fill a collection, and come again in
+    /// every run, do not.
+    pub fn causes_rereads(&self, item_type: ItemTypeId) -> bool {
+        self.read_whole() != ReadWhole::Always
+            || self.feeds.iter().any(|feed| feed.item == item_type && !feed.change.sets.is_empty())
+    }
+
+    /// The item type and slot that hold its rows, if a row that leaves them takes back what it gave to other items.
+    pub fn retracts_from(&self) -> Option<(ItemTypeId, usize)> {
+        self.snapshots().next().filter(|_| self.feeds.iter().any(|feed| feed.retract))
     }
 
     /// The item type and slot of each snapshot that holds its rows as they are. The first is their home.

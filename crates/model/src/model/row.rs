@@ -1,5 +1,9 @@
 //! Row types: what a target gets of an item.
 
+use std::sync::Arc;
+
+use super::blocking::Blocking;
+use super::raw::Condition;
 use crate::expr::{Expr, Typed};
 use crate::json::Label;
 use crate::{ItemTypeId, RawTypeId, RowTypeId, Type};
@@ -17,6 +21,10 @@ pub struct RowType {
     pub lookups: Vec<(Option<String>, ItemTypeId)>,
     /// The slot of the collection that it has a row for each element or group of.
     pub each: Option<usize>,
+    pub blocking: Option<Blocking>,
+    pub refusals: Vec<Refusal>,
+    /// Whether its rows depend on which sources could be read.
+    pub asks_readable: bool,
     pub(crate) filter: Option<Expr>,
     pub(crate) drops: Vec<(String, Expr)>,
     pub(crate) group_by: Vec<Expr>,
@@ -36,6 +44,17 @@ pub(crate) struct Column {
     /// The expression as it is written.
     pub text: String,
     pub value: Typed,
+}
+
+/// A kind of row that must not exist. Such a row is unmappable.
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: String,
+    /// The cause and the remedy.
+    pub message: Arc<str>,
+    /// The conditions by which `check` looks for such a row in the row type's source.
+    pub find: Vec<Condition>,
+    pub(crate) when: Expr,
 }
 
 #[derive(Debug)]

@@ -9,7 +9,8 @@ use crate::error::Checked;
 use crate::file::section::{id_of, index_of};
 use crate::tree::{Content, Node};
 use crate::{
-    Item, ItemTypeId, Mapper, Model, RawField, RawKind, Record, Stamp, Type, Unreadable, Value, money,
+    Item, ItemTypeId, Mapper, Model, Need, RawField, RawKind, RawTypeId, ReadWhole, Record, Stamp, Type,
+    Unreadable, Update, Value, Version, money, retract,
 };
 
 /// In place of a value, this clears it, as it does in a file's cell.
@@ -22,6 +23,8 @@ pub(super) struct Composed {
     /// By item type and key.
     pub items: BTreeMap<(ItemTypeId, CompactString), Item>,
     pub set_aside: Vec<String>,
+    /// The sources for which `readable` is false.
+    pub unreadable: Vec<RawTypeId>,
 }
 
 pub(super) fn date(node: &Node) -> Checked<Date> {
@@ -48,13 +51,16 @@ pub(super) fn compose(
     for (name, node) in defaults.map(Node::table).transpose()?.into_iter().flatten() {
         raw_type(name, node)?;
     }
-    let mut state = Composed { today, items: BTreeMap::new(), set_aside: Vec::new() };
+    let mut state = Composed { today, items: BTreeMap::new(), set_aside: Vec::new(), unreadable: Vec::new() };
     let noon = today.duration_since(Date::constant(1970, 1, 1)).as_secs() + 12 * 3600;
     // As in the collector, each raw type's rows are a load of their own.
     let tables = loads.list().iter().map(Node::table).collect::<Checked<Vec<_>>>()?;
     for ((name, rows), load) in tables.into_iter().flatten().zip(1..) {
         let index = raw_type(name, rows)?;
         let raw = &model.raws[index];
+        if raw.need == Need::Unused {
+            continue;
+        }
         let unreadable = if raw.odata.is_some() { Unreadable::Store } else { Unreadable::SetAside };
         let mut mapper = Mapper::new(model, load, noon * 1_000_000, today, unreadable);
         let mut updates = Vec::new();
@@ -65,11 +71,35 @@ pub(super) fn compose(
                 state.set_aside.push(format!("{name}: {reason}"));
             }
         }
-        for update in updates {
-            state.items.entry((update.item_type, update.key)).or_default().merge(update.change);
+        let home = raw.retracts_from();
+        let homes =
+            state.items.iter().filter(|((item_type, _), _)| home.is_some_and(|(home, _)| home == *item_type));
+        let before: Vec<_> = homes.map(|(key, item)| (key.clone(), item.clone())).collect();
+        if raw.read_whole() == ReadWhole::Always {
+            // The load is all that the source has, so every earlier row is gone unless it comes again.
+            let version = Version { time: noon * 1_000_000, load, ..Version::default() };
+            let gone = before.iter().map(|((item_type, key), _)| Update {
+                item_type: *item_type,
+                key: key.clone(),
+                change: Item::tombstone(version.clone()),
+            });
+            updates.extend(gone);
         }
+        merge(&mut state, &mut updates);
+        for ((key, old), (_, slot)) in before.iter().zip(home.iter().cycle()) {
+            if !state.items[key].same_values(old) {
+                retract(model, raw, *slot, [old, &state.items[key]], today, &mut updates);
+            }
+        }
+        merge(&mut state, &mut updates);
     }
     Ok(state)
+}
+
+fn merge(state: &mut Composed, updates: &mut Vec<Update>) {
+    for update in updates.drain(..) {
+        state.items.entry((update.item_type, update.key)).or_default().merge(update.change);
+    }
 }
 
 fn record(
@@ -88,6 +118,7 @@ fn record(
     for (name, node) in defaults.map(Node::table).transpose()?.into_iter().flatten().chain(row.table()?) {
         let field = &fields[index_of(name, node.key_span, "field", fields.iter().map(|field| &*field.name))?];
         values[field.slot] = match &field.kind {
+            _ if field.need == Need::Unused => Value::Null,
             RawKind::Nested { fields, width } => {
                 let element = |row| record(row, None, fields, *width, idoc).map(Value::Record);
                 Value::List(node.list().iter().map(element).collect::<Checked<_>>()?)

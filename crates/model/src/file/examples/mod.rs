@@ -4,6 +4,7 @@ mod expected;
 mod given;
 mod outcome;
 
+use super::section::id_of;
 use super::top::{SETTINGS, parse};
 use crate::error::{Checked, SourceFile};
 use crate::tree::Node;
@@ -42,10 +43,17 @@ impl Model {
                 "held",
                 "unmappable",
                 "set_aside",
+                "unreadable",
             ])?;
             let name = example.required("name")?;
             let today = example.read("today", given::date)?.unwrap_or(DEFAULT_TODAY);
-            let state = given::compose(self, example.required("load")?, top.get("example_defaults"), today)?;
+            let mut state =
+                given::compose(self, example.required("load")?, top.get("example_defaults"), today)?;
+            for source in example.list("unreadable") {
+                state
+                    .unreadable
+                    .push(id_of(source.text()?, source.span, "raw type", &self.raws, |raw| &raw.name)?);
+            }
             Ok(ExampleResult {
                 name: name.text()?.to_owned(),
                 line: files[0].line(name.span.start),

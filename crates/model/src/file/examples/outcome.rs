@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::given::Composed;
-use crate::{ItemTypeId, Lookups, Model, Renderer, RowTypeId, Value};
+use crate::{ItemTypeId, Lookups, Model, Need, RawTypeId, Renderer, RowTypeId, Value};
 
 #[derive(Default)]
 pub(super) struct RenderedRows {
@@ -34,6 +34,10 @@ impl Lookups for Items<'_> {
     fn find(&mut self, _: Option<&str>, item_type: ItemTypeId, key: &str) -> Value {
         let item = self.1.items.get(&(item_type, key.into())).filter(|item| item.is_live());
         item.map_or(Value::Null, |item| Value::Record(self.0.items[item_type].record(key, item)))
+    }
+
+    fn is_readable(&self, source: RawTypeId) -> bool {
+        self.0.raws[source].need == Need::Unused || !self.1.unreadable.contains(&source)
     }
 }
 
