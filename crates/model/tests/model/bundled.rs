@@ -44,7 +44,20 @@ fn the_examples_notice_a_change_to_any_rule_of_s4_fica() {
         "rows.payments.drop.installment = false",
         "rows.payments.drop.collective_bill = false",
         "rows.payments.drop.other_clearing = false",
+        "rows.payments.drop.follow_on = false",
+        "rows.open_items.drop.follow_on = false",
+        "rows.open_items.refuse = false",
+        "rows.installment_plans.refuse = false",
+        "items.account_facts.from.item.retract = false",
+        "blocking.dunning.only_if = false",
+        "blocking.dunning.always.excluded = false",
+        "raw.lock.unused = true",
+        "raw.item.fields.CAPaymentMethod.unused = true",
     ];
+    let reasons = "lock deferred installment_plan promise_to_pay collective_bill direct_debit in_collection \
+        under_review not_yet_payable unapplied_credit other_recipient deceased unknown";
+    let switched_off = reasons.split(' ').map(|reason| format!("blocking.dunning.when.{reason} = false"));
+    let changes = changes.into_iter().map(str::to_owned).chain(switched_off);
     for change in changes {
         let model = compile(&format!("extends = 's4-fica'\n{change}"));
         let results = model.test("examples", bundled::examples("s4-fica").unwrap()).unwrap();

@@ -1,3 +1,4 @@
+mod blocking;
 mod bundled;
 mod docs;
 mod documents;
