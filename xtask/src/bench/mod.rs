@@ -3,6 +3,7 @@
 mod aws;
 mod collector;
 mod hub;
+mod lock;
 mod reconcile;
 mod rig;
 mod scale;
@@ -32,6 +33,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("collector", collector::with_gzip),
     ("collector-plain", collector::without_gzip),
     ("hub", hub::run),
+    ("lock", lock::run),
     ("reconcile", reconcile::run),
     ("scale", scale::run),
 ];

@@ -54,6 +54,17 @@ impl Rig {
         self.admin("GET", route, None)
     }
 
+    /// The rows of SAP's item service that a query gives.
+    pub fn sap_items(&self, query: &str) -> Result<Vec<Value>> {
+        let sap = self.announced["sap"].as_str().context("no address of SAP")?;
+        let key = self.announced["secrets"]["sap"]["api_key"].as_str().context("no key for SAP")?;
+        let url = format!("{sap}/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/BPItem?{query}");
+        let mut curl = command("curl");
+        curl.args(["-sS", "--fail-with-body", "--noproxy", "*", "-H", &format!("APIKey: {key}"), &url]);
+        let mut reply: Value = serde_json::from_str(&output(&mut curl)?)?;
+        Ok(serde_json::from_value(reply["value"].take())?)
+    }
+
     /// Changes one of the sandbox's settings.
     pub fn set(&self, side: &str, name: &str, value: Value) -> Result<()> {
         let mut settings = self.get("settings")?;

@@ -65,7 +65,16 @@ const accounts = service(
   "api_contractaccount",
   "ContractAccountPartner",
   2,
-  { ContractAccount: "", BusinessPartner: "", ContractAccountName: "Strom", CAStandardCompanyCode: "1000", CreationDate: null, LastChangeDate: null },
+  {
+    ContractAccount: "",
+    BusinessPartner: "",
+    ContractAccountName: "Strom",
+    CAStandardCompanyCode: "1000",
+    CAPaymentMethodForIncgPayment: "",
+    CAAlternativeDunningRecipient: "",
+    CreationDate: null,
+    LastChangeDate: null,
+  },
   [first, second, third, { ...elsewhere, CAStandardCompanyCode: "2000" }].map((row) => ({ ...row, CreationDate: "2023-05-02" })),
 );
 
@@ -96,6 +105,15 @@ const items = service(
     CASubstituteDocumentNumber: "",
     CASubstituteDocumentCategory: "",
     CAItemIsExcludedFromDunning: false,
+    CAMainTransaction: "0100",
+    CASubTransaction: "0002",
+    CARepetitionGroup: "000",
+    CADocumentNumberOfOriginItem: "",
+    CAPaymentMethod: "",
+    CAClearingRestrictionCode: "",
+    CAWorkflowCheckReason: "",
+    CAGrpgCodeForTransfToCollAgcy: "000",
+    CAIsIncludedInCollectionCase: false,
   },
   [
     item(101, 1, 0, 70, first, { CAReferenceDocument: "R-2024-1", CABPItemText: "Abschlag März" }),
@@ -129,4 +147,24 @@ const plans = service(
   [{ CAInstallmentPlanStartDate: "2024-03-01", CAInstallmentPlanIssueDate: "2024-02-20" }],
 );
 
-module.exports = { services: [accounts, items, plans] };
+const locks = service(
+  "z_businesslock",
+  "BusinessLock",
+  8,
+  {
+    CABusinessLockObject: "",
+    CABusinessLockObjectCategory: "06",
+    CABusinessProcess: "01",
+    CABusinessLockReason: "A",
+    CABusinessLockValidFrom: null,
+    CABusinessLockValidTo: null,
+    ...first,
+  },
+  [
+    { CABusinessLockObject: `${padded(101)}0000001000`, CABusinessLockObjectCategory: "02" },
+    { CABusinessLockObject: padded(23), ...third, CABusinessLockValidTo: "2024-12-31" },
+    { CABusinessLockObject: padded(23), ...third, CABusinessProcess: "09" },
+  ].map((row) => ({ CABusinessLockValidFrom: "0001-01-01", CABusinessLockValidTo: "9999-12-31", ...row })),
+);
+
+module.exports = { services: [accounts, items, plans, locks], items: items.sets.BPItem };

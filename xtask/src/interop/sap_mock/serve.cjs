@@ -6,7 +6,7 @@ const fs = require("node:fs");
 const http = require("node:http");
 const path = require("node:path");
 const MockServer = require("@sap-ux/fe-mockserver-core").default;
-const { services } = require("./fica.cjs");
+const { services, items } = require("./fica.cjs");
 
 /** @typedef {Record<string, any>} Row */
 /** @typedef {{urlPath: string, metadata: string, sets: Record<string, Row[]>}} Service */
@@ -54,6 +54,23 @@ function partners(folder) {
 }
 
 /**
+ * The made-up items under the real metadata of SAP's V2 service for line items.
+ * @param {string} folder
+ * @returns {Service}
+ */
+function lineItems(folder) {
+  const rows = items.map(({ CADocumentNumber, CARepetitionGroup: _, ...row }) => {
+    const fields = Object.entries(row).map(([name, value]) => [name, name.endsWith("Date") && value ? `${value}T00:00:00.000Z` : value]);
+    return { CADocument: CADocumentNumber, ...Object.fromEntries(fields) };
+  });
+  return {
+    urlPath: "/sap/opu/odata/sap/O2C_FICA_BPLINEITEMS_SRV",
+    metadata: fs.readFileSync(path.join(folder, "O2C_FICA_BPLINEITEMS_SRV.metadata.xml"), "utf8"),
+    sets: { C_CABusinessPartnerLineItem: rows },
+  };
+}
+
+/**
  * @param {string} folder
  * @param {Service} service
  * @returns {object} the mock server's settings for it
@@ -71,7 +88,7 @@ function install(folder, { urlPath, metadata, sets }) {
 /** @returns {Promise<void>} */
 async function main() {
   const [scratch, sapsFiles] = process.argv.slice(2);
-  const all = sapsFiles ? [...services, partners(sapsFiles)] : services;
+  const all = sapsFiles ? [...services, partners(sapsFiles), lineItems(sapsFiles)] : services;
   const mock = new MockServer({ services: all.map((service, at) => install(path.join(scratch, `${at}`), service)) });
   await mock.isReady;
   const router = mock.getRouter();
