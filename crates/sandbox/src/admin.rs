@@ -1,17 +1,16 @@
 //! The routes under `/sandbox/`, by which a script in any language drives the sandbox.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::faults::{Fault, Side};
 use crate::http::{Reply, Request};
-use crate::{Activity, Changes, Sandbox, Settings, real_today};
+use crate::{Activity, Changes, Load, Sandbox, Settings, clerk, real_today};
 
 const MOST_DAYS: u32 = 3_660;
 const MOST_EVENTS: usize = 10_000_000;
 const ROUTES: &str = "POST /sandbox/advance; GET, POST or DELETE /sandbox/faults; GET or PUT /sandbox/settings; \
-    PUT or DELETE /sandbox/hidden/{company_code}; GET /sandbox/expected, /sandbox/diff, /sandbox/totals, \
+    GET or DELETE /sandbox/load; PUT or DELETE /sandbox/hidden/{company_code}; GET /sandbox/expected, /sandbox/diff, /sandbox/totals, \
     /sandbox/requests, /sandbox/loader and /sandbox/loader/{object}";
 
 #[derive(Deserialize)]
@@ -49,10 +48,10 @@ fn route(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Reply, String> 
     let company_codes: Vec<&str> = listed.split(',').filter(|code| !code.is_empty()).collect();
     let segments: Vec<&str> = request.path.strip_prefix("/sandbox/").unwrap_or_default().split('/').collect();
     let body = match (request.method, segments.as_slice()) {
-        ("POST", ["advance"]) => advance(sandbox, &parse(request)?)?,
+        ("POST", ["advance"]) => advance(sandbox, &request.json()?)?,
         ("GET", ["faults"]) => json!(sandbox.faults),
         ("POST", ["faults"]) => {
-            let fault = checked(parse(request)?, sandbox)?;
+            let fault = checked(request.json()?, sandbox)?;
             sandbox.faults.add(fault);
             json!(sandbox.faults)
         }
@@ -62,7 +61,7 @@ fn route(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Reply, String> 
         }
         ("GET", ["settings"]) => settings(sandbox),
         ("PUT", ["settings"]) => {
-            sandbox.configure(parse(request)?)?;
+            sandbox.configure(request.json()?)?;
             settings(sandbox)
         }
         ("PUT", ["hidden", company_code]) => {
@@ -91,16 +90,21 @@ fn route(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Reply, String> 
             json!({"equal": sap == loader, "sap": sap, "loader": loader})
         }
         ("GET", ["requests"]) => json!(sandbox.sap.requests()),
+        ("GET", ["load"]) => json!(sandbox.sap.load),
+        ("DELETE", ["load"]) => json!(std::mem::take::<Load>(&mut sandbox.sap.load)),
         ("GET", ["loader"]) => loader_summary(sandbox),
         ("GET", ["loader", object]) if takes(sandbox, object) => json!(sandbox.loader.rows(object)),
-        _ => return Ok(Reply::problem(404, "not_found", &format!("no such route; there are {ROUTES}"))),
+        (_, path) => {
+            match clerk::book(&mut sandbox.utility, request, path).map_err(|error| error.to_string())? {
+                Some(reply) => reply,
+                None => {
+                    let message = format!("no such route; there are {ROUTES}; {}", clerk::ROUTES);
+                    return Ok(Reply::problem(404, "not_found", &message));
+                }
+            }
+        }
     };
     Ok(Reply::json(200, &body))
-}
-
-fn parse<T: DeserializeOwned>(request: &Request<'_>) -> Result<T, String> {
-    let body = if request.body.is_empty() { b"{}" } else { request.body };
-    serde_json::from_slice(body).map_err(|error| format!("cannot read the JSON body: {error}"))
 }
 
 fn takes(sandbox: &Sandbox, object: &str) -> bool {

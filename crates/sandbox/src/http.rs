@@ -7,6 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -33,6 +34,12 @@ impl<'a> Request<'a> {
 
     pub fn header(&self, name: &str) -> Option<&'a str> {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| *value)
+    }
+
+    /// An empty body counts as `{}`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, String> {
+        let body = if self.body.is_empty() { b"{}" } else { self.body };
+        serde_json::from_slice(body).map_err(|error| format!("cannot read the JSON body: {error}"))
     }
 
     /// Names and values, unescaped. As at SAP's gateway, a `+` stays a plus.

@@ -5,6 +5,7 @@
 //! client or serve it with a [`Server`]. [`Sandbox::diff`] then says whether the Loader equals SAP.
 
 mod admin;
+mod clerk;
 mod faults;
 mod http;
 mod loader;
@@ -18,9 +19,11 @@ mod utility;
 pub use faults::{Effect, Fault, Faults};
 pub use http::{Answer, Outcome, Reply};
 pub use loader::{Batch, Breach, Envelope, Loader, LoaderOptions, Rejection, Strictness, Violation};
-pub use oracle::{Diff, Difference, Expected, OBJECTS, Rows, Total};
+pub use oracle::{Diff, Difference, Dunning, Expected, OBJECTS, Reasons, Rows, Total};
 pub use sandbox::{Sandbox, Settings, real_today};
-pub use sap::{Links, Login, Paging, Sap, SapOptions, SapRequest};
+pub use sap::{Cost, Links, Load, Login, Paging, Quirks, Sap, SapOptions, SapRequest, Traffic, Twin};
 pub use server::Server;
-pub use utility::records::{AccountId, Address, Email, ItemId, Partner, Reason, Usage, Validity};
-pub use utility::{Activity, Changes, Currency, Posting, Refused, Shape, Utility};
+pub use utility::records::{
+    AccountId, AccountTerms, Address, Email, ItemId, Partner, Reason, Statistical, Terms, Usage, Validity,
+};
+pub use utility::{Activity, Changes, Currency, Lock, Locked, Posting, Process, Refused, Shape, Utility};

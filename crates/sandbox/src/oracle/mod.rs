@@ -1,6 +1,7 @@
 //! What the Loader ought to hold, worked out from the books alone.
 
 mod diff;
+mod dunning;
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use diff::{Diff, Difference};
+pub use dunning::{Dunning, Reasons};
 
 use crate::utility::Utility;
 use crate::utility::records::{AccountId, ItemId, Receivable};

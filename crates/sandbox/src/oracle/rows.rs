@@ -66,7 +66,7 @@ fn status(item: &Receivable) -> &'static str {
         Some(Reason::Payment) => "paid",
         Some(Reason::Reversal) => "reversed",
         Some(Reason::WriteOff | Reason::MassWriteOff) => "written_off",
-        Some(Reason::Other) | None => "cleared",
+        Some(Reason::Invoicing | Reason::Other) | None => "cleared",
     }
 }
 
@@ -87,7 +87,7 @@ pub(super) fn open_item(id: ItemId, item: &Receivable) -> Value {
         "open_amount": money(item, item.open_units()),
         "status": status(item),
         "installment_plan_id": item.plan().map(|plan| plan.to_string()),
-        "dunning_blocked": terms.dunning_blocked,
+        "dunning_blocked": terms.excluded,
     })
 }
 

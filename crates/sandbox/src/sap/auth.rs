@@ -1,4 +1,4 @@
-//! API key, Basic, OAuth client credentials and `sap-client`.
+//! API key, Basic, OAuth client credentials, sessions and `sap-client`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,7 +18,9 @@ const PASSWORD: &str = "sandbox-password-9b2e6a";
 const CLIENT_ID: &str = "sandbox-client";
 const CLIENT_SECRET: &str = "sandbox-client-secret-c83a50";
 const TOKEN_PREFIX: &str = "sandbox-access-token-";
-pub(crate) const SAP_SECRETS: [&str; 4] = [API_KEY, PASSWORD, CLIENT_SECRET, TOKEN_PREFIX];
+const SESSION_COOKIE: &str = "SAP_SESSIONID_SBX_100";
+const SESSION_PREFIX: &str = "sandbox-session-";
+pub(crate) const SAP_SECRETS: [&str; 5] = [API_KEY, PASSWORD, CLIENT_SECRET, TOKEN_PREFIX, SESSION_PREFIX];
 pub(crate) const TOKEN_PATH: &str = "/oauth/token";
 
 pub(crate) fn secret(options: &SapOptions, origin: &str) -> Value {
@@ -45,6 +47,7 @@ pub(super) struct Tokens {
     pub now: Duration,
     pub issued: u64,
     pub expiries: BTreeMap<String, Duration>,
+    sessions: u64,
 }
 
 impl Tokens {
@@ -72,9 +75,27 @@ impl Tokens {
         )
     }
 
+    /// Gives the value of `Set-Cookie`.
+    pub fn open_session(&mut self) -> String {
+        self.sessions += 1;
+        format!("{SESSION_COOKIE}={SESSION_PREFIX}{}; path=/; HttpOnly", self.sessions)
+    }
+
+    pub fn has_session(&self, request: &Request<'_>) -> bool {
+        let cookies = request.header("cookie").unwrap_or_default().split(';');
+        cookies
+            .filter_map(|cookie| cookie.trim().split_once('='))
+            .filter(|(name, _)| *name == SESSION_COOKIE)
+            .filter_map(|(_, value)| value.strip_prefix(SESSION_PREFIX)?.parse().ok())
+            .any(|number: u64| (1..=self.sessions).contains(&number))
+    }
+
     pub fn admit(&self, request: &Request<'_>, options: &SapOptions) -> Result<(), Refusal> {
         let logged_in = match options.login {
             Login::None => true,
+            Login::Basic if options.password_expired => {
+                return Err(Refusal::new(401, "Logon failed: the password has expired"));
+            }
             Login::Basic => has_basic(request, USERNAME, PASSWORD),
             Login::OAuth => request
                 .header("authorization")

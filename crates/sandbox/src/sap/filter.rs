@@ -1,6 +1,7 @@
 //! `$filter`: comparisons, `and`, `or` and `not`, and nothing else.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use super::SapOptions;
 use super::gateway::Refusal;
@@ -35,6 +36,14 @@ impl Filter {
         match parser.next() {
             "" => Ok(filter),
             token => Err(unexpected(token, "`and`, `or` or the end")),
+        }
+    }
+
+    fn fields(&self) -> BTreeSet<&'static str> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::fields).collect(),
+            Self::Not(part) => part.fields(),
+            Self::Compare(property, ..) => [property.name].into(),
         }
     }
 
@@ -95,7 +104,14 @@ impl<'a> Parser<'a> {
         while self.take("or") {
             parts.push(self.all(depth)?);
         }
-        Ok(if parts.len() == 1 { parts.remove(0) } else { Filter::Any(parts) })
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let any = Filter::Any(parts);
+        if self.scope.quirks().refuses_or_across_fields && any.fields().len() > 1 {
+            return Err(Refusal::bad("Invalid $filter: `or` must join conditions on one property"));
+        }
+        Ok(any)
     }
 
     fn all(&mut self, depth: usize) -> Result<Filter, Refusal> {
@@ -149,6 +165,9 @@ impl<'a> Parser<'a> {
         }
         match Literal::parse(self.next(), name, property.kind, self.scope.version)? {
             Literal::Null if orders => Err(Refusal::bad("Invalid $filter: null goes with eq and ne only")),
+            _ if property.name.ends_with("CompanyCode") && self.scope.quirks().ignores_company_code => {
+                Ok(Filter::All(Vec::new()))
+            }
             literal => Ok(Filter::Compare(property, operator, literal)),
         }
     }

@@ -2,6 +2,7 @@
 //! among themselves, so that a client which passes here asks for nothing that some system lacks.
 
 pub(crate) mod auth;
+mod cost;
 mod filter;
 pub(crate) mod gateway;
 mod literal;
@@ -9,6 +10,7 @@ mod metadata;
 mod options;
 mod projection;
 mod query;
+mod quirks;
 mod read;
 mod render;
 mod scan;
@@ -17,8 +19,11 @@ mod schema;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use cost::WorkProcesses;
+pub use cost::{Cost, Load, Traffic};
 use gateway::Refusal;
 pub use options::{Links, Login, Paging, SapOptions};
+pub use quirks::{Quirks, Twin};
 use schema::{SERVICES, Service, Version};
 use serde::Serialize;
 
@@ -50,6 +55,9 @@ type Hook = Box<dyn FnMut(&mut Utility, &SapRequest) + Send>;
 #[derive(Default)]
 pub struct Sap {
     pub options: SapOptions,
+    /// Replace it with the default to count afresh.
+    pub load: Load,
+    work_processes: WorkProcesses,
     tokens: auth::Tokens,
     requests: VecDeque<SapRequest>,
     served: u64,
@@ -67,7 +75,7 @@ impl Sap {
         &self.requests
     }
 
-    /// Ages the OAuth tokens. A [`crate::Server`] does this by the real clock.
+    /// Ages the OAuth tokens and frees the work processes. A [`crate::Server`] does this by the real clock.
     pub fn pass_time(&mut self, time: Duration) {
         self.tokens.now = self.tokens.now.saturating_add(time);
     }
@@ -117,11 +125,12 @@ impl Sap {
         let error = |status: u16, message: &str| gateway::error(version, status, message, number);
         let gzip = self.options.gzip
             && request.header("accept-encoding").is_some_and(|codings| codings.contains("gzip"));
+        let mut cookie = None;
         let serve = || {
             if wants_token {
                 return self.tokens.issue(request, &self.options);
             }
-            match self.answer(request, route, utility) {
+            match self.answer(request, route, utility, &mut cookie) {
                 Ok((reply, _)) if reply.body.len() > self.options.max_reply_bytes => gateway::too_big_body(),
                 Ok((reply, rows)) => {
                     record.rows = rows;
@@ -130,11 +139,18 @@ impl Sap {
                 Err(refusal) => error(refusal.status, &refusal.message),
             }
         };
-        let outcome = mishap::play(&faults.draw(Side::Sap, object, |_| false), request, gzip, serve, error);
+        let mut outcome =
+            mishap::play(&faults.draw(Side::Sap, object, |_| false), request, gzip, serve, error);
 
-        if let Answer::Whole(reply) = &outcome.answer {
+        let mut bytes = 0;
+        if let Answer::Whole(reply) = &mut outcome.answer {
+            reply.headers.extend(cookie.map(|cookie| ("set-cookie".to_owned(), cookie)));
             record.status = Some(reply.status);
+            bytes = reply.body.len();
         }
+        let work = self.options.cost.of(record.rows);
+        outcome.delay += self.work_processes.occupy(self.tokens.now, work, self.options.cost.work_processes);
+        self.load.count(object, record.rows, bytes, work, self.work_processes.busy());
         if self.requests.len() == REQUESTS_KEPT {
             self.requests.pop_front();
         }
@@ -142,11 +158,22 @@ impl Sap {
         outcome
     }
 
+    /// Gives the cookie of a session that this logon opened.
+    fn log_on(&mut self, request: &Request<'_>) -> Result<Option<String>, Refusal> {
+        if self.tokens.has_session(request) {
+            return Ok(None);
+        }
+        self.tokens.admit(request, &self.options).inspect_err(|_| self.load.failed_logons += 1)?;
+        self.load.logons += 1;
+        Ok(self.options.session_cookie.then(|| self.tokens.open_session()))
+    }
+
     fn answer(
-        &self,
+        &mut self,
         request: &Request<'_>,
         route: Option<(&Service, &str)>,
         utility: &Utility,
+        cookie: &mut Option<String>,
     ) -> Result<(Reply, usize), Refusal> {
         if request.target.len() > LONGEST_URL {
             return Ok((gateway::too_long_url(), 0));
@@ -154,12 +181,16 @@ impl Sap {
         if self.options.api_key && request.header("apikey") != Some(auth::API_KEY) {
             return Ok((gateway::invalid_api_key(), 0));
         }
-        self.tokens.admit(request, &self.options)?;
+        *cookie = self.log_on(request)?;
         if !request.target.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Refusal::bad("The URL holds a space or another character that must be escaped"));
         }
-        let (service, resource) =
-            route.ok_or_else(|| Refusal::new(404, "No service is published under this path"))?;
+        let (service, resource) = route
+            .filter(|(service, _)| !self.options.missing_sets.contains(service.entity.set))
+            .ok_or_else(|| Refusal::new(404, "No service is published under this path"))?;
+        if self.options.forbidden_sets.contains(service.entity.set) {
+            return Err(Refusal::new(403, "No authorization to access the service"));
+        }
         if request.method != "GET" {
             return Err(Refusal::new(405, "The services can only be read, and not through $batch"));
         }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::cost::Cost;
+use super::quirks::Quirks;
 use super::schema::{Entity, Property, SERVICES};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,8 +64,22 @@ pub struct SapOptions {
     pub retype_fields: BTreeMap<String, String>,
     /// `CAClearingReason` of a payment. When it is not `01`, that code marks the other clearings.
     pub payment_reason: String,
-    /// A plan's document shows one row, with repetition 000, in place of one for each installment.
+    /// Plans and budget billing show a template with repetition 000, and only those repetitions that were paid.
     pub installment_template: bool,
+    /// How a numeric code that is not set comes: `000`, `0` or empty.
+    pub empty_code: String,
+    /// Entity sets, by their standard names, whose services are not installed and answer 404.
+    pub missing_sets: BTreeSet<String>,
+    /// Entity sets whose services the user may not call, and which answer 403.
+    pub forbidden_sets: BTreeSet<String>,
+    /// Entity sets that show no row, as when the user may call the service but not see its data.
+    pub empty_sets: BTreeSet<String>,
+    /// A logon opens a session, whose cookie spares later requests a logon of their own.
+    pub session_cookie: bool,
+    /// Every Basic logon fails.
+    pub password_expired: bool,
+    pub quirks: Quirks,
+    pub cost: Cost,
 }
 
 impl Default for SapOptions {
@@ -84,6 +100,14 @@ impl Default for SapOptions {
             retype_fields: BTreeMap::new(),
             payment_reason: "01".to_owned(),
             installment_template: false,
+            empty_code: "000".to_owned(),
+            missing_sets: BTreeSet::new(),
+            forbidden_sets: BTreeSet::new(),
+            empty_sets: BTreeSet::new(),
+            session_cookie: false,
+            password_expired: false,
+            quirks: Quirks::default(),
+            cost: Cost::default(),
         }
     }
 }
@@ -105,10 +129,14 @@ impl SapOptions {
     pub(crate) fn check(&self) -> Result<(), String> {
         let entities: Vec<&Entity> =
             SERVICES.iter().flat_map(|service| service.entity.with_descendants()).collect();
-        if let Some(set) =
-            self.rename_sets.keys().find(|set| entities.iter().all(|entity| entity.set != *set))
+        let listed = [&self.missing_sets, &self.forbidden_sets, &self.empty_sets, &self.quirks.sets];
+        if let Some(set) = self
+            .rename_sets
+            .keys()
+            .chain(listed.into_iter().flatten())
+            .find(|set| entities.iter().all(|entity| entity.set != *set))
         {
-            return Err(format!("there is no entity set `{set}` to rename; see the services' $metadata"));
+            return Err(format!("there is no entity set `{set}`; see the services' $metadata"));
         }
         let known = |field: &str| {
             entities.iter().flat_map(|entity| entity.properties).any(|known| known.name == field)
@@ -128,8 +156,11 @@ impl SapOptions {
         if self.payment_reason.len() != 2 || ["04", "05", "14"].contains(&self.payment_reason.as_str()) {
             return Err("payment_reason must be two characters, and none of 04, 05 and 14".to_owned());
         }
-        if self.page_cap == 0 {
-            return Err("page_cap must be at least 1".to_owned());
+        if self.empty_code.len() > 3 || self.empty_code.contains(|digit| digit != '0') {
+            return Err("empty_code must be up to three zeros".to_owned());
+        }
+        if self.page_cap == 0 || self.cost.work_processes == 0 {
+            return Err("page_cap and cost.work_processes must be at least 1".to_owned());
         }
         Ok(())
     }

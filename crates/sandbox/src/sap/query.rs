@@ -7,6 +7,7 @@ use super::gateway::Refusal;
 use super::literal::Literal;
 use super::options::{Paging, SapOptions};
 use super::projection::Projection;
+use super::quirks::Quirks;
 use super::schema::{Entity, Property, Version};
 use crate::http::Request;
 
@@ -18,7 +19,11 @@ pub(super) struct Scope<'a> {
     pub options: &'a SapOptions,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    pub fn quirks(self) -> &'a Quirks {
+        self.options.quirks.of(self.entity.set)
+    }
+
     pub fn property(self, name: &str) -> Result<&'static Property, Refusal> {
         let found =
             self.options.properties(self.entity).find(|property| self.options.field_name(property) == name);
@@ -44,7 +49,7 @@ pub(super) struct Query {
     pub top: Option<usize>,
     pub skip: usize,
     /// The key of the last row of the page before.
-    pub after: Option<Vec<u64>>,
+    pub after: Option<Vec<String>>,
     pub count: bool,
     /// Decimals go as strings.
     pub exact: bool,
@@ -86,13 +91,17 @@ impl Query {
                 take("$filter").map_or(Ok(Filter::All(Vec::new())), |text| Filter::parse(&text, scope))?
             }
         };
-        let after = take("$skiptoken").map(|token| token.split('-').map(str::parse).collect()).transpose();
+        let after: Option<Vec<String>> =
+            take("$skiptoken").map(|token| token.split('_').map(str::to_owned).collect());
+        if after.as_ref().is_some_and(|key| key.len() != scope.entity.key_fields) {
+            return Err(Refusal::bad("Invalid $skiptoken: send it as the next link gave it"));
+        }
         let mut query = Self {
             filter,
             projection,
             top: row_count("$top", take("$top"))?,
             skip: row_count("$skip", take("$skip"))?.unwrap_or(0),
-            after: after.map_err(|_| Refusal::bad("Invalid $skiptoken: send it as the next link gave it"))?,
+            after,
             count,
             exact: scope.version == Version::V2
                 || [format.as_str(), request.header("accept").unwrap_or_default()]

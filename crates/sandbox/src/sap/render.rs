@@ -16,6 +16,7 @@ pub(super) struct Renderer<'a> {
     pub service: &'a Service,
     pub options: &'a SapOptions,
     pub exact: bool,
+    pub drops_zeros: bool,
     pub out: Vec<u8>,
 }
 
@@ -126,6 +127,7 @@ impl Renderer<'_> {
         match cell {
             Cell::Null => self.out.write_all(b"null"),
             Cell::Text(text) => Ok(serde_json::to_writer(&mut self.out, text)?),
+            Cell::Number(number) if self.drops_zeros => write!(self.out, "\"{number}\""),
             Cell::Number(number) => write!(self.out, "\"{number:0width$}\"", width = kind.width()),
             Cell::Flag(flag) => write!(self.out, "{flag}"),
             Cell::Amount(amount) if self.exact => write!(self.out, "\"{amount}\""),

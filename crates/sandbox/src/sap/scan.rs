@@ -1,73 +1,115 @@
-//! Finds a query's rows. The filter first narrows the leading key field to a few ranges, so that a
-//! page deep in millions of rows, or a list of documents, costs no more than the first page.
+//! Finds a query's rows. The filter first narrows the leading key field to ranges, through the key or an
+//! index, so that a page deep in millions of rows, a list of documents or a delta costs only its own rows.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::SapOptions;
+use jiff::civil::Date;
+
 use super::filter::{Filter, Operator};
 use super::literal::Literal;
 use super::query::{Query, Scope};
-use super::schema::{Cell, Row, Table};
-use crate::utility::Utility;
-use crate::utility::records::{AccountId, ItemId};
+use super::schema::{Cell, Property, Row, Table};
+use crate::utility::records::{AccountId, ItemId, Receivable};
+use crate::utility::{Index, Utility};
 
-/// Ascending and apart.
-type Ranges = Vec<RangeInclusive<u64>>;
+/// Over more days than this, a search of all items is quicker than the index.
+const MOST_INDEXED_DAYS: usize = 40;
 
-fn everything() -> Ranges {
-    vec![0..=u64::MAX]
-}
+type Range = RangeInclusive<u64>;
 
-fn union(mut ranges: Ranges) -> Ranges {
-    ranges.sort_by_key(|range| *range.start());
-    ranges.dedup_by(|next, kept| {
-        let overlaps = next.start() <= kept.end();
-        if overlaps {
-            *kept = *kept.start()..=*kept.end().max(next.end());
-        }
-        overlaps
-    });
-    ranges
-}
-
-fn intersection(left: Ranges, right: Ranges) -> Ranges {
-    left.iter()
-        .flat_map(|a| right.iter().map(move |b| *a.start().max(b.start())..=*a.end().min(b.end())))
-        .filter(|range| !range.is_empty())
-        .collect()
-}
-
-fn points(numbers: impl Iterator<Item = u64>) -> Ranges {
-    union(numbers.map(|number| number..=number).collect())
-}
-
-/// May hold too much, never too little: each row is still tested against the whole filter.
-fn candidates(filter: &Filter, scope: Scope<'_>, utility: &Utility) -> Ranges {
-    let each = |part| candidates(part, scope, utility);
+/// The first range of leading keys from `from` on in which the filter can hold. It may hold too much and never
+/// too little, since each row is still tested against the whole filter.
+fn next_range(filter: &Filter, from: u64, scope: Scope<'_>, utility: &Utility) -> Option<Range> {
     match filter {
-        Filter::All(parts) => parts.iter().map(each).fold(everything(), intersection),
-        Filter::Any(parts) => union(parts.iter().flat_map(each).collect()),
-        &Filter::Compare(property, operator, Literal::Text(_, Some(number))) => {
-            let leads = property.name == scope.entity.properties[0].name;
-            match (operator, scope.entity.table, property.name) {
-                (Operator::Eq, ..) if leads => vec![number..=number],
-                (Operator::Gt | Operator::Ge, ..) if leads => vec![number..=u64::MAX],
-                (Operator::Lt | Operator::Le, ..) if leads => vec![0..=number],
-                (Operator::Eq, Table::Items, "CASubstituteDocumentNumber") => {
-                    points(utility.originals.get(&number).into_iter().flatten().map(|id| id.document))
+        Filter::All(parts) => {
+            let mut start = from;
+            loop {
+                let common = parts.iter().try_fold(start..=u64::MAX, |common, part| {
+                    let range = next_range(part, *common.start(), scope, utility)?;
+                    Some(*range.start()..=*common.end().min(range.end()))
+                })?;
+                if !common.is_empty() {
+                    return Some(common);
                 }
-                (Operator::Eq, Table::Accounts, "BusinessPartner") => points(
-                    utility.partners.get(&number).into_iter().flat_map(|partner| &partner.accounts).copied(),
-                ),
-                _ => everything(),
+                start = *common.start();
             }
         }
-        Filter::Compare(..) | Filter::Not(_) => everything(),
+        Filter::Any(parts) => parts
+            .iter()
+            .filter_map(|part| next_range(part, from, scope, utility))
+            .min_by_key(|range| *range.start()),
+        Filter::Compare(property, operator, literal) => {
+            compared(property, *operator, literal, from, scope, utility).filter(|range| !range.is_empty())
+        }
+        Filter::Not(_) => Some(from..=u64::MAX),
     }
 }
 
+fn compared(
+    property: &Property,
+    operator: Operator,
+    literal: &Literal,
+    from: u64,
+    scope: Scope<'_>,
+    utility: &Utility,
+) -> Option<Range> {
+    use Operator::{Eq, Ge, Gt, Le, Lt};
+    let leads = property.name == scope.entity.properties[0].name;
+    let indexes = &utility.indexes;
+    let since = |index: &Index<Date>, day: Date| match index.within(day..=Date::MAX).nth(MOST_INDEXED_DAYS) {
+        Some(_) => Some(from..=u64::MAX),
+        None => first_in(index.within(day..=Date::MAX), from),
+    };
+    match (scope.entity.table, property.name, operator, literal) {
+        // A lock's leading key is no number, and there are few enough locks to search them all.
+        (Table::Locks, ..) => Some(from..=u64::MAX),
+        (_, _, Eq, &Literal::Text(_, Some(number))) if leads => Some(number.max(from)..=number),
+        (_, _, Gt | Ge, &Literal::Text(_, Some(number))) if leads => Some(number.max(from)..=u64::MAX),
+        (_, _, Lt | Le, &Literal::Text(_, Some(number))) if leads => Some(from..=number),
+        (Table::Items, "CAPostingDate", Eq | Gt | Ge, &Literal::Date(day)) => since(&indexes.posted, day),
+        (Table::Items, "CAClearingDate", Eq | Gt | Ge, &Literal::Date(day)) => since(&indexes.cleared, day),
+        (Table::Items, "CAClearingPostingIsReset", Eq, Literal::Flag(true)) => {
+            first_in([&indexes.reopened], from)
+        }
+        (Table::Items, "ContractAccount", Eq, &Literal::Text(_, Some(number))) => {
+            first_in(indexes.account.within(number..=number), from)
+        }
+        (Table::Items, "CASubstituteDocumentNumber", Eq, Literal::Text(_, Some(number))) => {
+            first_of(utility.originals.get(number)?.iter().map(|id| id.document), from)
+        }
+        (Table::Accounts, "BusinessPartner", Eq, Literal::Text(_, Some(number))) => {
+            first_of(utility.partners.get(number)?.accounts.iter().copied(), from)
+        }
+        _ => Some(from..=u64::MAX),
+    }
+}
+
+fn first_of(numbers: impl Iterator<Item = u64>, from: u64) -> Option<Range> {
+    numbers.filter(|number| *number >= from).min().map(|number| number..=number)
+}
+
+fn first_in<'a>(sets: impl IntoIterator<Item = &'a BTreeSet<u64>>, from: u64) -> Option<Range> {
+    first_of(sets.into_iter().filter_map(|set| set.range(from..).next().copied()), from)
+}
+
+/// A service that does not expand repetitions shows their template, and then only those with a clearing.
+fn item_rows<'a>(
+    id: ItemId,
+    item: &'a Receivable,
+    scope: Scope<'a>,
+    utility: &'a Utility,
+) -> impl Iterator<Item = Row<'a>> {
+    let folded = scope.options.installment_template && id.repetition > 0;
+    let template = (folded && id.repetition == 1).then(|| &utility.templates[&id.document]);
+    let template =
+        template.map(|template| Row::Item(ItemId { repetition: 0, ..id }, template, 0, &template.subs[0]));
+    let subs = if folded && item.clearings().next().is_none() { &[] } else { &item.subs[..] };
+    template.into_iter().chain((0..).zip(subs).map(move |(position, sub)| Row::Item(id, item, position, sub)))
+}
+
 fn rows_in<'a>(
-    range: RangeInclusive<u64>,
+    range: Range,
     scope: Scope<'a>,
     utility: &'a Utility,
 ) -> Box<dyn Iterator<Item = Row<'a>> + 'a> {
@@ -87,13 +129,10 @@ fn rows_in<'a>(
             utility
                 .items
                 .range(ItemId::first_of(first)..=ItemId::last_of(last))
-                .filter(move |(id, item)| {
-                    shown(&item.company_code) && !(scope.options.installment_template && id.repetition > 1)
-                })
-                .flat_map(|(id, item)| {
-                    (0..).zip(&item.subs).map(|(position, sub)| Row::Item(*id, item, position, sub))
-                }),
+                .filter(move |(_, item)| shown(&item.company_code))
+                .flat_map(move |(id, item)| item_rows(*id, item, scope, utility)),
         ),
+        Table::Locks => Box::new(utility.locks.rows().map(Row::Lock)),
         Table::Plans => Box::new(
             utility
                 .plans
@@ -109,25 +148,33 @@ fn rows_in<'a>(
     }
 }
 
-pub(super) fn key_of(row: Row<'_>, scope: Scope<'_>) -> Vec<u64> {
-    let number = |cell| if let Cell::Number(number) = cell { number } else { 0 };
-    scope.entity.key().iter().map(|property| number((property.read)(row, scope.options))).collect()
+/// The key as texts that sort in the order of the rows.
+pub(super) fn key_of(row: Row<'_>, scope: Scope<'_>) -> Vec<String> {
+    let text = |property: &Property| match (property.read)(row, scope.options) {
+        Cell::Number(number) => format!("{number:012}"),
+        Cell::Text(text) => text.to_owned(),
+        Cell::Date(date) => date.to_string(),
+        Cell::Null | Cell::Flag(_) | Cell::Amount(_) => String::new(),
+    };
+    scope.entity.key().iter().map(text).collect()
 }
 
 /// The rows that pass the filter, in key order, from past the key `after`.
 pub(super) fn matching<'a>(
     query: &'a Query,
-    after: Option<&'a [u64]>,
+    after: Option<&'a [String]>,
     scope: Scope<'a>,
     utility: &'a Utility,
 ) -> impl Iterator<Item = Row<'a>> {
-    let from = after.and_then(<[u64]>::first).copied().unwrap_or(0);
-    let options: &SapOptions = scope.options;
-    intersection(candidates(&query.filter, scope, utility), vec![from..=u64::MAX])
-        .into_iter()
-        .flat_map(move |range| rows_in(range, scope, utility))
-        .skip_while(move |row| after.is_some_and(|after| key_of(*row, scope).as_slice() <= after))
-        .filter(move |row| query.filter.holds(*row, options))
+    let from = after.and_then(|key| key.first()?.parse().ok()).unwrap_or(0);
+    let is_shown = !scope.options.empty_sets.contains(scope.entity.set);
+    let first = next_range(&query.filter, from, scope, utility).filter(|_| is_shown);
+    std::iter::successors(first, move |last| {
+        next_range(&query.filter, last.end().checked_add(1)?, scope, utility)
+    })
+    .flat_map(move |range| rows_in(range, scope, utility))
+    .skip_while(move |row| after.is_some_and(|after| key_of(*row, scope).as_slice() <= after))
+    .filter(move |row| query.filter.holds(*row, scope.options))
 }
 
 pub(super) fn children(row: Row<'_>, table: Table) -> Vec<Row<'_>> {

@@ -4,9 +4,10 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 
 use super::options::SapOptions;
+use crate::utility::LockRow;
 use crate::utility::records::{
     Account, AccountId, Address, Email, ItemId, Partner, Plan, Reason, Receivable, Statistical, SubItem,
-    Substitute, Usage,
+    Substitute, Usage, code_text,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +54,7 @@ pub(super) enum Table {
     Accounts,
     Items,
     Plans,
+    Locks,
 }
 
 pub(super) struct Property {
@@ -99,6 +101,7 @@ pub(super) enum Row<'a> {
     Account(AccountId, &'a Account),
     Item(ItemId, &'a Receivable, u64, &'a SubItem),
     Plan(u64, &'a Plan),
+    Lock(&'a LockRow),
 }
 
 macro_rules! properties {
@@ -124,12 +127,21 @@ fn number(number: Option<u64>) -> Cell<'static> {
     number.map_or(Cell::Text(""), Cell::Number)
 }
 
+fn code(code: Option<char>) -> Cell<'static> {
+    Cell::Text(code.and_then(code_text).unwrap_or_default())
+}
+
+fn text_if<'a>(set: bool, text: &'a str, otherwise: &'a str) -> Cell<'a> {
+    Cell::Text(if set { text } else { otherwise })
+}
+
 fn reason_code(reason: Reason, options: &SapOptions) -> &str {
     match reason {
         Reason::Payment => &options.payment_reason,
         Reason::Reversal => "05",
         Reason::WriteOff => "04",
         Reason::MassWriteOff => "14",
+        Reason::Invoicing => "07",
         Reason::Other if options.payment_reason == "01" => "08",
         Reason::Other => "01",
     }
@@ -144,6 +156,7 @@ static PARTNER: Entity = Entity {
         "BusinessPartnerFullName" Kind::Text(81) => Cell::Text(&partner.name),
         "CorrespondenceLanguage" Kind::Text(2) => Cell::Text(&partner.language),
         "BusinessPartnerIsBlocked" Kind::Flag => Cell::Flag(partner.blocked),
+        "BusinessPartnerDeathDate" Kind::Date => date(partner.died),
         "BusinessPartnerGrouping" Kind::Text(4) => Cell::Text("BP02"),
         "CreationDate" Kind::Date => Cell::Date(partner.created),
         "LastChangeDate" Kind::Date => date(partner.changed),
@@ -209,6 +222,8 @@ static ACCOUNT: Entity = Entity {
         "BusinessPartner" Kind::Padded(10) => Cell::Number(id.partner),
         "ContractAccountName" Kind::Text(35) => Cell::Text(&account.name),
         "CAStandardCompanyCode" Kind::Text(4) => Cell::Text(&account.company_code),
+        "CAPaymentMethodForIncgPayment" Kind::Text(1) => text_if(account.terms.direct_debit, "E", ""),
+        "CAAlternativeDunningRecipient" Kind::Padded(10) => number(account.terms.dunning_recipient),
         "CreationDate" Kind::Date => Cell::Date(account.created),
         "LastChangeDate" Kind::Date => date(account.changed),
     },
@@ -221,8 +236,7 @@ static ITEM: Entity = Entity {
     key_fields: 4,
     properties: properties! { Row::Item(id, item, position, sub), options;
         "CADocumentNumber" Kind::Padded(12) => Cell::Number(id.document),
-        "CARepetitionItemNumber" Kind::Padded(3) =>
-            Cell::Number(if options.installment_template { 0 } else { id.repetition.into() }),
+        "CARepetitionItemNumber" Kind::Padded(3) => Cell::Number(id.repetition.into()),
         "CABPItemNumber" Kind::Padded(4) => Cell::Number(id.item.into()),
         "CASubItemNumber" Kind::Padded(3) => Cell::Number(position),
         "CompanyCode" Kind::Text(4) => Cell::Text(&item.company_code),
@@ -245,17 +259,34 @@ static ITEM: Entity = Entity {
         "CAStatisticalItemCode" Kind::Text(1) => Cell::Text(match item.statistical {
             Statistical::No => "",
             Statistical::Fee => "G",
+            Statistical::Interest => "I",
+            Statistical::Deposit => "H",
+            Statistical::BudgetBilling => "P",
             Statistical::Installment => "R",
             Statistical::CollectiveBill => "S",
         }),
-        "CASubstituteDocumentNumber" Kind::Padded(12) =>
-            number(sub.substitute.map(|(Substitute::Plan(document) | Substitute::CollectiveBill(document))| document)),
+        "CASubstituteDocumentNumber" Kind::Padded(12) => number(sub.substitute.map(
+            |(Substitute::Plan(number) | Substitute::CollectiveBill(number) | Substitute::Promise(number))| number,
+        )),
         "CASubstituteDocumentCategory" Kind::Text(1) => Cell::Text(match sub.substitute {
             None => "",
             Some(Substitute::Plan(_)) => "R",
             Some(Substitute::CollectiveBill(_)) => "S",
+            Some(Substitute::Promise(_)) => "P",
         }),
-        "CAItemIsExcludedFromDunning" Kind::Flag => Cell::Flag(sub.terms.dunning_blocked),
+        "CAItemIsExcludedFromDunning" Kind::Flag => Cell::Flag(sub.terms.excluded),
+        "CAPaymentMethod" Kind::Text(1) => text_if(sub.terms.direct_debit, "E", ""),
+        "CAGrpgCodeForTransfToCollAgcy" Kind::Text(3) =>
+            text_if(sub.terms.collection_agency, "001", &options.empty_code),
+        "CAIsIncludedInCollectionCase" Kind::Flag => Cell::Flag(sub.terms.collection_case),
+        "CAWorkflowCheckReason" Kind::Text(2) => text_if(sub.terms.under_review, "01", ""),
+        "CAClearingRestrictionCode" Kind::Text(1) => code(sub.terms.clearing_restriction),
+        "CAClearingPostingIsReset" Kind::Flag => Cell::Flag(sub.reset),
+        "CAMainTransaction" Kind::Text(4) => Cell::Text(item.transactions().0),
+        "CASubTransaction" Kind::Text(4) => Cell::Text(item.transactions().1),
+        "CARepetitionGroup" Kind::Text(3) =>
+            text_if(item.template || id.repetition > 0, "001", &options.empty_code),
+        "CADocumentNumberOfOriginItem" Kind::Padded(12) => number(item.origin),
     },
     navigations: &[],
 };
@@ -279,7 +310,24 @@ static PLAN: Entity = Entity {
     navigations: &[],
 };
 
-pub(super) static SERVICES: [Service; 6] = [
+static LOCK: Entity = Entity {
+    table: Table::Locks,
+    set: "BusinessLock",
+    key_fields: 8,
+    properties: properties! { Row::Lock(lock), options;
+        "CABusinessLockObject" Kind::Text(32) => Cell::Text(&lock.object),
+        "CABusinessLockObjectCategory" Kind::Text(2) => Cell::Text(lock.category),
+        "CABusinessProcess" Kind::Text(2) => Cell::Text(lock.process),
+        "CABusinessLockReason" Kind::Text(1) => code(Some(lock.reason)),
+        "CABusinessLockValidFrom" Kind::Date => Cell::Date(lock.from),
+        "CABusinessLockValidTo" Kind::Date => Cell::Date(lock.until),
+        "BusinessPartner" Kind::Padded(10) => Cell::Number(lock.partner),
+        "ContractAccount" Kind::Padded(12) => number(lock.account),
+    },
+    navigations: &[],
+};
+
+pub(super) static SERVICES: [Service; 7] = [
     Service {
         path: "/sap/opu/odata/sap/API_BUSINESS_PARTNER",
         namespace: "API_BUSINESS_PARTNER",
@@ -303,6 +351,12 @@ pub(super) static SERVICES: [Service; 6] = [
         namespace: "com.sap.gateway.srvd_a2x.z_installmentplan.v0001",
         version: Version::V4,
         entity: &PLAN,
+    },
+    Service {
+        path: "/sap/opu/odata4/sap/z_businesslock/srvd_a2x/sap/businesslock/0001",
+        namespace: "com.sap.gateway.srvd_a2x.z_businesslock.v0001",
+        version: Version::V4,
+        entity: &LOCK,
     },
     // Two twins in the other version, so that V4 has something to expand and V2 has amounts.
     Service {

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::records::{Reason, Receivable};
-use super::{Posting, Utility, names};
+use super::records::{Reason, Receivable, Statistical};
+use super::{Posting, Utility, names, obstacles, supply};
 
 pub(super) const FEWEST_EVENTS_PER_DAY: usize = 20;
 /// Long enough for a collector to have seen the clearing.
@@ -25,7 +25,7 @@ pub enum Changes {
 pub type Activity = BTreeMap<&'static str, u64>;
 
 /// A name, a weight, and the event, which gives `None` when it found nothing to happen to.
-type Event = (&'static str, u32, fn(&mut Utility) -> Option<()>);
+pub(super) type Event = (&'static str, u32, fn(&mut Utility) -> Option<()>);
 
 /// A delta on SAP's date fields finds these.
 const VISIBLE: &[Event] = &[
@@ -38,7 +38,12 @@ const VISIBLE: &[Event] = &[
         let units = -u.any_units();
         u.any_posting(&Posting { text: "Gutschrift", ..Posting::default() }, &[units])
     }),
-    ("fee", 3, |u| u.any_posting(&Posting { text: "Mahngebühr", fee: true, ..Posting::default() }, &[250])),
+    ("fee", 3, |u| {
+        u.any_posting(
+            &Posting { text: "Mahngebühr", statistical: Statistical::Fee, ..Posting::default() },
+            &[250],
+        )
+    }),
     ("payment", 22, |u| u.any_clearing(Reason::Payment)),
     ("partial_payment", 8, |u| {
         let id = u.clearable(Reason::Payment)?;
@@ -63,7 +68,7 @@ const VISIBLE: &[Event] = &[
         u.any_debts().and_then(|items| u.issue_collective_bill(&items).ok()).map(drop)
     }),
     ("new_partner", 2, |u| {
-        u.add_customer();
+        u.add_customer(u.today);
         Some(())
     }),
     ("new_account", 1, |u| {
@@ -100,7 +105,7 @@ const INVISIBLE: &[Event] = &[
     }),
     ("dunning_block_changed", 2, |u| {
         let id = u.any_item(Receivable::is_open)?;
-        u.change_terms(id, |terms| terms.dunning_blocked = !terms.dunning_blocked).ok()
+        u.change_terms(id, |terms| terms.excluded ^= true).ok()
     }),
     ("address_changed", 2, |u| u.any_partner().and_then(|partner| u.move_house(partner, u.today).ok())),
 ];
@@ -134,7 +139,7 @@ const NOT_IN_HISTORY: &[Event] = &[
     }),
 ];
 
-fn payment_of(item: &Receivable) -> Option<u64> {
+pub(super) fn payment_of(item: &Receivable) -> Option<u64> {
     item.clearings().find(|clearing| clearing.reason == Reason::Payment).map(|clearing| clearing.document)
 }
 
@@ -150,27 +155,39 @@ impl Utility {
         self.events_per_day
     }
 
-    /// Tries that many random events today. One that finds nothing to happen to is left out.
+    /// Does what a realistic utility's calendar holds, and tries that many random events today. One that
+    /// finds nothing to happen to is left out.
     pub fn work(&mut self, events: usize, changes: Changes) -> Activity {
-        let choice: &[&[Event]] = match changes {
-            Changes::Visible => &[VISIBLE],
-            Changes::All => &[VISIBLE, INVISIBLE, NOT_IN_HISTORY],
+        let choice = match changes {
+            Changes::Visible => self.choice(&[], &[obstacles::VISIBLE]),
+            Changes::All => {
+                self.choice(&[INVISIBLE, NOT_IN_HISTORY], &[obstacles::VISIBLE, obstacles::INVISIBLE])
+            }
         };
         let mut activity = Activity::new();
-        for name in (0..events).filter_map(|_| self.any_event(choice)) {
+        supply::do_routine(self, &mut activity);
+        for name in (0..events).filter_map(|_| self.any_event(&choice)) {
             *activity.entry(name).or_default() += 1;
         }
         activity
     }
 
-    pub(super) fn past_event(&mut self) {
-        self.any_event(&[VISIBLE, INVISIBLE]);
+    /// The events that a seeded history is made of.
+    pub(super) fn past_events(&self) -> Vec<Event> {
+        self.choice(&[INVISIBLE], &[obstacles::VISIBLE, obstacles::INVISIBLE])
     }
 
-    fn any_event(&mut self, choice: &[&[Event]]) -> Option<&'static str> {
-        let events = choice.iter().copied().flatten();
-        let mut lot = self.rng.u32(..events.clone().map(|(_, weight, _)| weight).sum::<u32>());
-        for (name, weight, event) in events {
+    /// The everyday events, the `others`, and the `realistic` ones if this utility has them.
+    fn choice(&self, others: &[&[Event]], realistic: &[&[Event]]) -> Vec<Event> {
+        let factor = self.supply.as_ref().map_or(1, |supply| supply.everyday_factor);
+        let everyday = VISIBLE.iter().map(|&(name, weight, event)| (name, weight * factor, event));
+        let realistic = if self.supply.is_some() { realistic } else { &[] };
+        everyday.chain(others.concat()).chain(realistic.concat()).collect()
+    }
+
+    pub(super) fn any_event(&mut self, choice: &[Event]) -> Option<&'static str> {
+        let mut lot = self.rng.u32(..choice.iter().map(|(_, weight, _)| weight).sum::<u32>());
+        for (name, weight, event) in choice {
             if lot < *weight {
                 return event(self).map(|()| *name);
             }

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use jiff::civil::Date;
 
-use super::records::{AccountId, ItemId, Reason, Receivable};
-use super::{Currency, Posting, Utility, names};
+use super::records::{AccountId, ItemId, Reason, Receivable, Statistical};
+use super::{Currency, Posting, Utility, names, supply};
 
 const SEARCH_ATTEMPTS: usize = 16;
 
 impl Utility {
     /// Most get a contract account; the others are the staff and suppliers that SAP also knows.
-    pub(super) fn add_customer(&mut self) {
+    pub(super) fn add_customer(&mut self, moved_in: Date) {
         let partner = self.add_random_partner();
         let company_code = self.any_company_code();
         let founded = self.accounts.len() >= self.company_codes.len();
@@ -33,6 +33,7 @@ impl Utility {
             _ => Currency::Eur,
         };
         self.accounts.entry(account).and_modify(|account| account.currency = currency);
+        supply::sign_up(self, account, moved_in);
     }
 
     /// The first accounts go one to each, so that even a small utility uses them all.
@@ -104,6 +105,7 @@ impl Utility {
     pub(super) fn any_debts(&mut self) -> Option<Vec<ItemId>> {
         let fits = |item: &Receivable| {
             item.open_units() > 1_000
+                && item.statistical == Statistical::No
                 && item.subs.iter().all(|sub| sub.substitute.is_none())
                 && item.clearings().all(|clearing| clearing.reason == Reason::Payment)
         };
@@ -123,6 +125,6 @@ impl Utility {
         let document = self.any_item(fits)?.document;
         let linked =
             self.document(document).flat_map(|(_, item)| &item.subs).any(|sub| sub.substitute.is_some());
-        (!linked && !self.reopened.contains(&document)).then_some(document)
+        (!linked && !self.indexes.reopened.contains(&document)).then_some(document)
     }
 }

@@ -1,9 +1,14 @@
 //! Payments, the other clearings, and taking one back.
 
-use super::records::{Clearing, ItemId, Reason, Statistical, SubItem, Substitute};
+use super::posting::open_sub;
+use super::records::{Clearing, ItemId, Reason, Receivable, Statistical, SubItem, Substitute};
 use super::{Refused, Utility};
 
 const MOST_SUB_ITEMS: usize = 1_000;
+
+fn follow_on_of(payment: u64) -> ItemId {
+    ItemId { document: payment, repetition: 0, item: 1 }
+}
 
 impl Utility {
     /// Pays part or all of what is open, and returns the clearing document.
@@ -23,15 +28,42 @@ impl Utility {
         }
         let clearing = self.next_clearing(Reason::Payment);
         self.clear_units(id, units, clearing);
+        self.post_follow_on(id, units, clearing);
         Ok(clearing.document)
     }
 
     /// Clears all that is open, and returns the clearing document.
     pub fn clear(&mut self, id: ItemId, reason: Reason) -> Result<u64, Refused> {
-        self.open_item(id)?;
+        let units = self.open_item(id)?.open_units();
         let clearing = self.next_clearing(reason);
         self.clear_whole(id, clearing);
+        if reason == Reason::Payment {
+            self.post_follow_on(id, units, clearing);
+        }
         Ok(clearing.document)
+    }
+
+    /// The payment of a statistical request has a real item of its own: an open down payment for budget
+    /// billing and deposits, and for a fee or interest the charge itself, cleared at once.
+    fn post_follow_on(&mut self, request: ItemId, units: i64, payment: Clearing) {
+        let item = &self.items[&request];
+        let sub = match item.statistical {
+            Statistical::BudgetBilling | Statistical::Deposit => open_sub(-units, "Anzahlung", self.today),
+            Statistical::Fee if self.supply.is_none() => return,
+            Statistical::Fee | Statistical::Interest => {
+                SubItem { clearing: Some(payment), ..open_sub(units, &item.leading().terms.text, self.today) }
+            }
+            Statistical::No | Statistical::Installment | Statistical::CollectiveBill => return,
+        };
+        let follow_on = Receivable {
+            posting_date: self.today,
+            statistical: Statistical::No,
+            origin: Some(request.document),
+            unmappable: false,
+            subs: vec![sub],
+            ..item.clone()
+        };
+        self.insert(follow_on_of(payment.document), follow_on);
     }
 
     /// Resets a clearing of this item, as a returned debit does: its sub-items are open again and
@@ -51,15 +83,21 @@ impl Utility {
         let mut ids = plan.map_or_else(|| vec![id], |plan| self.originals_of(plan));
         ids.extend(active.iter().flat_map(|plan| self.document(*plan)).map(|(id, _)| *id));
         for id in ids {
-            self.reopened.insert(id.document);
+            self.indexes.reopened.insert(id.document);
             self.change_item(id, |item| {
                 for sub in item.subs.iter_mut().filter(|sub| is_reset(sub)) {
                     sub.clearing = None;
+                    sub.reset = true;
                     if plan != active {
                         sub.substitute = None;
                     }
                 }
             });
+        }
+        let follow_on = follow_on_of(clearing_document);
+        if self.items.contains_key(&follow_on) {
+            let reversal = self.next_clearing(Reason::Reversal);
+            self.change_item(follow_on, |item| item.subs[0].clear(reversal));
         }
         Ok(())
     }
@@ -70,7 +108,7 @@ impl Utility {
 
     pub(super) fn clear_whole(&mut self, id: ItemId, clearing: Clearing) {
         self.change_item(id, |item| {
-            item.subs.iter_mut().filter(|sub| sub.is_open()).for_each(|sub| sub.clearing = Some(clearing));
+            item.subs.iter_mut().filter(|sub| sub.is_open()).for_each(|sub| sub.clear(clearing));
         });
     }
 
@@ -85,10 +123,11 @@ impl Utility {
                 }
                 if sub.units <= units {
                     units -= sub.units;
-                    sub.clearing = Some(clearing);
+                    sub.clear(clearing);
                 } else {
                     sub.units -= units;
-                    paid_part = Some(SubItem { units, clearing: Some(clearing), ..sub.clone() });
+                    paid_part =
+                        Some(SubItem { units, clearing: Some(clearing), reset: false, ..sub.clone() });
                     units = 0;
                 }
             }

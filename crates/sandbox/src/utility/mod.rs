@@ -3,13 +3,17 @@
 mod business;
 mod chance;
 mod clearing;
+mod index;
+mod locks;
 mod money;
 mod names;
+mod obstacles;
 mod partners;
 mod plans;
 mod posting;
 pub(crate) mod records;
 mod seed;
+mod supply;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,10 +21,16 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 
 pub use business::{Activity, Changes};
+pub(crate) use index::Index;
+use index::Indexes;
+pub(crate) use locks::LockRow;
+use locks::Locks;
+pub use locks::{Lock, Locked, Process};
 pub use money::Currency;
 pub use posting::Posting;
-use records::{Account, AccountId, ItemId, Partner, Plan, Receivable};
+use records::{Account, AccountId, ItemId, Partner, Plan, Receivable, code_text};
 pub use seed::Shape;
+use supply::Supply;
 
 /// A scripted event that SAP would not book. The books are unchanged.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -70,15 +80,19 @@ pub struct Utility {
     pub(crate) accounts: BTreeMap<AccountId, Account>,
     pub(crate) items: BTreeMap<ItemId, Receivable>,
     pub(crate) plans: BTreeMap<u64, Plan>,
-    /// The original items of each plan and collective bill.
+    /// The original items of each plan, collective bill and promise to pay.
     pub(crate) originals: BTreeMap<u64, Vec<ItemId>>,
     /// Archived and vanished items, as they last were.
     pub(crate) removed: BTreeMap<ItemId, Receivable>,
     /// Amount and open amount before each change.
     pub(crate) earlier_amounts: BTreeMap<ItemId, Vec<(i64, i64)>>,
     pub(crate) hidden_company_codes: BTreeSet<String>,
-    /// Documents with a clearing that was reset.
-    reopened: BTreeSet<u64>,
+    pub(crate) locks: Locks,
+    pub(crate) indexes: Indexes,
+    /// By document, the row that a service shows in place of unpaid repetitions, if it does not expand them.
+    pub(crate) templates: BTreeMap<u64, Receivable>,
+    /// Only a realistic utility has it.
+    supply: Option<Supply>,
     rows: usize,
     partner_numbers: NumberRange,
     address_numbers: NumberRange,
@@ -104,7 +118,10 @@ impl Utility {
             removed: BTreeMap::new(),
             earlier_amounts: BTreeMap::new(),
             hidden_company_codes: BTreeSet::new(),
-            reopened: BTreeSet::new(),
+            locks: Locks::default(),
+            indexes: Indexes::default(),
+            templates: BTreeMap::new(),
+            supply: None,
             rows: 0,
             partner_numbers: NumberRange::new(FIRST_PARTNER),
             address_numbers: NumberRange::new(FIRST_ADDRESS),
@@ -144,11 +161,43 @@ impl Utility {
         self.hidden_company_codes.remove(company_code);
     }
 
+    pub fn set_lock(&mut self, lock: Lock) -> Result<(), Refused> {
+        if code_text(lock.reason).is_none() || lock.validity.from > lock.validity.until {
+            let rule = "a lock's reason is a digit or a capital letter, and it does not end before it starts";
+            return Err(Refused(rule.to_owned()));
+        }
+        let holder = match lock.on {
+            Locked::Item(id, _) => self.item(id)?.account,
+            Locked::Account(id) | Locked::Contract(id) => self.account_mut(id).map(|_| id)?,
+            Locked::Partner(partner) => {
+                self.partner_mut(partner).map(|_| AccountId { account: 0, partner })?
+            }
+        };
+        self.locks.set(lock, holder);
+        Ok(())
+    }
+
+    /// Deletes the lock's row, which leaves no trace.
+    pub fn lift_lock(&mut self, lock: Lock) -> Result<(), Refused> {
+        self.locks
+            .lift(lock)
+            .ok_or_else(|| Refused("there is no such lock; name it as it was set".to_owned()))
+    }
+
+    /// All locks, whether valid today or not.
+    pub fn locks(&self) -> impl Iterator<Item = Lock> {
+        self.locks.all()
+    }
+
+    fn items_of(&self, account: u64) -> impl Iterator<Item = (&ItemId, &Receivable)> {
+        self.indexes.account.within(account..=account).flatten().flat_map(|document| self.document(*document))
+    }
+
     pub(crate) fn document(&self, document: u64) -> impl Iterator<Item = (&ItemId, &Receivable)> {
         self.items.range(ItemId::first_of(document)..=ItemId::last_of(document))
     }
 
-    fn item(&self, id: ItemId) -> Result<&Receivable, Refused> {
+    pub(crate) fn item(&self, id: ItemId) -> Result<&Receivable, Refused> {
         self.items.get(&id).ok_or_else(|| Refused(format!("there is no item {id}")))
     }
 
@@ -163,6 +212,7 @@ impl Utility {
         let Some(item) = self.items.get_mut(&id) else { return };
         let (amounts, rows) = ((item.units(), item.open_units()), item.subs.len());
         change(item);
+        self.indexes.note(id.document, item);
         self.rows += item.subs.len() - rows;
         if amounts != (item.units(), item.open_units()) {
             self.earlier_amounts.entry(id).or_default().push(amounts);

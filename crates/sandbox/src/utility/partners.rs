@@ -3,7 +3,7 @@
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use super::records::{Account, AccountId, Address, Partner, STANDARD_USAGE, Usage, Validity};
+use super::records::{Account, AccountId, AccountTerms, Address, Partner, STANDARD_USAGE, Usage, Validity};
 use super::{Currency, Refused, Utility, names};
 
 impl Utility {
@@ -38,6 +38,19 @@ impl Utility {
         let today = self.today;
         let account = self.account_mut(id)?;
         (account.name, account.changed) = (name.into(), Some(today));
+        Ok(())
+    }
+
+    /// Changes the account's terms and sets its `LastChangeDate`.
+    pub fn change_account(
+        &mut self,
+        id: AccountId,
+        change: impl FnOnce(&mut AccountTerms),
+    ) -> Result<(), Refused> {
+        let today = self.today;
+        let account = self.account_mut(id)?;
+        change(&mut account.terms);
+        account.changed = Some(today);
         Ok(())
     }
 
@@ -111,6 +124,7 @@ impl Utility {
 
     pub(super) fn open_account(&mut self, id: AccountId, company_code: &str) -> AccountId {
         let account = Account {
+            terms: AccountTerms::default(),
             name: names::account_name(&mut self.rng).into(),
             company_code: company_code.into(),
             currency: Currency::Eur,
@@ -128,11 +142,11 @@ impl Utility {
         Address { id: self.address_numbers.draw(), validity, usages, ..names::address(&mut self.rng, name) }
     }
 
-    fn partner_mut(&mut self, partner: u64) -> Result<&mut Partner, Refused> {
+    pub(crate) fn partner_mut(&mut self, partner: u64) -> Result<&mut Partner, Refused> {
         self.partners.get_mut(&partner).ok_or_else(|| Refused(format!("there is no partner {partner}")))
     }
 
-    pub(super) fn account_mut(&mut self, id: AccountId) -> Result<&mut Account, Refused> {
+    pub(crate) fn account_mut(&mut self, id: AccountId) -> Result<&mut Account, Refused> {
         self.accounts.get_mut(&id).ok_or_else(|| Refused(format!("there is no contract account {id}")))
     }
 }

@@ -1,21 +1,19 @@
-//! Installment plans and collective bills: documents that stand in for other items.
+//! Installment plans, collective bills and promises to pay: documents that stand in for other items.
 
 use compact_str::CompactString;
 use jiff::ToSpan;
 
-use super::posting::open_sub;
+use super::posting::{MOST_REPETITIONS, open_sub};
 use super::records::{Clearing, ItemId, Plan, Reason, Receivable, Statistical, Substitute};
 use super::{Refused, Utility};
-
-const MOST_INSTALLMENTS: u16 = 999;
 
 impl Utility {
     /// Spreads what is open on the items over monthly installments, and returns the plan's number.
     pub fn issue_plan(&mut self, originals: &[ItemId], installments: u16) -> Result<u64, Refused> {
         let (model, total) = self.stand_in(originals, Statistical::Installment)?;
         let count = i64::from(installments);
-        if !(1..=MOST_INSTALLMENTS).contains(&installments) || total < count {
-            return Err(Refused(format!("a plan has 1 to {MOST_INSTALLMENTS} installments, each above 0")));
+        if !(1..=MOST_REPETITIONS).contains(&installments) || total < count {
+            return Err(Refused(format!("a plan has 1 to {MOST_REPETITIONS} installments, each above 0")));
         }
         let (document, start) = (self.substitute_numbers.draw(), self.in_days(7));
         for repetition in 1..=installments {
@@ -80,6 +78,26 @@ impl Utility {
         Ok(id)
     }
 
+    /// Puts the items under a promise to pay, and returns its number. No delta sees it.
+    pub fn promise_to_pay(&mut self, items: &[ItemId]) -> Result<u64, Refused> {
+        self.stand_in(items, Statistical::No)?;
+        let promise = self.substitute_numbers.draw();
+        self.originals.insert(promise, items.to_vec());
+        self.link(items, Some(Substitute::Promise(promise)));
+        Ok(promise)
+    }
+
+    /// Frees the items of a promise that was broken or withdrawn. No delta sees it.
+    pub fn end_promise(&mut self, promise: u64) -> Result<(), Refused> {
+        let mut items = self.originals_of(promise);
+        items.retain(|id| self.items.get(id).is_some_and(|item| item.promise() == Some(promise)));
+        if items.is_empty() {
+            return Err(Refused(format!("no open item is under the promise {promise}")));
+        }
+        self.link(&items, None);
+        Ok(())
+    }
+
     pub(super) fn is_active(&self, plan: u64) -> bool {
         self.plans.get(&plan).is_some_and(|plan| plan.deactivated.is_none())
     }
@@ -102,7 +120,7 @@ impl Utility {
             if !(alike && free && item.carries_debt() && item.open_units() > 0) {
                 return Err(Refused(format!(
                     "item {id} does not fit: name debts of one account, company code and currency, \
-                     each once, that are in no plan or collective bill"
+                     each once, that are in no plan, promise or collective bill"
                 )));
             }
             total += item.open_units();

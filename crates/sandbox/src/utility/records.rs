@@ -4,14 +4,23 @@ use std::fmt;
 
 use compact_str::CompactString;
 use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 
-use super::Currency;
+use super::money::Currency;
 
 /// A contract account with one of its partners. Displays as the Loader's id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AccountId {
     pub account: u64,
     pub partner: u64,
+}
+
+impl AccountId {
+    /// From the Loader's id, such as `20000001-999996`.
+    pub fn parse(id: &str) -> Option<Self> {
+        let (account, partner) = id.split_once('-')?;
+        Some(Self { account: account.parse().ok()?, partner: partner.parse().ok()? })
+    }
 }
 
 impl fmt::Display for AccountId {
@@ -37,7 +46,8 @@ impl ItemId {
         Self { document, repetition: u16::MAX, item: u16::MAX }
     }
 
-    pub(crate) fn parse(id: &str) -> Option<Self> {
+    /// From the Loader's id, such as `4711001-0-1`.
+    pub fn parse(id: &str) -> Option<Self> {
         let (document, rest) = id.split_once('-')?;
         let (repetition, item) = rest.split_once('-')?;
         Some(Self {
@@ -82,6 +92,7 @@ pub struct Partner {
     pub name: CompactString,
     pub language: CompactString,
     pub blocked: bool,
+    pub died: Option<Date>,
     pub addresses: Vec<Address>,
     pub(crate) created: Date,
     pub(crate) changed: Option<Date>,
@@ -118,8 +129,19 @@ pub struct Usage {
 
 pub(crate) const STANDARD_USAGE: &str = "XXDEFAULT";
 
+/// What a clerk can change on a contract account.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AccountTerms {
+    /// The account has a payment method for incoming payments.
+    pub direct_debit: bool,
+    /// The partner who gets the account's dunning letters, such as a guardian.
+    pub dunning_recipient: Option<u64>,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Account {
+    pub terms: AccountTerms,
     pub name: CompactString,
     pub company_code: CompactString,
     pub currency: Currency,
@@ -136,6 +158,8 @@ pub enum Reason {
     Reversal,
     WriteOff,
     MassWriteOff,
+    /// An invoice has offset it.
+    Invoicing,
     Other,
 }
 
@@ -146,10 +170,15 @@ pub(crate) struct Clearing {
     pub reason: Reason,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Statistical {
+/// What a statistical item requests. It is in no general ledger account until it is paid.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Statistical {
+    #[default]
     No,
     Fee,
+    Interest,
+    Deposit,
+    BudgetBilling,
     Installment,
     CollectiveBill,
 }
@@ -159,15 +188,35 @@ pub(crate) enum Statistical {
 pub(crate) enum Substitute {
     Plan(u64),
     CollectiveBill(u64),
+    Promise(u64),
 }
 
 /// What a clerk can change on an open sub-item without leaving a date behind.
-#[derive(Debug, Clone)]
-pub(crate) struct Terms {
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Terms {
+    #[serde(skip)]
     pub text: CompactString,
     pub due_date: Date,
     pub deferred_until: Option<Date>,
-    pub dunning_blocked: bool,
+    /// Excluded from dunning.
+    pub excluded: bool,
+    /// The item has a payment method of its own.
+    pub direct_debit: bool,
+    /// Handed over to a collection agency.
+    pub collection_agency: bool,
+    /// Part of a collection case.
+    pub collection_case: bool,
+    /// A workflow has yet to approve it.
+    pub under_review: bool,
+    /// SAP's code: a digit or a capital letter.
+    pub clearing_restriction: Option<char>,
+}
+
+/// The text of a code of one character, if that is a digit or a capital letter.
+pub(crate) fn code_text(code: char) -> Option<&'static str> {
+    const CODES: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    CODES.find(code).map(|position| &CODES[position..=position])
 }
 
 #[derive(Debug, Clone)]
@@ -176,11 +225,18 @@ pub(crate) struct SubItem {
     pub terms: Terms,
     pub clearing: Option<Clearing>,
     pub substitute: Option<Substitute>,
+    /// A clearing of it was reset, and it has not been cleared since.
+    pub reset: bool,
 }
 
 impl SubItem {
     pub fn is_open(&self) -> bool {
         self.clearing.is_none()
+    }
+
+    pub fn clear(&mut self, clearing: Clearing) {
+        self.clearing = Some(clearing);
+        self.reset = false;
     }
 }
 
@@ -192,6 +248,10 @@ pub(crate) struct Receivable {
     pub posting_date: Date,
     pub currency: Currency,
     pub statistical: Statistical,
+    /// A follow-on posting names the document of the statistical request that was paid.
+    pub origin: Option<u64>,
+    /// It stands for all repetitions of its document, and is no part of the books.
+    pub template: bool,
     /// Sub-item 0 is served without a currency.
     pub unmappable: bool,
     /// The position is the sub-item's number. Never empty.
@@ -215,9 +275,10 @@ impl Receivable {
         self.open_subs().map(|sub| sub.units).sum()
     }
 
-    /// Installments and collective bills only mirror a debt that other items carry.
+    /// Installments, collective bills and follow-on postings only mirror money that other items carry.
     pub fn carries_debt(&self) -> bool {
-        matches!(self.statistical, Statistical::No | Statistical::Fee)
+        self.origin.is_none()
+            && !matches!(self.statistical, Statistical::Installment | Statistical::CollectiveBill)
     }
 
     /// The sub-item whose terms speak for the whole.
@@ -230,6 +291,28 @@ impl Receivable {
             Some(Substitute::Plan(plan)) => Some(plan),
             _ => None,
         })
+    }
+
+    pub fn promise(&self) -> Option<u64> {
+        self.open_subs().find_map(|sub| match sub.substitute {
+            Some(Substitute::Promise(promise)) => Some(promise),
+            _ => None,
+        })
+    }
+
+    /// Main transaction and sub-transaction. Each customer has codes of their own.
+    pub fn transactions(&self) -> (&'static str, &'static str) {
+        match self.statistical {
+            Statistical::No if self.origin.is_some() => ("0050", "0010"),
+            Statistical::No if self.subs[0].units < 0 => ("0100", "0010"),
+            Statistical::No => ("0100", "0020"),
+            Statistical::Fee => ("0010", "0020"),
+            Statistical::Interest => ("0040", "0020"),
+            Statistical::Deposit => ("0020", "0020"),
+            Statistical::BudgetBilling => ("0050", "0120"),
+            Statistical::Installment => ("0080", "0010"),
+            Statistical::CollectiveBill => ("0090", "0010"),
+        }
     }
 
     pub fn clearings(&self) -> impl Iterator<Item = Clearing> {

@@ -1,12 +1,18 @@
 //! Utilities of a given size.
 
+use jiff::ToSpan;
 use jiff::civil::Date;
 
 use super::business::FEWEST_EVENTS_PER_DAY;
-use super::{Posting, Utility, names};
+use super::supply::{self, Supply};
+use super::{Activity, Posting, Utility, names};
 
 const HISTORY_DAYS: usize = 120;
 const ITEMS_PER_DEBTOR: usize = 10;
+/// Budget billing and its down payments make up about 12 of them.
+const ITEMS_PER_SUPPLIED_DEBTOR: usize = 18;
+/// Below this size a realistic utility invoices every quarter and has its rare events often.
+const FEWEST_ITEMS_TO_SCALE: usize = 500;
 
 /// The same shape always gives the same utility.
 #[derive(Debug, Clone)]
@@ -28,13 +34,45 @@ impl Shape {
 }
 
 impl Utility {
-    /// Customers, and 120 days of their business.
+    /// An energy supplier. Most accounts pay monthly budget billing by direct debit, and there are locks
+    /// and every other reason against dunning.
+    pub fn realistic(shape: &Shape) -> Self {
+        let (months, everyday_factor) = if shape.items < FEWEST_ITEMS_TO_SCALE { (3, 1) } else { (12, 6) };
+        let mut utility = Self::founded(shape);
+        utility.supply = Some(Supply::new(months, everyday_factor));
+        let customers = (shape.items / ITEMS_PER_SUPPLIED_DEBTOR).max(3);
+        for _ in 0..customers {
+            let days_ago = utility.rng.i32(1..=i32::from(months) * 30);
+            utility.add_customer(shape.start.saturating_sub(days_ago.days()));
+        }
+        let events = utility.past_events();
+        let other_rows = shape.items.saturating_sub(customers * usize::from(months));
+        let mut posted = 0;
+        while utility.today < shape.start {
+            supply::do_routine(&mut utility, &mut Activity::new());
+            let days_left = (shape.start - utility.today).get_days() as usize - 1;
+            while posted < other_rows * HISTORY_DAYS.saturating_sub(days_left) / HISTORY_DAYS
+                && utility.rows < shape.items
+            {
+                let before = utility.rows;
+                utility.any_event(&events);
+                posted += utility.rows - before;
+            }
+            utility.today = utility.in_days(1);
+        }
+        utility
+    }
+
+    /// Customers who get invoices, and 120 days of their business, without budget billing or locks.
     pub fn seeded(shape: &Shape) -> Self {
         let mut utility = Self::founded(shape);
         for _ in 0..(shape.items / ITEMS_PER_DEBTOR).max(3) {
-            utility.add_customer();
+            utility.add_customer(shape.start);
         }
-        utility.live_through(shape, Self::past_event);
+        let events = utility.past_events();
+        utility.live_through(shape, |utility| {
+            utility.any_event(&events);
+        });
         utility
     }
 

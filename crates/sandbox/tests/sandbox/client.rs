@@ -8,6 +8,7 @@ pub const TODAY: Date = date(2026, 3, 16);
 pub const PARTNERS: &str = "/s4/sap/opu/odata/sap/API_BUSINESS_PARTNER/A_BusinessPartner";
 pub const ITEMS: &str =
     "/s4/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/BPItem";
+pub const LOCKS: &str = "/s4/sap/opu/odata4/sap/z_businesslock/srvd_a2x/sap/businesslock/0001/BusinessLock";
 
 pub fn empty() -> Sandbox {
     Sandbox::new(Utility::empty(TODAY))
@@ -15,6 +16,14 @@ pub fn empty() -> Sandbox {
 
 pub fn seeded(seed: u64, items: usize) -> Sandbox {
     Sandbox::new(Utility::seeded(&Shape::new(seed, TODAY, items)))
+}
+
+pub fn realistic(seed: u64, items: usize) -> Sandbox {
+    Sandbox::new(Utility::realistic(&Shape::new(seed, TODAY, items)))
+}
+
+pub fn column(rows: &[Value], field: &str) -> Value {
+    rows.iter().map(|row| row[field].clone()).collect()
 }
 
 pub fn body(reply: &Reply) -> Value {

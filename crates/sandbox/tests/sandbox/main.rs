@@ -1,8 +1,10 @@
 mod client;
 mod delta;
+mod dunning;
 mod faults;
 mod loader;
 mod odata;
 mod oracle;
+mod quirks;
 mod server;
 mod systems;

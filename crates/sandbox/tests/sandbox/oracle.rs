@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use duebridge_sandbox::{Changes, Currency, OBJECTS, Posting, Reason, Sandbox, Shape, Utility};
+use duebridge_sandbox::{Changes, Currency, OBJECTS, Posting, Reason, Sandbox, Shape, Statistical, Utility};
 use jiff::civil::date;
 use serde_json::{Value, json};
 
@@ -8,10 +8,6 @@ use crate::client::*;
 
 fn expected(sandbox: &Sandbox, object: &str) -> Vec<Value> {
     sandbox.utility.expected(&[], sandbox.utility.today()).rows[object].values().cloned().collect()
-}
-
-fn column(rows: &[Value], field: &str) -> Value {
-    rows.iter().map(|row| row[field].clone()).collect()
 }
 
 #[test]
@@ -128,7 +124,9 @@ fn totals_count_fees_and_credits_in_each_currencys_digits_but_no_collective_bill
     let item = utility.invoice(account, "100").unwrap();
     utility.issue_collective_bill(&[item]).unwrap();
     utility.invoice(account, "-0.1").unwrap();
-    utility.post(account, &Posting { amounts: &["2.50"], fee: true, ..Posting::default() }).unwrap();
+    utility
+        .post(account, &Posting { amounts: &["2.50"], statistical: Statistical::Fee, ..Posting::default() })
+        .unwrap();
     for (currency, amount) in [(Currency::Jpy, "100"), (Currency::Kwd, "1.25")] {
         utility
             .post(account, &Posting { amounts: &[amount], currency: Some(currency), ..Posting::default() })

@@ -145,15 +145,20 @@ fn a_customers_system_has_other_names_types_and_codes() {
 }
 
 #[test]
-fn installments_can_arrive_as_one_template_row() {
+fn repetitions_can_arrive_as_a_template_that_never_clears_and_those_that_were_paid() {
     let mut sandbox = empty();
     let account = sandbox.utility.add_debtor("A", "1000");
     let item = sandbox.utility.invoice(account, "90").unwrap();
-    sandbox.utility.issue_plan(&[item], 3).unwrap();
-    let query = "$filter=CAStatisticalItemCode eq 'R'&$select=CARepetitionItemNumber";
-    assert_eq!(rows(&mut sandbox, ITEMS, query).len(), 3);
+    let plan = sandbox.utility.issue_plan(&[item], 3).unwrap();
+    sandbox.utility.pay_installment(plan, None).unwrap();
+    sandbox.utility.post_budget_billing(account, "80", 12).unwrap();
+    let query = "$filter=CARepetitionGroup eq '001'";
+    assert_eq!(rows(&mut sandbox, ITEMS, query).len(), 15);
     sandbox.sap.options.installment_template = true;
-    assert_eq!(rows(&mut sandbox, ITEMS, query), [json!({"CARepetitionItemNumber": "000"})]);
+    let served = rows(&mut sandbox, ITEMS, query);
+    assert_eq!(column(&served, "CARepetitionItemNumber"), json!(["000", "000", "001"]));
+    assert_eq!(column(&served, "CAAmountInTransactionCurrency"), json!(["80.00", "30.00", "30.00"]));
+    assert_eq!(column(&served, "CAClearingStatus"), json!(["", "", "9"]));
 }
 
 #[test]
