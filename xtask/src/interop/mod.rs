@@ -5,6 +5,7 @@ mod console;
 mod control_api;
 mod hub;
 mod sap_mock;
+mod sap_sources;
 mod schemathesis;
 mod sftp;
 
@@ -30,6 +31,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("idocs", hub::public_idocs),
     ("postgres", || workspace::ignored_tests("postgres", &Postgres::start()?.variables())),
     ("sap-mock", sap_mock::run),
+    ("sap-sources", sap_sources::run),
     ("sftp", sftp::run),
 ];
 

@@ -8,6 +8,8 @@ pub const TODAY: Date = date(2026, 3, 16);
 pub const PARTNERS: &str = "/s4/sap/opu/odata/sap/API_BUSINESS_PARTNER/A_BusinessPartner";
 pub const ITEMS: &str =
     "/s4/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/BPItem";
+pub const PLANS: &str =
+    "/s4/sap/opu/odata4/sap/z_installmentplan/srvd_a2x/sap/installmentplan/0001/InstallmentPlan";
 pub const LOCKS: &str = "/s4/sap/opu/odata4/sap/z_businesslock/srvd_a2x/sap/businesslock/0001/BusinessLock";
 
 pub fn empty() -> Sandbox {

@@ -8,8 +8,6 @@ use crate::client::*;
 
 const ACCOUNTS: &str =
     "/s4/sap/opu/odata4/sap/api_contractaccount/srvd_a2x/sap/contractaccount/0001/ContractAccountPartner";
-const PLANS: &str =
-    "/s4/sap/opu/odata4/sap/z_installmentplan/srvd_a2x/sap/installmentplan/0001/InstallmentPlan";
 
 /// The values of `field` in the rows that carry today in one of the date fields.
 fn dated_today(sandbox: &mut Sandbox, path: &str, field: &str, dates: [&str; 2]) -> BTreeSet<String> {

@@ -59,7 +59,8 @@ fn a_lock_holds_on_its_days_for_its_process_and_its_open_sub_item() {
 
 #[test]
 fn an_items_terms_block_it_only_while_something_is_owed() {
-    let cases: [(fn(&mut Terms), &str); 8] = [
+    type Change = fn(&mut Terms);
+    let cases: [(Change, &str); 8] = [
         (|terms| terms.deferred_until = Some(TODAY), "deferred"),
         (|terms| terms.deferred_until = Some(TODAY - 1.day()), ""),
         (|terms| terms.direct_debit = true, "direct_debit"),

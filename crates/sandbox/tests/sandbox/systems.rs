@@ -1,5 +1,6 @@
 //! The options that turn the sandbox into one customer's system or another.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::Engine;
@@ -170,4 +171,22 @@ fn a_hidden_company_code_looks_empty_while_the_loader_ought_to_keep_it() {
     sandbox.diff(&[]).assert_empty();
     sandbox.utility.show_company_code("1000");
     assert_ne!(rows(&mut sandbox, ITEMS, "$filter=CompanyCode eq '1000'").len(), 0);
+}
+
+#[test]
+fn the_views_to_install_in_sap_have_the_fields_that_the_sandbox_serves() {
+    let mut sandbox = empty();
+    // No variant reads this field.
+    sandbox.sap.options.drop_fields.insert("CADocumentDate".into());
+    for (path, view) in [(LOCKS, "businesslock"), (PLANS, "installmentplan"), (ITEMS, "bpitem")] {
+        let file =
+            format!("{}/../../deploy/sap/src/zi_duebridge{view}.ddls.asddls", env!("CARGO_MANIFEST_DIR"));
+        let source = std::fs::read_to_string(file).unwrap();
+        let elements = source.split(['{', '}']).nth(1).unwrap().split(',');
+        let offered: BTreeSet<&str> =
+            elements.filter_map(|element| element.split_whitespace().last()).collect();
+        let xml = metadata(&mut sandbox, path);
+        let served = xml.split("<Property Name=\"").skip(1).filter_map(|rest| rest.split('"').next());
+        assert_eq!(offered, served.collect());
+    }
 }
