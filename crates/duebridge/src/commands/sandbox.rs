@@ -71,7 +71,7 @@ pub(crate) fn run(args: Args) -> Outcome {
         items: args.items as usize,
         company_codes: args.company_codes,
     };
-    sandbox.utility = if args.flat { Utility::flat(&shape) } else { Utility::seeded(&shape) };
+    sandbox.utility = if args.flat { Utility::flat(&shape) } else { Utility::realistic(&shape) };
     sandbox.loader.options.keep_rows &= !args.flat;
     sandbox.follows_clock = true;
 

@@ -30,7 +30,7 @@ impl Customer {
     ) -> Outcome<Self> {
         let id = format!("{}-{system}", project.rsplit(' ').next().unwrap_or(project)).to_lowercase();
         let sandbox =
-            Server::start(Sandbox::new(Utility::seeded(&Shape::new(seed, stage.first_day, items))))?;
+            Server::start(Sandbox::new(Utility::realistic(&Shape::new(seed, stage.first_day, items))))?;
         let mut record = sandbox.collector_config();
         record["secrets"]["control_plane"] = "control-plane".into();
         let name = format!("{project} {system}");

@@ -88,16 +88,6 @@ impl fmt::Display for Diff {
     }
 }
 
-/// The row without the fields that the dunning rules decide.
-fn settled(row: &Value) -> Value {
-    let open = ["dunning_block", "deferred_until", "kind", "main_transaction", "sub_transaction"];
-    let fields = row.as_object().into_iter().flatten();
-    fields
-        .filter(|(name, _)| !open.iter().any(|open| name.starts_with(open)))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
-}
-
 impl Expected {
     pub fn diff(&self, loader: &Loader) -> Diff {
         let mut differences = Vec::new();
@@ -105,7 +95,7 @@ impl Expected {
             let mut held = loader.rows(object);
             for (id, row) in self.rows.get(object).into_iter().flatten() {
                 let actual = held.remove(id);
-                if actual.as_ref().map(settled) != Some(settled(row)) {
+                if actual.as_ref() != Some(row) {
                     differences.push(Difference {
                         object,
                         id: id.clone(),
@@ -117,7 +107,7 @@ impl Expected {
             for (id, row) in held {
                 let expected = match self.tolerated.get(&(object, id.clone())) {
                     Some(None) => continue,
-                    Some(Some(last)) if settled(last) == settled(&row) => continue,
+                    Some(Some(last)) if *last == row => continue,
                     Some(last) => last.clone(),
                     None => None,
                 };

@@ -53,8 +53,8 @@ impl Expected {
         }
     }
 
-    fn add_receivable(&mut self, id: ItemId, item: &Receivable, presence: Presence) {
-        self.add("open_items", rows::open_item(id, item), presence);
+    fn add_receivable(&mut self, id: ItemId, item: &Receivable, dunning: &Dunning<'_>, presence: Presence) {
+        self.add("open_items", rows::open_item(id, item, &dunning.reasons(id, item)), presence);
         for payment in rows::payments(id, item) {
             self.add("payments", payment, presence);
         }
@@ -91,10 +91,11 @@ fn covers(company_codes: &[&str], company_code: &str) -> bool {
 }
 
 impl Utility {
-    /// The rows for these company codes (none means all). `today` picks the debtors' addresses.
+    /// The rows for these company codes (none means all). `today` decides addresses, locks and deferrals.
     pub fn expected(&self, company_codes: &[&str], today: Date) -> Expected {
         let mut expected =
             Expected { rows: OBJECTS.map(|object| (object, Rows::new())).into(), ..Expected::default() };
+        let dunning = Dunning::new(self, company_codes, today);
         let mut accounts: BTreeMap<AccountId, Presence> = BTreeMap::new();
         let mut name = |account: AccountId, presence: Presence| {
             accounts.entry(account).and_modify(|known| *known = presence.max(*known)).or_insert(presence);
@@ -105,12 +106,12 @@ impl Utility {
 
         for (&id, item) in self.items.iter().filter(belongs) {
             let presence = if item.unmappable { Presence::Any } else { Presence::Required };
-            expected.add_receivable(id, item, presence);
+            expected.add_receivable(id, item, &dunning, presence);
             name(item.account, presence);
         }
         for (&id, item) in self.removed.iter().filter(belongs) {
             if !item.is_open() {
-                expected.add_receivable(id, item, Presence::Optional);
+                expected.add_receivable(id, item, &dunning, Presence::Optional);
             }
             name(item.account, Presence::Any);
         }
@@ -120,7 +121,11 @@ impl Utility {
             let complete = plan.deactivated.is_some() || installments.len() == usize::from(plan.installments);
             let sound = complete && installments.iter().all(|item| !item.unmappable);
             let presence = if sound { Presence::Required } else { Presence::Any };
-            expected.add("installment_plans", rows::plan(number, plan, installments), presence);
+            expected.add(
+                "installment_plans",
+                rows::plan(number, plan, installments, &dunning.plan(number)),
+                presence,
+            );
             name(plan.account, presence);
         }
         for (&id, _) in

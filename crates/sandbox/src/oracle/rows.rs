@@ -3,8 +3,9 @@
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
+use super::dunning::Reasons;
 use crate::utility::records::{
-    Account, AccountId, Address, ItemId, Partner, Plan, Reason, Receivable, STANDARD_USAGE,
+    Account, AccountId, Address, ItemId, Partner, Plan, Reason, Receivable, STANDARD_USAGE, Statistical,
 };
 
 fn text(text: &str) -> Option<&str> {
@@ -70,7 +71,20 @@ fn status(item: &Receivable) -> &'static str {
     }
 }
 
-pub(super) fn open_item(id: ItemId, item: &Receivable) -> Value {
+fn kind(item: &Receivable) -> &'static str {
+    match item.statistical {
+        _ if item.units() < 0 => "credit",
+        Statistical::No => "receivable",
+        Statistical::BudgetBilling => "budget_billing",
+        Statistical::Deposit => "deposit",
+        Statistical::Fee => "fee",
+        Statistical::Interest => "interest",
+        Statistical::Installment | Statistical::CollectiveBill => "statistical",
+    }
+}
+
+pub(super) fn open_item(id: ItemId, item: &Receivable, reasons: &Reasons) -> Value {
+    let (main_transaction, sub_transaction) = item.transactions();
     let terms = &item.leading().terms;
     json!({
         "id": id.to_string(),
@@ -81,13 +95,17 @@ pub(super) fn open_item(id: ItemId, item: &Receivable) -> Value {
         "text": text(&terms.text),
         "posting_date": item.posting_date,
         "due_date": terms.due_date,
-        "deferred_until": terms.deferred_until,
+        "deferred_until": item.open_subs().filter_map(|sub| sub.terms.deferred_until).max(),
         "currency": item.currency.code(),
         "amount": money(item, item.units()),
         "open_amount": money(item, item.open_units()),
         "status": status(item),
         "installment_plan_id": item.plan().map(|plan| plan.to_string()),
-        "dunning_blocked": terms.excluded,
+        "kind": kind(item),
+        "main_transaction": main_transaction,
+        "sub_transaction": sub_transaction,
+        "dunning_blocked": !reasons.is_empty(),
+        "dunning_block_reasons": reasons,
     })
 }
 
@@ -107,7 +125,7 @@ pub(super) fn payments(id: ItemId, item: &Receivable) -> impl Iterator<Item = Va
 }
 
 /// `installments` come in key order, which the stable sort keeps among equal due dates.
-pub(super) fn plan(number: u64, plan: &Plan, mut installments: Vec<&Receivable>) -> Value {
+pub(super) fn plan(number: u64, plan: &Plan, mut installments: Vec<&Receivable>, reasons: &Reasons) -> Value {
     installments.sort_by_key(|item| item.leading().terms.due_date);
     let installments: Vec<Value> = installments
         .into_iter()
@@ -127,5 +145,7 @@ pub(super) fn plan(number: u64, plan: &Plan, mut installments: Vec<&Receivable>)
         "start_date": plan.start,
         "status": if plan.deactivated.is_some() { "deactivated" } else { "active" },
         "installments": installments,
+        "dunning_blocked": !reasons.is_empty(),
+        "dunning_block_reasons": reasons,
     })
 }

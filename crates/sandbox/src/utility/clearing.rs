@@ -44,7 +44,8 @@ impl Utility {
     }
 
     /// The payment of a statistical request has a real item of its own: an open down payment for budget
-    /// billing and deposits, and for a fee or interest the charge itself, cleared at once.
+    /// billing and deposits, and for a fee or interest the charge itself, cleared at once. Only a realistic
+    /// utility posts it for fees.
     fn post_follow_on(&mut self, request: ItemId, units: i64, payment: Clearing) {
         let item = &self.items[&request];
         let sub = match item.statistical {

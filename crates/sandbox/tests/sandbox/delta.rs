@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use duebridge_sandbox::{Changes, Sandbox};
+use serde_json::Value;
 
 use crate::client::*;
 
@@ -18,6 +19,13 @@ fn dated_today(sandbox: &mut Sandbox, path: &str, field: &str, dates: [&str; 2])
         .iter()
         .map(|row| row[field].as_str().unwrap().trim_start_matches('0').into())
         .collect()
+}
+
+/// The reasons against dunning also follow from the calendar and from other documents.
+fn own_fields(row: &Value) -> Value {
+    let mut row = row.clone();
+    row.as_object_mut().unwrap().retain(|field, _| !field.starts_with("dunning_block"));
+    row
 }
 
 /// How many rows changed in ten days with no date in SAP to show for it.
@@ -39,7 +47,7 @@ fn unseen_changes(seed: u64, changes: Changes) -> usize {
         let after = sandbox.utility.expected(&[], sandbox.utility.today());
         for (object, rows) in &after.rows {
             for id in rows.keys().chain(before.rows[object].keys()).collect::<BTreeSet<_>>() {
-                let versions = [before.rows[object].get(id), rows.get(id)];
+                let versions = [before.rows[object].get(id), rows.get(id)].map(|row| row.map(own_fields));
                 let mut plans =
                     versions.iter().flatten().filter_map(|row| row["installment_plan_id"].as_str());
                 let shown = seen.contains(id.split('-').next().unwrap())

@@ -31,6 +31,7 @@ fn paying_30_on_100_lowers_sub_item_0_and_adds_a_cleared_one() {
             "company_code": "1000", "reference": "RE4711001", "text": "Rechnung", "posting_date": "2026-03-16",
             "due_date": "2026-03-30", "deferred_until": null, "currency": "EUR", "amount": "100.00",
             "open_amount": "70.00", "status": "open", "installment_plan_id": null, "dunning_blocked": false,
+            "dunning_block_reasons": [], "kind": "receivable", "main_transaction": "0100", "sub_transaction": "0020",
         })]
     );
     assert_eq!(
