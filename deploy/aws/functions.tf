@@ -5,7 +5,7 @@ locals {
     collect = {
       job     = "Reads SAP and archives the pages"
       secrets = ["sap"]
-      objects = { "s3:PutObject" = ["raw", "scratch"] }
+      objects = { "s3:GetObject" = ["raw"], "s3:PutObject" = ["raw", "scratch"] }
     }
     transform = {
       job     = "Composes archived pages into items"

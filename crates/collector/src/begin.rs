@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp, ToSpan};
 use crate::report::{self, SILENCE};
 use crate::state::{FullRead, Run, State};
 use crate::workspace::{Purpose, Workspace};
-use crate::{Flags, Host, RunError, RunRequest, mapping};
+use crate::{Flags, Host, RunError, RunRequest, custody, mapping};
 
 /// How far the clock may step back without casting doubt on the watermark.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
@@ -23,6 +23,7 @@ pub(crate) fn begin(
 ) -> Result<Option<Workspace>, RunError> {
     let started_at = host.clock.now();
     let lease = request.lease();
+    custody::admit(host, request.flags.moved)?;
     let (mapping, down) = mapping::current(host)?;
     if mapping.status == Status::Paused {
         mapping::save(&*host.store, &lease, &mapping)?;
@@ -52,6 +53,7 @@ pub(crate) fn begin(
             .from
             .map_or_else(Window::default, |from| Window::new(from, run.to, &host.config.sap.zone())),
         continues_read: workspace.state.full_read.as_ref().is_some_and(|full| full.prepared),
+        refreshes: run.mode >= Mode::Deep,
     };
     workspace.begin(host, run, pass)?;
     Ok(Some(workspace))
@@ -59,7 +61,9 @@ pub(crate) fn begin(
 
 /// Starts a full read, or goes on with one, unless the deltas since the watermark are enough.
 fn plan_full_read(state: &mut State, scope: &str, now: Timestamp) {
-    if let Some(future) = state.watermark.take_if(|at| at.duration_since(now) > CLOCK_SLACK) {
+    let latest = state.sources.values().map(|source| source.watermark).fold(state.watermark, Option::max);
+    if let Some(future) = latest.filter(|at| at.duration_since(now) > CLOCK_SLACK) {
+        state.watermark = None;
         // If the clock was ahead, the deltas of that time looked at days that had not come, and found nothing.
         tracing::warn!(
             "the watermark {future} is in the future, so a clock is or was wrong; reading everything again"
@@ -68,6 +72,7 @@ fn plan_full_read(state: &mut State, scope: &str, now: Timestamp) {
     }
     if state.scope != scope {
         state.scope.clear();
+        state.sources.values_mut().for_each(|source| (source.watermark, source.owed) = (None, None));
         let resumed = state.full_read.take().filter(|full| full.scope == scope);
         state.full_read =
             resumed.or_else(|| Some(FullRead { since: now, scope: scope.to_owned(), prepared: false }));
@@ -86,8 +91,6 @@ fn new_run(
     let to = workspace.state.full_read.as_ref().map_or(started_at, |full| full.since);
     // The clock may have stepped back a little.
     let watermark = workspace.state.watermark.map(|watermark| watermark.min(to));
-    let overlap = i64::from(host.config.sap.overlap_days).days();
-    let first_day = host.day(watermark.unwrap_or(to)).saturating_sub(overlap);
     Ok(Run {
         id: request.id.clone(),
         handler: host.config.id.clone(),
@@ -99,9 +102,15 @@ fn new_run(
         from: watermark
             .map(|watermark| flags.since.map_or(watermark, |since| watermark.min(host.start_of(since)))),
         to,
-        first_day: flags.since.map_or(first_day, |since| since.min(first_day)),
+        first_day: first_day(host, watermark.unwrap_or(to), flags),
         ..Run::default()
     })
+}
+
+/// The first day of a delta from this watermark, with the overlap.
+pub(crate) fn first_day(host: &Host, watermark: Timestamp, flags: &Flags) -> Date {
+    let day = host.day(watermark).saturating_sub(i64::from(host.config.sap.overlap_days).days());
+    flags.since.map_or(day, |since| since.min(day))
 }
 
 fn mode(host: &Host, workspace: &Workspace, flags: &Flags) -> Result<Mode, RunError> {
@@ -121,7 +130,10 @@ fn mode(host: &Host, workspace: &Workspace, flags: &Flags) -> Result<Mode, RunEr
     }
     Ok(if state.full_read.is_some() {
         Mode::Full
-    } else if flags.reconcile || due(state.deep_reconciled, config.deep_reconcile_every_days) {
+    } else if flags.reconcile
+        || state.custody.is_in_doubt
+        || due(state.deep_reconciled, config.deep_reconcile_every_days)
+    {
         Mode::Deep
     } else if doubtful || due(state.reconciled, config.reconcile_every_days) {
         Mode::Reconcile

@@ -31,6 +31,8 @@ pub struct Host {
     pub store: Arc<dyn Store>,
     pub raw: Arc<dyn Archive>,
     pub outbox: Arc<dyn Archive>,
+    /// The data folder, if there is one. It remembers the state, and may outlive it.
+    pub folder: Option<Arc<dyn Archive>>,
     pub clock: Arc<dyn Clock>,
     pub format: Arc<dyn Format>,
     pub sap: Option<Arc<Client>>,
@@ -69,6 +71,7 @@ impl Host {
         Self {
             config,
             variant_file: None,
+            folder: None,
             store,
             raw,
             outbox,

@@ -4,11 +4,15 @@
 //! [`step`] works through chunks until its time is up or it comes to a stage that its [`Host`] does not do. [`run`]
 //! does a whole run on a host that does them all.
 
+mod adoption;
 mod begin;
+mod conclude;
+mod custody;
 mod error;
 mod format_1;
 mod history;
 mod host;
+mod logon;
 mod manifest;
 mod mapping;
 mod moved;
@@ -19,6 +23,7 @@ mod reconciliation;
 mod report;
 mod request;
 mod runner;
+mod source_state;
 mod sources;
 mod state;
 mod step;
@@ -29,6 +34,7 @@ mod workspace;
 pub use error::RunError;
 pub use history::manifests;
 pub use host::Host;
+pub use logon::has_refused_logons;
 pub use request::{Flags, Moved, Next, RunRequest};
 pub use step::{Ending, RunReport, fail, run, step};
 pub use table::run_table;

@@ -18,6 +18,7 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
         rejected_local,
         merged,
         unchanged,
+        refreshed,
         held,
         reasons,
     } = tally(object).unwrap_or_default();
@@ -36,6 +37,7 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
         rejected_local,
         merged,
         unchanged,
+        refreshed,
         held,
         carried,
         reasons: reasons.into_iter().map(reason).collect(),

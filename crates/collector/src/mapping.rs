@@ -11,7 +11,7 @@ use duebridge_engine::store::{Lease, Store, WriteBatch};
 use duebridge_model::{Model, RowTypeId, bundled};
 
 use crate::state::State;
-use crate::{Host, RunError, format_1};
+use crate::{Host, RunError, adoption, format_1};
 
 const SPACE: &str = "collector";
 const KEY: &str = "mapping";
@@ -21,8 +21,12 @@ pub(crate) fn stored(store: &dyn Store) -> Result<Option<Mapping>, RunError> {
 }
 
 pub(crate) fn save(store: &dyn Store, lease: &Lease, mapping: &Mapping) -> Result<(), RunError> {
-    if stored(store)?.as_ref() != Some(mapping) {
+    let earlier = stored(store)?;
+    if earlier.as_ref() != Some(mapping) {
         let mut changes = WriteBatch::default();
+        if let Some(earlier) = earlier.filter(|earlier| earlier.model != mapping.model) {
+            adoption::prepare(store, earlier, &mut changes)?;
+        }
         changes.then(SPACE).put(KEY, &serde_json::to_vec(mapping)?);
         store.write(Some(lease), &changes)?;
     }
@@ -81,8 +85,14 @@ pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTyp
             Err(format!("`objects` names `{object}`, which the variant lacks; {hint}"))
         }
     };
-    let mut rows =
-        config.objects.iter().map(row_type).collect::<Result<Vec<_>, _>>().map_err(RunError::Config)?;
+    let own: Vec<String> =
+        model.rows.iter().filter(|row| row.source.is_some()).map(|row| row.name.clone()).collect();
+    let mut rows = config
+        .objects_among(&own)
+        .iter()
+        .map(row_type)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(RunError::Config)?;
     rows.sort_unstable();
     rows.dedup();
     if rows.is_empty() {

@@ -11,6 +11,8 @@ pub(crate) enum Task {
     /// Clears what a move or a new full read makes worthless, and delivers what earlier runs left in the outbox.
     Prepare,
     Read(RawTypeId),
+    /// Flags the rows that depend on which sources could be read, if that has changed.
+    Review,
     Publish,
     /// Sums what the Loader has accepted.
     Total,
@@ -23,7 +25,7 @@ pub(crate) fn tasks(model: &Model, rows: &[RowTypeId], row_type: RowTypeId, mode
     let mut tasks = vec![Task::Announce];
     tasks.extend((rows.first() == Some(&row_type)).then_some(Task::Prepare));
     tasks.extend(reads(model, rows, row_type).map(Task::Read));
-    tasks.push(Task::Publish);
+    tasks.extend([Task::Review, Task::Publish]);
     tasks.extend(reconciles(model, row_type, mode).then_some(Task::Total));
     tasks.push(Task::Conclude);
     tasks
@@ -48,4 +50,12 @@ pub(crate) fn reconciles(model: &Model, row_type: RowTypeId, mode: Mode) -> bool
             && model.raws[raw].odata.as_ref().is_some_and(|odata| odata.reconcile.is_some())
     });
     mode != Mode::Delta && row.has_balance() && scanned
+}
+
+/// Whether an object has failed when this raw type could not be read.
+pub(crate) fn depends_on(model: &Model, rows: &[RowTypeId], row_type: RowTypeId, raw: RawTypeId) -> bool {
+    let row = &model.rows[row_type];
+    row.source == Some(raw)
+        || (row.asks_readable && row.reads.contains(&raw))
+        || reads(model, rows, row_type).any(|read| read == raw)
 }

@@ -2,30 +2,99 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::source::{Cursor, Read, RunContext, Source, Step};
+use duebridge_engine::source::{Cursor, Gaps, Mode, Read, RunContext, Source, Step};
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Error, Extent, Load, Progress, streams};
-use duebridge_model::{RawTypeId, RowTypeId};
+use duebridge_model::{RawTypeId, ReadWhole, RowTypeId};
 
+use crate::begin::first_day;
 use crate::state::Cursors;
 use crate::workspace::Workspace;
+use crate::{Host, logon};
 
-pub(crate) struct Reader {
+pub(crate) struct Reader<'a> {
     pub sources: Vec<Arc<dyn Source>>,
-    pub context: Arc<RunContext>,
+    pub context: RunContext,
+    pub host: &'a Host,
     /// A maintenance run has cursors of its own, and leaves the stored ones where they are.
     pub own_cursors: Option<Cursors>,
 }
 
-impl Reader {
-    /// Makes one step of reading a raw type, which is read for `row_type`.
+impl<'a> Reader<'a> {
+    pub(crate) fn new(
+        host: &'a Host,
+        sources: Vec<Arc<dyn Source>>,
+        context: RunContext,
+    ) -> Result<Self, Error> {
+        host.sap.iter().try_for_each(|sap| logon::recall(&*host.store, sap))?;
+        Ok(Self { sources, context, host, own_cursors: None })
+    }
+
+    /// Makes one step of reading a raw type, which is read for `row_type`. A source that fails is done for this run,
+    /// and its error is among the run's failures.
     pub(crate) fn step(
         &mut self,
         workspace: &mut Workspace,
         row_type: RowTypeId,
         raw_type: RawTypeId,
     ) -> Result<Progress, Error> {
-        let read = Read { raw_type, load: workspace.state.load + 1, run: self.context.clone() };
+        if workspace.pipeline.publish(Extent::Review, &workspace.rows)? == Progress::More {
+            return Ok(Progress::More);
+        }
+        let read = self.read(workspace, raw_type);
+        let outcome = match workspace.run.logon_failure.clone() {
+            Some(error) => Err(Error::Logon(error)),
+            None => self.try_step(workspace, row_type, &read),
+        };
+        if let Some(sap) = &self.host.sap
+            && matches!(outcome, Ok(Progress::Done) | Err(Error::Logon(_)))
+        {
+            logon::remember(&*self.host.store, sap)?;
+        }
+        let error = match outcome {
+            Err(Error::Logon(error)) => workspace.run.logon_failure.insert(error).clone(),
+            Err(Error::Source(error)) => read.raw().explain_failure(&error),
+            Err(Error::Skipped(error)) => {
+                self.cursors(workspace).remove(&read.raw().name);
+                error
+            }
+            other => return other,
+        };
+        let name = &read.raw().name;
+        let source = workspace.state.sources.entry(name.clone()).or_default();
+        source.has_failed = true;
+        // While documents are read for the first time, none of them is out of date.
+        let is_first_read =
+            read.raw().has_whole_documents() && source.read_at.or(workspace.state.watermark).is_none();
+        if source.is_too_old(workspace.run.started_at) && !is_first_read {
+            workspace.pipeline.set_readable(name, false);
+        }
+        workspace.run.failures.insert(name.clone(), error);
+        Ok(Progress::Done)
+    }
+
+    /// The source's own watermark and what it owes decide how it is read.
+    fn read(&self, workspace: &Workspace, raw_type: RawTypeId) -> Read {
+        let mut context = self.context.clone();
+        let source = workspace.state.sources.get(&workspace.model().raws[raw_type].name);
+        if let Some(source) = source.filter(|_| self.own_cursors.is_none()) {
+            context.after_failure = source.has_failed;
+            context.mode = context.mode.max(source.owed.map(|(mode, _)| mode).unwrap_or_default());
+            if let Some(watermark) = source.watermark {
+                context.first_day =
+                    first_day(self.host, watermark.min(workspace.run.to), &workspace.run.flags);
+            }
+        }
+        Read { raw_type, load: workspace.state.load + 1, run: Arc::new(context) }
+    }
+
+    fn try_step(
+        &mut self,
+        workspace: &mut Workspace,
+        row_type: RowTypeId,
+        read: &Read,
+    ) -> Result<Progress, Error> {
+        let raw_type = read.raw_type;
         let name = &read.raw().name;
         let Some(source) = self.sources.iter().find(|source| source.serves(read.raw())).cloned() else {
             return Err(Error::Source(format!(
@@ -33,9 +102,13 @@ impl Reader {
             )));
         };
         let cursor = self.cursors(workspace).get(name).cloned().unwrap_or_default();
-        match source.next(&read, &cursor)? {
-            Step::Done => return Ok(Progress::Done),
-            Step::Fetch(cursor) => self.load(workspace, &*source, &read, &cursor, row_type)?,
+        let gaps = source.gaps(read, &cursor)?;
+        if self.follow_gaps(workspace, name, &gaps)? == Progress::More {
+            return Ok(Progress::More);
+        }
+        match source.next(read, &cursor)? {
+            Step::Done => return Ok(self.finish(workspace, read, gaps)),
+            Step::Fetch(cursor) => self.load(workspace, &*source, read, &cursor, row_type)?,
             Step::Advance(cursor, records) => self.save(workspace, name, cursor, records)?,
             Step::Publish(cursor) => {
                 let can_publish = streams(workspace.pool.model(), row_type, raw_type);
@@ -46,6 +119,58 @@ impl Reader {
             }
         }
         Ok(Progress::More)
+    }
+
+    /// Says whether it has done something that takes a step of its own.
+    fn follow_gaps(&mut self, workspace: &mut Workspace, name: &str, gaps: &Gaps) -> Result<Progress, Error> {
+        if gaps.unreliable.is_some() && !workspace.pipeline.status().unreadable.contains(name) {
+            workspace.pipeline.set_readable(name, false);
+            return workspace.save().map(|()| Progress::More);
+        }
+        let source = workspace.state.sources.entry(name.to_owned()).or_default();
+        if let Some(lacking) = gaps.lacking.as_ref().filter(|_| self.own_cursors.is_none())
+            && source.lacking.replace(lacking.clone()).is_some_and(|before| before != *lacking)
+        {
+            source.owed = Some((Mode::Full, workspace.run.to));
+            return self
+                .save(workspace, name, Cursor::default(), WriteBatch::default())
+                .map(|()| Progress::More);
+        }
+        Ok(Progress::Done)
+    }
+
+    fn finish(&self, workspace: &mut Workspace, read: &Read, gaps: Gaps) -> Progress {
+        let (raw, Workspace { state, run, pipeline, .. }) = (read.raw(), workspace);
+        run.held.extend((gaps.held > 0).then(|| (raw.name.clone(), gaps.held)));
+        let mut failure = gaps.unreliable;
+        // Reading one debtor's rows, or an archive, says nothing about the rest.
+        if self.own_cursors.is_none() {
+            let source = state.sources.entry(raw.name.clone()).or_default();
+            source.has_failed = false;
+            if gaps.held == 0 {
+                source.read_at = Some(run.started_at);
+            } else if source.is_too_old(run.started_at) {
+                failure = Some(format!(
+                    "for over 24 hours SAP has shown less than half of the known rows of `{}`, so the rows that depend on \
+                     it are blocked as `unknown`. Check the user's authorization, or, if they are really gone, run with \
+                     `--allow-mass-removal`",
+                    raw.name
+                ));
+            }
+            pipeline.set_readable(&raw.name, failure.is_none());
+            // These documents are new, so what is known of the sources that have failed is too old to go with them.
+            for other in read.run.pool.model().raws.iter().filter(|_| raw.has_whole_documents()) {
+                let has_failed = state.sources.get(&other.name).is_some_and(|source| source.has_failed);
+                if has_failed
+                    && run.failures.contains_key(&other.name)
+                    && other.read_whole() != ReadWhole::Always
+                {
+                    pipeline.set_readable(&other.name, false);
+                }
+            }
+        }
+        run.failures.extend(failure.map(|failure| (raw.name.clone(), failure)));
+        Progress::Done
     }
 
     fn load(
@@ -59,11 +184,6 @@ impl Reader {
         let reply = match source.fetch(read, cursor) {
             Ok(reply) => reply,
             Err(Error::NeedsSource) => return workspace.pipeline.flush().and(Err(Error::NeedsSource)),
-            Err(error @ Error::Source(_)) => {
-                // What was read before a failure is still delivered, and counted.
-                workspace.pipeline.flush().ok();
-                return Err(error);
-            }
             Err(error) => return Err(error),
         };
         let batch = reply.batch(read)?;
@@ -90,7 +210,7 @@ impl Reader {
         workspace.pipeline.save(workspace.checkpoint(records)?)
     }
 
-    fn cursors<'a>(&'a mut self, workspace: &'a mut Workspace) -> &'a mut Cursors {
+    fn cursors<'w>(&'w mut self, workspace: &'w mut Workspace) -> &'w mut Cursors {
         self.own_cursors.as_mut().unwrap_or(&mut workspace.state.cursors)
     }
 }

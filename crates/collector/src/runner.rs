@@ -1,34 +1,23 @@
 //! Does the tasks of a run's plan, one chunk at a time.
 
-use std::sync::Arc;
-
-use duebridge_control_api::RunStatus;
-use duebridge_engine::source::Mode;
 use duebridge_engine::{Error, Extent, Progress, SET_ASIDE};
-use duebridge_model::RowTypeId;
 
+use crate::conclude::conclude;
 use crate::error::Interrupt;
-use crate::plan::{Task, reconciles, tasks};
+use crate::plan::{Task, tasks};
 use crate::reader::Reader;
 use crate::report::Reporter;
 use crate::workspace::Workspace;
-use crate::{Host, Next, reconciliation, sources};
+use crate::{Host, Next, adoption, custody, reconciliation, sources};
 
 pub(crate) struct Runner<'a> {
     host: &'a Host,
-    reader: Reader,
+    reader: Reader<'a>,
 }
 
 impl<'a> Runner<'a> {
-    pub(crate) fn new(host: &'a Host, workspace: &Workspace) -> Self {
-        Self {
-            host,
-            reader: Reader {
-                sources: sources::of(host),
-                context: Arc::new(workspace.context()),
-                own_cursors: None,
-            },
-        }
+    pub(crate) fn new(host: &'a Host, workspace: &Workspace) -> Result<Self, Error> {
+        Ok(Self { host, reader: Reader::new(host, sources::of(host), workspace.context())? })
     }
 
     /// Does one chunk of the current task.
@@ -50,9 +39,10 @@ impl<'a> Runner<'a> {
             Task::Announce => Reporter::new(self.host, workspace).announce().map(|()| Progress::Done)?,
             Task::Prepare => self.prepare(workspace)?,
             Task::Read(raw_type) => self.reader.step(workspace, row_type, raw_type)?,
-            Task::Publish => workspace.pipeline.publish(Extent::Everything, &[row_type])?,
+            Task::Review => workspace.pipeline.publish(Extent::Review, &workspace.rows)?,
+            Task::Publish => workspace.publish(row_type)?,
             Task::Total => reconciliation::sum_loader(workspace, row_type)?,
-            Task::Conclude => return Ok(self.conclude(workspace, row_type)?),
+            Task::Conclude => return Ok(conclude(self.host, workspace, row_type)?),
         };
         if progress == Progress::Done {
             workspace.run.task_of_object += 1;
@@ -62,6 +52,11 @@ impl<'a> Runner<'a> {
     }
 
     fn prepare(&self, workspace: &mut Workspace) -> Result<Progress, Error> {
+        if adoption::advance(&self.host.store, workspace)? == Progress::More
+            || custody::catch_up_on_erasures(self.host, workspace)? == Progress::More
+        {
+            return Ok(Progress::More);
+        }
         if let Some(full) = workspace.state.full_read.as_mut().filter(|full| !full.prepared) {
             for raw in workspace.pool.model().raws.iter() {
                 let sources = self.reader.sources.iter().filter(|source| source.serves(raw));
@@ -76,37 +71,5 @@ impl<'a> Runner<'a> {
             workspace.save()?;
         }
         workspace.pipeline.publish(Extent::Preparation, &workspace.rows)
-    }
-
-    fn conclude(&self, workspace: &mut Workspace, row_type: RowTypeId) -> Result<(), Error> {
-        workspace.pipeline.flush()?;
-        let mut manifest = workspace.running().ok_or_else(Error::damaged)?;
-        manifest.status = RunStatus::Delivered;
-        manifest.finished_at = Some(self.host.clock.now());
-        if reconciles(workspace.model(), row_type, workspace.run.mode) {
-            manifest.reconciliation =
-                Some(reconciliation::lines(workspace, &manifest.object, &self.host.config.company_codes));
-        }
-        let Workspace { state, run, rows, .. } = workspace;
-        run.manifests.push(manifest.clone());
-        run.announced = false;
-        run.task_of_object = 0;
-        if rows.last() == Some(&row_type) {
-            run.ended = true;
-            state.watermark = state.watermark.max(Some(run.to));
-            let day = Some(self.host.day(run.to));
-            if run.mode >= Mode::Reconcile {
-                state.reconciled = day;
-            }
-            if run.mode >= Mode::Deep {
-                state.deep_reconciled = day;
-            }
-            if let Some(full) = state.full_read.take() {
-                state.scope = full.scope;
-            }
-        }
-        workspace.save()?;
-        self.host.progress.iter().for_each(|progress| progress(&manifest));
-        Ok(())
     }
 }

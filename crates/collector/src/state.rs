@@ -12,6 +12,8 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use crate::custody::Custody;
+use crate::source_state::SourceStates;
 use crate::{Flags, RunError, format_1};
 
 /// The version of this record, and of every other that the collector adds to the engine's.
@@ -26,6 +28,7 @@ pub(crate) type Cursors = BTreeMap<String, Cursor>;
 #[serde(default)]
 pub(crate) struct State {
     pub format: u32,
+    pub custody: Custody,
     pub addresses: Option<SapAddress>,
     /// Every change in SAP before this has been settled, for all objects.
     pub watermark: Option<Timestamp>,
@@ -33,6 +36,7 @@ pub(crate) struct State {
     pub scope: String,
     pub full_read: Option<FullRead>,
     pub cursors: Cursors,
+    pub sources: SourceStates,
     pub reconciled: Option<Date>,
     pub deep_reconciled: Option<Date>,
     /// The sequence of the last load.
@@ -91,6 +95,12 @@ pub(crate) struct Run {
     pub reported_at: Timestamp,
     /// The control plane is down, and is left alone until then.
     pub silent_until: Timestamp,
+    /// Why some raw types could not be read, or cannot be relied on, by their names.
+    pub failures: BTreeMap<String, String>,
+    /// SAP has refused the logon with this error, and is not asked again in this run.
+    pub logon_failure: Option<String>,
+    /// How many raw items of each type are gone, and stay as a held mass removal.
+    pub held: BTreeMap<String, u64>,
     pub ended: bool,
     pub paused: bool,
 }
@@ -118,9 +128,21 @@ impl State {
     /// Has the next run read everything, as a first one does.
     pub(crate) fn forget_reads(&mut self) {
         self.watermark = None;
+        self.sources.clear();
         self.scope.clear();
         self.full_read = None;
         self.reconciled = None;
         self.deep_reconciled = None;
+    }
+}
+
+impl Run {
+    /// The distinct failures of the picked raw types as one text.
+    pub(crate) fn failure(&self, pick: impl Fn(&str) -> bool) -> Option<String> {
+        let mut errors: Vec<&str> = Vec::new();
+        for (_, error) in self.failures.iter().filter(|(raw, _)| pick(raw)) {
+            errors.extend((!errors.contains(&error.as_str())).then_some(error.as_str()));
+        }
+        (!errors.is_empty()).then(|| errors.join(". Also: "))
     }
 }

@@ -13,7 +13,7 @@ use crate::report::Reporter;
 use crate::runner::Runner;
 use crate::state::{Run, State};
 use crate::workspace::{Purpose, Workspace};
-use crate::{Flags, Host, Next, RunError, RunRequest, history, manifest, mapping, report};
+use crate::{Flags, Host, Next, RunError, RunRequest, custody, history, manifest, mapping, report};
 
 const PAUSED: &str =
     "the data handler was paused during the run. The first run after it is resumed goes on from here";
@@ -86,7 +86,11 @@ pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> R
         },
     };
     match work(host, &mut workspace) {
-        Ok(()) => {}
+        Ok(()) => {
+            if let Some(error) = workspace.run.failure(|_| !workspace.run.paused) {
+                return Err(RunError::Failed(error));
+            }
+        }
         Err(Interrupt::Needs(next)) => return Ok(next),
         Err(Interrupt::OutOfTime) => return Ok(host.only.unwrap_or(Next::Transform)),
         Err(Interrupt::Error(error)) => return Err(error),
@@ -124,7 +128,11 @@ fn work(host: &Host, workspace: &mut Workspace) -> Result<(), Interrupt> {
     if let Some(failure) = &workspace.pipeline.status().failure {
         return Err(RunError::Failed(failure.clone()).into());
     }
-    let mut runner = Runner::new(host, workspace);
+    if workspace.run.manifests.is_empty() && workspace.run.task_of_object == 0 {
+        host.require(Next::Report)?;
+        custody::check_in(host, workspace)?;
+    }
+    let mut runner = Runner::new(host, workspace)?;
     loop {
         host.store.renew(&workspace.settings.lease, host.lease_ttl)?;
         runner.advance(workspace)?;
@@ -225,7 +233,9 @@ fn fail_unrecorded(host: &Host, request: &RunRequest, error: &str) -> Vec<Manife
         Run { id, handler, started_at: now, from: state.watermark, to: now, objects, ..Run::default() }
     });
     let failed = manifest::running(&run, |_| None).map(|running| manifest::failed(running, error, now));
-    if let (Some(control), Some(failed)) = (&host.control, &failed) {
+    if let (Some(control), Some(failed)) = (&host.control, &failed)
+        && custody::admit_control_plane(host, request.flags.moved).is_ok()
+    {
         report::send(control, failed).ok();
     }
     run.manifests.extend(failed);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duebridge_control_api::Manifest;
+use duebridge_control_api::{Manifest, Reconciliation, Verdict};
 
 use crate::text::{Table, plain, time, write_notes};
 
@@ -30,15 +30,37 @@ fn write_run(f: &mut fmt::Formatter<'_>, manifests: &[Manifest]) -> fmt::Result 
     write!(f, "{}", Table::new(HEADINGS, manifests.iter().map(cells)))?;
     for manifest in manifests {
         write_notes(f, &manifest.object, &manifest.reasons)?;
-        for line in manifest.reconciliation.iter().flatten().filter(|line| !line.difference().is_zero()) {
-            let note = format!(
-                "company code {}: {} {} open in SAP and {} at the Loader; {} is held or rejected",
-                line.company_code, line.sap_amount, line.currency, line.loader_amount, line.explained
-            );
+        if manifest.refreshed > 0 {
+            writeln!(f, "  {}: {} of the unchanged were sent again", manifest.object, manifest.refreshed)?;
+        }
+        for rows in &manifest.overstated {
+            let note = format!("{}: OUT OF DATE AND NOT BLOCKED at the Loader: {rows}", manifest.object);
+            writeln!(f, "  {}", plain(&note))?;
+        }
+        for note in manifest.reconciliation.iter().flatten().filter_map(reconciliation_note) {
             writeln!(f, "  {}", plain(&note))?;
         }
     }
     Ok(())
+}
+
+fn reconciliation_note(line: &Reconciliation) -> Option<String> {
+    let Reconciliation { company_code, currency, sap_amount, loader_amount, explained, .. } = line;
+    let mut note = match line.verdict() {
+        Verdict::Equal => return None,
+        Verdict::Empty => return Some(format!("company code {company_code}: SAP shows no open item")),
+        Verdict::Explained | Verdict::Differs => format!(
+            "company code {company_code}: {sap_amount} {currency} open in SAP and {loader_amount} at the Loader; \
+             {explained} is held or rejected"
+        ),
+    };
+    if line.sap_count != line.loader_count {
+        note += &format!("; SAP has {} items and the Loader {}", line.sap_count, line.loader_count);
+    }
+    if line.unreadable > 0 {
+        note += &format!("; {} cannot be read", line.unreadable);
+    }
+    Some(note)
 }
 
 fn cells(m: &Manifest) -> [String; 10] {

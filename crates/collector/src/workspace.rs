@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use duebridge_control_api::Manifest;
+use duebridge_control_api::{Manifest, Overstated};
 use duebridge_engine::source::RunContext;
 use duebridge_engine::store::{Lease, WriteBatch};
 use duebridge_engine::{
-    Checkpoint, Destination, Engine, Error, IntermediateStates, Pass, Pipeline, Pool, Route, Settings,
+    Checkpoint, Destination, Engine, Error, Extent, IntermediateStates, Pass, Pipeline, Pool, Progress,
+    Route, Settings, Total,
 };
 use duebridge_model::{Model, RowTypeId};
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 
 use crate::state::{POOL, Run, State, TARGET};
-use crate::{Flags, Host, Next, RunError, history, manifest, mapping, moved};
+use crate::{Flags, Host, Next, RunError, custody, history, manifest, mapping, moved};
 
 const KILLED: &str = "the run was killed or lost its state before it could finish. Nothing is lost: a later run goes on from it";
 
@@ -98,20 +99,44 @@ impl Workspace {
         self.state.arrival =
             run.started_at.max(self.state.arrival.saturating_add(1.microsecond()).unwrap_or(run.started_at));
         self.run = run;
+        custody::compare_with_folder(host, self)?;
         Ok(self.pipeline.begin(pass, self.checkpoint(records)?)?)
     }
 
     /// The current object's manifest, unless the run has ended.
     pub(crate) fn running(&self) -> Option<Manifest> {
-        manifest::running(&self.run, |object| self.pipeline.status().tallies.get(object).cloned())
+        let running =
+            manifest::running(&self.run, |object| self.pipeline.status().tallies.get(object).cloned())?;
+        let row = self.model().row(&running.object).map(|row_type| &self.model().rows[row_type]);
+        Some(Manifest { carries_balance: row.is_some_and(|row| row.has_balance()), ..running })
     }
 
     /// Ends the run with its current object failed, unless it has ended. The next commit stores it.
     pub(crate) fn end_with(&mut self, error: &str) {
-        let failed =
-            self.running().map(|running| manifest::failed(running, error, self.settings.clock.now()));
+        let failed = self.running().map(|running| Manifest {
+            // The failure may be the store's, and must be reported all the same.
+            overstated: self
+                .model()
+                .row(&running.object)
+                .and_then(|row| self.overstated(row).ok())
+                .unwrap_or_default(),
+            ..manifest::failed(running, error, self.settings.clock.now())
+        });
         self.run.manifests.extend(failed);
         self.run.ended = true;
+    }
+
+    pub(crate) fn overstated(&self, row_type: RowTypeId) -> Result<Vec<Overstated>, Error> {
+        if self.model().rows[row_type].blocking.is_none() {
+            return Ok(Vec::new());
+        }
+        let line = |Total { group, currency, count, amount, .. }| Overstated {
+            company_code: group,
+            currency,
+            count,
+            amount,
+        };
+        Ok(self.pipeline.overstated(row_type)?.0.into_iter().map(line).collect())
     }
 
     /// What the sources are told of the run.
@@ -121,14 +146,29 @@ impl Workspace {
             id: self.run.id.clone(),
             mode: self.run.mode,
             debtor: None,
+            after_failure: false,
+            allow_mass_removal: self.run.flags.allow_mass_removal,
             first_day: self.run.first_day,
             today: settings.today,
             arrival: self.state.arrival,
             pool: self.pool.clone(),
             ledgers: self.pipeline.ledgers().clone(),
             rows: self.rows.clone(),
-            is_out_of_time: Box::new(move || settings.is_out_of_time()),
+            is_out_of_time: Arc::new(move || settings.is_out_of_time()),
         }
+    }
+
+    /// Whether this run has failed to read documents of this row type, of which some may therefore be half known.
+    pub(crate) fn lacks_documents(&self, row_type: RowTypeId) -> bool {
+        let raws = self.model().rows[row_type].reads.iter().map(|&raw| &self.model().raws[raw]);
+        raws.filter(|raw| raw.has_whole_documents() && self.run.failures.contains_key(&raw.name))
+            .any(|raw| self.state.sources.get(&raw.name).is_some_and(|source| source.has_failed))
+    }
+
+    /// Makes one step of publishing a row type whose sources have been read, as far as they could be.
+    pub(crate) fn publish(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
+        let extent = if self.lacks_documents(row_type) { Extent::Safe } else { Extent::Everything };
+        self.pipeline.publish(extent, &[row_type])
     }
 
     /// The names of the configured row types.

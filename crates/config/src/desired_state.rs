@@ -156,6 +156,12 @@ impl Default for Sap {
 }
 
 impl DesiredState {
+    /// The objects to send with a variant that has these. The default is the variant's own, if it lacks the usual ones.
+    pub fn objects_among(&self, own: &[String]) -> Vec<String> {
+        let is_foreign = self.objects == DEFAULT_OBJECTS && self.objects.iter().any(|it| !own.contains(it));
+        if is_foreign { own } else { &self.objects }.to_vec()
+    }
+
     /// Reads a `--config` file, JSON or TOML. The result is valid and complete.
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
         Self::from_json(parse_document(bytes)?)

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Manifest, Mapping};
+use crate::{CheckIn, CheckInReply, Manifest, Mapping};
 use duebridge_clock::Clock;
 use duebridge_config::{DesiredState, Retry};
 use percent_encoding::utf8_percent_encode;
@@ -62,6 +62,12 @@ impl ControlClient {
 
     pub fn report(&self, manifest: &Manifest) -> Result<(), ControlError> {
         self.call("/api/data-handler-runs", Some(serde_json::json!(manifest))).map(drop)
+    }
+
+    pub fn check_in(&self, handler: &str, check_in: &CheckIn) -> Result<CheckInReply, ControlError> {
+        let reply = self.call(&route(handler, "check-in"), Some(serde_json::json!(check_in)))?;
+        let reply: Result<Option<_>, _> = serde_json::from_value(reply);
+        reply.map(Option::unwrap_or_default).map_err(|error| self.unusable("reply", &error.to_string()))
     }
 
     pub fn report_active(&self, handler: &str) -> Result<(), ControlError> {

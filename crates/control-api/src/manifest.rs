@@ -51,6 +51,9 @@ pub struct Manifest {
     /// Already at the Loader.
     #[serde(default)]
     pub unchanged: u64,
+    /// Those of the unchanged rows that a deep reconciliation has sent again.
+    #[serde(default)]
+    pub refreshed: u64,
     /// Waiting for a parent, for completeness or for the operator.
     #[serde(default)]
     pub held: u64,
@@ -59,6 +62,9 @@ pub struct Manifest {
     pub carried: u64,
     #[serde(default)]
     pub reasons: Vec<Reason>,
+    /// The open rows that are out of date at the Loader, and that could not even be blocked there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overstated: Vec<Overstated>,
     /// Whether the variant gives this object a balance, so that reconciliations of it are expected.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub carries_balance: bool,
@@ -121,6 +127,9 @@ pub struct Reconciliation {
     #[serde(default, with = "amount")]
     #[schema(value_type = String, example = "34.50")]
     pub explained: Decimal,
+    /// How many of SAP's rows cannot be mapped, and are open here or may be.
+    #[serde(default)]
+    pub unreadable: u64,
     /// Left out if the variant does not say what blocks a row.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dunning: Option<Dunning>,
@@ -134,6 +143,19 @@ pub struct Dunning {
     pub blocked: Share,
     /// The blocked rows by reason. A row with two reasons counts under both.
     pub reasons: BTreeMap<String, Share>,
+}
+
+/// Rows that the Loader may dun although they are out of date. Those without a balance have no code or currency.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Overstated {
+    pub company_code: String,
+    pub currency: String,
+    pub count: u64,
+    /// What the Loader has as open.
+    #[serde(with = "amount")]
+    #[schema(value_type = String, example = "80.00")]
+    pub amount: Decimal,
 }
 
 /// Some of the open rows.
@@ -166,6 +188,14 @@ impl fmt::Display for RunStatus {
     }
 }
 
+impl fmt::Display for Overstated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { company_code, currency, count, amount } = self;
+        write!(f, "{count} {}", if *count == 1 { "row" } else { "rows" })?;
+        if currency.is_empty() { Ok(()) } else { write!(f, " with {amount} {currency} in {company_code}") }
+    }
+}
+
 impl Reconciliation {
     /// SAP's open amount less the Loader's.
     pub fn difference(&self) -> Decimal {
@@ -176,6 +206,31 @@ impl Reconciliation {
     pub fn unexplained(&self) -> Decimal {
         self.difference().abs().saturating_sub(self.explained).max(Decimal::ZERO)
     }
+
+    pub fn verdict(&self) -> Verdict {
+        let is_in_order = self.explained.is_zero() && self.unreadable == 0;
+        if !self.unexplained().is_zero() || (is_in_order && self.sap_count != self.loader_count) {
+            Verdict::Differs
+        } else if !is_in_order {
+            Verdict::Explained
+        } else if self.sap_count == 0 && self.currency.is_empty() {
+            Verdict::Empty
+        } else {
+            Verdict::Equal
+        }
+    }
+}
+
+/// What a line of a reconciliation comes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// The counts and the amounts are the same, and every row could be read.
+    Equal,
+    /// A configured company code has no open item on either side.
+    Empty,
+    /// Held, rejected and unreadable rows can account for all that is wrong.
+    Explained,
+    Differs,
 }
 
 impl Manifest {

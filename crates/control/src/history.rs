@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duebridge_config::{DEFAULT_OBJECTS, DesiredState};
-use duebridge_control_api::{Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
+use duebridge_control_api::{LastCheckIn, Manifest, Reason, ReasonKind, Reconciliation, RunStatus};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,11 @@ pub(crate) struct Summary {
     /// Of the configured objects.
     pub objects: BTreeMap<String, Latest>,
     pub reconciliation: Option<LatestReconciliation>,
+    #[serde(default)]
+    pub check_in: Option<LastCheckIn>,
+    /// When a check-in last failed to follow the one before.
+    #[serde(default)]
+    pub state_replaced_at: Option<Timestamp>,
 }
 
 /// One object's last outcomes.
@@ -36,7 +41,7 @@ pub(crate) struct Latest {
 /// A manifest as it is stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Report {
-    /// The run's start, or else the arrival.
+    /// The run's start, or the arrival if that is earlier or all that is known.
     pub run_at: Timestamp,
     pub reported_at: Timestamp,
     pub manifest: Manifest,
@@ -47,6 +52,9 @@ pub(crate) struct LatestReconciliation {
     pub run_id: String,
     pub started_at: Timestamp,
     pub finished_at: Timestamp,
+    /// 0.1.0 did not keep it.
+    #[serde(default)]
+    pub object: Option<String>,
     pub lines: Vec<Reconciliation>,
 }
 
@@ -96,14 +104,16 @@ impl RunBrief {
             (None, None) if !more_to_come => RunStatus::Delivered,
             _ => RunStatus::Running,
         };
-        let started_at = manifests().find_map(|m| m.started_at).or(reports.iter().map(|r| r.run_at).min())?;
+        let claimed_start = manifests().find_map(|manifest| manifest.started_at);
+        let started_at = claimed_start.into_iter().chain(reports.iter().map(|report| report.run_at)).min()?;
         let finished_at = manifests().filter_map(|manifest| manifest.finished_at).max();
         Some(Self {
             run_id: reports.first()?.manifest.run_id.clone(),
             started_at,
             reported_at: reports.iter().map(|report| report.reported_at).max()?,
             status,
-            seconds: finished_at.map(|end| end.duration_since(started_at).as_secs().max(0)),
+            seconds: finished_at
+                .map(|end| end.duration_since(claimed_start.unwrap_or(started_at)).as_secs().max(0)),
             received: sum(|manifest| manifest.received),
             stored: sum(|manifest| manifest.stored),
             rejected: sum(|manifest| manifest.rejected),
@@ -131,6 +141,7 @@ impl Report {
         reasons.sort_by_key(|reason| std::cmp::Reverse(reason.count));
         let mut by_kind = BTreeMap::<ReasonKind, Reason>::new();
         for Reason { kind, code, count, since, .. } in reasons {
+            let since = since.map(|since| since.min(self.reported_at));
             let first = Reason { kind, code: shortened(&code, 100), count: 0, keys: Vec::new(), since };
             let all = by_kind.entry(kind).or_insert(first);
             all.count = all.count.saturating_add(count);

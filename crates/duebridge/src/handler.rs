@@ -128,5 +128,5 @@ pub(crate) fn host(
     clock: Arc<dyn Clock>,
 ) -> Host {
     let format = duebridge_targets::format(&config.delivery);
-    Host::new(config, store, raw, outbox, format, clock)
+    Host { folder: Some(raw.clone()), ..Host::new(config, store, raw, outbox, format, clock) }
 }

@@ -2,9 +2,9 @@
 //!
 //! A subject has a record of its own, so that many can be tested for links in one read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use duebridge_model::{ItemTypeId, Lookups, RowTypeId, Value};
+use duebridge_model::{ItemTypeId, Lookups, RawTypeId, RowTypeId, Value};
 
 use crate::keyspaces::{self, END};
 use crate::store::{Chunks, Group, WriteBatch};
@@ -58,6 +58,14 @@ impl Dependents<'_> {
         Ok(())
     }
 
+    /// Requeues the items whose rows looked up one of these, and removes the links. One that still does is linked again.
+    pub(crate) fn unlink_readers(&self, item_type: ItemTypeId, keys: &[&str]) -> Result<(), Error> {
+        let pool = &self.ledgers.pool;
+        let subject = |key: &&str| keyspaces::looked_up(&pool.name, &pool.model().items[item_type].name, key);
+        let subjects: Vec<String> = keys.iter().map(subject).collect();
+        self.requeue(&self.ledgers.keyspaces.readers(), &subjects, Links::Remove)
+    }
+
     fn requeue(&self, keyspace: &str, subjects: &[String], then: Links) -> Result<(), Error> {
         if subjects.is_empty() {
             return Ok(());
@@ -101,6 +109,7 @@ impl Dependents<'_> {
 /// Serves `lookup` from the store, and notes what was asked for.
 pub(crate) struct Finder<'a> {
     pool: &'a Pool,
+    unreadable: &'a BTreeSet<String>,
     found: HashMap<String, Value>,
     pub asked: Vec<String>,
     /// Evaluation cannot fail, so the store's error waits here.
@@ -108,12 +117,16 @@ pub(crate) struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    pub(crate) fn new(pool: &'a Pool) -> Self {
-        Self { pool, found: HashMap::new(), asked: Vec::new(), error: None }
+    pub(crate) fn new(pool: &'a Pool, unreadable: &'a BTreeSet<String>) -> Self {
+        Self { pool, unreadable, found: HashMap::new(), asked: Vec::new(), error: None }
     }
 }
 
 impl Lookups for Finder<'_> {
+    fn is_readable(&self, source: RawTypeId) -> bool {
+        !self.unreadable.contains(&self.pool.model().raws[source].name)
+    }
+
     fn find(&mut self, pool: Option<&str>, item_type: ItemTypeId, key: &str) -> Value {
         let (pool, of) = (pool.unwrap_or(&self.pool.name), &self.pool.model().items[item_type]);
         let subject = keyspaces::looked_up(pool, &of.name, key);

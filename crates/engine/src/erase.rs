@@ -10,7 +10,7 @@ use duebridge_model::RowTypeId;
 use crate::debtor::own_row_type;
 use crate::dependents::Dependents;
 use crate::outbox::Outbox;
-use crate::publish::{AcceptedParents, Deletes, publish_items, stored_work};
+use crate::publish::{AcceptedParents, Deletes, Occasion, publish_items, stored_work};
 use crate::state::Commit;
 use crate::{CHUNK, Debtor, ERASED, Error, Ledgers, RowState};
 
@@ -73,6 +73,8 @@ fn forget_items(outbox: &mut Outbox, parents: &mut AcceptedParents, debtor: &Deb
             outbox.committer.commit(commit)?;
             // Publishing what is left drops the rows that were only ever held or rejected.
             let keys: Vec<&str> = items.iter().map(|(key, _)| key.as_str()).collect();
+            Dependents { ledgers: &ledgers, writer: &outbox.committer.writer }
+                .unlink_readers(item_type, &keys)?;
             for row_type in ledgers
                 .pool
                 .route(&outbox.destination.name)
@@ -85,7 +87,7 @@ fn forget_items(outbox: &mut Outbox, parents: &mut AcceptedParents, debtor: &Deb
                     parents,
                     row_type,
                     &stored_work(&ledgers, row_type, &keys)?,
-                    None,
+                    Occasion::Complete,
                     Commit::default(),
                 )?;
             }
@@ -119,7 +121,9 @@ fn find_rows(
         model.rows[row_type].parents.iter().map(|parent| ids_of(parent.row)).collect();
     let mut rows = Rows::new();
     ledgers.for_each(row_type, |key, row| {
-        let below = row.parents.iter().zip(&parent_ids).any(|(id, ids)| ids.contains(id.as_str()));
+        let below = parent_ids.iter().enumerate().any(|(index, ids)| {
+            row.parent(&model.rows[row_type], index).is_some_and(|id| ids.contains(id.as_str()))
+        });
         if below || (Some(row_type) == own && key == debtor.0) {
             rows.entry(key.to_owned()).or_default().insert(row.id.to_string());
         }

@@ -11,6 +11,12 @@ pub enum Error {
     /// The source could not be read. The text names the cause and the remedy.
     #[error("{0}")]
     Source(String),
+    /// As [`Error::Source`], but the system does not admit the caller at all, and asking again may lock the user.
+    #[error("{0}")]
+    Logon(String),
+    /// As [`Error::Source`], but rows may have been skipped, so the read must start afresh and not from its cursor.
+    #[error("{0}")]
+    Skipped(String),
     /// The target has another address than the one that rows were sent to, and nobody has said what that means.
     #[error("the target's address was {from} and is now {to}")]
     Moved { from: String, to: String },

@@ -56,6 +56,16 @@ impl Keyspaces {
         format!("removing/{}/{object}", self.0)
     }
 
+    /// Items with an open row of which the target has an outdated version that is not blocked as stale.
+    pub(crate) fn outdated(&self, object: &str) -> String {
+        format!("outdated/{}/{object}", self.0)
+    }
+
+    /// Items whose rows may change on a later day, by that day and their key.
+    pub(crate) fn due(&self, object: &str) -> String {
+        format!("due/{}/{object}", self.0)
+    }
+
     /// The ids that the target has, of an object that other items' rows name as their parent.
     pub(crate) fn accepted(&self, object: &str) -> String {
         format!("accepted/{}/{object}", self.0)
@@ -67,7 +77,7 @@ impl Keyspaces {
     }
 
     /// Every keyspace that says what the target has, or is to get, of an object.
-    pub(crate) fn of_object(&self, object: &str) -> [String; 7] {
+    pub(crate) fn of_object(&self, object: &str) -> [String; 9] {
         let all = [
             Self::pending,
             Self::waiting,
@@ -76,6 +86,8 @@ impl Keyspaces {
             Self::ledger,
             Self::failed,
             Self::removing,
+            Self::outdated,
+            Self::due,
         ];
         all.map(|keyspace| keyspace(self, object))
     }

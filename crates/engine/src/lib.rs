@@ -7,9 +7,11 @@
 //! No step needs a transaction: every write is ordered so that it can stop anywhere and be made again. Only
 //! loading and publishing at the same time needs an atomic store.
 
+mod adopt;
 mod background;
 mod debtor;
 mod dependents;
+mod due;
 mod erase;
 mod error;
 mod handler;
@@ -38,7 +40,7 @@ pub use erase::Erasure;
 pub use error::Error;
 pub use handler::{PublicationHandler, Verdict};
 pub use keyspaces::{ERASED, SET_ASIDE};
-pub use ledger::{AcceptedVersion, Ledgers, RowError, RowErrorKind, RowState};
+pub use ledger::{AcceptedVersion, Ledgers, OpenVersion, RowError, RowErrorKind, RowState};
 pub use load::{Content, Load, Records, SetAside, group, streams};
 pub use outbox::shape;
 pub use pipeline::Pipeline;
@@ -47,7 +49,7 @@ pub use publish::{Extent, Progress};
 pub use settings::{Destination, IntermediateStates, Moved, Pass, Settings};
 pub use state::{Checkpoint, PipelineState, Queued, Reset};
 pub use tally::{Reason, ReasonKind, Tally};
-pub use totals::{Total, Totals};
+pub use totals::{Share, Total, Totals};
 pub use window::Window;
 
 /// How many records are read from an index at a time.

@@ -6,13 +6,13 @@ use duebridge_model::RowTypeId;
 
 use crate::load::{RecordLoad, compose_in_parallel, missed_flags};
 use crate::outbox::Outbox;
-use crate::publish::{AcceptedParents, Publication, Work, publish_items};
+use crate::publish::{AcceptedParents, Occasion, Publication, Work, publish_items};
 use crate::resend::Resend;
 use crate::state::{Commit, Committer};
 use crate::writer::Writer;
 use crate::{
     Checkpoint, Content, Debtor, Destination, Erasure, Error, Extent, Ledgers, Load, Moved, Pass,
-    PipelineState, Pool, Progress, Reset, RowState, Settings, streams,
+    PipelineState, Pool, Progress, Reset, RowState, Settings, Totals, streams,
 };
 
 /// Loads into one pool, and publishes to one of its targets. Its caller holds the lease.
@@ -46,7 +46,14 @@ impl Pipeline {
             (None, Some(Moved::Resend)) => state.reset = state.reset.or(Some(Reset::Resend)),
             _ => {}
         }
+        if !state.reviewed.starts_with(&ledgers.mapping(destination.intermediate_states)) {
+            state.remapped.extend(ledgers.objects());
+        }
         if std::mem::replace(&mut state.objects, ledgers.objects()) != state.objects {
+            state.reviewed.clear();
+        }
+        // Rows that were computed for a day which has not come are in no index.
+        if state.today.replace(settings.today).is_some_and(|day| day > settings.today) {
             state.reviewed.clear();
         }
         let committer = Committer {
@@ -95,6 +102,12 @@ impl Pipeline {
         &self.outbox.ledgers
     }
 
+    /// Sums the rows that the target may act on although they are known to be out of date.
+    pub fn overstated(&self, row_type: RowTypeId) -> Result<Totals, Error> {
+        let mut totals = self.outbox.ledgers.overstated(row_type)?;
+        self.outbox.add_overstated(row_type, &mut totals).map(|()| totals)
+    }
+
     /// Starts a pass, whose counts start at zero.
     pub fn begin(&mut self, pass: Pass, checkpoint: Checkpoint) -> Result<(), Error> {
         self.outbox.committer.state.begin(pass);
@@ -122,12 +135,27 @@ impl Pipeline {
                     parents,
                     row_type,
                     &work,
-                    Some(&*covers),
+                    Occasion::Confirmed(&*covers),
                     Commit::default().with(checkpoint),
                 )
             }
             Content::Confirmed { .. } | Content::Nothing => self.save(checkpoint),
         }
+    }
+
+    /// Says, from the next write on, what `readable` gives for a raw type. A [review](Extent::Review) must follow.
+    pub fn set_readable(&mut self, raw_type: &str, is_readable: bool) {
+        let state = &mut self.outbox.committer.state;
+        state.unreadable_changed |= match is_readable {
+            true => state.unreadable.remove(raw_type),
+            false => state.unreadable.insert(raw_type.to_owned()),
+        };
+    }
+
+    /// Says, from the next write on, that the target may hold anything. The next [preparation](Extent::Preparation)
+    /// then has every row sent again.
+    pub fn distrust(&mut self) {
+        self.outbox.committer.state.reset.get_or_insert(Reset::Resend);
     }
 
     /// Stores a checkpoint alone.
@@ -149,6 +177,21 @@ impl Pipeline {
     /// Has the next publication send the picked rows, whatever the target is thought to hold. Says how many those are.
     pub fn resend(&mut self, row_type: RowTypeId, pick: &dyn Fn(&RowState) -> bool) -> Result<u64, Error> {
         Resend { ledgers: &self.outbox.ledgers, writer: &self.outbox.committer.writer, row_type }.picked(pick)
+    }
+
+    /// Makes some rows past `after` blockable that were sent under the model of `earlier`, which could block none.
+    /// It must come before their items change. Gives the last key if there may be more.
+    pub fn adopt(
+        &mut self,
+        earlier: &Pool,
+        row_type: RowTypeId,
+        after: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        self.outbox.flush()?;
+        let writer = &self.outbox.committer.writer;
+        let (writes, last) =
+            crate::adopt::adopt(&self.outbox.ledgers, earlier, row_type, after, writer.settings.today)?;
+        writer.write(&writes).map(|()| last)
     }
 
     /// Takes a debtor out of the items and the target, and drops their raw items from every later load.

@@ -92,4 +92,6 @@ pub struct Pass {
     pub window: Window,
     /// The sums of what was read go on from the last pass, because this one continues its read.
     pub continues_read: bool,
+    /// Every row that is read is sent, even if the target is thought to have it.
+    pub refreshes: bool,
 }

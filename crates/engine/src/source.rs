@@ -32,10 +32,25 @@ pub trait Source: Send + Sync {
     /// The reply to the fetch at `cursor` again, from its [bytes](Reply::to_bytes).
     fn restore(&self, read: &Read, cursor: &Cursor, bytes: Vec<u8>) -> Result<Box<dyn Reply>, Error>;
 
+    /// What this run's read has found to be amiss, as far as it has come.
+    fn gaps(&self, _read: &Read, _cursor: &Cursor) -> Result<Gaps, Error> {
+        Ok(Gaps::default())
+    }
+
     /// The keyspaces in which it keeps records of its own. They are emptied whenever the cursors are.
     fn keyspaces(&self, _raw: &RawType) -> Vec<String> {
         Vec::new()
     }
+}
+
+#[derive(Debug, Default)]
+pub struct Gaps {
+    /// The optional fields that the system lacks, once that is known. When they change, everything is read again.
+    pub lacking: Option<Vec<String>>,
+    /// Why rows cannot rely on what was read, and the remedy.
+    pub unreliable: Option<String>,
+    /// How many raw items are gone from the system but stay, because they are too many.
+    pub held: u64,
 }
 
 pub enum Step {
@@ -115,12 +130,16 @@ pub struct Read {
     pub run: Arc<RunContext>,
 }
 
-/// What all reads of a run have in common.
+/// What a read is told of its run.
+#[derive(Clone)]
 pub struct RunContext {
     pub id: String,
     pub mode: Mode,
     /// If set, the run is after all that concerns this debtor, and not after changes.
     pub debtor: Option<Debtor>,
+    /// The last read of this raw type failed, so nothing that was learnt of the system still counts.
+    pub after_failure: bool,
+    pub allow_mass_removal: bool,
     /// The first day whose changes are wanted.
     pub first_day: Date,
     pub today: Date,
@@ -131,7 +150,7 @@ pub struct RunContext {
     /// The row types that are published.
     pub rows: Vec<RowTypeId>,
     /// Whether long work on the state should end its step now.
-    pub is_out_of_time: Box<dyn Fn() -> bool + Send + Sync>,
+    pub is_out_of_time: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Read {

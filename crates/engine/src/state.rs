@@ -1,7 +1,8 @@
 //! A pipeline's one record of what is under way, and the order of the writes around it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -41,6 +42,17 @@ pub struct PipelineState {
     pub(crate) blind_halvings: u32,
     /// The model under which every stored item was last published, or flagged to be.
     pub(crate) reviewed: String,
+    /// The raw types for which `readable` is false.
+    pub unreadable: BTreeSet<String>,
+    /// Not every row that asks `readable` has been flagged since that changed.
+    pub(crate) unreadable_changed: bool,
+    /// The objects of which some rows wait for the end of their source's read.
+    pub(crate) withheld: BTreeSet<String>,
+    /// The objects whose rows the model may have changed, until their deletes have gone out.
+    pub(crate) remapped: BTreeSet<String>,
+    pub(crate) refreshes: bool,
+    /// The day for which rows were last computed.
+    pub(crate) today: Option<Date>,
 }
 
 /// What a move of the target has left to do.
@@ -103,6 +115,7 @@ impl PipelineState {
             self.read_totals.clear();
         }
         self.window = pass.window;
+        self.refreshes = pass.refreshes;
         self.position = Position::default();
         self.failure = None;
         self.target_works = false;

@@ -23,6 +23,8 @@ pub struct Tally {
     pub rejected_local: u64,
     pub merged: u64,
     pub unchanged: u64,
+    /// Those of the unchanged rows that were sent all the same.
+    pub refreshed: u64,
     /// Conflicts included.
     pub held: u64,
     pub reasons: Vec<Reason>,
@@ -72,7 +74,11 @@ impl Tally {
         match (row.counted.outcome, &row.error) {
             (RowOutcome::Stored, _) => shift(&mut self.stored, 1, sign),
             (RowOutcome::Unchanged, _) => shift(&mut self.unchanged, 1, sign),
-            (RowOutcome::Failed, Some(error)) => self.error(error, &row.id, sign),
+            (RowOutcome::Refreshed, _) => {
+                shift(&mut self.unchanged, 1, sign);
+                shift(&mut self.refreshed, 1, sign);
+            }
+            (RowOutcome::Failed | RowOutcome::Withheld, Some(error)) => self.error(error, &row.id, sign),
             _ => {}
         }
     }
@@ -119,7 +125,10 @@ impl Tally {
         reason.since = reason.since.min(since);
         if sign < 0 {
             reason.keys.retain(|known| known != key);
-        } else if reason.keys.len() < KEYS_PER_REASON && !reason.keys.iter().any(|known| known == key) {
+        } else if !key.is_empty()
+            && reason.keys.len() < KEYS_PER_REASON
+            && !reason.keys.iter().any(|known| known == key)
+        {
             reason.keys.push(key.replace(duebridge_model::KEY_SEPARATOR, "-"));
         }
         if reason.count == 0 {

@@ -1,5 +1,7 @@
 //! Open amounts by group and currency.
 
+use std::collections::BTreeMap;
+
 use duebridge_model::Balance;
 use duebridge_model::codec::Damaged;
 use duebridge_model::words::same;
@@ -23,12 +25,37 @@ pub struct Total {
     /// How far the rows that are held, rejected or unmappable are off, whichever way.
     #[serde(with = "rust_decimal::serde::str")]
     pub explained: Decimal,
+    /// How many of the rows that were read cannot be mapped.
+    #[serde(default)]
+    pub unreadable: u64,
+    /// The rows with an amount above zero, by their reasons. Those that are not blocked stand under the empty text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_reasons: BTreeMap<String, Share>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub count: u64,
+    #[serde(with = "rust_decimal::serde::str")]
+    pub amount: Decimal,
 }
 
 impl Total {
     fn add(&mut self, amount: Decimal) {
         self.count += 1;
         self.amount = self.amount.saturating_add(amount);
+    }
+
+    fn add_share(&mut self, reasons: &str, amount: Decimal) {
+        if amount <= Decimal::ZERO {
+            return;
+        }
+        let share = match self.by_reasons.get_mut(reasons) {
+            Some(share) => share,
+            None => self.by_reasons.entry(reasons.to_owned()).or_default(),
+        };
+        share.count += 1;
+        share.amount = share.amount.saturating_add(amount);
     }
 }
 
@@ -62,6 +89,12 @@ impl Totals {
         self.of(balance).add(balance.amount);
     }
 
+    pub(crate) fn add_read(&mut self, balance: &Balance, is_readable: bool) {
+        let total = self.of(balance);
+        total.add(balance.amount);
+        total.unreadable += u64::from(!is_readable);
+    }
+
     /// As [`Totals::add_row`].
     #[inline]
     pub(crate) fn add_stored(&mut self, row: &StoredRow<'_>) -> Result<(), Damaged> {
@@ -72,6 +105,8 @@ impl Totals {
                     && let Some(index) = self.place(balance.group, balance.currency) =>
             {
                 self.0[index].add(balance.amount);
+                let reasons = row.open.map_or(Ok(""), |(reasons, _)| str::from_utf8(reasons));
+                self.0[index].add_share(reasons.or(Err(Damaged))?, balance.amount);
             }
             _ => self.add_row(&row.state()?),
         }
@@ -80,7 +115,10 @@ impl Totals {
 
     /// Adds what the target has accepted of a row, and what its error explains.
     pub fn add_row(&mut self, row: &RowState) {
-        row.balance().into_iter().for_each(|balance| self.add(balance));
+        if let Some(balance) = row.balance() {
+            self.add(balance);
+            self.of(balance).add_share(row.open.as_ref().map_or("", |open| &open.reasons), balance.amount);
+        }
         let Some(error) = &row.error else { return };
         let mut explain = |balance: &Balance, amount: Decimal| {
             let total = self.of(balance);

@@ -140,7 +140,7 @@ impl PoolTarget {
 
     pub(crate) fn has_work(&self) -> Result<bool> {
         for &row_type in &self.rows {
-            if self.ledgers.has_pending(row_type)? {
+            if self.ledgers.has_pending(row_type)? || self.ledgers.is_due(row_type, self.calendar.today())? {
                 return Ok(true);
             }
         }

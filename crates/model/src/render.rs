@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use compact_str::CompactString;
+use compact_str::{CompactString, CompactStringExt};
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
-use crate::expr::{Buffers, Computed, Env, boolean, empty_list, key};
+use crate::expr::{Buffers, Computed, Env, Expr, boolean, empty_list, key};
 use crate::mapper::holds;
 use crate::{Item, KEY_SEPARATOR, Lookups, Model, NoLookups, RowType, RowTypeId, Value, field, json};
 
@@ -33,6 +33,8 @@ pub struct Row {
     /// A list of the elements that it is made of, or of just the item.
     pub sources: Value,
     pub content: Result<Ready, Unmappable>,
+    /// What is open at the source, as far as that can be read. It has no group if not even that is known.
+    pub source_balance: Option<Balance>,
 }
 
 #[derive(Debug)]
@@ -43,6 +45,8 @@ pub struct Ready {
     /// It stays at the target when the item no longer gives it.
     pub keep: bool,
     pub balance: Option<Balance>,
+    /// Of an open row that can be blocked: its reasons, with spaces between them.
+    pub reasons: Option<CompactString>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,7 +57,7 @@ pub struct Unmappable {
 }
 
 /// What a row adds to the open total of its group.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Balance {
     pub group: CompactString,
     pub currency: CompactString,
@@ -182,8 +186,12 @@ impl<'a> Renderer<'a> {
             }
             match self::key(std::slice::from_ref(&row.id.expr), env) {
                 Ok(Some(id)) => {
+                    let own = row.balance.as_ref().and_then(|rule| rule.at_source.as_ref());
+                    let own =
+                        own.map(|parts| balance(parts, env).unwrap_or_else(|(_, partial)| Some(partial)));
                     let content = content(row, &id, env, &mut out.json);
-                    out.rows.push(Row { id, sources: list.clone(), content });
+                    let source_balance = source_balance(own, &content);
+                    out.rows.push(Row { id, sources: list.clone(), content, source_balance });
                 }
                 Ok(None) => return out.spoil(key, sources.clone(), "the id is empty".into()),
                 Err(reason) => return out.spoil(key, sources.clone(), reason),
@@ -208,7 +216,12 @@ impl Rendered<'_> {
         self.dropped.clear();
         self.uncertain = true;
         let id = key.replace(KEY_SEPARATOR, "-").into();
-        self.rows = vec![Row { id, sources, content: Err(unreadable("id")(reason)) }];
+        self.rows = vec![Row {
+            id,
+            sources,
+            content: Err(unreadable("id")(reason)),
+            source_balance: Some(Balance::default()),
+        }];
     }
 }
 
@@ -254,7 +267,7 @@ fn content<'e>(
         }
     }
     let reasons = row.blocking.as_ref().map(|blocking| blocking.evaluate(env));
-    if let Some(reasons) = &reasons {
+    if let Some((reasons, _)) = &reasons {
         let list = match reasons.is_empty() {
             true => empty_list(),
             false => env.keep(Value::List(reasons.iter().map(|reason| Value::text(reason)).collect())),
@@ -280,23 +293,47 @@ fn content<'e>(
     }
     let keep = holds(row.keep.as_ref(), false, env).map_err(unreadable("keep"))?;
     let balance = match &row.balance {
-        Some([when, group, currency, amount]) if when.test(env).map_err(unreadable("balance"))? => {
-            let parts @ [group, currency, amount] = [group.eval(env), currency.eval(env), amount.eval(env)];
-            for part in parts {
-                if let Value::Bad(reason) = part {
-                    return Err(unreadable("balance")(reason.clone()));
-                }
+        Some(rule) => {
+            let mut balance = balance(&rule.at_target, env).map_err(|(why, _)| unreadable("balance")(why))?;
+            if let Some((Balance { amount, .. }, factor)) = balance.as_mut().zip(rule.factor) {
+                *amount = amount.checked_div(factor).unwrap_or(*amount);
             }
-            let text = |value: &Value| {
-                if let Value::Text(text) = value { text.clone() } else { CompactString::default() }
-            };
-            Some(Balance {
-                group: text(group),
-                currency: text(currency),
-                amount: amount.number().unwrap_or_default(),
-            })
+            balance
         }
-        _ => None,
+        None => None,
     };
-    Ok(Ready { json: start..out.len(), parents, keep, balance })
+    let reasons = reasons.filter(|(_, is_open)| *is_open).map(|(reasons, _)| reasons.join_compact(" "));
+    Ok(Ready { json: start..out.len(), parents, keep, balance, reasons })
+}
+
+/// An error comes with the parts that could be read.
+fn balance<'e>(
+    [when, group, currency, amount]: &'e [Expr; 4],
+    env: &mut Env<'e>,
+) -> Result<Option<Balance>, (Arc<str>, Balance)> {
+    let unclear = match when.test(env) {
+        Ok(false) => return Ok(None),
+        other => other.err(),
+    };
+    let parts @ [group, currency, amount] = [group.eval(env), currency.eval(env), amount.eval(env)];
+    let text =
+        |value: &Value| if let Value::Text(text) = value { text.clone() } else { CompactString::default() };
+    let balance =
+        Balance { group: text(group), currency: text(currency), amount: amount.number().unwrap_or_default() };
+    let bad =
+        parts.into_iter().find_map(|part| if let Value::Bad(why) = part { Some(why.clone()) } else { None });
+    match unclear.or(bad) {
+        Some(why) => Err((why, balance)),
+        None => Ok(Some(balance)),
+    }
+}
+
+/// `own` is what the model's `balance.source` gives, if it has one.
+fn source_balance(own: Option<Option<Balance>>, content: &Result<Ready, Unmappable>) -> Option<Balance> {
+    match (own, content.as_ref().map(|ready| &ready.balance)) {
+        // A variant may send its own names for groups and currencies.
+        (Some(Some(own)), Ok(Some(sent))) => Some(Balance { amount: own.amount, ..sent.clone() }),
+        (Some(own), _) => own,
+        (None, sent) => sent.map_or(Some(Balance::default()), Clone::clone),
+    }
 }

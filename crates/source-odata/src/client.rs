@@ -7,7 +7,8 @@ use duebridge_http_client::Transport;
 use duebridge_secrets::SapSecret;
 
 use crate::connection::Connection;
-use crate::paging::{PagedRead, page};
+use crate::logon::FailedLogons;
+use crate::paging::page;
 use crate::query::Condition;
 use crate::{Cursor, EntityQuery, Error, Filter, Metadata, Page};
 
@@ -33,8 +34,7 @@ impl Client {
         filter: Option<&Filter>,
         cursor: &Cursor,
     ) -> Result<Page, Error> {
-        PagedRead::new(&self.0, source, Condition::of(filter, source.version))
-            .and_then(|read| page(&read, cursor))
+        page(&self.0, source, filter, cursor)
             .map_err(|error| error.during(&self.0.address.path(source, &source.set)))
     }
 
@@ -42,9 +42,24 @@ impl Client {
         self.0.metadata(source)
     }
 
-    /// A body without any secret that a server has echoed into it.
-    pub fn redact<'a>(&self, body: &'a [u8]) -> Cow<'a, [u8]> {
-        self.0.redact(body)
+    /// Text without any secret that a server has echoed into it.
+    pub fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        self.0.redact(text)
+    }
+
+    /// Tells one user and password from another, and is far too short to give them away. `None` without a password.
+    pub fn password_mark(&self) -> Option<u16> {
+        self.0.failed_logons.as_ref().map(|failed| failed.mark)
+    }
+
+    /// How many logons with the password have failed since the last that worked. After two, no more is tried.
+    pub fn failed_logons(&self) -> u32 {
+        self.0.failed_logons.as_ref().map_or(0, FailedLogons::get)
+    }
+
+    /// Takes over that number from an earlier run with the same password.
+    pub fn set_failed_logons(&self, count: u32) {
+        self.0.failed_logons.iter().for_each(|failed| failed.set(count));
     }
 
     /// Whether every request of a read with this filter stays within the limit on URLs.

@@ -7,12 +7,14 @@ use duebridge_http_client::{Backoff, Method, Request, Response, Transport};
 use duebridge_secrets::{ExposeSecret, SapSecret};
 
 use crate::auth::Credentials;
-use crate::failure::{Reaction, RequestFailure};
+use crate::failure::{Reaction, RequestFailure, log_words};
+use crate::habits::Habits;
+use crate::logon::{Cookies, FailedLogons};
 use crate::metadata::MetadataError;
 use crate::pace::{PageSizes, RateCap};
-use crate::query::{Address, Ask, Condition, MAX_URL};
+use crate::query::{Address, Amount, Ask, Condition, MAX_URL};
 use crate::rows::RowsError;
-use crate::{EntityQuery, Error, ErrorKind, Metadata, Rows, Version};
+use crate::{EntityQuery, Error, ErrorKind, Kind, Metadata, Rows, Version};
 
 /// Makes single requests to one SAP system, with logon, retries and the rate cap.
 pub(crate) struct Connection {
@@ -21,6 +23,10 @@ pub(crate) struct Connection {
     retry: Retry,
     rate: RateCap,
     pub(crate) sizes: PageSizes,
+    pub(crate) habits: Habits,
+    cookies: Cookies,
+    /// Only a logon with a password has them.
+    pub(crate) failed_logons: Option<FailedLogons>,
     transport: Arc<dyn Transport>,
     clock: Arc<dyn Clock>,
 }
@@ -30,6 +36,14 @@ pub(crate) struct Reply {
     pub(crate) rows: Rows,
     /// It has a next link, or as many rows as the server is known to give at once.
     pub(crate) full: bool,
+}
+
+/// Whether a request that fails is made again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Patience {
+    Retries,
+    /// The request is expected to fail, so it is made once and nothing is logged.
+    Once,
 }
 
 impl Connection {
@@ -45,6 +59,9 @@ impl Connection {
                 base: sap.base_url.trim_end_matches('/').to_owned(),
                 client: sap.client.clone(),
             },
+            failed_logons: FailedLogons::of(&secret.logon),
+            habits: Habits::default(),
+            cookies: Cookies::default(),
             credentials: Credentials::new(secret, &sap.base_url)?,
             retry: *retry,
             rate: RateCap::new(sap.max_requests_per_second),
@@ -63,21 +80,72 @@ impl Connection {
                 other => Error::from(other).into(),
             })
         };
-        self.get("application/xml", &mut None, |_| url.clone(), read)
+        self.get("application/xml", &mut None, Patience::Retries, |_| url.clone(), read)
             .map_err(|error| error.during(&self.address.path(source, "$metadata")))
     }
 
-    pub(crate) fn redact<'a>(&self, body: &'a [u8]) -> Cow<'a, [u8]> {
-        self.credentials.redactor().bytes(body)
+    pub(crate) fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        self.credentials.redactor().bytes(text)
+    }
+
+    /// The same rows, without any secret that a server has echoed around them, as in a link. Their own values
+    /// are business data, and stay as they are even where one equals the user's name.
+    pub(crate) fn without_secrets(&self, source: &EntityQuery, rows: Rows) -> Result<Rows, Error> {
+        let redactor = self.credentials.redactor();
+        let has_secret = |bytes: &[u8]| matches!(redactor.bytes(bytes), Cow::Owned(_));
+        // A gzip header has room for a name and a comment.
+        if has_secret(rows.body()) || rows.gzip().is_some_and(has_secret) {
+            return Rows::written(&rows, &source.fields);
+        }
+        Ok(rows)
     }
 
     pub(crate) fn has_room(&self, source: &EntityQuery, condition: &Condition) -> bool {
         // The margin is for a server's skip token.
         let ask = Ask::Rows { condition, sorted: true, skip: u64::MAX, top: true };
-        self.address.rows(source, ask, usize::MAX).len() + 200 <= MAX_URL
+        self.address.rows(source, ask, Amount { page_size: usize::MAX, count: true }, &[]).len() + 200
+            <= MAX_URL
     }
 
-    pub(crate) fn rows(&self, source: &EntityQuery, ask: Ask<'_>) -> Result<Reply, Error> {
+    /// One page of the size that works for this set. With `count`, SAP is asked how many rows match in all.
+    pub(crate) fn rows(&self, source: &EntityQuery, ask: Ask<'_>, count: bool) -> Result<Reply, Error> {
+        let asked = Amount {
+            page_size: self.sizes.size(source),
+            count: count && !self.habits.of(source).refuses_count,
+        };
+        let (rows, amount) = match self.request(source, ask, asked, Patience::Retries) {
+            Err(error) if self.has_found_records(source, &error) => {
+                self.request(source, ask, asked, Patience::Retries)?
+            }
+            other => other?,
+        };
+        self.habits.learn(source, |habits| habits.refuses_count |= asked.count && !amount.count);
+        self.sizes.worked(source, amount.page_size);
+        let full =
+            rows.link().is_some() || rows.len() >= amount.page_size || self.sizes.is_cap(source, rows.len());
+        Ok(Reply { rows, full })
+    }
+
+    /// A variant declares a complex property like a navigation property, but `$expand` fails on it. So after the
+    /// first such failure, `$metadata` is asked which nested fields are of that kind.
+    fn has_found_records(&self, source: &EntityQuery, error: &Error) -> bool {
+        let suspect = matches!(error.kind(), ErrorKind::Refused | ErrorKind::Failed | ErrorKind::Reply)
+            && source.fields.iter().any(|field| matches!(field.kind, Kind::Nested(_)));
+        if !suspect || self.habits.of(source).records.is_some() {
+            return false;
+        }
+        let records = self.metadata(source).map(|metadata| metadata.records(source)).unwrap_or_default();
+        self.habits.learn(source, |habits| !habits.records.insert(records).is_empty())
+    }
+
+    /// The rows, and the amount with which the request worked.
+    pub(crate) fn request(
+        &self,
+        source: &EntityQuery,
+        ask: Ask<'_>,
+        asked: Amount,
+        patience: Patience,
+    ) -> Result<(Rows, Amount), Error> {
         let accept = match source.version {
             Version::V2 => "application/json",
             Version::V4 => "application/json;IEEE754Compatible=true",
@@ -95,57 +163,71 @@ impl Connection {
                 }
             })
         };
-        let mut size = Some(self.sizes.size(source));
-        let rows = self.get(accept, &mut size, |size| self.address.rows(source, ask, size), read)?;
-        let size = size.unwrap_or_default();
-        self.sizes.worked(source, size);
-        let full = rows.link().is_some() || rows.len() >= size || self.sizes.is_cap(source, rows.len());
-        Ok(Reply { rows, full })
+        let (mut amount, records) = (Some(asked), self.habits.of(source).records.unwrap_or_default());
+        let url = |amount: Option<Amount>| self.address.rows(source, ask, amount.unwrap_or(asked), &records);
+        let rows = self.get(accept, &mut amount, patience, url, read)?;
+        Ok((rows, amount.unwrap_or(asked)))
     }
 
-    /// Asks until `read` takes a reply. `page_size` ends as the size that worked.
+    /// Asks until `read` takes a reply. `amount` ends as the one that worked.
     fn get<T>(
         &self,
         accept: &str,
-        page_size: &mut Option<usize>,
-        url: impl Fn(usize) -> String,
+        amount: &mut Option<Amount>,
+        patience: Patience,
+        url: impl Fn(Option<Amount>) -> String,
         read: impl Fn(&mut Response) -> Result<T, RequestFailure>,
     ) -> Result<T, Error> {
         let mut backoff = Backoff::new(&self.retry, &*self.clock);
         let mut renewed = false;
         loop {
+            self.failed_logons.iter().try_for_each(FailedLogons::permit)?;
             let mut last_reply = None;
-            let url = url(page_size.unwrap_or_default());
-            let failure = match self.attempt(&url, accept, *page_size, &mut last_reply) {
-                Ok(mut reply) => {
-                    let result = match reply.status {
-                        401 if !std::mem::replace(&mut renewed, true) && self.credentials.forget_token() => {
-                            continue;
-                        }
-                        200 => read(&mut reply),
-                        _ => Err(RequestFailure::of_reply(&reply, &self.credentials.redactor())),
-                    };
-                    last_reply = Some(reply);
-                    match result {
-                        Ok(value) => return Ok(value),
-                        Err(failure) => failure,
+            let page_size = amount.map(|amount| amount.page_size);
+            let result = match self.attempt(&url(*amount), accept, page_size, &mut last_reply) {
+                Ok(reply) => match last_reply.insert(reply) {
+                    Response { status: 401, .. } if !renewed && self.credentials.forget_token() => {
+                        renewed = true;
+                        continue;
                     }
-                }
+                    reply @ Response { status: 200, .. } => read(reply),
+                    reply => Err(RequestFailure::of_reply(reply, &self.credentials.redactor())),
+                },
+                Err(failure) => Err(failure),
+            };
+            let status = last_reply.as_ref().map(|reply| reply.status);
+            self.count_logon(status, result.as_ref().err());
+            let failure = match result {
+                Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
-            let shrinks = matches!(failure.next, Reaction::Shrink | Reaction::ShrinkAndWait);
-            if let Some(size) = page_size.as_mut().filter(|size| shrinks && **size > 1) {
-                *size /= 2;
-                tracing::info!(page_size = *size, "SAP needs a smaller page");
-                if failure.next == Reaction::Shrink {
+            if patience == Patience::Retries {
+                if amount.as_mut().is_some_and(|amount| ask_for_less(amount, &failure, status)) {
                     continue;
                 }
+                let permanent = failure.next == Reaction::Stop || failure.kind == ErrorKind::TooLarge;
+                if !permanent && backoff.again(last_reply.as_ref()) {
+                    renewed = false;
+                    continue;
+                }
+                let mut redactor = self.credentials.redactor().clone();
+                self.cookies.values().iter().for_each(|value| redactor.add(value));
+                last_reply.iter().for_each(|reply| log_words(reply, &redactor));
             }
-            let permanent = failure.next == Reaction::Stop || failure.kind == ErrorKind::TooLarge;
-            if permanent || !backoff.again(last_reply.as_ref()) {
-                return Err(failure.into_error(backoff.attempts()));
-            }
-            renewed = false;
+            let mut error = failure.into_error(backoff.attempts());
+            error.status = status;
+            return Err(error);
+        }
+    }
+
+    /// A refused password shows as a 401, a logon page or a redirect to one. With a 403 it was accepted, and a 407
+    /// has not reached SAP.
+    fn count_logon(&self, status: Option<u16>, failure: Option<&RequestFailure>) {
+        let Some(failed) = &self.failed_logons else { return };
+        match failure.map(|failure| failure.kind) {
+            None => failed.set(0),
+            Some(ErrorKind::Authentication) if !matches!(status, Some(403 | 407)) => failed.add(),
+            Some(_) => {}
         }
     }
 
@@ -162,9 +244,27 @@ impl Connection {
         headers.extend(prefer.as_deref().map(|prefer| ("Prefer", prefer)));
         headers.extend(self.credentials.api_key().map(|key| ("APIKey", key)));
         headers.extend(authorization.as_ref().map(|header| ("Authorization", header.expose_secret())));
+        let cookies = self.cookies.header(url);
+        headers.extend(cookies.as_deref().map(|cookies| ("Cookie", cookies)));
         self.rate.wait(&*self.clock);
         self.transport
             .call(&Request { method: Method::Get, url, headers: &headers, body: &[] })
+            .inspect(|reply| self.cookies.keep(reply))
             .map_err(|error| RequestFailure::of_transport(&error, &self.credentials.redactor()))
     }
+}
+
+/// Makes the request lighter if its failure calls for that, and says whether to repeat it without a wait.
+fn ask_for_less(amount: &mut Amount, failure: &RequestFailure, status: Option<u16>) -> bool {
+    let shrinks = matches!(failure.next, Reaction::Shrink | Reaction::ShrinkAndWait);
+    let is_slow = shrinks && failure.kind != ErrorKind::TooLarge;
+    let is_refused = failure.next == Reaction::Stop && matches!(status, Some(400 | 500 | 501));
+    // Some services cannot count, and on a large view counting may be what takes too long.
+    let has_dropped_count = (is_slow || is_refused) && std::mem::take(&mut amount.count);
+    if shrinks && amount.page_size > 1 {
+        amount.page_size /= 2;
+        tracing::info!(page_size = amount.page_size, "SAP needs a smaller page");
+        return failure.next == Reaction::Shrink;
+    }
+    is_refused && has_dropped_count
 }

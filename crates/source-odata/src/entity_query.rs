@@ -27,8 +27,11 @@ pub enum Kind {
     Date,
     Timestamp,
     Boolean,
-    /// An expanded navigation property. One that leads to a single row is read as a list of at most one.
+    /// An expanded navigation property, or a property of a complex type. A single row is read as a list of at
+    /// most one.
     Nested(Vec<Field>),
+    /// It is not asked for, and only keeps its place among the fields.
+    Omitted,
 }
 
 impl Kind {
@@ -41,7 +44,7 @@ impl Kind {
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::Boolean => "boolean",
-            Self::Nested(_) => return None,
+            Self::Nested(_) | Self::Omitted => return None,
         })
     }
 }
@@ -78,6 +81,8 @@ pub enum Literal {
     Date(Date),
     Timestamp(Timestamp),
     Boolean(bool),
+    Integer(i64),
+    Decimal(rust_decimal::Decimal),
     /// Only for `Eq` and `Ne`.
     Null,
 }
@@ -94,4 +99,50 @@ pub enum Filter {
     And(Vec<Filter>),
     /// Of none, matches no row.
     Or(Vec<Filter>),
+}
+
+impl Filter {
+    /// The field and the value of a comparison.
+    pub(crate) fn comparison(&self) -> Option<(&str, &Literal)> {
+        match self {
+            Self::Eq(name, value)
+            | Self::Ne(name, value)
+            | Self::Ge(name, value)
+            | Self::Gt(name, value)
+            | Self::Le(name, value)
+            | Self::Lt(name, value) => Some((name, value)),
+            Self::And(_) | Self::Or(_) => None,
+        }
+    }
+
+    /// The fields that it compares, with repetitions.
+    pub(crate) fn fields(&self) -> Vec<&str> {
+        match self {
+            Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::fields).collect(),
+            _ => self.comparison().map(|(name, _)| name).into_iter().collect(),
+        }
+    }
+
+    /// Filters that together match the same rows, none of them with an `or` across fields.
+    pub(crate) fn alternatives(&self) -> Vec<Self> {
+        match self {
+            Self::Or(parts) if self.fields().windows(2).any(|pair| pair[0] != pair[1]) => {
+                parts.iter().flat_map(Self::alternatives).collect()
+            }
+            Self::And(parts) => {
+                let mut all = vec![Vec::new()];
+                for choices in parts.iter().map(Self::alternatives) {
+                    let with = |start: &Vec<Self>, choice: &Self| {
+                        [&start[..], std::slice::from_ref(choice)].concat()
+                    };
+                    all = all
+                        .iter()
+                        .flat_map(|start| choices.iter().map(move |choice| with(start, choice)))
+                        .collect();
+                }
+                all.into_iter().map(Self::And).collect()
+            }
+            _ => vec![self.clone()],
+        }
+    }
 }

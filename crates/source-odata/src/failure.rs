@@ -53,7 +53,7 @@ impl RequestFailure {
 
     /// For a reply that holds no data, whatever its status.
     pub(crate) fn of_reply(reply: &Response, redactor: &Redactor) -> Self {
-        use ErrorKind::{Authentication, Failed, Refused, Reply, TooLarge, Unavailable};
+        use ErrorKind::{Authentication, Authorization, Failed, Refused, Reply, TooLarge, Unavailable};
         let said = ErrorBody::in_body(&reply.body[..reply.body.len().min(MAX_SEARCHED)]);
         let code = said.code.to_ascii_lowercase();
         let has = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
@@ -73,7 +73,7 @@ impl RequestFailure {
             401 => (Reaction::Stop, Authentication, "authentication failed", LOGON_REMEDY),
             403 => (
                 Reaction::Stop,
-                Authentication,
+                Authorization,
                 "authorization failed",
                 "Check that the service is activated, and that the user's role and the API key's product include it",
             ),
@@ -197,17 +197,31 @@ impl ErrorBody {
         }
     }
 
+    /// What may leave the customer's side. A message is free text, and has been seen to hold a name and an IBAN.
     fn summary(&self, status: u16, redactor: &Redactor) -> String {
         let mut summary = format!("HTTP {status}");
-        for (lead, text, limit) in [
-            (", ", &self.code, 100),
-            (": ", &self.message, 400),
-            ("; transaction id ", &self.transaction, 64),
-        ] {
-            if !text.trim().is_empty() {
-                summary.extend([lead, &redactor.excerpt(text, limit)]);
-            }
+        let is_name = |text: &str| {
+            let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:".contains(&byte));
+            plain && (1..=100).contains(&text.len())
+        };
+        let (code, transaction) = (self.code.trim(), self.transaction.trim());
+        // No error code has as many digits as an account number.
+        if is_name(code) && code.bytes().filter(u8::is_ascii_digit).count() < 8 {
+            summary.extend([", ", &redactor.text(code)]);
+        }
+        if is_name(transaction) {
+            summary.extend(["; transaction id ", &redactor.text(transaction)]);
         }
         summary
+    }
+}
+
+/// Writes an error reply's own words to the log, which stays with the customer.
+pub(crate) fn log_words(reply: &Response, redactor: &Redactor) {
+    let body = ErrorBody::in_body(&reply.body[..reply.body.len().min(MAX_SEARCHED)]);
+    // The plain words of a success may be a token in a form that was not expected.
+    if !body.message.trim().is_empty() && (reply.status >= 300 || body.is_html || !body.code.is_empty()) {
+        let code = redactor.excerpt(&body.code, 100);
+        tracing::warn!(status = reply.status, code, "SAP says: {}", redactor.excerpt(&body.message, 400));
     }
 }

@@ -1,11 +1,14 @@
 //! An OData V2 and V4 reader that knows nothing of FI-CA.
 
 mod auth;
+mod checks;
 mod client;
 mod connection;
 mod entity_query;
 mod error;
 mod failure;
+mod habits;
+mod logon;
 mod metadata;
 mod pace;
 mod paging;
@@ -20,7 +23,8 @@ pub use error::{Error, ErrorKind};
 pub use metadata::{EntitySet, EntityType, Metadata, Navigation, Problem, Property};
 pub use paging::{Cursor, Page};
 pub use read::{
-    ArchivedRun, ODataSource, PageArchive, Selection, check_services, last_day_of_debtor, pages_of_item,
+    ArchivedRun, ODataSource, PageArchive, Selection, check_services, gone_keyspace, last_day_of_debtor,
+    pages_of_item, thin_archive,
 };
 pub use rows::{Cell, Nested, Row, Rows};
 pub use values::{ValueError, read_date, read_decimal, read_time, read_timestamp};

@@ -63,12 +63,16 @@ impl Condition {
 
     /// The rows that sort after all whose leading key fields are `key`.
     pub(crate) fn after(source: &EntityQuery, key: &[String]) -> Self {
-        let branch =
-            |at: usize| Self::at(source, &key[..at]).and(&Self::key_field(source, at, "gt", &key[at]));
-        if key.is_empty() { Self::Always } else { Self::any((0..key.len()).map(branch).collect()) }
+        if key.is_empty() { Self::Always } else { Self::any(Self::steps_after(source, key)) }
     }
 
-    fn key_field(source: &EntityQuery, at: usize, operator: &str, value: &str) -> Self {
+    /// [`after`](Self::after) in parts that need no `or`. The rows of the last part sort first.
+    pub(crate) fn steps_after(source: &EntityQuery, key: &[String]) -> Vec<Self> {
+        let step = |at: usize| Self::at(source, &key[..at]).and(&Self::key_field(source, at, "gt", &key[at]));
+        (0..key.len()).map(step).collect()
+    }
+
+    pub(crate) fn key_field(source: &EntityQuery, at: usize, operator: &str, value: &str) -> Self {
         Self::Text(format!("{} {operator} {value}", source.fields[source.key[at]].name))
     }
 
@@ -110,6 +114,9 @@ fn literal(value: &Literal, version: Version) -> String {
     match (value, version) {
         (Literal::Text(text), _) => quoted(text),
         (Literal::Boolean(value), _) => value.to_string(),
+        (Literal::Integer(value), _) => value.to_string(),
+        (Literal::Decimal(value), Version::V2) => format!("{value}M"),
+        (Literal::Decimal(value), Version::V4) => value.to_string(),
         (Literal::Null, _) => "null".to_owned(),
         (Literal::Date(day), Version::V2) => format!("datetime'{day}T00:00:00'"),
         (Literal::Date(day), Version::V4) => day.to_string(),
@@ -160,6 +167,14 @@ pub(crate) enum Ask<'a> {
     Link(&'a str),
 }
 
+/// The parts of a request for rows that may change between its attempts.
+#[derive(Clone, Copy)]
+pub(crate) struct Amount {
+    pub(crate) page_size: usize,
+    /// SAP is asked to count all rows that match.
+    pub(crate) count: bool,
+}
+
 /// The configured base, to which every request goes.
 pub(crate) struct Address {
     pub(crate) base: String,
@@ -176,7 +191,13 @@ impl Address {
         self.finish(self.path(source, "$metadata"), Vec::new())
     }
 
-    pub(crate) fn rows(&self, source: &EntityQuery, ask: Ask<'_>, page_size: usize) -> String {
+    pub(crate) fn rows(
+        &self,
+        source: &EntityQuery,
+        ask: Ask<'_>,
+        amount: Amount,
+        records: &[String],
+    ) -> String {
         let mut pairs = match ask {
             Ask::Link(link) => {
                 let query = link.split_once('?').map_or("", |(_, query)| query);
@@ -186,14 +207,18 @@ impl Address {
             Ask::Rows { condition, sorted, skip, top } => {
                 let key =
                     || source.key.iter().map(|&field| source.fields[field].name.as_str()).collect::<Vec<_>>();
-                let mut options = projection(&source.fields, source.version);
+                let mut options = projection(&source.fields, source.version, "", records);
                 options.extend(
                     Condition::texts(std::slice::from_ref(condition))
                         .iter()
                         .map(|&text| ("$filter", text.into())),
                 );
                 options.extend(sorted.then(|| ("$orderby", key().join(","))));
-                options.extend(top.then(|| ("$top", page_size.to_string())));
+                options.extend(top.then(|| ("$top", amount.page_size.to_string())));
+                options.extend(amount.count.then(|| match source.version {
+                    Version::V2 => ("$inlinecount", "allpages".to_owned()),
+                    Version::V4 => ("$count", "true".to_owned()),
+                }));
                 options.extend((skip > 0).then(|| ("$skip", skip.to_string())));
                 options.iter().map(|(name, value)| pair(name, value)).collect::<Vec<_>>()
             }
@@ -222,15 +247,24 @@ fn is_named(pair: &str, name: &str) -> bool {
     percent_decode_str(pair.split('=').next().unwrap_or(pair)).decode_utf8_lossy().eq_ignore_ascii_case(name)
 }
 
-/// `$select` and `$expand`: V2 lists paths, V4 nests options.
-fn projection(fields: &[Field], version: Version) -> Vec<(&'static str, String)> {
+/// `$select` and `$expand`: V2 lists paths, V4 nests options. `records` are the paths of complex properties,
+/// which are selected whole and never expanded.
+fn projection(
+    fields: &[Field],
+    version: Version,
+    parent: &str,
+    records: &[String],
+) -> Vec<(&'static str, String)> {
     let (mut select, mut expand) = (Vec::new(), Vec::new());
-    for Field { name, kind } in fields {
-        let Kind::Nested(inner) = kind else {
-            select.push(name.clone());
-            continue;
+    for Field { name, kind } in fields.iter().filter(|field| field.kind != Kind::Omitted) {
+        let path = format!("{parent}/{name}");
+        let options = match kind {
+            Kind::Nested(inner) if !records.contains(&path) => projection(inner, version, &path, records),
+            _ => {
+                select.push(name.clone());
+                continue;
+            }
         };
-        let options = projection(inner, version);
         if options.is_empty() {
             select.extend((version == Version::V2).then(|| name.clone()));
             expand.push(name.clone());

@@ -41,8 +41,16 @@ pub fn run(args: &Args) -> Result<()> {
             ("That lock is lifted".to_owned(), lifted),
         ],
     );
-    goal("CPU of the run with the lock, over that of a quiet one", locked.cpu_seconds / quiet.cpu_seconds, 1.5);
-    goal("Peak MiB", [first, locked, lifted].iter().map(|usage| usage.peak_mib).fold(0.0, f64::max), MOST_MIB);
+    goal(
+        "CPU of the run with the lock, over that of a quiet one",
+        locked.cpu_seconds / quiet.cpu_seconds,
+        1.5,
+    );
+    goal(
+        "Peak MiB",
+        [first, locked, lifted].iter().map(|usage| usage.peak_mib).fold(0.0, f64::max),
+        MOST_MIB,
+    );
     Ok(())
 }
 

@@ -58,7 +58,9 @@ impl Rig {
     pub fn sap_items(&self, query: &str) -> Result<Vec<Value>> {
         let sap = self.announced["sap"].as_str().context("no address of SAP")?;
         let key = self.announced["secrets"]["sap"]["api_key"].as_str().context("no key for SAP")?;
-        let url = format!("{sap}/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/BPItem?{query}");
+        let url = format!(
+            "{sap}/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/BPItem?{query}"
+        );
         let mut curl = command("curl");
         curl.args(["-sS", "--fail-with-body", "--noproxy", "*", "-H", &format!("APIKey: {key}"), &url]);
         let mut reply: Value = serde_json::from_str(&output(&mut curl)?)?;

@@ -8,7 +8,8 @@ use crate::{tools, workspace};
 const MOCK_SERVER: &str = "@sap-ux/fe-mockserver-core@1.7.16";
 
 /// The files under `sap/` in the public data, and the GitHub repositories that publish them.
-const PUBLIC_FILES: [(&str, &str); 4] = [
+const PUBLIC_FILES: [(&str, &str); 5] = [
+    ("O2C_FICA_BPLINEITEMS_SRV.metadata.xml", "SAP/open-ux-odata"),
     ("API_BUSINESS_PARTNER.edmx", "SAP-samples/cloud-cap-samples-java"),
     ("A_BusinessPartner_v2_sample.json", "SAP/cloud-s4-sdk-book (its partners, wrapped as a V2 reply)"),
     ("gateway_v4_travel_metadata.xml", "SAP/open-ux-tools"),
@@ -31,5 +32,6 @@ pub fn run() -> Result<()> {
     test("sap_mock::own_data::")?;
     public?;
     test("sap_mock::real_partners::")?;
+    test("sap_mock::line_items::")?;
     test("sap_files::")
 }

@@ -14,7 +14,7 @@ use super::dependencies::Dependencies;
 use super::overlay::Overlay;
 use crate::text::plain;
 use crate::workspace::{Purpose, Workspace};
-use crate::{Flags, Host, RunError, RunRequest, mapping};
+use crate::{Flags, Host, RunError, RunRequest, custody, logon, mapping};
 
 /// Enough to show that rows arrive.
 const PAGE_SIZE: usize = 200;
@@ -48,6 +48,7 @@ impl Checked {
 }
 
 pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked {
+    let store = host.store.clone();
     host.store = Overlay::on(&host.store, None);
     host.config.sap.page_size = host.config.sap.page_size.min(PAGE_SIZE);
     // Somebody is waiting for the answer.
@@ -67,6 +68,10 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
     {
         return checked;
     }
+    if let Err(error) = custody::admit_control_plane(&host, None) {
+        checked.note("control plane", Err::<String, _>(error));
+        return checked;
+    }
     let Some(model) = variant(&host, &mut checked) else { return checked };
     let now = host.clock.now();
     let today = host.day(now);
@@ -78,7 +83,7 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
         retries: false,
     };
     // No secret goes to an address that a run would refuse.
-    let opened = Workspace::open(&host, &model, purpose);
+    let opened = custody::admit(&host, None).and_then(|()| Workspace::open(&host, &model, purpose));
     let verdict = |workspace: &Workspace| {
         if workspace.pipeline.status().pass > 0 { "fits these addresses" } else { "none yet" }
     };
@@ -86,8 +91,14 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
     let Ok(workspace) = opened else { return checked };
     if let Some(sap) = &host.sap {
         let context = Arc::new(RunContext { first_day: today, ..workspace.context() });
+        let mut has_logged_on = false;
         for (name, outcome) in check_services(sap, &host.selection(), &context) {
-            checked.note(&name, outcome);
+            has_logged_on |= checked.note(&name, outcome);
+        }
+        if has_logged_on && logon::has_refused_logons(&*store) {
+            let cleared =
+                logon::remember(&*store, sap).map(|()| "works again, so runs may use it".to_owned());
+            checked.note("SAP's password", cleared);
         }
     }
     loader(&host, &workspace, &mut checked);

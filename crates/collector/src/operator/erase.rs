@@ -4,7 +4,7 @@ use std::fmt;
 
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Checkpoint, ERASED};
-use duebridge_source_odata::{PageArchive, last_day_of_debtor};
+use duebridge_source_odata::{PageArchive, last_day_of_debtor, thin_archive};
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,8 @@ pub(super) fn erase(
             .iter()
             .filter_map(|(row, state)| Reject::of(&model.rows[*row].name, state))
             .collect();
+        let is_out_of_time = || workspace.settings.is_out_of_time();
+        thin_archive(&PageArchive(host.raw.clone()), &workspace.pool, is_out_of_time)?;
         Ok(model)
     })?;
     if !request.undo {
@@ -131,9 +133,8 @@ impl fmt::Display for Erased {
             Some(day) => writeln!(
                 f,
                 "The last archived page that holds them is deleted by the first run on or after {day}."
-            )?,
-            None => writeln!(f, "No archived page holds them.")?,
+            ),
+            None => writeln!(f, "No archived page holds them."),
         }
-        writeln!(f, "While SAP still returns their rows, later runs archive pages that hold them.")
     }
 }

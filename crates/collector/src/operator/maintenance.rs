@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use duebridge_config::Status;
 use duebridge_engine::source::{RunContext, Source};
-use duebridge_engine::{Checkpoint, Debtor, Extent, Pass, Progress, Window};
+use duebridge_engine::{Checkpoint, Debtor, Extent, Pass, Progress, Reset, Window};
 use jiff::Timestamp;
 
 use crate::error::Interrupt;
@@ -13,7 +13,7 @@ use crate::reader::Reader;
 use crate::state::{Cursors, Run};
 use crate::step::with_heartbeat;
 use crate::workspace::{Purpose, Workspace};
-use crate::{Flags, Host, RunError, RunRequest, mapping, plan};
+use crate::{Flags, Host, RunError, RunRequest, custody, mapping, plan};
 
 pub(super) struct MaintenanceRun<'a> {
     /// The command's name, with which its pages' folder in the archive ends.
@@ -28,7 +28,7 @@ pub(super) struct MaintenanceRun<'a> {
 
 /// A pass that keeps what an unfinished full read has summed so far.
 fn pass() -> Pass {
-    Pass { window: Window::default(), continues_read: true }
+    Pass { window: Window::default(), continues_read: true, refreshes: false }
 }
 
 impl<'a> MaintenanceRun<'a> {
@@ -53,7 +53,10 @@ impl<'a> MaintenanceRun<'a> {
             workspace.pipeline.flush()?;
             // What the outbox held is not this command's doing, so its counts start afresh.
             workspace.pipeline.begin(pass(), Checkpoint::default())?;
-            work(&mut workspace)
+            let result = work(&mut workspace);
+            // The list of erased debtors may have changed, even if the work then failed.
+            let told = custody::check_in(host, &mut workspace);
+            result.and_then(|value| told.map(|()| value).map_err(Into::into))
         });
         // One that cannot be released expires.
         host.store.release(&lease).ok();
@@ -85,11 +88,6 @@ impl<'a> MaintenanceRun<'a> {
                 self.name
             )));
         }
-        if status.reset.is_some() {
-            return Err(RunError::Failed(
-                "a run with `--moved resend` has not finished. Do a run first".to_owned(),
-            ));
-        }
         mapping::save(&*host.store, &request.lease(), &mapping)?;
         let run = Run {
             id: request.id.clone(),
@@ -100,30 +98,44 @@ impl<'a> MaintenanceRun<'a> {
             ..Run::default()
         };
         workspace.begin(host, run, pass())?;
+        custody::check_in(host, &mut workspace)?;
+        if workspace.pipeline.status().reset.is_some_and(|reset| self.sends || reset == Reset::Wipe) {
+            return Err(RunError::Failed(
+                "everything must first be sent again, after `--moved resend` or because another state has been at \
+                 work. Do a run first"
+                    .to_owned(),
+            ));
+        }
         Ok(workspace)
     }
 }
 
-/// Reads and publishes every object in turn.
+/// Reads and publishes every object in turn, and only then fails for a source that could not be read.
 pub(super) fn read_and_publish(
     host: &Host,
     workspace: &mut Workspace,
     sources: Vec<Arc<dyn Source>>,
     debtor: Option<Debtor>,
 ) -> Result<(), Interrupt> {
-    let context = Arc::new(RunContext { debtor, ..workspace.context() });
-    let mut reader = Reader { sources, context: context.clone(), own_cursors: Some(Cursors::new()) };
+    let context = RunContext { debtor, ..workspace.context() };
+    let mut reader =
+        Reader { own_cursors: Some(Cursors::new()), ..Reader::new(host, sources, context.clone())? };
     for &row_type in &context.rows {
         for raw_type in plan::reads(context.pool.model(), &context.rows, row_type) {
             while reader.step(workspace, row_type, raw_type)? == Progress::More {
                 go_on(host, workspace)?;
             }
         }
-        while workspace.pipeline.publish(Extent::Everything, &[row_type])? == Progress::More {
+        while workspace.pipeline.publish(Extent::Review, &context.rows)? == Progress::More {
+            go_on(host, workspace)?;
+        }
+        while workspace.publish(row_type)? == Progress::More {
             go_on(host, workspace)?;
         }
     }
-    Ok(workspace.pipeline.flush()?)
+    workspace.pipeline.flush()?;
+    workspace.save()?;
+    workspace.run.failure(|_| true).map_or(Ok(()), |error| Err(RunError::Failed(error).into()))
 }
 
 /// To be called between chunks of work.

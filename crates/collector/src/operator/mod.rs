@@ -31,7 +31,7 @@ pub use rejects::RejectsRequest;
 pub use resend::ResendRequest;
 pub use status::StatusRequest;
 
-use crate::{Host, RunError};
+use crate::{Host, RunError, custody};
 
 // Each `after_help` holds example arguments, one example to a line, which `Command` completes.
 #[derive(Debug, Clone, Serialize, Deserialize, clap::Subcommand)]
@@ -89,6 +89,11 @@ pub fn perform(
     dependencies: &Dependencies<'_>,
 ) -> Result<Response, RunError> {
     let mut host = Host { only: None, ..host.clone() };
+    match request {
+        Request::Check => {}
+        Request::Preview(preview) => custody::admit(&host, preview.flags.moved)?,
+        _ => custody::admit(&host, None)?,
+    }
     if request.writes() {
         dependencies.connect_control(&mut host)?;
         dependencies.connect_loader(&mut host)?;

@@ -33,7 +33,7 @@ pub fn present(
                 return Err(RunError::Failed("the answer is to another command than was given".to_owned()));
             }
             (Response::Check(result), _) => (render(&result, json)?, !result.ok),
-            (Response::Preview(result), _) => (render(&result, json)?, false),
+            (Response::Preview(result), _) => (render(&result, json)?, result.error.is_some()),
             (Response::Status(result), _) => (render(&result, json)?, false),
             (Response::Row(result), _) => (render(&result, json)?, false),
             (Response::Refresh(result), _) => (render(&result, json)?, !result.found),

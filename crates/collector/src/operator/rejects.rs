@@ -1,6 +1,7 @@
 //! `rejects`: every row that the Loader lacks, or has in an earlier version, and why.
 
 use duebridge_engine::{RowErrorKind, RowState, SET_ASIDE, SetAside};
+use duebridge_source_odata::gone_keyspace;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -61,13 +62,27 @@ impl Reject {
         })
     }
 
+    fn gone(source: &str, key: &str, since: Timestamp) -> Self {
+        Self {
+            object: source.to_owned(),
+            id: key.replace(duebridge_model::KEY_SEPARATOR, "-"),
+            kind: kind_name(RowErrorKind::MassRemoval).to_owned(),
+            code: source.to_owned(),
+            since,
+            message:
+                "SAP no longer shows it, and it stays in force; allow the mass removal if it is really gone"
+                    .to_owned(),
+        }
+    }
+
     fn set_aside(SetAside { source, key, reason, at, .. }: SetAside) -> Self {
         let (kind, code) = ("unmappable".to_owned(), "unreadable_key".to_owned());
         Self { object: source, id: key, kind, code, since: at, message: reason }
     }
 }
 
-/// A cursor is a part's number and the last key given of it. The parts are the row types, then what is set aside.
+/// A cursor is a part's number and the last key given of it. The parts are the row types, what is set aside, and
+/// for each raw type what is gone from it and held.
 pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, RunError> {
     let Some(view) = View::open(&host.store)? else { return Ok(Rejects::default()) };
     let (first, mut after) = match request.cursor.as_deref() {
@@ -78,7 +93,7 @@ pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, Run
             .ok_or_else(|| RunError::Config("the cursor is not one that `rejects` gave".to_owned()))?,
     };
     let (mut page, mut items, mut bytes) = (Rejects::default(), 0, 0);
-    for part in first..=view.model.rows.len() {
+    for part in first..=view.model.rows.len() + view.model.raws.len() {
         let chunk: Vec<(String, Vec<Reject>)> = match view.model.rows.id_at(part) {
             Some(row_type) => {
                 let row = &view.model.rows[row_type];
@@ -87,6 +102,16 @@ pub(super) fn page(host: &Host, request: &RejectsRequest) -> Result<Rejects, Run
                 };
                 let chunk = view.ledgers.rejects(row_type, after.take(), PAGE)?;
                 chunk.into_iter().map(|(key, rows)| (key, rejects(rows))).collect()
+            }
+            None if let Some(raw) =
+                (part - view.model.rows.len()).checked_sub(1).and_then(|at| view.model.raws.id_at(at)) =>
+            {
+                let raw = &view.model.raws[raw];
+                let chunk = host.store.scan(&gone_keyspace(raw), "", after.take(), PAGE)?.into_iter();
+                let chunk = chunk.map(|(key, at)| {
+                    Ok((key.clone(), vec![Reject::gone(&raw.name, &key, serde_json::from_slice(&at)?)]))
+                });
+                chunk.collect::<Result<_, RunError>>()?
             }
             None => {
                 let chunk = host.store.scan(SET_ASIDE, "", after.take(), PAGE)?.into_iter();

@@ -23,6 +23,9 @@ pub struct RowStatus {
     at_loader: bool,
     /// What that version adds to the open total.
     open_amount: Option<String>,
+    /// Why that version must not be dunned.
+    #[serde(default)]
+    blocked_for: Vec<String>,
     #[serde(rename = "trouble")]
     error: Option<Reject>,
     /// As the stored data gives it today.
@@ -37,7 +40,7 @@ pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, R
     let view = View::open(&host.store)?.ok_or_else(|| unknown_row(object, id))?;
     let row_type = row_type(&view.model, object)?;
     let (key, state) = find(&view, row_type, id.trim())?.ok_or_else(|| unknown_row(object, id))?;
-    let json = view.render(row_type, &key, &state.id, host.day(host.clock.now()))?;
+    let json = view.ledgers.render(row_type, &key, &state.id, host.day(host.clock.now()))?;
     let name = match &state.error {
         Some(error) => kind_name(error.kind),
         None if state.removing => "removing",
@@ -56,6 +59,7 @@ pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, R
         state: name.to_owned(),
         at_loader: state.accepted.is_some(),
         open_amount: state.balance().map(|balance| format!("{} {}", balance.amount, balance.currency)),
+        blocked_for: state.open.iter().flat_map(|open| open.reasons()).map(str::to_owned).collect(),
         error: Reject::of(object, &state),
         row: json.map(|json| serde_json::from_slice(&json)).transpose()?,
         pages,
@@ -102,6 +106,9 @@ impl fmt::Display for RowStatus {
         }
         if let Some(amount) = &self.open_amount {
             writeln!(f, "  Open at the Loader: {}", plain(amount))?;
+        }
+        if !self.blocked_for.is_empty() {
+            writeln!(f, "  Blocked at the Loader for: {}", plain(&self.blocked_for.join(", ")))?;
         }
         if let Some(row) = &self.row {
             writeln!(f, "\nAs last read from SAP:")?;

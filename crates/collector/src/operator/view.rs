@@ -5,8 +5,7 @@ use std::sync::Arc;
 use duebridge_config::suggestion;
 use duebridge_engine::store::Store;
 use duebridge_engine::{Engine, Ledgers, Pool};
-use duebridge_model::{Model, NoLookups, Renderer, RowTypeId};
-use jiff::civil::Date;
+use duebridge_model::{Model, RowTypeId};
 
 use super::overlay::Overlay;
 use crate::state::{POOL, State, TARGET};
@@ -27,24 +26,6 @@ impl View {
         let pool =
             Engine::open(Overlay::on(store, None), &*mapping::compile(&mapping)?, Vec::new())?.pool(POOL);
         Ok(Some(Self { model: pool.model().clone(), ledgers: pool.ledgers(TARGET), pool }))
-    }
-
-    /// A row's JSON as its stored item gives it on that day, unless it depends on other items.
-    pub(super) fn render(
-        &self,
-        row_type: RowTypeId,
-        key: &str,
-        id: &str,
-        today: Date,
-    ) -> Result<Option<Vec<u8>>, RunError> {
-        let row = &self.model.rows[row_type];
-        let Some(item) = self.pool.items(row.item, &[key])?.pop().filter(|_| row.lookups.is_empty()) else {
-            return Ok(None);
-        };
-        let mut renderer = Renderer::new(&self.model, today);
-        let rendered = renderer.render(row_type, key, &item, &mut NoLookups);
-        let ready = rendered.rows.iter().find(|row| row.id == id).and_then(|row| row.content.as_ref().ok());
-        Ok(ready.map(|ready| rendered.json[ready.json.clone()].to_vec()))
     }
 }
 

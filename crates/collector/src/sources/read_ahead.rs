@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use duebridge_engine::source::{Cursor, Read, Reply, Source, Step};
+use duebridge_engine::source::{Cursor, Gaps, Read, Reply, Source, Step};
 use duebridge_engine::{Background, Error, Threads};
 use duebridge_model::{RawType, RawTypeId};
 
@@ -47,6 +47,10 @@ impl Source for ReadAhead {
 
     fn restore(&self, read: &Read, cursor: &Cursor, bytes: Vec<u8>) -> Result<Box<dyn Reply>, Error> {
         self.source.restore(read, cursor, bytes)
+    }
+
+    fn gaps(&self, read: &Read, cursor: &Cursor) -> Result<Gaps, Error> {
+        self.source.gaps(read, cursor)
     }
 
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {

@@ -1,16 +1,21 @@
 //! Splits a source between a host that fetches and one that loads, with the archive between them.
 //!
-//! A staged reply is the blob `scratch/RUN/LOAD.v1.zst`: a line that says which fetch it answers, and then its bytes.
+//! A staged reply is the blob `scratch/RUN/LOAD.v1.zst`: a line that says which fetch it answers, a byte that says
+//! how that went, and then the reply's bytes or the error.
 
 use std::sync::Arc;
 
 use duebridge_engine::Error;
-use duebridge_engine::source::{Batch, Cursor, Read, Reply, Source, Step};
+use duebridge_engine::source::{Batch, Cursor, Gaps, Read, Reply, Source, Step};
 use duebridge_engine::store::Archive;
 use duebridge_model::RawType;
 
 /// How many replies are staged before they are loaded.
 const MAX_STAGED: usize = 50;
+
+const ANSWERED: u8 = b'a';
+const FAILED: u8 = b'f';
+const LOGON_FAILED: u8 = b'l';
 
 pub(super) struct Staged {
     pub source: Arc<dyn Source>,
@@ -36,13 +41,18 @@ fn header(read: &Read, cursor: &Cursor) -> Vec<u8> {
 impl Staged {
     /// Gives the cursor of the fetch that can follow.
     fn stage(&self, read: &Read, cursor: &Cursor) -> Result<Option<Cursor>, Error> {
-        let reply = self.source.fetch(read, cursor)?;
-        let packed = zstd::bulk::compress(&[header(read, cursor), reply.to_bytes()].concat(), 1);
+        let (outcome, bytes, following) = match self.source.fetch(read, cursor) {
+            Ok(reply) => (ANSWERED, reply.to_bytes(), reply.following()),
+            Err(Error::Source(error)) => (FAILED, error.into_bytes(), None),
+            Err(Error::Logon(error)) => (LOGON_FAILED, error.into_bytes(), None),
+            Err(error) => return Err(error),
+        };
+        let packed = zstd::bulk::compress(&[header(read, cursor), vec![outcome], bytes].concat(), 1);
         self.archive.put(
             &blob_name(read),
             &packed.map_err(|error| Error::Source(format!("cannot pack a page: {error}")))?,
         )?;
-        Ok(reply.following())
+        Ok(following)
     }
 
     fn stage_many(&self, read: &Read, cursor: &Cursor) -> Result<(), Error> {
@@ -63,7 +73,13 @@ impl Staged {
         let header = header(read, cursor);
         let unpacked = self.archive.get(&name)?.and_then(|packed| zstd::decode_all(&packed[..]).ok());
         let mut bytes = unpacked.filter(|bytes| bytes.starts_with(&header)).ok_or(Error::NeedsSource)?;
-        bytes.drain(..header.len());
+        let outcome = *bytes.get(header.len()).ok_or(Error::NeedsSource)?;
+        bytes.drain(..=header.len());
+        if outcome != ANSWERED {
+            self.archive.delete(&name)?;
+            let error = String::from_utf8_lossy(&bytes).into_owned();
+            return Err(if outcome == LOGON_FAILED { Error::Logon(error) } else { Error::Source(error) });
+        }
         Ok(Box::new(StagedReply {
             reply: self.source.restore(read, cursor, bytes)?,
             archive: self.archive.clone(),
@@ -94,6 +110,10 @@ impl Source for Staged {
 
     fn restore(&self, read: &Read, cursor: &Cursor, bytes: Vec<u8>) -> Result<Box<dyn Reply>, Error> {
         self.source.restore(read, cursor, bytes)
+    }
+
+    fn gaps(&self, read: &Read, cursor: &Cursor) -> Result<Gaps, Error> {
+        self.source.gaps(read, cursor)
     }
 
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {

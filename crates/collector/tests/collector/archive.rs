@@ -62,7 +62,9 @@ fn gzip_that_holds_a_secret_or_hardly_packs_is_not_kept() {
     let packs: [Pack; 3] = [
         |body, api_key| gzip(GzBuilder::new().comment(api_key), 6, body),
         |body, api_key| {
-            body.splice(1..1, format!(r#""echo":"{api_key}","#).into_bytes());
+            if body.starts_with(b"{") {
+                body.splice(1..1, format!(r#""echo":"{api_key}","#).into_bytes());
+            }
             gzip(GzBuilder::new(), 6, body)
         },
         |body, _| gzip(GzBuilder::new(), 0, body),

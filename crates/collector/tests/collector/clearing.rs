@@ -126,7 +126,7 @@ fn a_partner_without_an_account_in_scope_never_reaches_the_loader() {
     let (mut world, account, _) = World::with_invoice();
     world.config.company_codes = vec!["1000".into()];
     world.sap(|sap| (sap.add_partner("Staff"), sap.add_debtor("Elsewhere", "2000")));
-    assert_eq!(world.run().counts("debtors"), "received 3, stored 1, rejected_local 2");
+    assert_eq!(world.run().counts("debtors"), "received 1, stored 1");
     assert_eq!(
         world.sandbox().loader.rows("debtors").keys().collect::<Vec<_>>(),
         [&account.partner.to_string()]

@@ -1,11 +1,17 @@
 mod archive;
 mod changed_variant;
 mod clearing;
+mod custody;
+mod dunning;
+mod honest_totals;
 mod operator;
 mod outbox;
 mod reconciliation;
+mod sap_quirks;
 mod simulation;
 mod slices;
+mod stale;
+mod strangers;
 mod token_source;
 mod watermark;
 mod world;

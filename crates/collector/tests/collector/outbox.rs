@@ -55,6 +55,8 @@ fn a_page_that_was_planned_while_the_batch_before_it_failed_is_neither_lost_nor_
     {
         let (mut world, account, _) = World::with_invoice();
         (0..30).for_each(|_| _ = world.sap(|sap| sap.invoice(account, "100")).unwrap());
+        // Blocked items need not wait for the end of the read.
+        world.sap(|sap| sap.change_account(account, |terms| terms.direct_debit = true)).unwrap();
         world.config.sap.page_size = 6;
         world.fault(Fault::loader(effect.clone()).on("open_items").after(healthy).times(2));
         let first = world.attempt(Flags::default()).manifests;

@@ -102,7 +102,7 @@ fn a_lost_authorization_holds_its_deletes_delivers_the_rest_and_ends_when_the_ro
 
     world.sap(|sap| sap.show_company_code("2000"));
     let back = world.run_with(Flags { allow_mass_removal: true, ..Flags::default() });
-    assert_eq!((back.stored(), back["open_items"].held, back["payments"].held), (0, 0, 0));
+    assert_eq!((back.stored(), back["open_items"].held, back["payments"].held), (150, 0, 0));
     world.assert_in_step();
 }
 

@@ -49,7 +49,7 @@ fn a_first_read_goes_on_where_it_failed_and_its_watermark_is_the_first_attempts_
 }
 
 #[test]
-fn a_partner_who_changes_and_becomes_a_debtor_between_two_attempts_is_put_right_by_the_next_delta() {
+fn a_partner_who_changes_and_becomes_a_debtor_between_two_attempts_goes_out_as_they_are_now() {
     let (mut world, ..) = World::with_invoice();
     (world.config.sap.overlap_days, world.config.reconcile_every_days) = (0, 0);
     let partner = world.sap(|sap| sap.add_partner("Before"));
@@ -61,7 +61,6 @@ fn a_partner_who_changes_and_becomes_a_debtor_between_two_attempts_is_put_right_
     world.sap(|sap| sap.add_account(partner, "1000").and_then(|account| sap.invoice(account, "50"))).unwrap();
     world.pass_days(5);
 
-    // The second attempt finds the item, and the third fetches its account by key.
     world.fault(Fault::loader(Effect::Status(401)).on("payments"));
     world.sap(|sap| {
         let item = sap.open_items().next().unwrap();
@@ -69,9 +68,6 @@ fn a_partner_who_changes_and_becomes_a_debtor_between_two_attempts_is_put_right_
     });
     world.fail();
     world.mend();
-    world.run();
-    assert_eq!(world.row("debtors", partner)["name"], "Before");
-
     world.run();
     assert_eq!(world.row("debtors", partner)["name"], "After");
     world.assert_in_step();
@@ -125,13 +121,18 @@ fn a_changed_mapping_reads_in_full_and_sends_only_the_differences() {
 }
 
 #[test]
-fn rows_of_a_company_code_that_was_taken_out_are_left_as_they_are() {
+fn of_a_company_code_that_was_taken_out_nothing_is_deleted_and_nothing_stays_dunnable() {
     let mut world = World::seeded(6, 200);
     world.run();
     world.config.company_codes = vec!["2000".into()];
-    assert_eq!(world.run().stored(), 0);
+    world.run();
     assert_eq!(world.run_with(Flags { reconcile: true, ..Flags::default() }).stored(), 0);
-    world.sandbox().diff(&[]).assert_empty();
+    let differences = world.sandbox().diff(&[]).differences;
+    assert!(!differences.is_empty());
+    for difference in differences {
+        let row = difference.actual.unwrap();
+        assert!(row["dunning_block_reasons"].as_array().unwrap().contains(&"stale".into()), "{row}");
+    }
 }
 
 #[test]

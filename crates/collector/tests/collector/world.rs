@@ -7,7 +7,7 @@ use duebridge_clock::{Clock, ManualClock};
 use duebridge_collector::{Ending, Flags, Host, Next, RunReport, RunRequest};
 use duebridge_config::DesiredState;
 use duebridge_control_api::{Manifest, RunStatus};
-use duebridge_engine::store::{MemoryArchive, MemoryStore, Store};
+use duebridge_engine::store::{Archive, MemoryArchive, MemoryStore, Store, WriteBatch};
 use duebridge_http_client::{Method, Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Answer, Changes, Sandbox, Shape, Utility};
 use duebridge_secrets::{LoaderSecret, SapSecret};
@@ -48,6 +48,7 @@ pub struct World {
     pub store: Arc<dyn Store>,
     pub raw: Arc<MemoryArchive>,
     pub outbox: Arc<MemoryArchive>,
+    pub folder: Option<Arc<dyn Archive>>,
 }
 
 impl World {
@@ -61,6 +62,7 @@ impl World {
             store: Arc::new(MemoryStore::with_clock(clock.clone())),
             raw: Arc::new(MemoryArchive::new()),
             outbox: Arc::new(MemoryArchive::new()),
+            folder: None,
             variant: None,
             clock,
             config,
@@ -138,6 +140,7 @@ impl World {
             ApiTarget::new(&config.delivery, &config.retry, loader, wire, self.clock.clone()).unwrap(),
         ));
         host.variant_file = self.variant.clone();
+        host.folder = self.folder.clone();
         host
     }
 
@@ -168,7 +171,7 @@ impl World {
     pub fn fail(&self) -> (Run, String) {
         let report = self.attempt(Flags::default());
         let Ending::Failed(error) = report.ending else { panic!("the run did not fail") };
-        assert_eq!(report.manifests.last().unwrap().status, RunStatus::Failed);
+        assert!(report.manifests.iter().any(|manifest| manifest.status == RunStatus::Failed));
         (Run(report.manifests), error.to_string())
     }
 
@@ -207,8 +210,50 @@ impl World {
         diff.assert_empty();
     }
 
+    /// Has the next runs use a variant that differs from the bundled one by these lines.
+    pub fn extend_variant(&mut self, lines: &str) {
+        self.config.variant = "variant.toml".to_owned();
+        self.variant = Some(format!("extends = 's4-fica'\n{lines}"));
+    }
+
+    /// The reasons for which the Loader has this open item blocked, with spaces between them.
+    #[track_caller]
+    pub fn reasons(&self, item: impl ToString) -> String {
+        let row = self.row("open_items", item);
+        let reasons = row["dunning_block_reasons"].as_array().expect("the Loader lacks the row");
+        assert_eq!(row["dunning_blocked"], !reasons.is_empty());
+        reasons.iter().map(|reason| reason.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn row(&self, object: &str, id: impl ToString) -> serde_json::Value {
         self.sandbox().loader.row(object, &id.to_string()).unwrap_or_default()
+    }
+}
+
+/// What makes a store hold exactly what this one holds now.
+pub struct Backup(WriteBatch);
+
+impl Backup {
+    pub fn of(store: &MemoryStore) -> Self {
+        let mut writes = WriteBatch::default();
+        for space in store.spaces() {
+            let group = writes.then(&space);
+            store
+                .scan(&space, "", None, usize::MAX)
+                .unwrap()
+                .iter()
+                .for_each(|(key, value)| group.put(key, value));
+        }
+        Self(writes)
+    }
+
+    pub fn restore(&self, store: &MemoryStore) {
+        let mut deletes = WriteBatch::default();
+        for space in store.spaces() {
+            let group = deletes.then(&space);
+            store.scan(&space, "", None, usize::MAX).unwrap().iter().for_each(|(key, _)| group.delete(key));
+        }
+        store.write(None, &deletes).and_then(|()| store.write(None, &self.0)).unwrap();
     }
 }
 

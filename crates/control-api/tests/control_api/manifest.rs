@@ -16,7 +16,7 @@ fn four_fields_make_a_manifest_and_a_missing_one_is_named() {
 #[test]
 fn amounts_are_exact_text() {
     let line = json!({"company_code": "1000", "currency": "EUR", "sap_count": 2, "sap_amount": "12345678901234567.89",
-        "loader_count": 1, "loader_amount": "12345678901234560.00", "explained": "7.00"});
+        "loader_count": 1, "loader_amount": "12345678901234560.00", "explained": "7.00", "unreadable": 0});
     let mut document = json!({"data_handler_id": "a", "run_id": "r", "object": "open_items", "status": "delivered",
         "reconciliation": [line]});
     let manifest: Manifest = from_value(document.clone()).unwrap();

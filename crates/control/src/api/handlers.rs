@@ -3,7 +3,7 @@ use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use duebridge_config::{DesiredState, Status};
-use duebridge_control_api::Mapping;
+use duebridge_control_api::{CheckIn, CheckInReply, Mapping};
 use duebridge_http_server::{JsonBody, Page, Paging, PathParams, Problem};
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
@@ -151,6 +151,22 @@ pub(super) async fn get_mapping(
     PathParams(id): PathParams<String>,
 ) -> Result<Json<Mapping>, Problem> {
     caller.call(move |app, actor| app.lifecycle.mapping(actor, &id)).await.map(Json)
+}
+
+/// Says which state is running, and learns whether another one has run since.
+#[utoipa::path(post, path = "/api/data-handlers/{id}/check-in", tag = "runs", params(("id" = String, Path)),
+    request_body = CheckIn, responses(
+    (status = 200, body = CheckInReply, description = "Stored, unless `other` is set"),
+    (status = 403, description = "Needs this data handler's collector"),
+))]
+pub(super) async fn check_in(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+    body: Deferred<JsonBody<CheckIn>>,
+) -> Result<Json<CheckInReply>, Problem> {
+    caller.actor.may_on(Action::Report, &id)?;
+    let JsonBody(check_in) = body?;
+    caller.call(move |app, actor| app.manifests.check_in(actor, &id, check_in)).await.map(Json)
 }
 
 fn tagged(handler: Handler) -> Response {

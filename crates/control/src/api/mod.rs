@@ -24,6 +24,7 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(handlers::get_desired_state))
         .routes(routes!(handlers::set_status))
         .routes(routes!(handlers::get_mapping))
+        .routes(routes!(handlers::check_in))
         .routes(routes!(runs::report_manifest))
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::list_findings))

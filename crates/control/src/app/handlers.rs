@@ -10,7 +10,7 @@ use super::locked::HandlerWriter;
 use super::outcomes::follow_objects;
 use super::record::{Handler, no_such_handler};
 use super::secret::random_hex;
-use super::variants::check_variant_of;
+use super::variants::{check_variant_of, default_objects};
 use crate::db::{Database, Row, params};
 use crate::error::{Error, Result};
 use crate::findings::review;
@@ -78,6 +78,8 @@ impl Handlers {
         (record.status, record.revision) = (Some(Status::Draft), Some(1));
         (record.created_at, record.updated_at) = (Some(now), Some(now));
         self.db.write(|sql| {
+            let mut record = record.clone();
+            default_objects(sql, &mut record);
             check_variant_of(sql, &record)?;
             let insert = "INSERT INTO control_handlers (id, variant, record, summary, findings, recent_runs) \
                           VALUES ($1, $2, $3, $4, '[]', '[]') ON CONFLICT DO NOTHING RETURNING seq";
@@ -102,6 +104,7 @@ impl Handlers {
         revisions: Option<&[u64]>,
     ) -> Result<Handler> {
         actor.may(Action::Edit)?;
+        let names_codes = document["company_codes"].is_array();
         let described = described(document);
         let ((), handler) = self.writer.change(id, |locked| {
             let old = &locked.record;
@@ -109,7 +112,12 @@ impl Handlers {
             if revisions.is_some_and(|expected| !expected.contains(&revision)) {
                 return Err(Error::Stale { revision });
             }
-            let new = described?;
+            let mut new = described?;
+            // No code means every company, and nobody must get there by leaving a field out.
+            if !names_codes {
+                new.company_codes.clone_from(&old.company_codes);
+            }
+            default_objects(locked.sql, &mut new);
             let mut faults = Invalid::default();
             faults.require(
                 new.id.is_empty() || new.id == id,

@@ -1,18 +1,22 @@
 //! Taking in manifests.
 
-use duebridge_config::Status;
-use duebridge_control_api::Manifest;
+use duebridge_config::{Invalid, Status};
+use duebridge_control_api::{CheckIn, CheckInReply, Manifest};
+use jiff::{SignedDuration, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::locked::{HandlerWriter, LockedHandler};
-use super::outcomes::follow_outcome;
+use super::outcomes::{follow_objects, follow_outcome};
 use super::runs::reports_of_run;
 use crate::db::params;
 use crate::error::Result;
 use crate::history::{LatestReconciliation, Report, RunBrief};
 use crate::{Action, Actor};
+
+/// How far this server's clock may step back without casting doubt on the stored times.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Receipt {
@@ -36,10 +40,26 @@ impl Manifests {
         self.taken.inc();
         Ok(Receipt { stored, status: handler.status() })
     }
+
+    pub fn check_in(&self, actor: &Actor, id: &str, check_in: CheckIn) -> Result<CheckInReply> {
+        actor.may_on(Action::Report, id)?;
+        let mut faults = Invalid::default();
+        faults.require(!check_in.run_ids.is_empty(), "run_ids", "must name the current run");
+        faults.into_result()?;
+        let (reply, _) = self.writer.change(id, |locked| {
+            let reply = check_in.follow(&mut locked.summary.check_in);
+            if reply.other.is_some() {
+                locked.summary.state_replaced_at = Some(locked.now);
+            }
+            Ok(reply)
+        })?;
+        Ok(reply)
+    }
 }
 
 /// Gives [`Receipt::stored`].
 fn take(locked: &mut LockedHandler, actor: &Actor, manifest: Manifest) -> Result<bool> {
+    bring_back_the_future(locked)?;
     let mut run = reports_of_run(locked.sql, &locked.record.id, &manifest.run_id)?;
     let earlier = run.iter().map(|report| &report.manifest).find(|earlier| earlier.object == manifest.object);
     if earlier
@@ -50,7 +70,8 @@ fn take(locked: &mut LockedHandler, actor: &Actor, manifest: Manifest) -> Result
     // Arrival must keep its order when the clock steps back.
     let arrival = locked.summary.reported_at.map_or(locked.now, |last| last.max(locked.now));
     let started_at = manifest.started_at.or_else(|| run.iter().find_map(|report| report.manifest.started_at));
-    let report = Report { run_at: started_at.unwrap_or(arrival), reported_at: locked.now, manifest };
+    let report =
+        Report { run_at: started_at.unwrap_or(arrival).min(arrival), reported_at: locked.now, manifest };
     store(locked, &report)?;
     locked.summary.reported_at = Some(arrival);
     locked.summary.began_at =
@@ -65,6 +86,30 @@ fn take(locked: &mut LockedHandler, actor: &Actor, manifest: Manifest) -> Result
         brief.join(&mut locked.recent_runs);
     }
     Ok(true)
+}
+
+/// A time that lies in the future would outrank every later run. It was stored by 0.1.0, or while this server's
+/// clock was ahead, and becomes the time at which it arrived or the present.
+fn bring_back_the_future(locked: &mut LockedHandler) -> Result<()> {
+    let now = locked.now;
+    let is_future = |time: &Timestamp| time.duration_since(now) > CLOCK_SLACK;
+    locked.summary.reported_at.take_if(|at| is_future(at));
+    if let Some(latest) = locked.summary.reconciliation.as_mut().filter(|it| is_future(&it.started_at)) {
+        (latest.started_at, latest.finished_at) = (Timestamp::UNIX_EPOCH, now);
+    }
+    if !locked.recent_runs.iter().any(|run| is_future(&run.started_at)) {
+        return Ok(());
+    }
+    // Before any run that reports from now on, even one that began a while ago.
+    let present = now - CLOCK_SLACK;
+    for run in locked.recent_runs.iter_mut().filter(|run| is_future(&run.started_at)) {
+        run.started_at = run.reported_at.min(present);
+        run.reported_at = run.reported_at.min(now);
+    }
+    let update = "UPDATE control_manifests SET run_at = CASE WHEN reported_at < $3 THEN reported_at ELSE $3 END \
+                  WHERE handler = $1 AND run_at > $2";
+    locked.sql.run(update, params![&locked.record.id, now, present])?;
+    follow_objects(locked)
 }
 
 fn store(locked: &mut LockedHandler, Report { run_at, reported_at, manifest }: &Report) -> Result<()> {
@@ -87,7 +132,8 @@ fn note_reconciliation(locked: &mut LockedHandler, Report { run_at, manifest, ..
         locked.summary.reconciliation = Some(LatestReconciliation {
             run_id: manifest.run_id.clone(),
             started_at: *run_at,
-            finished_at: manifest.finished_at.unwrap_or(*run_at),
+            finished_at: manifest.finished_at.unwrap_or(*run_at).min(locked.now),
+            object: Some(manifest.object.clone()),
             lines: lines.clone(),
         });
     }

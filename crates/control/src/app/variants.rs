@@ -236,3 +236,10 @@ pub(super) fn check_variant_of(sql: Sql, record: &DesiredState) -> Result<()> {
     }
     Ok(faults.into_result()?)
 }
+
+/// A variant that cannot be found is left to [`check_variant_of`].
+pub(super) fn default_objects(sql: Sql, record: &mut DesiredState) {
+    if let Ok((version, _)) = stored_version(sql, &record.variant, record.variant_version) {
+        record.objects = record.objects_among(&version.objects);
+    }
+}

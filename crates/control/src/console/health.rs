@@ -6,12 +6,13 @@ use duebridge_http_server::Paging;
 use maud::{Markup, html};
 
 use super::handler::{self, path, run_link};
-use super::parts::{empty, table_head};
+use super::parts::empty;
+use super::reconciliation::reconciliation;
 use super::visit::Visit;
-use super::words::{Times, number, prose};
+use super::words::{Times, prose};
 use super::{charts, deploy, runs};
 use crate::error::Result;
-use crate::{Finding, FindingCode, Handler, LatestReconciliation, RunFilter, Severity};
+use crate::{Finding, FindingCode, Handler, RunFilter, Severity};
 
 const CHARTED: u32 = 30;
 const LISTED: usize = 3;
@@ -67,6 +68,10 @@ fn title(code: FindingCode) -> &'static str {
         FindingCode::RunStuck => "A run is stuck",
         FindingCode::RunOverdue => "A run is overdue",
         FindingCode::ReconciliationDifference => "SAP and the Loader differ",
+        FindingCode::OverstatedAtLoader => "Outdated rows can be dunned",
+        FindingCode::CompanyCodeEmpty => "A company code matches nothing",
+        FindingCode::ClockAhead => "The collector's clock is ahead",
+        FindingCode::StateReplaced => "Another state has been at work",
         FindingCode::CountsDoNotAddUp => "Counts do not add up",
         FindingCode::MassRemovalHeld => "A mass removal is held",
         FindingCode::ObjectNotReached => "Objects were not reached",
@@ -92,44 +97,6 @@ fn finding(handler: &Handler, finding: &Finding, times: &Times) -> Markup {
             }
             p { (prose(&finding.message)) }
             p.quiet { strong { "Next step: " } (prose(&finding.next_step)) }
-        }
-    }
-}
-
-fn reconciliation(handler: &Handler, latest: Option<&LatestReconciliation>, times: &Times) -> Markup {
-    const COLUMNS: [&str; 6] =
-        ["Company code", "Open in SAP", "Open at the Loader", "Difference", "Held or rejected", "Result"];
-    let items =
-        |count: u64| html! { " " small { (number(count)) @if count == 1 { " item" } @else { " items" } } };
-    html! {
-        section.card {
-            header {
-                h2 { "Reconciliation" }
-                @if let Some(latest) = latest { a href=(run_link(handler, &latest.run_id)) { (times.at(latest.finished_at)) } }
-            }
-            @match latest {
-                None if handler.record.reconcile_every_days == 0 => p.padded.quiet { "It is switched off in the settings." },
-                None => p.padded.quiet { "None has finished yet." },
-                Some(latest) if latest.lines.is_empty() => p.padded.quiet { "Neither side has an open item." },
-                Some(latest) => table.amounts.stacked {
-                    (table_head(&COLUMNS))
-                    tbody { @for line in &latest.lines {
-                        @let money = |amount| format!("{} {}", number(amount), line.currency);
-                        tr {
-                            th.lead scope="row" { (line.company_code) }
-                            td data-label=(COLUMNS[1]) { (money(line.sap_amount)) (items(line.sap_count)) }
-                            td data-label=(COLUMNS[2]) { (money(line.loader_amount)) (items(line.loader_count)) }
-                            td data-label=(COLUMNS[3]) { (money(line.difference())) }
-                            td data-label=(COLUMNS[4]) { (money(line.explained)) }
-                            td.corner {
-                                @if line.difference().is_zero() { span.badge.delivered { "equal" } }
-                                @else if line.unexplained().is_zero() { span.badge.warning { "explained" } }
-                                @else { span.badge.failed { (money(line.unexplained())) " unexplained" } }
-                            }
-                        }
-                    } }
-                },
-            }
         }
     }
 }

@@ -12,6 +12,7 @@ mod health;
 mod layout;
 mod overview;
 mod parts;
+mod reconciliation;
 mod runs;
 mod settings;
 mod sign_in;

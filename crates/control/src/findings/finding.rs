@@ -36,31 +36,39 @@ pub enum FindingCode {
     RunFailed,
     RunStuck,
     RunOverdue,
+    OverstatedAtLoader,
     ReconciliationDifference,
+    ClockAhead,
     CountsDoNotAddUp,
     MassRemovalHeld,
     ObjectNotReached,
     NothingReceived,
+    CompanyCodeEmpty,
     LoaderRejections,
     LocalRejections,
     HeldTooLong,
+    StateReplaced,
     ReconciliationStale,
     CatchUpWindow,
 }
 
 impl FindingCode {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 17] = [
         Self::RunFailed,
         Self::RunStuck,
         Self::RunOverdue,
+        Self::OverstatedAtLoader,
         Self::ReconciliationDifference,
+        Self::ClockAhead,
         Self::CountsDoNotAddUp,
         Self::MassRemovalHeld,
         Self::ObjectNotReached,
         Self::NothingReceived,
+        Self::CompanyCodeEmpty,
         Self::LoaderRejections,
         Self::LocalRejections,
         Self::HeldTooLong,
+        Self::StateReplaced,
         Self::ReconciliationStale,
         Self::CatchUpWindow,
     ];
@@ -76,23 +84,25 @@ impl FindingCode {
             Self::RunFailed
             | Self::RunStuck
             | Self::RunOverdue
+            | Self::OverstatedAtLoader
             | Self::ReconciliationDifference
+            | Self::ClockAhead
             | Self::CountsDoNotAddUp
             | Self::MassRemovalHeld => Severity::Error,
             Self::ObjectNotReached
             | Self::NothingReceived
+            | Self::CompanyCodeEmpty
             | Self::LoaderRejections
             | Self::LocalRejections
             | Self::HeldTooLong
+            | Self::StateReplaced
             | Self::ReconciliationStale => Severity::Warning,
         }
     }
 
     pub(super) fn next_step(self) -> &'static str {
         match self {
-            Self::RunFailed => {
-                "Remove the cause. No watermark has moved, so the next run reads this window again."
-            }
+            Self::RunFailed => "Remove the cause. The next run reads again whatever this one has missed.",
             Self::RunStuck => {
                 "Look at the collector's log and whether it still runs. The next run takes over its work."
             }
@@ -101,6 +111,18 @@ impl FindingCode {
             }
             Self::ReconciliationDifference => {
                 "Hold back dunning for these items, and compare both sides with `duebridge preview --reconcile`."
+            }
+            Self::OverstatedAtLoader => {
+                "Stop dunning these rows at the platform now. `duebridge rejects` lists them with the Loader's reason."
+            }
+            Self::CompanyCodeEmpty => {
+                "Correct `company_codes`, or the SAP user's authorization. `duebridge check` tries each code."
+            }
+            Self::ClockAhead => {
+                "Hold back dunning, since locks and deferrals were judged by that date. Set the collector's clock, and run."
+            }
+            Self::StateReplaced => {
+                "If nobody has restored it, find the second collector and stop it. Look for rows that only the other one sent."
             }
             Self::CountsDoNotAddUp => {
                 "This is a fault in the collector. Keep the run's archive and report it."
@@ -124,7 +146,7 @@ impl FindingCode {
                 "See with `duebridge rejects` which parent or field they wait for, and look for it in SAP."
             }
             Self::ReconciliationStale => {
-                "Check that runs get through `open_items`, and that the schedule fires often enough."
+                "Check that runs get through this object, and that the schedule fires often enough."
             }
             Self::CatchUpWindow => {
                 "Nothing is lost. If you know of no failure or pause, find out why a run was left out."

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod finding;
+mod reconciliation;
 mod review;
 mod rows;
 mod runs;
@@ -25,6 +26,7 @@ pub(crate) fn review(
     let mut review = review::Review { record, now, findings: Vec::new(), check_at: None };
     runs::check(&mut review, summary, recent);
     rows::check(&mut review, summary);
+    reconciliation::check(&mut review, summary);
     for finding in &mut review.findings {
         finding.since = earlier.iter().find(|old| old.is_same(finding)).map_or(now, |old| old.since);
     }

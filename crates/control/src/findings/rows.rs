@@ -7,10 +7,10 @@ use jiff::SignedDuration;
 use super::calendar::business_day;
 use super::finding::FindingCode::{
     CountsDoNotAddUp, HeldTooLong, LoaderRejections, LocalRejections, MassRemovalHeld, NothingReceived,
-    ReconciliationDifference, ReconciliationStale,
+    OverstatedAtLoader,
 };
 use super::review::Review;
-use crate::history::{Report, Summary, shortened};
+use crate::history::{Latest, Report, Summary, shortened};
 
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(3 * 24);
 
@@ -18,9 +18,7 @@ pub(super) fn check(review: &mut Review, summary: &Summary) {
     for report in summary.objects.values().filter_map(|latest| latest.delivered.as_ref()) {
         delivered(review, report);
     }
-    if summary.objects.contains_key("open_items") {
-        reconciliation(review, summary);
-    }
+    summary.objects.values().for_each(|latest| overstated(review, latest));
 }
 
 fn delivered(review: &mut Review, report: &Report) {
@@ -31,7 +29,7 @@ fn delivered(review: &mut Review, report: &Report) {
     let rows = |count: u64| format!("{count} row{} of {object}", if count == 1 { "" } else { "s" });
     let mut found = Vec::new();
 
-    if matches!(object, "open_items" | "payments")
+    if (manifest.carries_balance || matches!(object, "open_items" | "payments"))
         && manifest.in_window.unwrap_or(manifest.received) == 0
         && let Some(day) = business_day(report, review.record)
     {
@@ -69,38 +67,17 @@ fn delivered(review: &mut Review, report: &Report) {
     }
 }
 
-fn reconciliation(review: &mut Review, summary: &Summary) {
-    let latest = summary.reconciliation.as_ref();
-    let run_id = latest.map(|latest| latest.run_id.as_str());
-    let differing =
-        latest.iter().flat_map(|latest| &latest.lines).filter(|line| !line.unexplained().is_zero());
-    let differences: Vec<String> = differing
-        .map(|line| {
-            let (sap, loader, rest) = (line.sap_amount, line.loader_amount, line.unexplained());
-            let (code, currency) = (&line.company_code, &line.currency);
-            format!(
-                "In {code}, SAP has {sap} {currency} open and the Loader {loader}; {rest} is unexplained."
-            )
-        })
-        .collect();
-    if !differences.is_empty() {
-        review.add(
-            ReconciliationDifference,
-            Some("open_items"),
-            run_id,
-            shortened(&differences.join(" "), 1000),
-        );
-    }
-
-    let days = i64::from(review.record.reconcile_every_days);
-    if days > 0
-        && review.schedule_is_on()
-        && let Some(since) = latest.map(|latest| latest.finished_at).or(summary.began_at)
-        && review.has_passed(since, SignedDuration::from_hours(2 * 24 * days))
-    {
-        let message = format!("No reconciliation has finished since {}.", review.local(since));
-        review.add(ReconciliationStale, Some("open_items"), run_id, message);
-    }
+/// A run that fails may not have come to count, so only a delivered one can say that there are none.
+fn overstated(review: &mut Review, latest: &Latest) {
+    let mut manifests = latest.failed.iter().chain(&latest.delivered).map(|report| &report.manifest);
+    let Some(manifest) = manifests.find(|manifest| !manifest.overstated.is_empty()) else { return };
+    let parts: Vec<String> = manifest.overstated.iter().map(ToString::to_string).collect();
+    let message = format!(
+        "The Loader may dun rows of {} that are out of date, and has not taken a block for them: {}.",
+        manifest.object,
+        parts.join("; ")
+    );
+    review.add(OverstatedAtLoader, Some(&manifest.object), Some(&manifest.run_id), shortened(&message, 1000));
 }
 
 fn mostly(reason: Option<&Reason>) -> String {

@@ -4,10 +4,16 @@ use duebridge_config::Status;
 use jiff::SignedDuration;
 
 use super::calendar::is_catch_up;
-use super::finding::FindingCode::{CatchUpWindow, ObjectNotReached, RunFailed, RunOverdue, RunStuck};
+use super::finding::FindingCode::{
+    CatchUpWindow, ClockAhead, ObjectNotReached, RunFailed, RunOverdue, RunStuck, StateReplaced,
+};
 use super::review::Review;
-use crate::history::{RunBrief, SILENCE, Summary};
+use crate::history::{Report, RunBrief, SILENCE, Summary};
 
+/// How long a replaced state is shown.
+const NOTICE: SignedDuration = SignedDuration::from_hours(3 * 24);
+/// With a clock this far ahead, a run has surely judged by the wrong day.
+const MOST_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 const GRACE: SignedDuration = SignedDuration::from_mins(15);
 
 pub(super) fn check(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
@@ -18,9 +24,29 @@ pub(super) fn check(review: &mut Review, summary: &Summary, recent: &[RunBrief])
             review.add(RunFailed, Some(object), Some(&failed.manifest.run_id), message);
         }
     }
+    clock_ahead(review, summary);
+    if let Some(at) = summary.state_replaced_at
+        && !review.has_passed(at, NOTICE)
+    {
+        let message =
+            format!("At {}, a collector started from another state than the run before.", review.local(at));
+        review.add(StateReplaced, None, None, message);
+    }
     unfinished(review, recent);
     overdue(review, summary, recent.first());
     catch_up(review, summary);
+}
+
+fn clock_ahead(review: &mut Review, summary: &Summary) {
+    let finished =
+        summary.objects.values().filter_map(|latest| latest.failed.as_ref().or(latest.delivered.as_ref()));
+    let ahead = |report: &Report| {
+        report.manifest.started_at.filter(|it| it.duration_since(report.reported_at) > MOST_AHEAD)
+    };
+    if let Some((report, start)) = finished.filter_map(|report| Some((report, ahead(report)?))).next_back() {
+        let message = format!("The last run says that it started at {}.", review.local(start));
+        review.add(ClockAhead, None, Some(&report.manifest.run_id), message);
+    }
 }
 
 fn unfinished(review: &mut Review, recent: &[RunBrief]) {

@@ -8,7 +8,7 @@ use crate::world::{Client, HANDLER, World, description, manifest};
 on_both_databases!(each_route_admits_only_its_roles, a_token_ends_when_it_expires_or_is_revoked);
 
 /// Employee, Viewer, and the handler's own Pipeline and Collector.
-const ROUTES: [(&str, &str, &str); 14] = [
+const ROUTES: [(&str, &str, &str); 15] = [
     ("GET", "/api/data-handlers", "EV"),
     ("POST", "/api/data-handlers", "E"),
     ("GET", "/api/data-handlers/{id}", "EV"),
@@ -16,6 +16,7 @@ const ROUTES: [(&str, &str, &str); 14] = [
     ("GET", "/api/data-handlers/{id}/desired-state", "EVP"),
     ("POST", "/api/data-handlers/{id}/status", "EP"),
     ("GET", "/api/data-handlers/{id}/mapping", "EVC"),
+    ("POST", "/api/data-handlers/{id}/check-in", "C"),
     ("POST", "/api/data-handler-runs", "C"),
     ("GET", "/api/data-handlers/{id}/runs", "EV"),
     ("GET", "/api/data-handlers/{id}/findings", "EV"),
@@ -63,6 +64,7 @@ fn each_route_admits_only_its_roles(world: World) {
                 "status" => json!({"status": if *who == "P" { "active" } else { "paused" }}),
                 "data-handler-runs" => manifest(3, "debtors", "running"),
                 "{name}" => json!({"model": "extends = \"s4-fica\"\n"}),
+                "check-in" => json!({"run_ids": ["run"], "erased": []}),
                 "{id}" => description(),
                 _ => json!({"name": "n", "project": "p", "system": "s"}),
             };

@@ -9,6 +9,8 @@ on_both_databases!(
     a_run_is_overdue_a_quarter_of_an_hour_after_the_schedule_fired,
     a_run_is_stuck_an_hour_after_its_last_renewal,
     held_rows_and_reconciliations_age,
+    a_run_dated_in_the_future_hides_no_later_failure,
+    the_object_that_carries_the_balance_may_have_any_name,
     failures_leave_the_last_deliverys_findings_standing,
 );
 
@@ -29,8 +31,29 @@ fn reconciled(sap: &str, explained: &str) -> Value {
         "loader_count": 2, "loader_amount": "100.00", "explained": explained}]})
 }
 
-fn each_fault_in_the_rows_is_found_and_clears_with_its_cause(world: World) {
+fn line(changes: Value) -> Value {
+    json!({"reconciliation": [merged(reconciled("100.00", "0")["reconciliation"][0].clone(), changes)]})
+}
+
+fn a_run_dated_in_the_future_hides_no_later_failure(world: World) {
     world.deploy(json!({}));
+    world.run(3, json!({"started_at": "2036-03-03T05:00:00Z"}));
+    assert!(codes(&world).contains("clock_ahead"));
+    world.set_time("2026-03-04T05:01:00Z");
+    world.collector.report(&manifest(4, "open_items", "failed"));
+    assert!(codes(&world).contains("run_failed"));
+    assert_eq!(world.status(), "error");
+}
+
+fn the_object_that_carries_the_balance_may_have_any_name(world: World) {
+    world.deploy(json!({"objects": ["installment_plans"]}));
+    world.set_time("2026-03-03T05:01:00Z");
+    world.collector.report(&merged(manifest(3, "installment_plans", "delivered"), reconciled("130.00", "0")));
+    assert_eq!(codes(&world), "reconciliation_difference");
+}
+
+fn each_fault_in_the_rows_is_found_and_clears_with_its_cause(world: World) {
+    world.deploy(json!({"company_codes": ["1000"]}));
     let lost = |field: &str, kind: &str| json!({"stored": 8, field: 2, "reasons": [{"kind": kind, "code": "c", "count": 2}]});
     for (open_items, expected) in [
         (json!({}), ""),
@@ -47,6 +70,14 @@ fn each_fault_in_the_rows_is_found_and_clears_with_its_cause(world: World) {
         (json!({}), "reconciliation_difference"),
         (reconciled("70.00", "30"), ""),
         (reconciled("99.99", "0"), "reconciliation_difference"),
+        (line(json!({"sap_count": 3})), "reconciliation_difference"),
+        (line(json!({"currency": "", "sap_count": 0, "loader_count": 0})), "company_code_empty"),
+        (reconciled("100.00", "0"), ""),
+        (
+            json!({"overstated": [{"company_code": "1000", "currency": "EUR", "count": 1, "amount": "80.00"}]}),
+            "overstated_at_loader",
+        ),
+        (json!({}), ""),
     ] {
         world.run(3, open_items.clone());
         assert_eq!(codes(&world), expected, "{open_items}");
@@ -138,6 +169,7 @@ fn held_rows_and_reconciliations_age(world: World) {
 fn failures_leave_the_last_deliverys_findings_standing(world: World) {
     world.deploy(json!({"objects": ["open_items"]}));
     world.run(3, json!({"stored": 9, "rejected": 1}));
+    world.set_time("2026-03-05T05:01:00Z");
     for day in [4, 5] {
         world.collector.report(&manifest(day, "open_items", "failed"));
         assert_eq!(codes(&world), "loader_rejections run_failed");

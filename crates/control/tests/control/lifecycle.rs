@@ -48,6 +48,7 @@ fn the_latest_run_decides_whatever_the_order_of_arrival(world: World) {
     world.deploy(json!({}));
     let report =
         |day, status, changes| world.collector.report(&merged(manifest(day, "debtors", status), changes));
+    world.set_time("2026-03-08T00:00:00Z");
     report(5, "delivered", json!({}));
     assert_eq!(report(4, "failed", json!({})), json!({"stored": true, "status": "active"}));
     assert_eq!(report(5, "running", json!({})), json!({"stored": false, "status": "active"}));
@@ -60,7 +61,7 @@ fn the_latest_run_decides_whatever_the_order_of_arrival(world: World) {
     assert_eq!(report(7, "failed", json!({})), json!({"stored": false, "status": "active"}));
     world.set_time("2026-03-09T00:00:00Z");
     assert_eq!(report(2, "failed", json!({"started_at": null}))["status"], "error");
-    world.set_time("2026-03-08T00:00:00Z");
+    world.set_time("2026-03-08T23:30:00Z");
     assert_eq!(report(3, "delivered", json!({"started_at": null}))["status"], "active");
 }
 

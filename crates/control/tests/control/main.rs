@@ -18,6 +18,7 @@ macro_rules! on_both_databases {
 }
 
 mod access;
+mod check_in;
 mod console;
 mod findings;
 mod lifecycle;

@@ -7,6 +7,7 @@ use crate::world::{HANDLER, World, column, description, merged, start};
 const STATE: &str = "/api/data-handlers/ms/desired-state";
 
 on_both_databases!(
+    leaving_out_the_company_codes_does_not_widen_a_handler,
     three_fields_make_a_draft_that_says_what_it_lacks,
     a_record_can_be_read_edited_and_sent_back,
     a_refused_record_changes_nothing_and_is_not_echoed,
@@ -107,4 +108,13 @@ fn handlers_are_listed_newest_first(world: World) {
     }
     assert_eq!(column(&world.employee.walk("/api/data-handlers?limit=2"), "id"), "c d a e b");
     assert!(world.employee.get("/metrics").text.contains("duebridge_data_handlers{status=\"draft\"} 5"));
+}
+
+fn leaving_out_the_company_codes_does_not_widen_a_handler(world: World) {
+    world.deploy(json!({"company_codes": ["1000"]}));
+    let mut record = world.employee.get(HANDLER).expect(200);
+    record.as_object_mut().unwrap().remove("company_codes");
+    assert_eq!(world.employee.put(HANDLER, &record).expect(200)["company_codes"], json!(["1000"]));
+    record["company_codes"] = json!([]);
+    assert_eq!(world.employee.put(HANDLER, &record).expect(200)["company_codes"], json!([]));
 }

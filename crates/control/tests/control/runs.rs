@@ -14,7 +14,9 @@ on_both_databases!(
 fn history(world: &World) {
     world.deploy(json!({}));
     world.run(6, json!({"watermark_from": "2026-03-04T05:00:00Z"}));
-    world.run(4, json!({}));
+    for object in duebridge_config::DEFAULT_OBJECTS {
+        world.collector.report(&manifest(4, object, "delivered"));
+    }
     world.collector.report(&manifest(5, "debtors", "running"));
     world.collector.report(&manifest(5, "debtors", "failed"));
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use duebridge_clock::SystemClock;
-use duebridge_collector::Host;
 use duebridge_collector::operator::{self, Dependencies, EraseRequest, Program, RejectsRequest, Request};
+use duebridge_collector::{Host, has_refused_logons};
 use duebridge_engine::store::Store;
 use duebridge_storage::SqliteStore;
 use tempfile::TempDir;
@@ -28,8 +28,11 @@ pub(crate) fn run(Command { request, flags: args }: Command) -> Outcome {
         return Err(Failure::usage("give either --json or --csv"));
     }
     let ((config, variant_file), folders) = (args.read()?, &args.folders);
-    let open = if request.writes() { duebridge_storage::open } else { duebridge_storage::open_read_only };
-    let storage = open(&folders.data, folders.database.as_deref(), &handler::namespace(&config))?;
+    let (database, namespace) = (folders.database.as_deref(), handler::namespace(&config));
+    let mut storage = duebridge_storage::open_read_only(&folders.data, database, &namespace)?;
+    if request.writes() || (matches!(request, Request::Check) && has_refused_logons(&*storage.store)) {
+        storage = duebridge_storage::open(&folders.data, database, &namespace)?;
+    }
     let mut host = handler::host(config, storage, Arc::new(SystemClock));
     host.variant_file = variant_file;
 

@@ -97,3 +97,16 @@ fn draft_says_what_there_is_to_choose_from() {
     assert_ends(model("draft file --set DunningLock --expand Note", METADATA), 2, "_Note");
     assert_ends(model("draft file", "<html>Log on</html>"), 2, "no OData metadata");
 }
+
+#[test]
+fn a_complex_property_is_drafted_as_a_record() {
+    let metadata = r#"<Edmx Version="4.0"><DataServices><Schema Namespace="z">
+        <ComplexType Name="Box"><Property Name="Width" Type="Edm.Int32"/><Property Name="Inner" Type="z.Box"/></ComplexType>
+        <EntityType Name="Parcel"><Key><PropertyRef Name="ID"/></Key>
+          <Property Name="ID" Type="Edm.String"/><Property Name="Size" Type="z.Box"/></EntityType>
+        <EntityContainer Name="C"><EntitySet Name="Parcel" EntityType="z.Parcel"/></EntityContainer>
+        </Schema></DataServices></Edmx>"#;
+    let (code, text) = model("draft file", metadata);
+    assert_ends((code, text.clone()), 0, ".fields.Size.fields]\nWidth = \"integer\"");
+    Model::compile("draft", &text).unwrap();
+}

@@ -144,12 +144,12 @@ macro_rules! from_folders_and_from_postgres {
 }
 
 from_folders_and_from_postgres!(
-    a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has,
+    a_collector_sends_its_old_outbox_and_only_the_rows_that_have_new_fields,
     a_control_plane_knows_its_old_handler_runs_and_tokens,
     a_hub_completes_a_customer_that_it_was_holding,
 );
 
-fn a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has(old: Stored) {
+fn a_collector_sends_its_old_outbox_and_only_the_rows_that_have_new_fields(old: Stored) {
     // Brings SAP and the Loader to where they were.
     let (mut site, items) = utility();
     site.run();
@@ -168,7 +168,7 @@ fn a_collector_sends_its_old_outbox_and_nothing_that_the_loader_has(old: Stored)
     let run =
         ended(site.command("run --json --reconcile --moved keep --config config.json").spawn().unwrap());
     assert!(run.code == Some(0) && run.manifests[0].watermark_from.is_some(), "{run:?}");
-    assert_eq!(run.manifests.iter().map(|manifest| manifest.stored).collect::<Vec<_>>(), [0, 0, 2, 1, 0]);
+    assert_eq!(run.manifests.iter().map(|manifest| manifest.stored).collect::<Vec<_>>(), [0, 0, 3, 1, 1]);
     assert!(queued.ends_with(&site.sandbox.lock().loader.batches()[before].key));
     site.assert_in_step();
 }

@@ -54,7 +54,7 @@ fn a_logon_page_fails_the_run_and_names_authentication() {
     let site = Site::new(10);
     site.sandbox.lock().faults.add(Fault::sap(Effect::LogonPage).on("BPItem"));
     let run = site.run();
-    let last = run.manifests.last().unwrap();
+    let last = run.manifests.iter().find(|manifest| manifest.error.is_some()).unwrap();
     assert_eq!((run.code, last.object.as_str(), last.status), (Some(1), "open_items", RunStatus::Failed));
     assert!(
         run.stderr.contains("authentication") && run.stderr.contains(last.error.as_ref().unwrap()),

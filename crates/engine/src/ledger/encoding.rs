@@ -6,7 +6,7 @@ use duebridge_model::codec::{Damaged, Reader, put_decimal, put_number, put_signe
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
-use super::row::{AcceptedVersion, Ledger, RowError, RowErrorKind, RowState};
+use super::row::{AcceptedVersion, Ledger, OpenVersion, RowError, RowErrorKind, RowState};
 use super::row::{Counted, RowOutcome, Sources};
 
 const ACCEPTED: u64 = 1;
@@ -18,6 +18,9 @@ const REMOVING: u64 = 1 << 5;
 const RETAINED: u64 = 1 << 6;
 const SUSPECT: u64 = 1 << 7;
 const ALLOWED: u64 = 1 << 8;
+const OPEN: u64 = 1 << 9;
+const MISSING: u64 = 1 << 10;
+const STALE_NOTICE: u64 = 1 << 11;
 
 const KINDS: [RowErrorKind; 5] = [
     RowErrorKind::Unmappable,
@@ -26,8 +29,14 @@ const KINDS: [RowErrorKind; 5] = [
     RowErrorKind::MassRemoval,
     RowErrorKind::Conflict,
 ];
-const OUTCOMES: [RowOutcome; 4] =
-    [RowOutcome::None, RowOutcome::Stored, RowOutcome::Unchanged, RowOutcome::Failed];
+const OUTCOMES: [RowOutcome; 6] = [
+    RowOutcome::None,
+    RowOutcome::Stored,
+    RowOutcome::Unchanged,
+    RowOutcome::Failed,
+    RowOutcome::Refreshed,
+    RowOutcome::Withheld,
+];
 
 impl Ledger {
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Damaged> {
@@ -52,7 +61,10 @@ impl RowState {
             | flag(self.removing, REMOVING)
             | flag(self.retained, RETAINED)
             | flag(self.suspect, SUSPECT)
-            | flag(self.allowed, ALLOWED);
+            | flag(self.allowed, ALLOWED)
+            | flag(self.open.is_some(), OPEN)
+            | flag(self.missing, MISSING)
+            | flag(self.stale_notice, STALE_NOTICE);
         let Counted { pass, outcome, sources } = self.counted;
         for number in
             [flags, pass, outcome as u64, sources.read, sources.in_window, self.parents.len() as u64]
@@ -62,6 +74,11 @@ impl RowState {
         self.parents.iter().for_each(|parent| put_text(parent, out));
         if let Some(accepted) = &self.accepted {
             put_version(accepted.hash, accepted.balance.as_ref(), out);
+        }
+        if let Some(open) = &self.open {
+            put_text(&open.reasons, out);
+            put_number(open.json.len() as u64, out);
+            out.extend_from_slice(&open.json);
         }
         if let Some(error) = &self.error {
             out.push(error.kind as u8);
@@ -92,6 +109,8 @@ pub(crate) struct StoredRow<'a> {
     /// Of the accepted version.
     pub balance: Option<StoredBalance<'a>>,
     pub error: Option<Box<RowError>>,
+    /// The reasons and the JSON of its open version.
+    pub open: Option<(&'a [u8], &'a [u8])>,
     id: &'a [u8],
     flags: u64,
     /// Their number, then each.
@@ -117,6 +136,8 @@ impl<'a> StoredRow<'a> {
             reader.counted_bytes()?;
         }
         let (hash, balance) = if flags & ACCEPTED == 0 { (0, None) } else { version(reader)? };
+        let open =
+            if flags & OPEN == 0 { None } else { Some((reader.counted_bytes()?, reader.counted_bytes()?)) };
         let mut error = None;
         if flags & HAS_ERROR != 0 {
             // With a reader of its own, so that this one can stay in registers.
@@ -130,6 +151,7 @@ impl<'a> StoredRow<'a> {
             counted: Counted { pass, outcome, sources },
             balance,
             error,
+            open,
             id,
             flags,
             parents,
@@ -139,7 +161,7 @@ impl<'a> StoredRow<'a> {
 
     /// Whether it says no more than that the target has accepted it in this pass.
     pub(crate) fn is_just_stored(&self, pass: u64) -> bool {
-        self.flags & !KEEP == ACCEPTED
+        self.flags & !(KEEP | OPEN) == ACCEPTED
             && (self.counted.pass, self.counted.outcome) == (pass, RowOutcome::Stored)
     }
 
@@ -151,7 +173,16 @@ impl<'a> StoredRow<'a> {
             parents.push(reader.text()?.into());
         }
         let balance = self.balance.as_ref().map(StoredBalance::balance).transpose()?;
+        let open = match self.open {
+            Some((reasons, json)) => {
+                Some(Box::new(OpenVersion { reasons: text(reasons)?, json: json.into() }))
+            }
+            None => None,
+        };
         Ok(RowState {
+            open,
+            missing: is(MISSING),
+            stale_notice: is(STALE_NOTICE),
             id: text(self.id)?,
             accepted: is(ACCEPTED).then_some(AcceptedVersion { hash: self.hash, keep: is(KEEP), balance }),
             unknown: is(UNKNOWN),

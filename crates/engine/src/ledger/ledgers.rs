@@ -1,10 +1,13 @@
 //! Reads and writes row states, with their indexes.
 
-use duebridge_model::RowTypeId;
 use duebridge_model::codec::{Damaged, Reader};
+use duebridge_model::{Renderer, RowTypeId};
+use jiff::civil::Date;
 
 use super::encoding::StoredRow;
 use super::row::{Ledger, RowState};
+use crate::dependents::Finder;
+use crate::due::has_come;
 use crate::keyspaces::{Keyspaces, MISSED, dirty_flag};
 use crate::store::{Chunks, Group, WriteBatch};
 use crate::{CHUNK, Error, IntermediateStates, PipelineState, Pool, Totals};
@@ -77,6 +80,23 @@ impl Ledgers {
         Ok(self.read(row_type, &[key])?.into_iter().flat_map(|ledger| ledger.rows).collect())
     }
 
+    /// A row's JSON as its stored item gives it on that day.
+    pub fn render(
+        &self,
+        row_type: RowTypeId,
+        key: &str,
+        id: &str,
+        today: Date,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let model = self.pool.model();
+        let item = self.pool.items(model.rows[row_type].item, &[key])?.pop().unwrap_or_default();
+        let unreadable = self.state()?.unreadable;
+        let (mut renderer, mut finder) = (Renderer::new(model, today), Finder::new(&self.pool, &unreadable));
+        let rendered = renderer.render(row_type, key, &item, &mut finder);
+        let ready = rendered.rows.iter().find(|row| row.id == id).and_then(|row| row.content.as_ref().ok());
+        finder.error.map_or(Ok(ready.map(|ready| rendered.json[ready.json.clone()].to_vec())), Err)
+    }
+
     /// All rows, by item in key order. Fewer than `limit` items means that there are no more.
     pub fn scan(&self, row_type: RowTypeId, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
         let records =
@@ -130,6 +150,26 @@ impl Ledgers {
         Ok(!self.keys(&keyspaces[0], None, 1)?.is_empty() || !self.keys(&keyspaces[1], None, 1)?.is_empty())
     }
 
+    /// Whether the day has come on which some row of this type may change.
+    pub fn is_due(&self, row_type: RowTypeId, today: Date) -> Result<bool, Error> {
+        let first = self.keys(&self.keyspaces.due(self.object(row_type)), None, 1)?;
+        Ok(first.iter().any(|entry| has_come(entry, today)))
+    }
+
+    /// Sums the rows that the target may act on although they are known to be out of date.
+    pub(crate) fn overstated(&self, row_type: RowTypeId) -> Result<Totals, Error> {
+        let mut totals = Totals::default();
+        let index = self.keyspaces.outdated(self.object(row_type));
+        for keys in Chunks::new(CHUNK, |after, limit| self.keys(&index, after, limit)) {
+            let ledgers = self.read(row_type, &keys?.iter().map(String::as_str).collect::<Vec<_>>())?;
+            let rows = ledgers.iter().flat_map(|ledger| &ledger.rows);
+            for row in rows.filter(|row| row.is_outdated() && row.is_dunnable()) {
+                totals.add(&row.balance().cloned().unwrap_or_default());
+            }
+        }
+        Ok(totals)
+    }
+
     /// Whether some row of this type waits to be deleted.
     pub fn has_removals(&self, row_type: RowTypeId) -> Result<bool, Error> {
         Ok(!self.keys(&self.keyspaces.removing(self.object(row_type)), None, 1)?.is_empty())
@@ -157,8 +197,10 @@ impl Ledgers {
 
     pub(crate) fn edits(&self, row_type: RowTypeId) -> Edits {
         let object = self.object(row_type);
-        let indexes =
-            || [Group::new(&self.keyspaces.failed(object)), Group::new(&self.keyspaces.removing(object))];
+        let indexes = || {
+            [Keyspaces::failed, Keyspaces::removing, Keyspaces::outdated]
+                .map(|keyspace| Group::new(&keyspace(&self.keyspaces, object)))
+        };
         Edits {
             accepted: Group::new(&self.keyspaces.accepted(object)),
             owners: Group::new(&self.keyspaces.owners(object)),
@@ -174,9 +216,9 @@ impl Ledgers {
 pub(crate) struct Edits {
     pub accepted: Group,
     pub owners: Group,
-    entered: [Group; 2],
+    entered: [Group; 3],
     ledgers: Group,
-    exited: [Group; 2],
+    exited: [Group; 3],
 }
 
 impl Edits {

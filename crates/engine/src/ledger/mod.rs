@@ -7,5 +7,6 @@ mod row;
 pub(crate) use encoding::StoredRow;
 pub(crate) use ledgers::Edits;
 pub use ledgers::Ledgers;
-pub use row::{AcceptedVersion, RowError, RowErrorKind, RowState};
+pub(crate) use row::STALE;
+pub use row::{AcceptedVersion, OpenVersion, RowError, RowErrorKind, RowState};
 pub(crate) use row::{Counted, Ledger, RowOutcome, Sources};

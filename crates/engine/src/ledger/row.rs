@@ -1,7 +1,7 @@
 //! The state of one row at one target, and of all rows of one item.
 
 use compact_str::CompactString;
-use duebridge_model::Balance;
+use duebridge_model::{Balance, RowType};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -17,6 +17,12 @@ pub struct RowState {
     /// The item no longer gives it, but it stays at the target.
     pub retained: bool,
     pub error: Option<Box<RowError>>,
+    /// The open version that the target has or may have, if it is of a kind that can be blocked.
+    pub open: Option<Box<OpenVersion>>,
+    /// The item no longer gives it, whatever becomes of it.
+    pub(crate) missing: bool,
+    /// In a batch: this is only the old version, blocked as stale. In a ledger: the target has refused that.
+    pub(crate) stale_notice: bool,
     /// As last sent: an id for each parent of its row type, perhaps empty.
     pub parents: Vec<CompactString>,
     /// It was in a batch that was given up after 500s.
@@ -33,6 +39,28 @@ pub struct AcceptedVersion {
     pub(crate) hash: u64,
     pub(crate) keep: bool,
     pub balance: Option<Balance>,
+}
+
+/// It is kept whole, so that it can be blocked when no newer version can be delivered.
+#[derive(Debug, Clone, PartialEq)]
+pub struct OpenVersion {
+    /// With spaces between them.
+    pub(crate) reasons: CompactString,
+    pub(crate) json: Box<[u8]>,
+}
+
+/// The reason that blocks a row which is known to be out of date.
+pub(crate) const STALE: &str = "stale";
+
+impl OpenVersion {
+    pub(crate) fn is_stale(&self) -> bool {
+        self.reasons().any(|reason| reason == STALE)
+    }
+
+    /// Why it is blocked.
+    pub fn reasons(&self) -> impl Iterator<Item = &str> {
+        self.reasons.split_ascii_whitespace()
+    }
 }
 
 /// Why the target does not have a row's current state.
@@ -95,6 +123,38 @@ impl RowState {
         self.error.as_ref().filter(|error| error.kind == kind).map_or(now, |error| error.since)
     }
 
+    /// Whether the target has it open and not blocked. Format 1 did not keep that, so there an open amount says so.
+    pub fn is_dunnable(&self) -> bool {
+        match &self.open {
+            Some(open) => open.reasons.is_empty(),
+            None => self.balance().is_some_and(|balance| balance.amount > rust_decimal::Decimal::ZERO),
+        }
+    }
+
+    /// Whether the version at the target is known not to be the current one.
+    pub fn is_outdated(&self) -> bool {
+        self.missing || self.error.is_some()
+    }
+
+    /// Whether it is open and outdated, and not yet blocked for that.
+    pub(crate) fn needs_stale_notice(&self) -> bool {
+        self.is_outdated()
+            && match &self.open {
+                Some(open) => self.unknown || !open.is_stale(),
+                None => self.is_dunnable(),
+            }
+    }
+
+    /// The id that it was last sent with for one of its type's parents. The row that it is a part of stands last, so
+    /// a model may gain other parents.
+    pub(crate) fn parent(&self, row: &RowType, index: usize) -> Option<&CompactString> {
+        let (whole, others) = match row.whole() {
+            Some(_) => self.parents.split_last().map(|(whole, others)| (Some(whole), others))?,
+            None => (None, &self.parents[..]),
+        };
+        if row.whole() == Some(index) { whole } else { others.get(index) }
+    }
+
     pub fn error_kind(&self) -> Option<RowErrorKind> {
         self.error.as_ref().map(|error| error.kind)
     }
@@ -104,13 +164,14 @@ impl RowState {
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     pub rows: Vec<RowState>,
-    /// Whether it stood in the indexes of failed and of removing items when it was read.
-    pub indexed: [bool; 2],
+    /// Whether it stood in the indexes of failed, removing and outdated items when it was read.
+    pub indexed: [bool; 3],
 }
 
 impl Ledger {
-    pub(crate) fn indexes(&self) -> [bool; 2] {
-        [self.rows.iter().any(|row| row.error.is_some()), self.rows.iter().any(|row| row.removing)]
+    pub(crate) fn indexes(&self) -> [bool; 3] {
+        let any = |test: fn(&RowState) -> bool| self.rows.iter().any(test);
+        [any(|row| row.error.is_some()), any(|row| row.removing), any(RowState::needs_stale_notice)]
     }
 
     fn position(&self, id: &str) -> Result<usize, usize> {
@@ -149,6 +210,10 @@ pub(crate) enum RowOutcome {
     Unchanged,
     /// As the row's error says.
     Failed,
+    /// Unchanged, and sent all the same.
+    Refreshed,
+    /// As `Failed`, but the target has not been asked, since the row waits for the rest of its source.
+    Withheld,
 }
 
 /// How a row was last counted.

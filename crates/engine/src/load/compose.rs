@@ -3,7 +3,7 @@
 use std::num::NonZero;
 
 use duebridge_model::codec::put_number;
-use duebridge_model::{Item, ItemTypeId, RawTypeId, Renderer, RowTypeId, Update};
+use duebridge_model::{Item, ItemTypeId, RawTypeId, Renderer, RowTypeId, Update, retract};
 use jiff::civil::Date;
 
 use crate::keyspaces::{self, Keyspaces, MISSED, PIPELINES};
@@ -38,6 +38,9 @@ pub(super) struct Composer<'a> {
     expected: usize,
     renderer: Renderer<'a>,
     types: Vec<OfType>,
+    /// The item type and slot that hold the raw items, if they take back from other items what they no longer give.
+    home: Option<(ItemTypeId, usize)>,
+    retractions: Vec<Update>,
 }
 
 /// What is to be written for the items of one type.
@@ -45,6 +48,8 @@ struct OfType {
     item_type: ItemTypeId,
     stored: Walk,
     items: Group,
+    /// The items as they are once the retractions alone are merged.
+    retracted: Group,
     listeners: Vec<Listener>,
     /// The dirty flags for each target, of any pool, whose rows look up items of this type.
     watchers: Vec<Group>,
@@ -90,7 +95,7 @@ pub(crate) fn compose_in_parallel(
         let mut composer = Composer::new(pool, &how, run.len());
         for start in run.clone().step_by(SLICE) {
             let mut updates = (start..run.end.min(start + SLICE)).map(update).collect::<Result<_, _>>()?;
-            composer.add(&mut updates, &mut Vec::new())?;
+            composer.add(&mut updates, true, &mut Vec::new())?;
         }
         Ok(composer.finish().before)
     };
@@ -130,11 +135,32 @@ pub(crate) fn missed_flags(pool: &Pool) -> Result<WriteBatch, Error> {
 impl<'a> Composer<'a> {
     /// For about `expected` updates.
     pub(super) fn new(pool: &'a Pool, how: &'a Composition, expected: usize) -> Self {
-        Self { pool, how, expected, renderer: Renderer::new(pool.model(), how.today), types: Vec::new() }
+        let model = pool.model();
+        let home = how.read.and_then(|(raw, _)| model.raws[raw].retracts_from());
+        let renderer = Renderer::new(model, how.today);
+        Self { pool, how, expected, renderer, types: Vec::new(), home, retractions: Vec::new() }
     }
 
-    /// Takes updates that are [grouped](group), with keys above all that it was given for their types.
-    pub(super) fn add(&mut self, updates: &mut Vec<Update>, work: &mut Vec<Work>) -> Result<(), Error> {
+    /// Takes updates that are [grouped](group), with keys above all that it was given for their types. If raw items
+    /// retract, only the last part may have updates of other items than their own.
+    pub(super) fn add(
+        &mut self,
+        updates: &mut Vec<Update>,
+        is_last: bool,
+        work: &mut Vec<Work>,
+    ) -> Result<(), Error> {
+        if let Some((home, _)) = self.home.filter(|_| is_last) {
+            let mut others: Vec<Update> = updates.extract_if(.., |update| update.item_type != home).collect();
+            self.add_by_type(updates, work)?;
+            group(&mut self.retractions);
+            others.extend(self.retractions.iter().cloned());
+            group(&mut others);
+            *updates = others;
+        }
+        self.add_by_type(updates, work)
+    }
+
+    fn add_by_type(&mut self, updates: &mut Vec<Update>, work: &mut Vec<Work>) -> Result<(), Error> {
         for updates in updates.chunk_by_mut(|a, b| a.item_type == b.item_type) {
             let item_type = updates[0].item_type;
             let place = self.types.binary_search_by_key(&item_type, |of| of.item_type);
@@ -154,7 +180,7 @@ impl<'a> Composer<'a> {
         work: &mut Vec<Work>,
     ) -> Result<(), Error> {
         let (pool, how, model) = (self.pool, self.how, self.pool.model());
-        let OfType { item_type, stored, items, listeners, watchers } = &mut self.types[place];
+        let OfType { item_type, stored, items, retracted, listeners, watchers } = &mut self.types[place];
         items.anticipate(self.expected);
         let keys: Vec<&str> = updates.iter().map(|update| update.key.as_str()).collect();
         let (stored, atomic) =
@@ -166,8 +192,29 @@ impl<'a> Composer<'a> {
                 item.merge(change);
             }
             let changed = !item.same_values(old);
-            if changed || (!how.in_order && item != *old) {
+            let home = self.home.filter(|(home, _)| home == item_type);
+            if model.items[*item_type].is_mirror
+                && home.is_some_and(|(_, slot)| item.elements(slot).next().is_none())
+            {
+                items.delete(key);
+            } else if changed || (!how.in_order && item != *old) {
                 items.put_with(key, |out| item.encode(out));
+            }
+            match (home, how.read) {
+                (Some((_, slot)), Some((raw, _))) if changed && old.is_live() => {
+                    retract(model, &model.raws[raw], slot, [old, &item], how.today, &mut self.retractions);
+                }
+                (None, _) if changed && !atomic => {
+                    let place = self
+                        .retractions
+                        .binary_search_by(|it| (it.item_type, &it.key).cmp(&(*item_type, key)));
+                    if let Ok(place) = place {
+                        let mut item = old.clone();
+                        item.merge(self.retractions[place].change.clone());
+                        retracted.put_with(key, |out| item.encode(out));
+                    }
+                }
+                _ => {}
             }
             for flags in watchers.iter_mut().filter(|_| changed) {
                 let subject = keyspaces::looked_up(&pool.name, &model.items[*item_type].name, key);
@@ -208,10 +255,13 @@ impl<'a> Composer<'a> {
                 commit.after.push(cleared);
             }
             of_type.watchers.into_iter().for_each(|flags| commit.before.push(flags));
-            items.push(of_type.items);
+            let is_home = self.home.is_some_and(|(home, _)| home == of_type.item_type);
+            items.extend([(0, of_type.retracted), (if is_home { 1 } else { 2 }, of_type.items)]);
         }
-        // An item is flagged before it changes, so that a crash between the two loses nothing.
-        items.into_iter().for_each(|items| commit.before.push(items));
+        // An item is flagged before it changes, so that a crash between the two loses nothing. And other items hold
+        // nothing that the raw items' own do not, since only that can be retracted later.
+        items.sort_by_key(|(turn, _)| *turn);
+        items.into_iter().for_each(|(_, items)| commit.before.push(items));
         commit
     }
 }
@@ -236,7 +286,14 @@ impl OfType {
             }
         }
         let space = pool.space(item_type);
-        Self { item_type, items: Group::new(&space), stored: Walk::new(space), listeners, watchers }
+        Self {
+            item_type,
+            items: Group::new(&space),
+            retracted: Group::new(&space),
+            stored: Walk::new(space),
+            listeners,
+            watchers,
+        }
     }
 }
 

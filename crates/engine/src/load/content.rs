@@ -4,6 +4,7 @@ use compact_str::CompactString;
 use duebridge_model::{Item, Model, RawTypeId, Record, RowTypeId, Update};
 use jiff::Timestamp;
 
+use crate::publish::looks_up_own_source;
 use crate::window::Covers;
 
 /// When a batch is loaded, and for what.
@@ -53,7 +54,8 @@ impl Records for Vec<Record> {
     }
 }
 
-/// Whether the row type can be published load by load while `raw` is read, because nothing later can change its rows.
+/// Whether the row type can be published load by load while `raw` is read, because nothing later can change its rows,
+/// or only add a reason that blocks them. A row without any reason then waits for the end of the read.
 pub fn streams(model: &Model, row_type: RowTypeId, raw: RawTypeId) -> bool {
     let row = &model.rows[row_type];
     let source = &model.raws[raw];
@@ -61,6 +63,6 @@ pub fn streams(model: &Model, row_type: RowTypeId, raw: RawTypeId) -> bool {
         && source.snapshots().next().is_some_and(|(item_type, _)| item_type == row.item);
     row.source == Some(raw)
         && row.reads.last() == Some(&raw)
-        && row.lookups.is_empty()
+        && (row.blocking.is_some() || !looks_up_own_source(model, row))
         && (arrives_whole || !source.collects_into(row.item))
 }

@@ -10,7 +10,7 @@ use super::compose::{Composer, Composition};
 use super::content::{Load, Records, streams};
 use super::slices::{Cut, Dropped, Slice, SliceProgress, Slices};
 use crate::outbox::Outbox;
-use crate::publish::{AcceptedParents, Added, Diff};
+use crate::publish::{AcceptedParents, Added, Diff, Occasion};
 use crate::state::Commit;
 use crate::store::Chunks;
 use crate::{CHUNK, ERASED, Error, ReasonKind, SET_ASIDE};
@@ -49,9 +49,14 @@ impl RecordLoad<'_> {
         for ids in Chunks::new(CHUNK, |after, limit| outbox.ledgers.keys(ERASED, after, limit)) {
             erased.extend(ids?);
         }
+        // What raw items take back is known only once their own items are composed, which the last slice does.
+        let home = pool.model().raws[self.raw_type].retracts_from().map(|(home, _)| home);
+        let can_slice = |row_type| {
+            self.gone.is_empty() && home.is_none_or(|home| home == pool.model().rows[row_type].item)
+        };
         let mut way =
             match self.load.publishing.filter(|&row_type| streams(pool.model(), row_type, self.raw_type)) {
-                Some(row_type) if self.gone.is_empty() => Way::PublishInSlices(row_type),
+                Some(row_type) if can_slice(row_type) => Way::PublishInSlices(row_type),
                 Some(row_type) => Way::PublishWhole(row_type),
                 None => Way::OnlyCompose,
             };
@@ -111,14 +116,14 @@ impl RecordLoad<'_> {
         let mut work = Vec::new();
         loop {
             match slices.next(&mut updates) {
-                Slice::Filled => composer.add(&mut updates, &mut work)?,
+                Slice::Filled => composer.add(&mut updates, slices.progress.ended, &mut work)?,
                 Slice::OutOfOrder => return Ok(Err(in_one_piece)),
                 Slice::End => break,
             }
             let Some(row_type) = hand_over else { continue };
             let diff = match &mut diff {
                 Some(diff) => diff,
-                None => diff.insert(Diff::start(model, outbox, parents, row_type, &work, None)?),
+                None => diff.insert(Diff::start(model, outbox, parents, row_type, &work, Occasion::Midway)?),
             };
             match diff.add_unstored(outbox, parents, &work)? {
                 Added::Yes => work.clear(),
@@ -155,7 +160,13 @@ impl RecordLoad<'_> {
             };
             if let Some(row) = counted_as {
                 let in_window = state.window.holds_raw_item(model, self.raw_type, &record);
-                state.tally(&row.name).drop_locally(kind, code, &key, in_window);
+                // Not even the key of an erased debtor's row is kept.
+                state.tally(&row.name).drop_locally(
+                    kind,
+                    code,
+                    if kind == ReasonKind::Rule { "" } else { &key },
+                    in_window,
+                );
             }
             if let Dropped::SetAside(reason) = why {
                 let entry = SetAside {

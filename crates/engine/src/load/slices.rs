@@ -51,7 +51,7 @@ pub(super) struct SliceProgress {
     unfinished: Option<Update>,
     /// The highest key that was given out.
     given: CompactString,
-    ended: bool,
+    pub ended: bool,
 }
 
 impl Slices<'_> {

@@ -79,10 +79,22 @@ pub(super) fn acknowledge(
                 DeliveryResult::Answered(rejections) => rejections.get(&*sent.id),
                 DeliveryResult::Unknown { .. } => None,
             };
+            if sent.stale_notice {
+                match (result, rejection) {
+                    (DeliveryResult::Unknown { suspect }, _) => {
+                        state.unknown = true;
+                        state.suspect |= suspect;
+                    }
+                    (_, Some(_)) => state.stale_notice = true,
+                    (_, None) => become_stale(state, sent),
+                }
+                continue;
+            }
             if is_delete && rejection.is_none() && listed {
                 edits.accepted.delete(&sent.id);
                 state.listed = false;
             }
+            let is_refresh = sent.counted.outcome == RowOutcome::Refreshed;
             let outcome = match (result, rejection) {
                 (DeliveryResult::Unknown { suspect }, _) => {
                     become_unknown(state, sent, *suspect);
@@ -90,6 +102,8 @@ pub(super) fn acknowledge(
                     continue;
                 }
                 (_, Some(rejection)) => {
+                    // The target refuses what it is thought to have, so it may not have it.
+                    state.unknown |= is_refresh;
                     become_rejected(state, sent, rejection, now);
                     RowOutcome::Failed
                 }
@@ -106,11 +120,12 @@ pub(super) fn acknowledge(
                     *state = RowState {
                         id: sent.id,
                         accepted: sent.accepted,
+                        open: sent.open,
                         parents: sent.parents,
                         listed,
                         ..RowState::default()
                     };
-                    RowOutcome::Stored
+                    if is_refresh { RowOutcome::Refreshed } else { RowOutcome::Stored }
                 }
             };
             if batch.pass != pass {
@@ -137,7 +152,19 @@ fn become_unknown(state: &mut RowState, sent: RowState, suspect: bool) {
     if let (Some(old), Some(new)) = (&mut state.accepted, &sent.accepted) {
         old.keep &= new.keep;
     }
-    state.parents = sent.parents;
+    // The parents go with the version that would be blocked.
+    if sent.open.is_some() || state.open.is_none() {
+        state.open = sent.open;
+        state.parents = sent.parents;
+    }
+}
+
+/// The row keeps its error and its count, since its current version is still not delivered.
+fn become_stale(state: &mut RowState, sent: RowState) {
+    state.accepted = sent.accepted;
+    state.open = sent.open;
+    state.unknown = false;
+    state.stale_notice = false;
 }
 
 fn become_rejected(state: &mut RowState, sent: RowState, rejection: &Rejection, now: Timestamp) {

@@ -113,7 +113,11 @@ impl BatchBuilder {
 
     pub(crate) fn add_delete(&mut self, key: &str, state: &RowState) {
         let json = serde_json::json!({ "id": state.id, "deleted": true }).to_string();
-        self.add(key, &RowState { accepted: None, error: None, ..state.clone() }, json.as_bytes());
+        self.add(
+            key,
+            &RowState { accepted: None, error: None, open: None, stale_notice: false, ..state.clone() },
+            json.as_bytes(),
+        );
     }
 
     pub(crate) fn add_with(

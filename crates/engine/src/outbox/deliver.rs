@@ -94,7 +94,7 @@ impl Outbox {
         Ok(batches)
     }
 
-    fn blob_name(&self, batch: &Queued) -> String {
+    pub(super) fn blob_name(&self, batch: &Queued) -> String {
         format!("{}{:012}-{}", self.ledgers.keyspaces.outbox(), batch.sequence, batch.key)
     }
 

@@ -3,6 +3,7 @@
 mod acknowledge;
 mod batch;
 mod deliver;
+mod overstated;
 
 pub(crate) use batch::BatchBuilder;
 pub use batch::shape;

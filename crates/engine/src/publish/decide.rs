@@ -13,6 +13,10 @@ pub(super) struct Given<'a> {
     pub waits_for: &'a [&'a str],
     /// The object and id of a parent that the target lacks.
     pub missing_parent: Option<(&'a str, &'a str)>,
+    /// It would become dunnable, and the part of its source that is not read yet may speak against that.
+    pub premature: bool,
+    /// It may be an old row under a new id, and that one is still at the target.
+    pub renamed: bool,
     /// This pass has had the target's answer for it already.
     pub tried: bool,
 }
@@ -53,9 +57,13 @@ pub(super) fn given(row: &Given<'_>, state: &RowState, to: &Destination, now: Ti
     }
     if let Some(rejected) =
         state.error.as_ref().filter(|old| old.kind == RowErrorKind::Rejected && old.hash == hash)
-        && (row.tried || !to.retry_rejected)
+        && (row.tried || row.premature || !to.retry_rejected)
     {
         return Decision::Fail(rejected.clone());
+    }
+    if row.renamed {
+        let message = "the model has given it a new id, and it waits for the delete of the old one";
+        return Decision::Fail(error(RowErrorKind::Held, "new_id", message.to_owned()));
     }
     if let Some((object, id)) = row.missing_parent {
         let mut held =
@@ -63,15 +71,22 @@ pub(super) fn given(row: &Given<'_>, state: &RowState, to: &Destination, now: Ti
         held.parent = Some((object.to_owned(), id.to_owned()));
         return Decision::Fail(held);
     }
+    if row.premature {
+        let message = "waits until its source has been read to the end, since the rest may block it";
+        return Decision::Fail(error(RowErrorKind::Held, "waits_for_source", message.to_owned()));
+    }
     Decision::Send
 }
 
 /// A row that the target may have, and that its item does not give.
 pub(super) struct Missing<'a> {
+    pub out_of_scope: bool,
     /// The item itself was deleted.
     pub deleted: bool,
     /// The item is incomplete or cannot be mapped, so it says nothing about its rows.
     pub in_doubt: bool,
+    /// The model has changed, and may have given this row a new id or dropped it.
+    pub replaced: bool,
     /// The parent from the same item, which the model names in `part_of`.
     pub parent: Option<&'a RowState>,
 }
@@ -90,11 +105,12 @@ pub(super) fn missing(row: &Missing<'_>, state: &RowState, to: &Destination, now
         let since = state.failing_since(kind, now);
         Absence::Fail(Box::new(RowError::new(kind, code, message, since)))
     };
-    let kept = state.accepted.as_ref().is_some_and(|accepted| accepted.keep);
+    let kept = state.accepted.as_ref().is_some_and(|accepted| accepted.keep && !row.replaced);
     let foreign = state.balance().is_some_and(|balance| {
         !to.groups.is_empty() && !to.groups.iter().any(|group| *group == balance.group)
     });
     match row.parent {
+        _ if row.out_of_scope => Absence::Retain,
         _ if row.in_doubt => Absence::Wait,
         _ if (kept || foreign) && !row.deleted => Absence::Retain,
         _ if to.intermediate_states == IntermediateStates::Once && !state.unknown => error(

@@ -14,7 +14,7 @@ use crate::state::Commit;
 use crate::store::Group;
 use crate::walk::Walk;
 use crate::window::{Counter, Covers};
-use crate::{Error, Ledgers, handler};
+use crate::{Error, Ledgers, due, handler};
 
 /// Parents are looked up for this many items at a time, which keeps their rendered rows in the processor's cache.
 const SLICE: usize = 500;
@@ -40,17 +40,30 @@ pub(crate) fn stored_work(ledgers: &Ledgers, row_type: RowTypeId, keys: &[&str])
         .collect())
 }
 
+/// Why items are compared.
+#[derive(Clone, Copy)]
+pub(crate) enum Occasion<'a> {
+    /// Their source has been read to its end, or is one that pushes.
+    Complete,
+    /// A part of their source is still to be read.
+    Midway,
+    /// As `Midway`, and the source has found them to be up to date, as far as this covers their records.
+    Confirmed(&'a Covers<'a>),
+    /// The read of their source has failed.
+    Failed,
+}
+
 /// Compares stored items, which are in key order, writes the commit and starts sending.
 pub(crate) fn publish_items(
     outbox: &mut Outbox,
     parents: &mut AcceptedParents,
     row_type: RowTypeId,
     work: &[Work],
-    covers: Option<&Covers<'_>>,
+    occasion: Occasion<'_>,
     mut commit: Commit,
 ) -> Result<(), Error> {
     let model = outbox.ledgers.pool.model().clone();
-    let mut diff = Diff::start(&model, outbox, parents, row_type, work, covers)?;
+    let mut diff = Diff::start(&model, outbox, parents, row_type, work, occasion)?;
     for slice in work.chunks(SLICE) {
         diff.render(outbox, slice)?;
         let refused = diff.claim_ids(slice)?;
@@ -76,6 +89,9 @@ pub(crate) struct Diff<'a> {
     owners: Owners,
     ledgers: Walk,
     readers: Group,
+    due: Group,
+    /// An item that is as it was has its links and its due day already.
+    is_unchanged: bool,
     renderer: Renderer<'a>,
     rendered: Vec<Rendered<'a>>,
 }
@@ -97,21 +113,29 @@ impl<'a> Diff<'a> {
         parents: &mut AcceptedParents,
         row_type: RowTypeId,
         first: &[Work],
-        covers: Option<&'a Covers<'a>>,
+        occasion: Occasion<'a>,
     ) -> Result<Self, Error> {
         let row = &model.rows[row_type];
         if is_in_the_way(outbox, &row.name, first) {
             outbox.flush()?;
         }
         parents.make_room();
+        let covers = if let Occasion::Confirmed(covers) = occasion { Some(covers) } else { None };
+        let withholds = match occasion {
+            Occasion::Complete => false,
+            Occasion::Midway | Occasion::Confirmed(_) => looks_up_own_source(model, row),
+            Occasion::Failed => true,
+        };
         let counter = Counter::new(model, row_type, &outbox.committer.state.window, covers);
         Ok(Self {
             row_type,
             row,
-            rows: RowDiff::new(model, outbox, row_type, counter),
+            rows: RowDiff::new(model, outbox, row_type, counter, withholds),
             owners: Owners::new(&outbox.ledgers, row_type)?,
             ledgers: Walk::new(outbox.ledgers.keyspaces.ledger(&row.name)),
             readers: Group::new(&outbox.ledgers.keyspaces.readers()),
+            due: Group::new(&outbox.ledgers.keyspaces.due(&row.name)),
+            is_unchanged: covers.is_some(),
             renderer: Renderer::new(model, outbox.committer.writer.settings.today),
             rendered: Vec::new(),
         })
@@ -139,11 +163,14 @@ impl<'a> Diff<'a> {
 
     fn render(&mut self, outbox: &Outbox, slice: &[Work]) -> Result<(), Error> {
         self.rendered.resize_with(self.rendered.len().max(slice.len()), Rendered::default);
-        let mut finder = Finder::new(&outbox.ledgers.pool);
+        let mut finder = Finder::new(&outbox.ledgers.pool, &outbox.committer.state.unreadable);
         for (Work { key, item, .. }, rendered) in slice.iter().zip(&mut self.rendered) {
             self.renderer.render_into(self.row_type, key, item, &mut finder, rendered);
-            while let Some(subject) = finder.asked.pop() {
+            for subject in finder.asked.drain(..).filter(|_| !self.is_unchanged) {
                 link(&mut self.readers, &subject, &self.row.name, key);
+            }
+            if let Some(day) = rendered.next_change.filter(|_| !self.is_unchanged) {
+                due::note(&mut self.due, day, key);
             }
             if let Some(handler) = &outbox.destination.handler {
                 handler::apply(&**handler, &self.row.name, rendered);
@@ -191,7 +218,7 @@ impl<'a> Diff<'a> {
                 for row in &rendered.rows {
                     let id = row.content.as_ref().map_or("", |ready| &ready.parents[index]);
                     if !id.is_empty()
-                        && !has_parent_already(ledger.get(&row.id), index, id)
+                        && !has_parent_already(self.row, ledger.get(&row.id), index, id)
                         && !parents.has(parent.row, id)
                     {
                         unknown.push(id);
@@ -204,6 +231,7 @@ impl<'a> Diff<'a> {
             let item = Compared {
                 key: &work.key,
                 is_live: work.item.is_live(),
+                is_out_of_scope: self.rows.is_out_of_scope(&work.item),
                 read: work.read,
                 own_parents: own_parents.get(index),
                 parents,
@@ -219,12 +247,13 @@ impl<'a> Diff<'a> {
 
     /// Takes the batches and the counts into the pipeline's state. `commit` must be the next one written.
     pub(crate) fn finish(self, outbox: &mut Outbox, commit: &mut Commit) -> Result<(), Error> {
-        let RowDiff { builder, tally, totals, edits, waiting, flags, released, .. } = self.rows;
+        let RowDiff { builder, tally, totals, edits, waiting, flags, released, has_withheld, .. } = self.rows;
         let dependents = Dependents { ledgers: &outbox.ledgers, writer: &outbox.committer.writer };
         dependents.requeue_waiting(&self.row.name, &released)?;
         outbox.push(builder)?;
         let state = &mut outbox.committer.state;
         state.tallies.insert(self.row.name.clone(), tally);
+        state.withheld.extend(has_withheld.then(|| self.row.name.clone()));
         if self.row.has_balance() {
             state.read_totals.insert(self.row.name.clone(), totals);
         }
@@ -232,9 +261,15 @@ impl<'a> Diff<'a> {
         commit.before.push(flags);
         // The ledgers say how their rows were counted, so they follow the counts. The dirty flags are cleared last.
         let last = std::mem::take(&mut commit.after);
-        waiting.into_values().chain([self.readers]).for_each(|links| commit.after.push(links));
+        waiting.into_values().chain([self.readers, self.due]).for_each(|links| commit.after.push(links));
         commit.after.append(edits.into_writes());
         commit.after.append(last);
         Ok(())
     }
+}
+
+/// Whether a raw item that is still to come from the row's own source can change what the row looks up.
+pub(crate) fn looks_up_own_source(model: &Model, row: &RowType) -> bool {
+    let mut fed = row.source.into_iter().flat_map(|raw| model.raws[raw].items());
+    fed.any(|item_type| row.lookups.iter().any(|(_, looked_up)| *looked_up == item_type))
 }

@@ -2,13 +2,15 @@
 
 mod decide;
 mod diff;
+mod guard;
 mod owners;
 mod parents;
 mod removal;
 mod row_diff;
+mod stale;
 mod step;
 
-pub(crate) use diff::{Added, Diff, Work, publish_items, stored_work};
+pub(crate) use diff::{Added, Diff, Occasion, Work, looks_up_own_source, publish_items, stored_work};
 pub(crate) use parents::AcceptedParents;
 pub(crate) use removal::Deletes;
 pub(crate) use step::Publication;

@@ -3,7 +3,7 @@
 //! The item that gave an id first owns it for as long as it gives it. Most ids [start with their item's
 //! key](starts_with_key), and then the id itself names its owner. The owners of all other ids are in an index.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use compact_str::CompactString;
 use duebridge_model::{Item, KEY_SEPARATOR, MAX_KEY_BYTES, Renderer, RowTypeId, Version};
@@ -86,7 +86,9 @@ impl Owners {
         else {
             return Ok(false);
         };
-        let mut finder = Finder::new(pool);
+        // Only ids are wanted here, and what could be read decides about blocks alone.
+        let unreadable = BTreeSet::new();
+        let mut finder = Finder::new(pool, &unreadable);
         let rendered = renderer.render(self.row_type, key, &item, &mut finder);
         finder.error.map_or(Ok(()), Err)?;
         let in_doubt = rendered.uncertain || !rendered.waits_for.is_empty();

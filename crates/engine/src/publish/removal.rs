@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use compact_str::CompactString;
 use duebridge_model::RowTypeId;
 
+use super::guard::{Guard, group};
 use super::owners::Owners;
 use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
 use crate::outbox::{BatchBuilder, Outbox};
@@ -12,34 +13,21 @@ use crate::state::Commit;
 use crate::store::Chunks;
 use crate::{CHUNK, Error, Ledgers, RowError, RowErrorKind, RowState, Tally};
 
-/// A removal is a mass removal when it exceeds both this many rows and a tenth of their group.
-const FEW: u64 = 100;
-
-/// The balance group of an open row; all other rows of a type are one group.
-type RemovalGroup = Option<CompactString>;
-
-/// The groups whose deletes are held, each with how many there are, of how many rows.
-type TooMany = HashMap<RemovalGroup, (u64, u64)>;
-
 /// Keys and their ledgers.
 type Chunk = Vec<(String, Ledger)>;
-
-fn group(row: &RowState) -> RemovalGroup {
-    row.balance().map(|balance| balance.group.clone())
-}
 
 /// Deletes at the target the rows of this type that their items no longer give, children first.
 pub(super) fn remove(outbox: &mut Outbox, row_type: RowTypeId) -> Result<(), Error> {
     outbox.flush()?;
     let ledgers = outbox.ledgers.clone();
-    let too_many = if outbox.destination.allow_mass_removal {
-        TooMany::new()
+    let guard = if outbox.destination.allow_mass_removal {
+        Guard::default()
     } else {
         mass_removals(&ledgers, row_type)?
     };
     for chunk in Chunks::new(CHUNK, |after, _| removing(&ledgers, row_type, after)) {
         let sequence = outbox.committer.state.last_sequence;
-        remove_chunk(outbox, row_type, chunk?, &too_many)?;
+        remove_chunk(outbox, row_type, chunk?, &guard)?;
         // A later call starts from the front again, so stopping is progress only if something was sent.
         if outbox.committer.state.last_sequence > sequence {
             outbox.committer.writer.check_deadline()?;
@@ -54,23 +42,17 @@ fn removing(ledgers: &Ledgers, row_type: RowTypeId, after: Option<&str>) -> Resu
     Ok(keys.into_iter().zip(found).collect())
 }
 
-fn mass_removals(ledgers: &Ledgers, row_type: RowTypeId) -> Result<TooMany, Error> {
-    let mut groups = TooMany::new();
+fn mass_removals(ledgers: &Ledgers, row_type: RowTypeId) -> Result<Guard, Error> {
+    let mut guard = Guard::default();
     for chunk in Chunks::new(CHUNK, |after, _| removing(ledgers, row_type, after)) {
-        for row in
-            chunk?.iter().flat_map(|(_, ledger)| &ledger.rows).filter(|row| row.removing && !row.allowed)
-        {
-            groups.entry(group(row)).or_default().0 += 1;
-        }
+        let chunk = chunk?;
+        let rows = chunk.iter().flat_map(|(_, ledger)| &ledger.rows);
+        rows.filter(|row| row.removing && !row.allowed).for_each(|row| guard.count_delete(row));
     }
-    groups.retain(|_, (deletes, _)| *deletes > FEW);
-    if !groups.is_empty() {
-        ledgers.for_each(row_type, |_, row| {
-            groups.entry(group(row)).and_modify(|(_, rows)| *rows += u64::from(row.at_target()));
-        })?;
+    if guard.needs_all_rows() {
+        ledgers.for_each(row_type, |_, row| guard.count_row(row))?;
     }
-    groups.retain(|_, (deletes, rows)| *deletes * 10 > *rows);
-    Ok(groups)
+    Ok(guard)
 }
 
 /// Forgets the rows whose ids have passed to other items, since deleting those would delete the new owners' rows.
@@ -88,13 +70,13 @@ fn remove_chunk(
     outbox: &mut Outbox,
     row_type: RowTypeId,
     mut chunk: Chunk,
-    too_many: &TooMany,
+    guard: &Guard,
 ) -> Result<(), Error> {
     if chunk.is_empty() {
         return Ok(());
     }
     forget_rows_of_others(&outbox.ledgers, row_type, &mut chunk)?;
-    let held = |row: &RowState| too_many.get(&group(row)).filter(|_| !row.allowed);
+    let held = |row: &RowState| guard.holds(row);
     let rows = chunk.iter().flat_map(|(_, ledger)| &ledger.rows);
     let going: HashSet<CompactString> =
         rows.filter(|row| row.removing && held(row).is_none()).map(|row| row.id.clone()).collect();
@@ -147,7 +129,7 @@ fn remove_children(
         let child = &ledgers.pool.model().rows[child_type];
         for (index, parent) in child.parents.iter().enumerate().filter(|(_, parent)| parent.row == row_type) {
             let parent_of = |row: &RowState| {
-                row.parents.get(index).filter(|id| row.at_target() && going.contains(*id)).cloned()
+                row.parent(child, index).filter(|id| row.at_target() && going.contains(*id)).cloned()
             };
             let mut note = |row: &RowState| {
                 blocked.extend(parent_of(row).map(|id| (id, format!("{} {}", child.name, row.id))))

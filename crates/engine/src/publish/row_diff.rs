@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use duebridge_model::{Model, Ready, Rendered, Row, RowType, RowTypeId};
+use duebridge_model::{Item, Model, Ready, Rendered, Row, RowType, RowTypeId, field};
 use jiff::Timestamp;
 use twox_hash::XxHash3_64;
 
@@ -16,7 +16,9 @@ use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
 use crate::outbox::{BatchBuilder, Outbox};
 use crate::store::Group;
 use crate::window::{Counter, Seen};
-use crate::{AcceptedVersion, Destination, ReasonKind, RowError, RowErrorKind, RowState, Tally, Totals};
+use crate::{
+    AcceptedVersion, Destination, OpenVersion, ReasonKind, RowError, RowErrorKind, RowState, Tally, Totals,
+};
 
 /// The cause of a dirty flag whose item's rows another item may have overwritten.
 pub(super) const OVERWRITTEN: &str = "o";
@@ -25,6 +27,8 @@ pub(super) const OVERWRITTEN: &str = "o";
 pub(super) struct Compared<'a> {
     pub key: &'a str,
     pub is_live: bool,
+    /// It belongs to a balance group that is no longer read, so nothing is known of it any more.
+    pub is_out_of_scope: bool,
     pub read: bool,
     /// The item's own rows of the type that this one is a part of.
     pub own_parents: Option<&'a Ledger>,
@@ -41,6 +45,13 @@ pub(super) struct RowDiff<'a> {
     now: Timestamp,
     pass: u64,
     listed: bool,
+    /// No row may lose its last block or arrive open without one, and no open one may replace what the target may have.
+    withholds: bool,
+    pub has_withheld: bool,
+    is_remapped: bool,
+    refreshes: bool,
+    /// For each collection that holds raw items as they came: its slot, and the slot of their balance group.
+    scope_slots: Vec<(usize, usize)>,
     /// The row types that the target is sent.
     pub sent: Vec<RowTypeId>,
     pub tally: Tally,
@@ -55,10 +66,25 @@ pub(super) struct RowDiff<'a> {
 }
 
 impl<'a> RowDiff<'a> {
-    pub(super) fn new(model: &'a Model, outbox: &Outbox, row_type: RowTypeId, counter: Counter<'a>) -> Self {
+    pub(super) fn new(
+        model: &'a Model,
+        outbox: &Outbox,
+        row_type: RowTypeId,
+        counter: Counter<'a>,
+        withholds: bool,
+    ) -> Self {
         let row = &model.rows[row_type];
         let state = &outbox.committer.state;
+        let scope_slots = model.raws.iter().flat_map(|raw| {
+            let own = raw.snapshots().filter(|(item_type, _)| *item_type == row.item);
+            own.filter_map(|(_, slot)| Some((slot, raw.company_slot()?)))
+        });
         Self {
+            withholds,
+            has_withheld: false,
+            is_remapped: state.remapped.contains(&row.name),
+            refreshes: state.refreshes,
+            scope_slots: scope_slots.filter(|_| !outbox.destination.groups.is_empty()).collect(),
             model,
             row,
             destination: outbox.destination.clone(),
@@ -78,23 +104,35 @@ impl<'a> RowDiff<'a> {
         }
     }
 
+    pub(super) fn is_out_of_scope(&self, item: &Item) -> bool {
+        self.scope_slots.iter().any(|&(slot, group)| {
+            item.elements(slot).map(|raw| field(raw, group).as_str()).any(|group| {
+                !group.is_empty() && !self.destination.groups.iter().any(|wanted| wanted == group)
+            })
+        })
+    }
+
     pub(super) fn compare(&mut self, item: &Compared<'_>, rendered: &mut Rendered<'_>, ledger: &mut Ledger) {
+        if item.is_out_of_scope {
+            rendered.rows.clear();
+        }
         for (rule, source) in rendered.dropped.iter().filter(|_| item.read) {
             if let seen @ (Seen::Yes | Seen::InWindow) = self.counter.seen(source.parts()) {
                 self.tally.drop_locally(ReasonKind::Rule, rule, item.key, seen == Seen::InWindow);
             }
         }
+        let renames = self.is_remapped && may_rename(rendered, ledger);
         let mut changed = false;
         for state in &mut ledger.rows {
             if rendered.rows.binary_search_by(|row| row.id.cmp(&state.id)).is_err() {
                 let before = state.clone();
-                self.missing(item, rendered, state);
+                self.missing(item, rendered, renames, state);
                 changed |= *state != before;
             }
         }
         let Rendered { rows, json, waits_for, .. } = rendered;
         for row in rows {
-            changed |= self.given(item, row, json, waits_for, ledger);
+            changed |= self.given(item, row, json, waits_for, renames, ledger);
         }
         if changed {
             self.edits.save(item.key, ledger);
@@ -102,14 +140,17 @@ impl<'a> RowDiff<'a> {
     }
 
     /// A row that the item no longer gives.
-    fn missing(&mut self, item: &Compared<'_>, given: &Rendered<'_>, state: &mut RowState) {
+    fn missing(&mut self, item: &Compared<'_>, given: &Rendered<'_>, renames: bool, state: &mut RowState) {
+        state.missing = true;
         let row = Missing {
+            out_of_scope: item.is_out_of_scope,
             deleted: !item.is_live,
+            replaced: (renames && !state.retained) || (self.is_remapped && !given.dropped.is_empty()),
             in_doubt: given.uncertain || !given.waits_for.is_empty(),
             parent: item
                 .own_parents
                 .zip(self.row.whole())
-                .and_then(|(ledger, index)| ledger.get(state.parents.get(index)?)),
+                .and_then(|(ledger, index)| ledger.get(state.parent(self.row, index)?)),
         };
         let absence = if state.at_target() {
             decide::missing(&row, state, &self.destination, self.now)
@@ -128,7 +169,8 @@ impl<'a> RowDiff<'a> {
         state.error = None;
         state.retained = matches!(absence, Absence::Retain);
         state.removing = matches!(absence, Absence::Remove);
-        state.allowed = false;
+        // A part that has left a row which the source still shows, as a returned payment does, is no sign of trouble.
+        state.allowed = state.removing && !self.is_remapped && row.parent.is_some_and(|whole| !whole.missing);
         if let Absence::Fail(error) = absence {
             self.tally.retract(state, self.pass);
             state.error = Some(error);
@@ -146,6 +188,7 @@ impl<'a> RowDiff<'a> {
         row: &mut Row,
         json: &[u8],
         waits_for: &[&str],
+        renames: bool,
         ledger: &mut Ledger,
     ) -> bool {
         let mut fresh = RowState::default();
@@ -156,49 +199,71 @@ impl<'a> RowDiff<'a> {
         let ready = row.content.as_ref().ok();
         let json = ready.map_or(&[][..], |ready| &json[ready.json.clone()]);
         let hash = XxHash3_64::oneshot(json);
-        if let Some(balance) = ready.and_then(|ready| ready.balance.as_ref())
+        if let Some(balance) = &row.source_balance
             && read_now.read > 0
             && earlier.is_none_or(|earlier| earlier.sources.read == 0)
+            && self.row.has_balance()
         {
-            self.totals.add(balance);
+            self.totals.add_read(balance, ready.is_some());
         }
 
         let missing_parent = ready.and_then(|ready| self.missing_parent(item, ready, state));
         let owner =
             if item.refused.is_empty() { None } else { item.refused.get(&(item.key.into(), row.id.clone())) };
+        let reasons = ready.and_then(|ready| ready.reasons.as_deref()).filter(|_| self.withholds);
+        let premature = reasons.is_some_and(|it| state.unknown || (it.is_empty() && !state.is_dunnable()));
+        self.has_withheld |= premature;
+        let tried = earlier.is_some_and(|earlier| earlier.outcome != RowOutcome::Withheld);
         let decision = match owner {
             Some(owner) => self.refuse_id(item, row, owner, state),
             None => {
                 let content = row.content.as_ref().map(|ready| (ready, hash));
-                let given = Given { content, waits_for, missing_parent, tried: earlier.is_some() };
+                let renamed = renames && !state.at_target();
+                let given = Given { content, waits_for, missing_parent, premature, renamed, tried };
                 decide::given(&given, state, &self.destination, self.now)
             }
         };
 
-        let mut changed = earlier.is_some() || state.retained || state.removing;
+        let mut changed = earlier.is_some() || state.retained || state.removing || state.missing;
+        state.missing = false;
         state.retained = false;
         state.removing = false;
         state.allowed = false;
         let pass = self.pass;
         let counted = |outcome| Counted { pass, outcome, sources };
-        if let Decision::Fail(error) = decision {
+        if let Decision::Fail(mut error) = decision {
+            if ready.is_none() && self.row.has_balance() {
+                error.balance = row.source_balance.take().filter(|balance| !balance.group.is_empty());
+            }
             if let Some((object, id)) = missing_parent.filter(|_| error.parent.is_some()) {
                 self.wait_for(object, id, item.key);
             }
             let state = ledger.entry(&row.id);
+            // Its block as stale is sent again like any other row.
+            state.unknown |=
+                self.refreshes && read_now.read > 0 && state.open.as_ref().is_some_and(|it| it.is_stale());
             state.error = Some(error);
-            self.tally.count(state, counted(RowOutcome::Failed));
+            self.tally.count(
+                state,
+                counted(if premature && !tried { RowOutcome::Withheld } else { RowOutcome::Failed }),
+            );
             return true;
         }
         let Ok(ready) = &mut row.content else { return changed };
         let accepted = Some(AcceptedVersion { hash, keep: ready.keep, balance: ready.balance.take() });
         let parents = std::mem::take(&mut ready.parents);
-        if let Decision::Send = decision {
+        let mut open = || Some(Box::new(OpenVersion { reasons: ready.reasons.take()?, json: json.into() }));
+        let has_gone = earlier
+            .map(|earlier| earlier.outcome)
+            .filter(|outcome| matches!(outcome, RowOutcome::Stored | RowOutcome::Refreshed));
+        let is_changed = matches!(decision, Decision::Send);
+        if is_changed || (self.refreshes && read_now.read > 0 && has_gone.is_none()) {
             self.tally.enter(sources, 1);
-            let counted = counted(RowOutcome::Stored);
+            let counted = counted(if is_changed { RowOutcome::Stored } else { RowOutcome::Refreshed });
             let sent = RowState {
                 id: row.id.clone(),
                 accepted,
+                open: open(),
                 parents,
                 suspect: state.suspect,
                 counted,
@@ -209,14 +274,19 @@ impl<'a> RowDiff<'a> {
         }
         // The row is the same, but a changed model may give it another balance or other parents.
         changed |= state.error.take().is_some() || state.accepted != accepted || state.parents != parents;
+        if state.open.is_none() {
+            state.open = open();
+            changed |= state.open.is_some();
+        }
+        changed |= std::mem::take(&mut state.stale_notice);
         state.accepted = accepted;
         state.parents = parents;
         if self.listed && !std::mem::replace(&mut state.listed, true) {
             self.edits.accepted.put(&row.id, &[]);
             changed = true;
         }
-        if earlier.is_some_and(|earlier| earlier.outcome == RowOutcome::Stored) {
-            self.tally.count(state, counted(RowOutcome::Stored));
+        if let Some(outcome) = has_gone {
+            self.tally.count(state, counted(outcome));
         } else if sources.read > 0 {
             self.tally.count(state, counted(RowOutcome::Unchanged));
         }
@@ -229,6 +299,7 @@ impl<'a> RowDiff<'a> {
             // Both items have been sent under this id, so the target may have this one's version.
             self.flags.put(&keyspaces::dirty_flag(owner, OVERWRITTEN), &[]);
             state.accepted = None;
+            state.open = None;
             state.unknown = false;
         }
         self.wait_for(&self.row.name, &row.id, item.key);
@@ -270,7 +341,7 @@ impl<'a> RowDiff<'a> {
             };
             let there = id.is_empty()
                 || !self.sent.contains(&parent.row)
-                || has_parent_already(Some(state), index, id)
+                || has_parent_already(self.row, Some(state), index, id)
                 || is_accepted();
             (!there).then_some((model.rows[parent.row].name.as_str(), id.as_str()))
         })
@@ -287,10 +358,17 @@ impl<'a> RowDiff<'a> {
 }
 
 /// A parent is not deleted before its children, so the target has the one that it accepted this row with.
-pub(super) fn has_parent_already(state: Option<&RowState>, index: usize, id: &str) -> bool {
+pub(super) fn has_parent_already(row: &RowType, state: Option<&RowState>, index: usize, id: &str) -> bool {
     state.is_some_and(|state| {
         state.accepted.is_some()
             && !state.unknown
-            && state.parents.get(index).is_some_and(|known| known == id)
+            && state.parent(row, index).is_some_and(|known| known == id)
     })
+}
+
+/// Whether the item gives a row that the target lacks, and no longer gives one that the target has.
+fn may_rename(given: &Rendered<'_>, ledger: &Ledger) -> bool {
+    let is_given = |state: &RowState| given.rows.binary_search_by(|row| row.id.cmp(&state.id)).is_ok();
+    ledger.rows.iter().any(|state| state.at_target() && !state.retained && !is_given(state))
+        && given.rows.iter().any(|row| !ledger.get(&row.id).is_some_and(RowState::at_target))
 }

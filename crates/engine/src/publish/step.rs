@@ -3,16 +3,17 @@
 use duebridge_model::RowTypeId;
 use duebridge_model::codec::Reader;
 
-use super::diff::{publish_items, stored_work};
+use super::diff::{Occasion, publish_items, stored_work};
 use super::parents::AcceptedParents;
 use super::removal::remove;
 use super::row_diff::OVERWRITTEN;
+use super::stale;
 use crate::dependents::Dependents;
 use crate::keyspaces::{MISSED, dirty_flag, flagged_key};
 use crate::outbox::Outbox;
 use crate::resend::Resend;
 use crate::state::{Commit, Position};
-use crate::{CHUNK, Error, Reset};
+use crate::{CHUNK, Destination, Error, IntermediateStates, Reset, due};
 
 /// How much a publication does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,9 +21,14 @@ pub enum Extent {
     /// Finishes a move of the target, delivers what earlier passes left in the outbox, and flags every item if the
     /// model has changed. A pass that loads does this first.
     Preparation,
-    /// Publishes the changed items.
+    /// Flags every item whose rows ask `readable`, if the answer has changed.
+    Review,
+    /// Publishes the changed items while their source is being read.
     Changes,
-    /// Also tries the rows that have an error again, and sends the deletes.
+    /// For when the read of their source has failed: publishes the changed items as far as that makes nothing
+    /// dunnable, and blocks what is stale.
+    Safe,
+    /// Publishes the changed items, tries the rows that have an error again, sends the deletes, and blocks what is stale.
     Everything,
 }
 
@@ -42,10 +48,19 @@ enum Task {
     ReviewItems(RowTypeId),
     /// An item whose tombstone was purged has only its ledger left.
     ReviewLedgers(RowTypeId),
+    /// For a row type that is no longer sent, so that nothing keeps its rows at the target up to date.
+    Abandon(RowTypeId),
     EndPreparation,
-    Pending(RowTypeId),
+    ReviewReaders(RowTypeId),
+    EndReview,
+    Pending(RowTypeId, Occasion<'static>),
     Retry(RowTypeId),
+    EndRetry(RowTypeId),
     Remove(RowTypeId),
+    /// Sends the rows that have a new id, now that the old ones are deleted.
+    RetryRenamed(RowTypeId),
+    EndRemapping(RowTypeId),
+    Block(RowTypeId),
 }
 
 pub(crate) struct Publication<'a> {
@@ -56,6 +71,9 @@ pub(crate) struct Publication<'a> {
 impl Publication<'_> {
     /// Passes over the tasks that have nothing to do, and makes one step of the first that has.
     pub(crate) fn step(&mut self, extent: Extent, rows: &[RowTypeId]) -> Result<Progress, Error> {
+        if extent == Extent::Review && !self.outbox.committer.state.unreadable_changed {
+            return Ok(Progress::Done);
+        }
         let tasks = self.tasks(extent, rows);
         while let Some(&task) = tasks.get(self.position().task) {
             if self.step_of(task)? == Progress::More {
@@ -75,15 +93,34 @@ impl Publication<'_> {
                 .chain(rows.clone().map(Task::Resend))
                 .chain([Task::BeginReview])
                 .chain(rows.flat_map(|row| [Task::ReviewItems(row), Task::ReviewLedgers(row)]))
+                .chain(self.unsent_types().flat_map(|row| [Task::Abandon(row), Task::Block(row)]))
                 .chain([Task::EndPreparation])
                 .collect(),
-            Extent::Changes => rows.map(Task::Pending).collect(),
+            Extent::Review => rows.map(Task::ReviewReaders).chain([Task::EndReview]).collect(),
+            Extent::Changes => rows.map(|row| Task::Pending(row, Occasion::Midway)).collect(),
+            Extent::Safe => {
+                rows.flat_map(|row| [Task::Pending(row, Occasion::Failed), Task::Block(row)]).collect()
+            }
             Extent::Everything => {
-                (rows.clone().flat_map(|row| [Task::Pending(row), Task::Retry(row), Task::Flush]))
-                    .chain(rows.rev().map(Task::Remove))
+                let send =
+                    |row| [Task::Pending(row, Occasion::Complete), Task::Retry(row), Task::EndRetry(row)];
+                (rows.clone().flat_map(send))
+                    .chain(rows.clone().rev().map(Task::Remove))
+                    .chain(rows.clone().flat_map(|row| [Task::RetryRenamed(row), Task::EndRemapping(row)]))
+                    .chain(rows.map(Task::Block))
                     .collect()
             }
         }
+    }
+
+    /// The row types that can be blocked, and that the target is not sent.
+    fn unsent_types(&self) -> impl Iterator<Item = RowTypeId> {
+        let pool = &self.outbox.ledgers.pool;
+        let sent = pool.route(&self.outbox.destination.name);
+        pool.model()
+            .rows
+            .ids()
+            .filter(move |row| pool.model().rows[*row].blocking.is_some() && !sent.contains(row))
     }
 
     fn position(&mut self) -> &mut Position {
@@ -91,7 +128,8 @@ impl Publication<'_> {
     }
 
     fn mapping(&self) -> String {
-        self.outbox.ledgers.mapping(self.outbox.destination.intermediate_states)
+        let Destination { intermediate_states, groups, .. } = &*self.outbox.destination;
+        [self.outbox.ledgers.mapping(*intermediate_states), groups.join(" ")].concat()
     }
 
     fn step_of(&mut self, task: Task) -> Result<Progress, Error> {
@@ -111,13 +149,40 @@ impl Publication<'_> {
             {
                 return self.review(row_type, task);
             }
+            Task::Abandon(row_type) if state.reviewed != self.mapping() => return self.abandon(row_type),
             Task::EndPreparation if state.reset.is_some() || state.reviewed != self.mapping() => {
                 self.outbox.committer.state.reviewed = self.mapping();
                 self.outbox.committer.state.reset = None;
                 self.outbox.committer.save()?;
             }
-            Task::Pending(row_type) => return self.pending(row_type),
-            Task::Retry(row_type) if self.outbox.destination.retry_rejected => return self.retry(row_type),
+            Task::ReviewReaders(row_type)
+                if self.outbox.ledgers.pool.model().rows[row_type].asks_readable =>
+            {
+                return self.review(row_type, Task::ReviewItems(row_type));
+            }
+            Task::EndReview => self.outbox.committer.state.unreadable_changed = false,
+            Task::Pending(row_type, occasion) => return self.pending(row_type, occasion),
+            Task::Retry(row_type)
+                if self.outbox.destination.retry_rejected
+                    || state.withheld.contains(self.outbox.ledgers.object(row_type)) =>
+            {
+                return self.retry(row_type);
+            }
+            Task::EndRetry(row_type) => {
+                self.outbox.flush()?;
+                self.outbox.committer.state.withheld.remove(self.outbox.ledgers.object(row_type));
+            }
+            Task::RetryRenamed(row_type) if state.remapped.contains(self.outbox.ledgers.object(row_type)) => {
+                return self.retry(row_type);
+            }
+            Task::EndRemapping(row_type)
+                if state.remapped.contains(self.outbox.ledgers.object(row_type))
+                    && state.reviewed == self.mapping()
+                    && !self.outbox.ledgers.has_removals(row_type)? =>
+            {
+                self.outbox.committer.state.remapped.remove(self.outbox.ledgers.object(row_type));
+            }
+            Task::Block(row_type) => return self.block(row_type),
             Task::Remove(row_type) => {
                 self.parents.clear();
                 remove(self.outbox, row_type)?;
@@ -182,7 +247,17 @@ impl Publication<'_> {
         self.outbox.committer.commit(Commit { before, ..Commit::default() }).map(|()| Progress::More)
     }
 
-    fn pending(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
+    fn abandon(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
+        let keys = self.next_keys(&self.resender(row_type).ledger_keyspace())?;
+        if keys.is_empty() {
+            return Ok(Progress::Done);
+        }
+        let before = stale::abandon(&self.outbox.ledgers, row_type, &keys)?;
+        self.pass_keys(&keys);
+        self.outbox.committer.commit(Commit { before, ..Commit::default() }).map(|()| Progress::More)
+    }
+
+    fn pending(&mut self, row_type: RowTypeId, occasion: Occasion<'_>) -> Result<Progress, Error> {
         let ledgers = self.outbox.ledgers.clone();
         let object = ledgers.object(row_type);
         // When a parent is accepted, its waiting children are flagged.
@@ -190,6 +265,7 @@ impl Publication<'_> {
             self.outbox.flush()?;
         }
         Dependents { ledgers: &ledgers, writer: &self.outbox.committer.writer }.requeue_readers()?;
+        due::requeue(&ledgers, &self.outbox.committer.writer, row_type)?;
         let keyspace = ledgers.keyspaces.pending(object);
         let flags = ledgers.pool.store().scan(&keyspace, "", None, CHUNK)?;
         if flags.is_empty() {
@@ -208,7 +284,22 @@ impl Publication<'_> {
         let mut commit = Commit::default();
         let cleared = commit.after.then(&keyspace);
         flags.iter().for_each(|(flag, _)| cleared.delete(flag));
-        publish_items(self.outbox, self.parents, row_type, &work, None, commit).map(|()| Progress::More)
+        publish_items(self.outbox, self.parents, row_type, &work, occasion, commit).map(|()| Progress::More)
+    }
+
+    fn block(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
+        self.outbox.flush()?;
+        let ledgers = &self.outbox.ledgers;
+        let can_block = ledgers.pool.model().rows[row_type].blocking.is_some()
+            && self.outbox.destination.intermediate_states != IntermediateStates::Once;
+        let index = ledgers.keyspaces.outdated(ledgers.object(row_type));
+        let keys = if can_block { self.next_keys(&index)? } else { Vec::new() };
+        if keys.is_empty() {
+            return Ok(Progress::Done);
+        }
+        // The task ends only with the next step, which delivers the last of these.
+        self.position().after = keys.last().cloned();
+        stale::block(self.outbox, row_type, &keys).map(|()| Progress::More)
     }
 
     fn retry(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
@@ -226,6 +317,7 @@ impl Publication<'_> {
         }
         let work = stored_work(&ledgers, row_type, &keys)?;
         self.pass_keys(&chunk.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>());
-        publish_items(self.outbox, self.parents, row_type, &work, None, commit).map(|()| Progress::More)
+        publish_items(self.outbox, self.parents, row_type, &work, Occasion::Complete, commit)
+            .map(|()| Progress::More)
     }
 }

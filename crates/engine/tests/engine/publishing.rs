@@ -103,8 +103,8 @@ fn a_row_goes_again_when_an_item_of_another_pool_that_it_looked_up_changes() {
 }
 
 #[test]
-fn deletes_are_held_only_above_both_a_hundred_rows_and_a_tenth() {
-    for (rows, deletes, held) in [(150, 100, 0), (150, 101, 101), (1010, 101, 0), (1009, 101, 101)] {
+fn deletes_are_held_only_above_both_twenty_rows_and_a_tenth() {
+    for (rows, deletes, held) in [(20, 20, 0), (30, 21, 21), (210, 21, 0), (209, 21, 21)] {
         let mut rig = rig(Hold);
         rig.destination.batch_size = 500;
         rig.load("customer", &customers(rows, false));

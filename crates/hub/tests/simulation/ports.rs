@@ -196,7 +196,8 @@ struct Shop {
 impl Shop {
     fn apply(&self, batch: &Batch<'_>) {
         let mut state = self.process.universe.state();
-        if let Some(first) = state.applied.insert(batch.key.to_owned(), batch.body.to_vec()) {
+        if let Some(first) = state.applied.insert(format!("{} {}", self.url, batch.key), batch.body.to_vec())
+        {
             return assert_eq!(first, batch.body, "one key came with two bodies");
         }
         let body: Value = serde_json::from_slice(batch.body).unwrap();

@@ -135,8 +135,9 @@ impl Scope<'_> {
                 (Expr::Try([choices.remove(0), choices.remove(0)].into()), kind)
             }
             ("readable", [_, ..]) => {
-                let sources =
+                let mut sources =
                     parts.iter().map(|part| self.check_source(part)).collect::<Checked<Vec<_>>>()?;
+                sources.retain(|&source| matches!(self.globals.raws[source], (_, false)));
                 self.asks_readable = true;
                 (Expr::Readable(sources), Type::Boolean)
             }

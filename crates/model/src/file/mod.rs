@@ -54,6 +54,10 @@ impl Model {
 
     /// Changes with anything that could change what is read or how it is stored, and not with the rows alone.
     pub fn input_fingerprint(&self) -> String {
+        self.input_fingerprint.get_or_init(|| self.hash_input()).clone()
+    }
+
+    fn hash_input(&self) -> String {
         let mut text = show::toml(&self.tree, &["description", "rows", "constants", "tables"]);
         for section in ["constants", "tables"] {
             let entries = self.tree.at(&[section]).and_then(|node| node.table().ok()).into_iter().flatten();
@@ -94,6 +98,7 @@ fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model
         let items =
             items::compile(top.required("items")?, top.required("raw")?, &mut raws, &globals, &mut layout)?;
         odata::find_document_keys(top.required("raw")?, &mut raws)?;
+        raws::find_only_with(top.required("raw")?, &mut raws, &items)?;
         let summaries = summaries::compile(&top, &items, &globals)?;
         globals.raws = raws.iter().map(|raw| (raw.name.clone(), raw.need == Need::Unused)).collect();
         globals.items =
@@ -111,6 +116,7 @@ fn build(files: Vec<SourceFile>, tree: Node, mut layout: Layout) -> Result<Model
             files,
             tree,
             fingerprint: OnceLock::new(),
+            input_fingerprint: OnceLock::new(),
             last_bound: Mutex::default(),
         }),
         Err(fault) => Err(fault.report(&files)),

@@ -8,7 +8,10 @@ use crate::error::Checked;
 use crate::expr::{Globals, Scope};
 use crate::tree::{Content, Node};
 use crate::types::Member;
-use crate::{Layout, Need, RawField, RawKind, RawType, RawTypeId, ReadWhole, RecordType, Type, TypeList};
+use crate::{
+    ItemType, ItemTypeId, Layout, Need, RawField, RawKind, RawType, RawTypeId, ReadWhole, RecordType, Type,
+    TypeList,
+};
 
 const FIELD_SETTINGS: [&str; 9] =
     ["type", "fields", "from", "pad", "missing", "format", "decimal_mark", "optional", "unused"];
@@ -19,8 +22,17 @@ pub(super) fn compile(
     layout: &mut Layout,
 ) -> Checked<TypeList<RawTypeId, RawType>> {
     let compile_one = |(name, node): (&str, &Node)| {
-        let section =
-            node.section(&["fields", "odata", "idoc", "debtor", "version", "counter", "optional", "unused"])?;
+        let section = node.section(&[
+            "fields",
+            "odata",
+            "idoc",
+            "debtor",
+            "only_with",
+            "version",
+            "counter",
+            "optional",
+            "unused",
+        ])?;
         let (fields, record) = fields(section.required("fields")?, &format!("raw.{name}"), layout)?;
         let mut scope = Scope::new(globals, &record);
         let need = need(&section)?;
@@ -45,10 +57,41 @@ pub(super) fn compile(
             counter: section.read("counter", |node| Ok(node.scalar(&mut scope)?.expr))?,
             fields,
             record,
+            only_with: None,
             feeds: Vec::new(),
         })
     };
     node.named()?.into_iter().map(compile_one).collect()
+}
+
+/// Resolves each `only_with`, which names a collection of an item type.
+pub(super) fn find_only_with(
+    node: &Node,
+    raws: &mut TypeList<RawTypeId, RawType>,
+    items: &TypeList<ItemTypeId, ItemType>,
+) -> Checked<()> {
+    let mut collections = Vec::new();
+    for (id, item) in items.ids().map(|id| (id, &items[id])).filter(|(_, item)| item.key_length() == 1) {
+        let members =
+            item.fields.members.iter().filter(|member| item.collection_slots.contains(&member.slot));
+        collections
+            .extend(members.map(|member| (format!("{}.{}", item.name, member.name), (id, member.slot))));
+    }
+    for id in raws.ids().collect::<Vec<_>>() {
+        let Some(setting) = node.at(&[&raws[id].name, "only_with"]) else { continue };
+        if raws[id].need == Need::Unused {
+            continue;
+        }
+        if raws[id].debtor.is_none_or(|debtor| raws[id].key_fields() != [debtor]) {
+            return Err(setting.span.fault("this needs a source whose key is its `debtor` and nothing else"));
+        }
+        let picked = setting.pick("collection", collections.iter().map(|(name, _)| &**name))?;
+        let (item, slot) = collections[picked].1;
+        // If the source that fills the collection is unused, nothing tells a debtor from a stranger.
+        let is_filled = raws.iter().any(|raw| raw.need != Need::Unused && raw.collects_into(item));
+        raws[id].only_with = is_filled.then_some((item, slot));
+    }
+    Ok(())
 }
 
 fn fields(node: &Node, path: &str, layout: &mut Layout) -> Checked<(Vec<RawField>, Arc<RecordType>)> {

@@ -10,8 +10,8 @@ use super::{blocking, conditions};
 use crate::error::Checked;
 use crate::expr::{Expr, Globals, Scope};
 use crate::json::Label;
-use crate::model::Column;
-use crate::tree::Node;
+use crate::model::{BalanceRule, Column};
+use crate::tree::{Content, Node};
 use crate::{
     Blocking, ItemType, ItemTypeId, Need, Parent, RawField, RawType, RawTypeId, ReadWhole, RecordType,
     Refusal, RowType, RowTypeId, Type, TypeList,
@@ -21,6 +21,8 @@ const SETTINGS: [&str; 17] = [
     "from", "source", "reads", "each", "where", "drop", "group_by", "let", "id", "require", "fields",
     "parents", "part_of", "keep", "balance", "blocking", "refuse",
 ];
+
+const BALANCE_PARTS: [&str; 4] = ["when", "group", "currency", "amount"];
 
 pub(super) fn compile(
     top: &Section<'_>,
@@ -57,6 +59,8 @@ fn row(
     scope.push("group", Type::list(Type::Record(source_record.clone())), Vec::new());
     let lets = section.lets(&mut scope)?;
     let id = section.required("id")?.scalar(&mut scope)?;
+    let at_source = section.get("balance").and_then(|node| node.at(&["source"]));
+    let at_source = at_source.map(|node| balance(&node.section(&BALANCE_PARTS)?, &mut scope)).transpose()?;
     let requires = section.named_conditions("require", &mut scope)?;
     let (source, mut reads) = sources(section, raws, item)?;
     let source_fields = source.map(|raw| &raws[raw].fields[..]);
@@ -73,8 +77,16 @@ fn row(
         columns(field_nodes, blocking.as_ref().map(|blocking| (blocking, result_slot)), &mut scope)?;
     let parents = parents(section, earlier, item, &mut scope)?;
     let keep = section.condition("keep", &mut scope)?;
-    let balance = section.read("balance", |node| balance(node, &mut scope))?;
+    let balance = section.read("balance", |node| {
+        let section = node.section(&[&BALANCE_PARTS[..], &["source", "factor"]].concat())?;
+        let factor = section.read("factor", |node| match node.content {
+            Content::Integer(factor) if factor != 0 => Ok(factor.into()),
+            _ => Err(node.span.fault("this must be a whole number other than 0, such as 100 for cents")),
+        })?;
+        Ok(BalanceRule { at_target: balance(&section, &mut scope)?, at_source, factor })
+    })?;
     read_first(&mut reads, raws, &scope.lookups, item);
+    read_known_first(&mut reads, raws);
     Ok(RowType {
         name: name.to_owned(),
         parents,
@@ -132,6 +144,23 @@ fn read_first(
     *reads = lacking.chain(reads.iter().copied()).collect();
 }
 
+/// Has a source with `only_with` read after the sources that decide which of its rows are taken.
+fn read_known_first(reads: &mut Vec<RawTypeId>, raws: &TypeList<RawTypeId, RawType>) {
+    let mut ordered = Vec::new();
+    for &raw in reads.iter() {
+        let decides = |other: &RawTypeId| {
+            raws[*other].odata.is_some()
+                && raws[raw].only_with.is_some_and(|(item, _)| raws[*other].collects_into(item))
+        };
+        for raw in raws.ids().filter(decides).chain([raw]) {
+            if !ordered.contains(&raw) {
+                ordered.push(raw);
+            }
+        }
+    }
+    *reads = ordered;
+}
+
 /// `blocking` comes with the slot of its flag on the stack.
 fn columns(node: &Node, blocking: Option<(&Blocking, usize)>, scope: &mut Scope<'_>) -> Checked<Vec<Column>> {
     let column = |(name, node): (&str, &Node)| {
@@ -169,7 +198,7 @@ fn sources(
     };
     let source = section.read("source", readable)?.or(reads.first().copied());
     reads.extend(source.filter(|source| !reads.contains(source)));
-    reads.retain(|&raw| raws[raw].odata.is_some());
+    reads.retain(|&raw| raws[raw].need != Need::Unused);
     Ok((source.filter(|source| reads.contains(source)), reads))
 }
 
@@ -194,8 +223,7 @@ fn parents(
     Ok(parents)
 }
 
-fn balance(node: &Node, scope: &mut Scope<'_>) -> Checked<[Expr; 4]> {
-    let section = node.section(&["when", "group", "currency", "amount"])?;
+fn balance(section: &Section<'_>, scope: &mut Scope<'_>) -> Checked<[Expr; 4]> {
     let mut part = |key, kind| Checked::Ok(section.required(key)?.expression(scope, &kind)?.expr);
     Ok([
         part("when", Type::Boolean)?,

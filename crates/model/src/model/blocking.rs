@@ -27,11 +27,12 @@ pub struct Blocking {
 pub(crate) type Rule = (String, Expr);
 
 impl Blocking {
-    /// The row's reasons, sorted. It leaves the stack as it was.
-    pub(crate) fn evaluate<'e>(&'e self, env: &mut Env<'e>) -> Vec<&'e str> {
+    /// The row's reasons, sorted, and whether it is open, which is where `only_if` holds. It leaves the stack as it was.
+    pub(crate) fn evaluate<'e>(&'e self, env: &mut Env<'e>) -> (Vec<&'e str>, bool) {
         let (mut reasons, depth) = (Vec::new(), env.stack.len());
         test(&self.always, env, &mut reasons);
-        match self.only_if.as_ref().map_or(Ok(true), |condition| condition.test(env)) {
+        let is_open = self.only_if.as_ref().map_or(Ok(true), |condition| condition.test(env));
+        match is_open {
             Ok(false) => {}
             Ok(true) => {
                 for binding in &self.lets {
@@ -45,7 +46,7 @@ impl Blocking {
         }
         reasons.sort_unstable();
         reasons.dedup();
-        reasons
+        (reasons, is_open != Ok(false))
     }
 
     /// The reasons in a row's JSON.

@@ -14,7 +14,7 @@ pub(crate) use blocking::Rule;
 pub(crate) use feed::{Change, Collect, Feed};
 pub use item::{ItemType, Reread};
 pub use raw::{Condition, Need, OData, Paging, RawField, RawKind, RawType, ReadWhole, Reconcile, Test};
-pub(crate) use row::Column;
+pub(crate) use row::{BalanceRule, Column};
 pub use row::{Parent, Refusal, RowType};
 pub use summary::{Summary, SummaryLine};
 
@@ -33,8 +33,9 @@ pub struct Model {
     pub(crate) files: Vec<SourceFile>,
     /// The file with `extends` resolved.
     pub(crate) tree: Node,
-    /// Kept because every step of a run asks for it again.
+    /// Kept because every step of a run asks for them again.
     pub(crate) fingerprint: OnceLock<String>,
+    pub(crate) input_fingerprint: OnceLock<String>,
     /// The layout that [`Model::with_layout`] was last asked for, and its answer.
     pub(crate) last_bound: Mutex<Option<(Layout, Arc<Model>)>>,
 }

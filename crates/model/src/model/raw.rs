@@ -18,6 +18,9 @@ pub struct RawType {
     pub need: Need,
     /// The field, as an index into `fields`, that names the debtor whose data this is.
     pub debtor: Option<usize>,
+    /// An item type that is keyed by the debtor, and the slot of one of its collections. A row is taken only if its
+    /// debtor's item has something there.
+    pub only_with: Option<(ItemTypeId, usize)>,
     pub(crate) version: Option<Expr>,
     pub(crate) counter: Option<Expr>,
     pub(crate) feeds: Vec<Feed>,
@@ -161,6 +164,24 @@ impl RawType {
     /// Whether all raw items of one document always arrive in the same load.
     pub fn has_whole_documents(&self) -> bool {
         self.odata.as_ref().is_some_and(|odata| odata.whole_documents)
+    }
+
+    /// Adds to a failure of its read what follows from it, and the way out, if the model lets it be missing.
+    pub fn explain_failure(&self, error: &str) -> String {
+        match self.need {
+            Need::Expected => format!(
+                "{error}. While the source `{0}` has not been read for 24 hours, the rows that depend on it are blocked as \
+                 `unknown`. Install its service, or, if your system does not use it, say so in the variant: \
+                 `raw.{0}.unused = true`",
+                self.name
+            ),
+            _ => error.to_owned(),
+        }
+    }
+
+    /// The slot of the field that says which company a raw item belongs to.
+    pub fn company_slot(&self) -> Option<usize> {
+        Some(self.fields[self.odata.as_ref()?.company_code?].slot)
     }
 
     /// The item types that it feeds.

@@ -33,8 +33,18 @@ pub struct RowType {
     pub(crate) requires: Vec<(String, Expr)>,
     pub(crate) columns: Vec<Column>,
     pub(crate) keep: Option<Expr>,
-    /// The condition, the group, the currency and the amount.
-    pub(crate) balance: Option<[Expr; 4]>,
+    pub(crate) balance: Option<BalanceRule>,
+}
+
+/// Each side is a condition, a group, a currency and an amount.
+#[derive(Debug)]
+pub(crate) struct BalanceRule {
+    /// From the row's fields.
+    pub at_target: [Expr; 4],
+    /// From the source's own fields, so that it holds whatever the row makes of them.
+    pub at_source: Option<[Expr; 4]>,
+    /// How many of the row's units make one of the source's.
+    pub factor: Option<rust_decimal::Decimal>,
 }
 
 #[derive(Debug)]

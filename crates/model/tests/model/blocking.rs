@@ -56,7 +56,7 @@ fn reads(variant: &str) -> Vec<String> {
 
 #[test]
 fn a_variant_that_lists_its_reads_still_reads_what_blocks() {
-    assert_eq!(reads("rows.open_items.reads = ['item']"), ["partner", "account", "lock", "item"]);
+    assert_eq!(reads("rows.open_items.reads = ['item']"), ["account", "partner", "lock", "item"]);
 }
 
 #[test]

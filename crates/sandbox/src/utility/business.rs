@@ -64,9 +64,6 @@ const VISIBLE: &[Event] = &[
         u.pay_installment(plan, in_part.then_some("1")).ok().map(drop)
     }),
     ("plan_deactivated", 1, |u| u.any_active_plan().and_then(|plan| u.deactivate_plan(plan).ok())),
-    ("collective_bill", 1, |u| {
-        u.any_debts().and_then(|items| u.issue_collective_bill(&items).ok()).map(drop)
-    }),
     ("new_partner", 2, |u| {
         u.add_customer(u.today);
         Some(())
@@ -91,6 +88,9 @@ const VISIBLE: &[Event] = &[
 
 /// No delta sees these.
 const INVISIBLE: &[Event] = &[
+    ("collective_bill", 1, |u| {
+        u.any_debts().and_then(|items| u.issue_collective_bill(&items).ok()).map(drop)
+    }),
     ("returned_debit", 3, |u| {
         let id = u.any_item(|item| item.carries_debt() && payment_of(item).is_some())?;
         u.return_debit(id, payment_of(&u.items[&id])?).ok()

@@ -163,6 +163,12 @@ impl Locks {
             .iter()
             .filter_map(|reach| self.by_reach.get(reach))
             .flatten()
-            .any(|(lock, _)| lock.process == process && lock.validity.holds(day))
+            .filter(|(lock, _)| lock.process == process && lock.validity.holds(day))
+            // A mandate may be another partner's, or serve the account's other contracts.
+            .any(|(lock, _)| match (process, lock.on) {
+                (Process::Payments, Locked::Account(on)) => on == holder,
+                (Process::Payments, Locked::Contract(_)) => false,
+                _ => true,
+            })
     }
 }

@@ -163,6 +163,9 @@ impl<'a> Names<'a> {
     }
 
     fn full_name(&self, name: &str) -> String {
+        if let Some(element) = name.strip_prefix("Collection(").filter(|rest| !rest.contains('(')) {
+            return format!("Collection({}", self.full_name(element));
+        }
         match name.split_once('.').and_then(|(alias, rest)| Some((self.aliases.get(alias)?, rest))) {
             Some((namespace, rest)) => format!("{namespace}.{rest}"),
             None => name.to_owned(),
@@ -190,7 +193,7 @@ impl<'a> Names<'a> {
         let edm_type = definition.map_or(&member.kind, |it| &it.underlying);
         Property {
             name: member.name.clone(),
-            edm_type: edm_type.clone(),
+            edm_type: self.full_name(edm_type),
             label: member.label.clone(),
             date_only: edm_type == "Edm.Date" || member.format == "Date",
             sortable: member.sortable != "false",

@@ -43,7 +43,7 @@ pub(super) fn check_fields(
     fields: &[Field],
     found: &mut Vec<Problem>,
 ) {
-    for Field { name, kind } in fields {
+    for Field { name, kind } in fields.iter().filter(|field| field.kind != Kind::Omitted) {
         let path = format!("{parent}/{name}");
         match (kind, entity.property(name), entity.navigation(name)) {
             (Kind::Nested(inner), _, Some(navigation)) => {
@@ -52,11 +52,17 @@ pub(super) fn check_fields(
                     check_fields(types, &path, target, inner, found);
                 }
             }
+            (Kind::Nested(inner), Some(property), _) if let Some(record) = complex_type(types, property) => {
+                check_fields(types, &path, record, inner, found);
+            }
             (_, Some(property), _) if is_readable(property, kind) => {}
             (_, Some(property), _) => {
                 let cause = format!("is {}, which cannot be read as {}", property.edm_type, word(kind));
                 let remedy = match property.kind() {
                     Some(fitting) => format!("Declare it as {} in the variant", word(&fitting)),
+                    None if complex_type(types, property).is_some() => {
+                        "Declare it as nested in the variant".into()
+                    }
                     None => "Take it out of the variant".into(),
                 };
                 found.push(Problem::new(&path, cause, remedy));
@@ -117,6 +123,11 @@ pub(super) fn check_key(
             ));
         }
     }
+}
+
+pub(super) fn complex_type<'a>(types: &'a [EntityType], property: &Property) -> Option<&'a EntityType> {
+    let name = property.edm_type.trim_start_matches("Collection(").trim_end_matches(')');
+    types.iter().find(|it| it.name == name)
 }
 
 fn is_readable(property: &Property, kind: &Kind) -> bool {

@@ -1,7 +1,7 @@
 use super::edmx::{Edmx, MetadataError};
-use super::problems::{Problem, check_fields, check_key};
-use super::schema::{EntitySet, EntityType};
-use crate::{EntityQuery, Error, Filter, Version};
+use super::problems::{Problem, check_fields, check_key, complex_type};
+use super::schema::{EntitySet, EntityType, Property};
+use crate::{EntityQuery, Error, Field, Filter, Kind, Version};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -31,6 +31,11 @@ impl Metadata {
         self.sets.iter().find(|set| set.name == name)
     }
 
+    /// The type of a property that is a record, or a list of records.
+    pub fn complex_type(&self, property: &Property) -> Option<&EntityType> {
+        complex_type(&self.types, property)
+    }
+
     /// The type that a set or a navigation property names.
     pub fn entity_type(&self, name: &str) -> Option<&EntityType> {
         self.types.iter().find(|entity| entity.name == name)
@@ -56,30 +61,40 @@ impl Metadata {
 
     /// The fields of `filter` that the set lacks or cannot be filtered by.
     pub fn filter_problems(&self, source: &EntityQuery, filter: &Filter) -> Vec<Problem> {
-        let name = match filter {
-            Filter::Eq(name, _)
-            | Filter::Ne(name, _)
-            | Filter::Ge(name, _)
-            | Filter::Gt(name, _)
-            | Filter::Le(name, _)
-            | Filter::Lt(name, _) => name,
-            Filter::And(filters) | Filter::Or(filters) => {
-                let mut found: Vec<_> =
-                    filters.iter().flat_map(|inner| self.filter_problems(source, inner)).collect();
-                found.sort_by(|a, b| a.path.cmp(&b.path));
-                found.dedup();
-                return found;
+        let Some((set, entity)) = self.set_and_type(source) else { return Vec::new() };
+        let mut names = filter.fields();
+        names.sort_unstable();
+        names.dedup();
+        let problem = |name: &str| {
+            let path = format!("{}/{name}", source.set);
+            match entity.property(name) {
+                Some(property) if set.can_filter(property) => None,
+                Some(_) => {
+                    Some(Problem::new(&path, "cannot be filtered by", "Use another field in the variant"))
+                }
+                None => Some(Problem::unknown(&path, name, entity.properties.iter().map(|it| &it.name))),
             }
         };
-        let Some((set, entity)) = self.set_and_type(source) else { return Vec::new() };
-        let path = format!("{}/{name}", source.set);
-        match entity.property(name) {
-            Some(property) if set.can_filter(property) => Vec::new(),
-            Some(_) => vec![Problem::new(&path, "cannot be filtered by", "Use another field in the variant")],
-            None => {
-                vec![Problem::unknown(&path, name, entity.properties.iter().map(|property| &property.name))]
+        names.into_iter().filter_map(problem).collect()
+    }
+
+    /// The paths, such as `/to_Partner/Address`, of the source's nested fields that are of a complex type.
+    pub(crate) fn records(&self, source: &EntityQuery) -> Vec<String> {
+        let (mut found, mut open) = (Vec::new(), Vec::new());
+        open.extend(self.set_and_type(source).map(|(_, entity)| (String::new(), entity, &source.fields)));
+        while let Some((parent, entity, fields)) = open.pop() {
+            for Field { name, kind } in fields {
+                let Kind::Nested(inner) = kind else { continue };
+                let path = format!("{parent}/{name}");
+                match entity.navigation(name) {
+                    Some(link) => {
+                        open.extend(self.entity_type(&link.target).map(|target| (path, target, inner)))
+                    }
+                    None => found.extend(entity.property(name).map(|_| path)),
+                }
             }
         }
+        found
     }
 
     /// Whether the set has a property or a navigation property of this name. A set that is missing has none.

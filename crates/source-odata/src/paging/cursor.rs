@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EntityQuery, Error, ErrorKind};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Where a read goes on, also in another process. The default is the start.
 ///
@@ -12,6 +12,13 @@ const FORMAT: u32 = 1;
 pub struct Cursor {
     format: u32,
     pub(super) pages: u64,
+    /// How many rows have come. A cursor of format 1 does not know.
+    #[serde(default)]
+    pub(super) rows: Option<u64>,
+    /// How many rows SAP counted at the start.
+    pub(super) count: Option<u64>,
+    /// Where the service refuses `or` across fields: which of the filter's alternatives is being read.
+    pub(super) alternative: Option<usize>,
     /// By key: the last unit's key, as literals.
     pub(super) after: Vec<String>,
     /// By position: the rows passed, and how many of them to ask for again.
@@ -45,6 +52,9 @@ impl Cursor {
         Self {
             format: FORMAT,
             pages: 0,
+            rows: Some(0),
+            count: None,
+            alternative: None,
             after: Vec::new(),
             passed: 0,
             overlap: 0,
@@ -70,7 +80,7 @@ impl Cursor {
 
     /// The cursor one page on, where `first` marks that page's first unit.
     pub(super) fn advanced(&self, first: Option<u64>) -> Self {
-        let mut next = Self { pages: self.pages + 1, ..self.clone() };
+        let mut next = Self { format: FORMAT, pages: self.pages + 1, ..self.clone() };
         if let Some(first) = first.filter(|_| next.landmarks.is_empty() || next.pages.is_power_of_two()) {
             next.landmarks.truncate(1);
             next.landmarks.push(first);

@@ -2,12 +2,14 @@
 
 mod by_key;
 mod by_position;
+mod checked;
+mod completeness;
+mod culprit;
 mod cursor;
 mod groups;
 mod pages;
 mod read;
 
+pub(crate) use self::checked::page;
 pub use self::cursor::Cursor;
 pub use self::pages::Page;
-pub(crate) use self::pages::page;
-pub(crate) use self::read::PagedRead;

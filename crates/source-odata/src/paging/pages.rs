@@ -7,6 +7,7 @@ use super::by_position::step_by_position;
 use super::cursor::Cursor;
 use super::groups::{last_group_start, step, whole_group, whole_groups_unsorted};
 use super::read::{PagedRead, mark};
+use crate::checks::is_sorted;
 use crate::connection::Reply;
 use crate::query::Condition;
 use crate::{Error, Paging, Row, Rows};
@@ -20,7 +21,7 @@ pub struct Page {
 }
 
 impl Page {
-    fn new(mut parts: Vec<Rows>, next: Option<Cursor>) -> Self {
+    pub(super) fn new(mut parts: Vec<Rows>, next: Option<Cursor>) -> Self {
         parts.retain(|part| !part.is_empty());
         Self { parts, next }
     }
@@ -30,10 +31,8 @@ impl Page {
     }
 }
 
-pub(crate) fn page(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Page, Error> {
-    cursor.check(read.source)?;
+pub(super) fn cut_page(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Page, Error> {
     match (read.source.paging, read.grouped) {
-        _ if read.condition == Condition::Never => Ok(Page::default()),
         (Paging::Key, true) => groups_by_key(read, cursor),
         (_, true) => groups_by_position(read, cursor),
         (_, false) => {
@@ -45,14 +44,16 @@ pub(crate) fn page(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Page, Error>
 
 /// Holds a reply's last group back, so that the next reply has it from its start.
 fn groups_by_key(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Page, Error> {
-    let Reply { rows, full } = fetch_past(read, cursor)?;
+    let reply = fetch_past(read, cursor)?;
+    let is_all = read.is_all(&reply);
+    let Reply { rows, full } = reply;
     let Some(last) = rows.iter().next_back() else { return Ok(Page::default()) };
     let whole = last_group_start(read, &rows)?;
     if !full {
         // Probably the end, and then one request shows both that and that the last group is whole.
         let row_by_row = read.row_by_row(&Condition::Always);
         let beyond = past(&row_by_row, rows.iter(), &Cursor::default())?.unwrap_or_default();
-        if fetch_past(&row_by_row, &beyond)?.rows.is_empty() {
+        if is_all || fetch_past(&row_by_row, &beyond)?.rows.is_empty() {
             return Ok(Page::new(vec![rows], None));
         }
         read.connection.sizes.stopped_at(read.source, rows.len());
@@ -72,7 +73,8 @@ fn groups_by_position(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Page, Err
         return groups_unsorted(read, cursor);
     }
     let (Reply { rows, .. }, next) = step_by_position(read, cursor)?;
-    if next.as_ref().is_some_and(|next| next.unsorted) {
+    // A service may also ignore `$orderby` without refusing it.
+    if next.as_ref().is_some_and(|next| next.unsorted) || !is_sorted(read.source, &rows, read.unit()) {
         return groups_unsorted(read, &Cursor::start(true));
     }
     let (Some(first), Some(last)) = (rows.iter().next(), rows.iter().next_back()) else {

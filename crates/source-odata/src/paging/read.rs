@@ -1,11 +1,12 @@
+use std::cell::Cell;
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use twox_hash::XxHash3_64;
 
-use crate::connection::{Connection, Reply};
-use crate::query::{Ask, Condition, key_literal};
-use crate::{EntityQuery, Error, ErrorKind, Kind, Paging, Row};
+use crate::connection::{Connection, Patience, Reply};
+use crate::query::{Amount, Ask, Condition, key_literal};
+use crate::{EntityQuery, Error, ErrorKind, Kind, Paging, Row, Rows};
 
 /// Servers that check authorizations after paging send empty pages with a link.
 const MAX_EMPTY_PAGES: usize = 10_000;
@@ -16,6 +17,10 @@ pub(crate) struct PagedRead<'a> {
     pub(super) source: &'a EntityQuery,
     pub(super) condition: Condition,
     pub(super) grouped: bool,
+    /// The next request is to ask SAP for its count.
+    pub(super) counting: Cell<bool>,
+    /// What SAP has answered to that.
+    pub(super) count: Cell<Option<u64>>,
 }
 
 impl<'a> PagedRead<'a> {
@@ -33,12 +38,24 @@ impl<'a> PagedRead<'a> {
             return Err(Error::new(ErrorKind::Configuration, message));
         }
         // A group of the whole key is one row, which no page can cut.
-        Ok(Self { connection, source, condition, grouped: (1..key.len()).contains(group) })
+        Ok(Self {
+            connection,
+            source,
+            condition,
+            grouped: (1..key.len()).contains(group),
+            counting: Cell::new(false),
+            count: Cell::new(None),
+        })
     }
 
     /// A reply without rows means that there are none.
     pub(super) fn fetch(&self, ask: Ask<'_>) -> Result<Reply, Error> {
-        let mut reply = self.connection.rows(self.source, ask)?;
+        let mut reply = self.connection.rows(self.source, ask, self.counting.get())?;
+        if self.counting.take() {
+            // Some services count only the page, so a count says nothing if it is that of a full one.
+            let least = reply.rows.len() as u64 + u64::from(reply.full && !reply.rows.is_empty());
+            self.count.set(reply.rows.count().filter(|&count| count >= least));
+        }
         let mut followed = HashSet::new();
         while let Some(link) = reply.rows.link().filter(|_| reply.rows.is_empty()) {
             if followed.len() == MAX_EMPTY_PAGES
@@ -46,9 +63,20 @@ impl<'a> PagedRead<'a> {
             {
                 return Err(self.misled("its next links lead from one empty page to another without end"));
             }
-            reply = self.connection.rows(self.source, Ask::Link(link))?;
+            reply = self.connection.rows(self.source, Ask::Link(link), false)?;
         }
         Ok(reply)
+    }
+
+    /// Whether SAP's count shows that this reply, the first, holds the whole read.
+    pub(super) fn is_all(&self, reply: &Reply) -> bool {
+        !reply.full && self.count.get() == Some(reply.rows.len() as u64)
+    }
+
+    /// Up to `top` rows from position `skip`, for checking a read and not as a part of it.
+    pub(super) fn sample(&self, skip: u64, top: usize, patience: Patience) -> Result<Rows, Error> {
+        let ask = Ask::Rows { condition: &self.condition, sorted: true, skip, top: true };
+        Ok(self.connection.request(self.source, ask, Amount { page_size: top, count: false }, patience)?.0)
     }
 
     pub(super) fn same_unit(&self, a: Row<'_>, b: Row<'_>) -> bool {
@@ -57,7 +85,13 @@ impl<'a> PagedRead<'a> {
 
     /// This read without its groups, narrowed by `condition`.
     pub(super) fn row_by_row(&self, condition: &Condition) -> Self {
-        Self { condition: self.condition.and(condition), grouped: false, ..*self }
+        Self {
+            condition: self.condition.and(condition),
+            grouped: false,
+            counting: Cell::new(false),
+            count: Cell::new(None),
+            ..*self
+        }
     }
 
     pub(super) fn unit(&self) -> &'a [usize] {

@@ -10,16 +10,19 @@ use std::sync::Arc;
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Archive, Chunks};
 use duebridge_engine::{CHUNK, Error};
-use flate2::bufread::MultiGzDecoder;
+use flate2::Compression;
+use flate2::bufread::{GzEncoder, MultiGzDecoder};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::{Client, Field, Rows};
+use crate::{Field, Rows};
 
 const RAW: &str = "raw/";
 const GZIP: &str = ".v1.json.gz";
 const ZSTD: &str = ".v1.json.zst";
+/// How a page starts from which rows were removed later. All its remaining rows count.
+const THINNED: &str = r#"{"thinned":true,"#;
 const LEVEL: i32 = 1;
 
 /// The day under which a load of that time is filed.
@@ -31,20 +34,12 @@ pub(super) fn day(arrival: Timestamp) -> Date {
 pub struct PageArchive(pub Arc<dyn Archive>);
 
 impl PageArchive {
-    /// Stores a reply without any secret that SAP has echoed into it.
-    pub(super) fn put(&self, read: &Read, part: usize, rows: &Rows, sap: &Client) -> Result<(), Error> {
-        let body = sap.redact(rows.body());
-        // A gzip header has room for a name and a comment, and some servers' gzip hardly packs.
-        let fit = |gzip: &&[u8]| {
-            gzip.len() < body.len() / 4
-                && [&body, &sap.redact(gzip)].iter().all(|bytes| matches!(bytes, Cow::Borrowed(_)))
-        };
+    pub(super) fn put(&self, read: &Read, part: usize, rows: &Rows) -> Result<(), Error> {
+        // Some servers' gzip hardly packs.
+        let fit = |gzip: &&[u8]| gzip.len() < rows.body().len() / 4;
         let (ending, packed) = match rows.gzip().filter(fit) {
             Some(gzip) => (GZIP, Cow::Borrowed(gzip)),
-            None => {
-                let packed = zstd::bulk::compress(&body, LEVEL);
-                (ZSTD, packed.map_err(|error| Error::Source(format!("cannot pack a page: {error}")))?.into())
-            }
+            None => (ZSTD, pack(ZSTD, rows.body())?.into()),
         };
         let folder = format!("{RAW}{}/{}", day(read.run.arrival), read.run.id);
         let Range { start, end } = rows.range();
@@ -54,21 +49,38 @@ impl PageArchive {
         )?)
     }
 
+    /// Replaces a page by some of its rows. It keeps its name, so that no copy can be left behind.
+    pub(super) fn replace(&self, name: &str, rows: &Rows) -> Result<(), Error> {
+        let body = [THINNED.as_bytes(), rows.body().strip_prefix(b"{").ok_or_else(Error::damaged)?].concat();
+        Ok(self.0.put(name, &pack(name, &body)?)?)
+    }
+
+    /// The names of some pages past `after`.
+    pub(super) fn list(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>, Error> {
+        Ok(self.0.list(RAW, after, limit)?)
+    }
+
     pub(super) fn get(&self, name: &str, fields: &[Field]) -> Result<Rows, Error> {
-        let lost = || {
+        self.try_get(name, fields)?.ok_or_else(|| {
             Error::Source(format!(
                 "the archived page {name} is missing or damaged; leave out `--run` to ask SAP"
             ))
-        };
-        let page = PageName::parse(name).ok_or_else(lost)?;
-        let packed = self.0.get(name)?.ok_or_else(lost)?;
+        })
+    }
+
+    /// `None` if it is missing or damaged.
+    pub(super) fn try_get(&self, name: &str, fields: &[Field]) -> Result<Option<Rows>, Error> {
+        let (Some(page), Some(packed)) = (PageName::parse(name), self.0.get(name)?) else { return Ok(None) };
         let mut body = Vec::new();
         let unpacked = match name.ends_with(GZIP) {
             true => MultiGzDecoder::new(&packed[..]).read_to_end(&mut body).map(drop),
             false => zstd::stream::copy_decode(&packed[..], &mut body),
         };
-        unpacked.map_err(|_| lost())?;
-        Ok(Rows::parse(body, fields, page.rows)?)
+        Ok(match unpacked {
+            Err(_) => None,
+            Ok(()) if body.starts_with(THINNED.as_bytes()) => Rows::parse_all(body, fields).ok(),
+            Ok(()) => Rows::parse(body, fields, page.rows).ok(),
+        })
     }
 
     /// The days that have pages, oldest first.
@@ -105,6 +117,16 @@ impl PageArchive {
             limit = CHUNK;
         }
     }
+}
+
+/// Packs a page as the ending of its name says.
+fn pack(name: &str, body: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut gzip = Vec::new();
+    let packed = match name.ends_with(GZIP) {
+        true => GzEncoder::new(body, Compression::fast()).read_to_end(&mut gzip).map(|_| gzip),
+        false => zstd::bulk::compress(body, LEVEL),
+    };
+    packed.map_err(|error| Error::Source(format!("cannot pack a page: {error}")))
 }
 
 /// What a page's name says.

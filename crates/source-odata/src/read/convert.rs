@@ -8,6 +8,7 @@ use duebridge_model::{
     Mapper, RawField, RawKind, RawType, Record, Stamp, Type, Unreadable, Update, Value, field, unpad,
 };
 
+use super::query::is_omitted;
 use crate::{Cell, Row, Rows, read_date, read_decimal, read_timestamp};
 
 /// The rows of some pages as raw items.
@@ -17,8 +18,8 @@ pub(super) struct PageRecords<'a> {
 }
 
 impl<'a> PageRecords<'a> {
-    pub(super) fn new(raw: &'a RawType, parts: &'a [Rows]) -> Self {
-        Self { converter: Converter::new(&raw.fields), parts }
+    pub(super) fn new(raw: &'a RawType, parts: &'a [Rows], lacking: &[String]) -> Self {
+        Self { converter: Converter::new(&raw.fields, lacking), parts }
     }
 }
 
@@ -45,11 +46,11 @@ pub(super) fn mapper(read: &Read) -> Mapper<'_> {
 /// What loading these pages would change, with one update for each item. `visit` sees each row with its own updates.
 pub(super) fn grouped_updates(
     read: &Read,
-    parts: &[Rows],
+    pages: &PageRecords<'_>,
     mut visit: impl FnMut(&[Value], &[Update]),
 ) -> Result<Vec<Update>, Error> {
     let raw = read.raw();
-    let erased = erased_debtors(read, parts)?;
+    let erased = erased_debtors(read, pages.parts)?;
     let is_erased = |record: &Record| {
         raw.debtor.is_some_and(|index| {
             erased.contains(unpad(field(record, raw.fields[index].slot).as_str().trim()))
@@ -57,8 +58,7 @@ pub(super) fn grouped_updates(
     };
     let mut mapper = mapper(read);
     let mut updates = Vec::new();
-    for record in PageRecords::new(raw, parts).iter().filter(|record| erased.is_empty() || !is_erased(record))
-    {
+    for record in pages.iter().filter(|record| erased.is_empty() || !is_erased(record)) {
         let before = updates.len();
         // A row without a key is set aside when it is loaded.
         mapper.map(read.raw_type, &record, &Stamp::default(), &mut updates).ok();
@@ -68,7 +68,7 @@ pub(super) fn grouped_updates(
     Ok(updates)
 }
 
-fn erased_debtors<'a>(read: &Read, parts: &'a [Rows]) -> Result<HashSet<&'a str>, Error> {
+pub(super) fn erased_debtors<'a>(read: &Read, parts: &'a [Rows]) -> Result<HashSet<&'a str>, Error> {
     let store = read.run.pool.store();
     let mut erased = HashSet::new();
     if let Some(debtor) = read.raw().debtor
@@ -92,6 +92,7 @@ pub(super) struct Converter<'a> {
 
 struct Field<'a> {
     of: &'a RawField,
+    is_omitted: bool,
     nested: Option<Converter<'a>>,
 }
 
@@ -103,13 +104,14 @@ fn fill(empty: &mut Value, value: Value) {
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(fields: &'a [RawField]) -> Self {
+    pub(super) fn new(fields: &'a [RawField], lacking: &[String]) -> Self {
         let is_text = |&index: &usize| matches!(fields[index].kind, RawKind::Scalar(Type::Text));
         let (texts, others): (Vec<usize>, _) = (0..fields.len()).partition(is_text);
         let field = |of: &'a RawField| Field {
             of,
+            is_omitted: is_omitted(of, lacking),
             nested: if let RawKind::Nested { fields, .. } = &of.kind {
-                Some(Self::new(fields))
+                Some(Self::new(fields, &[]))
             } else {
                 None
             },
@@ -152,6 +154,7 @@ impl Field<'_> {
             (Cell::Rows(rows), _, Some(nested)) => {
                 *place = Value::List(rows.map(|row| Value::Record(nested.record(&row))).collect());
             }
+            (Cell::Missing, ..) if self.is_omitted => fill(place, Value::Null),
             (Cell::Missing, ..) => *place = self.bad("is missing from SAP's row"),
             _ => *place = self.bad("has another type in SAP than in the variant"),
         }

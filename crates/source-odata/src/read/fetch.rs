@@ -4,10 +4,11 @@ use duebridge_engine::Error;
 use duebridge_engine::source::Read;
 use duebridge_engine::store::Store;
 
-use super::phases::{Fetch, Position};
+use super::foreign;
+use super::phases::{Fetch, Place, Position};
 use super::query::{Selection, entity_query};
 use super::queue::{self, Lookup};
-use crate::{Client, Cursor, EntityQuery, Filter, Rows};
+use crate::{Client, Cursor, EntityQuery, ErrorKind, Filter, Rows};
 
 /// Bounds a chunk's time when pages are small.
 const MAX_ROUNDS: usize = 20;
@@ -16,7 +17,11 @@ const KEYS_PER_REQUEST: usize = 160;
 
 impl From<crate::Error> for Error {
     fn from(error: crate::Error) -> Self {
-        Self::Source(error.to_string())
+        match error.kind() {
+            ErrorKind::Authentication => Self::Logon(error.to_string()),
+            ErrorKind::Paging | ErrorKind::Incomplete => Self::Skipped(error.to_string()),
+            _ => Self::Source(error.to_string()),
+        }
     }
 }
 
@@ -26,15 +31,17 @@ pub(super) fn chunk(
     read: &Read,
     selection: &Selection,
     fetch: Fetch,
-    from: &Position,
+    from: &Place,
 ) -> Result<(Vec<Rows>, Position), Error> {
+    let is_widened = fetch == Fetch::Rows && foreign::has_any(read, selection)?;
+    let all_codes = Selection { sap: selection.sap.clone(), company_codes: Vec::new() };
     let mut fetcher = Fetcher {
         client,
-        query: entity_query(read.raw(), fetch),
-        filter: selection.filter(read, fetch),
+        query: entity_query(read.raw(), fetch, from.lacking()),
+        filter: if is_widened { &all_codes } else { selection }.filter(read, fetch),
         parts: Vec::new(),
     };
-    let mut next = from.clone();
+    let mut next = from.position.clone();
     for _ in 0..MAX_ROUNDS {
         next = match queue::keyspace(read.raw(), fetch) {
             Some(queue) => fetcher.by_key(read.run.pool.store(), &queue, &next)?,
@@ -46,6 +53,10 @@ pub(super) fn chunk(
         {
             break;
         }
+    }
+    if is_widened {
+        let known = |rows| foreign::known(read, selection, rows, &fetcher.query.fields, from.lacking());
+        fetcher.parts = fetcher.parts.into_iter().map(known).collect::<Result<_, _>>()?;
     }
     Ok((fetcher.parts, next))
 }

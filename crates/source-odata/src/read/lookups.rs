@@ -7,11 +7,10 @@ use duebridge_engine::store::{Group, WriteBatch};
 use duebridge_engine::{CHUNK, Debtor, Error, RowErrorKind, RowState, Window};
 use duebridge_model::{ItemTypeId, KEY_SEPARATOR, RawField, Reread, Value, field};
 
-use super::convert::grouped_updates;
+use super::convert::{PageRecords, grouped_updates};
 use super::phases::{Fetch, Position, odata};
 use super::query::Selection;
-use super::queue::{self, Lookup, document_key, forms, number_field};
-use crate::Rows;
+use super::queue::{self, Lookup, document_key, forms};
 
 /// How many ways to cut one id into key fields are tried.
 const MAX_CUTS: usize = 20;
@@ -20,7 +19,7 @@ const MAX_CUTS: usize = 20;
 pub(super) fn queue_rereads(
     read: &Read,
     selection: &Selection,
-    parts: &[Rows],
+    pages: &PageRecords<'_>,
     records: &mut WriteBatch,
 ) -> Result<(), Error> {
     let run = &read.run;
@@ -32,13 +31,14 @@ pub(super) fn queue_rereads(
     if !read
         .raw()
         .items()
+        .filter(|&item_type| read.raw().causes_rereads(item_type))
         .any(|item_type| model.items[item_type].rereads.iter().any(|reread| applies(&reread)))
     {
         return Ok(());
     }
     let delta = Window::new(selection.start_of(run.first_day), run.arrival, &selection.sap.zone());
     let mut in_delta = HashSet::new();
-    let updates = grouped_updates(read, parts, |record, updates| {
+    let updates = grouped_updates(read, pages, |record, updates| {
         if delta.holds_raw_item(model, read.raw_type, record) {
             in_delta.extend(updates.iter().map(|update| (update.item_type, update.key.clone())));
         }
@@ -62,7 +62,7 @@ pub(super) fn queue_rereads(
         for reread in model.items[item_type].rereads.iter().filter(applies) {
             let raw = &model.raws[reread.raw];
             let field = &raw.fields[reread.field];
-            let (queue, prefix) = if reread.field == odata(raw).key[0] {
+            let (queue, prefix) = if odata(raw).key[..odata(raw).document] == [reread.field] {
                 (queue::by_key(raw), "")
             } else {
                 (queue::by_field(raw), &*field.name)
@@ -184,7 +184,7 @@ fn queue_stored_documents(
     let Some((home, slot)) = raw.snapshots().next() else { return Ok(()) };
     for (_, item) in debtor.items(&read.run.pool, home)? {
         if let Some(row) = item.elements(slot).find(|row| debtor.is(field(row, debtor_slot))) {
-            Lookup::document(raw, field(row, number_field(raw).slot).as_str()).missed().put_document(queue);
+            Lookup::stored(raw, row).missed().put_document(queue);
         }
     }
     Ok(())

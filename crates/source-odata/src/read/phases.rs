@@ -2,7 +2,7 @@
 
 use duebridge_engine::Error;
 use duebridge_engine::source::{Cursor, Mode, Read};
-use duebridge_model::{OData, RawType};
+use duebridge_model::{OData, RawType, ReadWhole};
 use serde::{Deserialize, Serialize};
 
 /// Only raw types with an `odata` table are served.
@@ -14,6 +14,10 @@ pub(super) fn odata(raw: &RawType) -> &OData {
 pub(super) enum Phase {
     /// Forgets the keys that the last scan saw.
     Prepare,
+    /// Deletes what is stored of partners who are no debtors.
+    ForgetStrangers,
+    /// Finds out whether rows of other company codes are stored.
+    FindForeign,
     Fetch(Fetch),
     /// Has the changed items published, so that it is known which rows are held.
     Publish,
@@ -21,12 +25,16 @@ pub(super) enum Phase {
     QueueMissing,
     /// Queues the stored documents that a scan should have seen and did not.
     DetectDeletes,
+    /// Lists the stored rows that a read of all rows has not brought.
+    DetectGone,
     /// Queues what this kind of fetch must ask about the run's debtor.
     QueueDebtor(Fetch),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fetch {
+    /// Learns which of the optional fields the service has.
+    Metadata,
     /// Loads the delta, or everything.
     Rows,
     /// Queues the documents that the delta, or `start_date`, touches.
@@ -37,14 +45,22 @@ pub(super) enum Fetch {
     Scan,
     /// Loads what has been queued.
     ByKey,
+    /// Deletes the rows that were listed as gone. It asks SAP nothing.
+    Gone,
+    /// Takes strangers and erased debtors out of the archive. It asks SAP nothing.
+    Thin,
 }
 
 /// No document is loaded twice in a run: whatever names documents only queues them, and they are read together at the end.
 pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
-    use Fetch::{ByField, ByKey, Discover, Rows, Scan};
-    use Phase::{DetectDeletes, Fetch as F, Prepare, Publish, QueueDebtor, QueueMissing};
+    use Fetch::{ByField, ByKey, Discover, Gone, Metadata, Rows, Scan};
+    use Phase::{DetectDeletes, DetectGone, Fetch as F, Prepare, Publish, QueueDebtor, QueueMissing};
     let odata = odata(read.raw());
-    match (odata.whole_documents, &read.run.debtor, read.run.mode) {
+    let rest = match (odata.whole_documents, &read.run.debtor, read.run.mode) {
+        _ if odata.read_whole == ReadWhole::Always => vec![Prepare, F(Rows), DetectGone, F(Gone)],
+        _ if reads_whole(read) => {
+            vec![Prepare, F(Rows), DetectGone, F(Gone), Publish, QueueMissing, F(ByKey)]
+        }
         (false, Some(_), _) => vec![Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey)],
         (true, Some(_), _) => vec![QueueDebtor(ByField), F(ByField), QueueDebtor(ByKey), F(ByKey)],
         (false, ..) => vec![Prepare, F(Rows), Publish, QueueMissing, F(ByKey)],
@@ -54,6 +70,19 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
             vec![Prepare, F(Discover), F(ByField), F(Scan), DetectDeletes, F(ByKey)]
         }
         _ => vec![Prepare, F(Discover), F(ByField), F(ByKey)],
+    };
+    let is_full = read.run.mode == Mode::Full && read.run.debtor.is_none();
+    let tidying =
+        if is_full { vec![Phase::ForgetStrangers, Phase::FindForeign, F(Fetch::Thin)] } else { Vec::new() };
+    [vec![F(Metadata)], tidying, rest].concat()
+}
+
+/// Whether this read brings all rows, and deletes the stored ones that it does not bring.
+pub(super) fn reads_whole(read: &Read) -> bool {
+    match read.raw().read_whole() {
+        ReadWhole::Never => false,
+        ReadWhole::Deep => read.run.mode >= Mode::Deep && read.run.debtor.is_none(),
+        ReadWhole::Always => true,
     }
 }
 
@@ -67,6 +96,18 @@ pub(super) struct Place {
     pub phase: usize,
     pub position: Position,
     pub full_read: Option<FullReadPlace>,
+    /// SAP's names of the optional fields that the service lacked when it was last asked.
+    pub lacking: Option<Vec<String>>,
+    pub census: Census,
+}
+
+/// What a read of all rows has found of the stored ones.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Census {
+    pub known: u64,
+    pub gone: u64,
+    /// Rows that came, and have no readable key.
+    pub set_aside: u64,
 }
 
 /// What a read of everything keeps from one run to the next.
@@ -108,7 +149,7 @@ impl Place {
             return Ok(place);
         }
         let full_read = place.full_read.filter(|_| read.run.mode == Mode::Full);
-        Ok(Self { run: read.run.id.clone(), full_read, ..Self::default() })
+        Ok(Self { run: read.run.id.clone(), full_read, lacking: place.lacking, ..Self::default() })
     }
 
     /// Moves on within the phase, or at its [end](Position::End) to the next.
@@ -120,6 +161,10 @@ impl Place {
             Position::End => Self { phase: self.phase + 1, position: Position::Start, ..self },
             position => Self { position, ..self },
         }
+    }
+
+    pub(super) fn lacking(&self) -> &[String] {
+        self.lacking.as_deref().unwrap_or_default()
     }
 
     pub(super) fn detects_deletes(&self) -> bool {

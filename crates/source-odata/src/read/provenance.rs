@@ -9,8 +9,7 @@ use jiff::civil::Date;
 
 use super::archive::{PageArchive, PageName, day};
 use super::convert::Converter;
-use super::phases::Fetch;
-use super::query::entity_query;
+use super::optional;
 use crate::{Field, Kind};
 
 /// The pages of the loads that set the item's values, and how many of those loads have none left.
@@ -40,18 +39,19 @@ pub fn pages_of_item(
                 continue;
             };
             // A load may have many pages. One that today's fields cannot be read from is named all the same.
-            let holds_it = archive.get(&name, &entity_query(&model.raws[raw], Fetch::Rows).fields).map_or(
-                true,
-                |rows| {
+            let holds_it =
+                archive.get(&name, &optional::archived_fields(&model.raws[raw])).map_or(true, |rows| {
                     let mut mapper = Mapper::new(model, page.load, 0, day, Unreadable::Store);
-                    let (converter, mut updates) = (Converter::new(&model.raws[raw].fields), Vec::new());
+                    let (converter, mut updates) = (
+                        Converter::new(&model.raws[raw].fields, &optional::names(&model.raws[raw])),
+                        Vec::new(),
+                    );
                     rows.iter().any(|row| {
                         updates.clear();
                         mapper.map(raw, &converter.record(&row), &Stamp::default(), &mut updates).is_ok()
                             && updates.iter().any(|update| update.item_type == item_type && update.key == key)
                     })
-                },
-            );
+                });
             if holds_it {
                 missing.remove(&page.load);
                 found.push(name);

@@ -2,7 +2,9 @@
 
 use duebridge_config::Sap;
 use duebridge_engine::source::{Mode, Read};
-use duebridge_model::{self as model, RawField, RawKind, RawType, Type, Value, field};
+use duebridge_model::{
+    self as model, Condition, Need, RawField, RawKind, RawType, ReadWhole, Test, Type, Value, field,
+};
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 
@@ -16,10 +18,11 @@ pub struct Selection {
     pub company_codes: Vec<String>,
 }
 
-fn fields<'a>(fields: impl IntoIterator<Item = &'a RawField>) -> Vec<Field> {
+fn fields<'a>(fields: impl IntoIterator<Item = &'a RawField>, lacking: &[String]) -> Vec<Field> {
     let kind = |field: &RawField| match &field.kind {
+        _ if is_omitted(field, lacking) => Kind::Omitted,
         RawKind::Nested { fields: nested, .. } => {
-            Kind::Nested(self::fields(nested.iter().collect::<Vec<_>>()))
+            Kind::Nested(self::fields(nested.iter().collect::<Vec<_>>(), &[]))
         }
         RawKind::Scalar(Type::Integer) => Kind::Integer,
         RawKind::Scalar(Type::Decimal) => Kind::Decimal,
@@ -31,8 +34,13 @@ fn fields<'a>(fields: impl IntoIterator<Item = &'a RawField>) -> Vec<Field> {
     fields.into_iter().map(|field| Field { name: field.from.clone(), kind: kind(field) }).collect()
 }
 
+/// `lacking` are SAP's names of the optional fields that the service does not have.
+pub(super) fn is_omitted(field: &RawField, lacking: &[String]) -> bool {
+    field.need == Need::Unused || lacking.contains(&field.from)
+}
+
 /// A read that only looks for documents selects just the key.
-pub(super) fn entity_query(raw: &RawType, fetch: Fetch) -> EntityQuery {
+pub(super) fn entity_query(raw: &RawType, fetch: Fetch, lacking: &[String]) -> EntityQuery {
     let odata = odata(raw);
     let keys_only = matches!(fetch, Fetch::Discover | Fetch::ByField);
     EntityQuery {
@@ -40,9 +48,9 @@ pub(super) fn entity_query(raw: &RawType, fetch: Fetch) -> EntityQuery {
         version: if odata.version == 2 { Version::V2 } else { Version::V4 },
         set: odata.set.clone(),
         fields: if keys_only {
-            fields(odata.key.iter().map(|&key| &raw.fields[key]))
+            fields(odata.key.iter().map(|&key| &raw.fields[key]), &[])
         } else {
-            fields(&raw.fields)
+            fields(&raw.fields, lacking)
         },
         key: if keys_only { (0..odata.key.len()).collect() } else { odata.key.clone() },
         paging: match odata.paging {
@@ -50,12 +58,34 @@ pub(super) fn entity_query(raw: &RawType, fetch: Fetch) -> EntityQuery {
             model::Paging::Skip => Paging::Skip,
             model::Paging::Link => Paging::Link,
         },
-        group: usize::from(odata.whole_documents && !keys_only),
+        group: if keys_only { 0 } else { odata.document },
     }
 }
 
 pub(super) fn one_of(name: &str, texts: &[String]) -> Filter {
     Filter::Or(texts.iter().map(|text| Filter::Eq(name.to_owned(), Literal::Text(text.clone()))).collect())
+}
+
+pub(super) fn condition(raw: &RawType, Condition { field, test }: &Condition) -> Filter {
+    let name = || raw.fields[*field].from.clone();
+    let literal = |value: &Value| match value {
+        Value::Text(text) => Literal::Text(text.to_string()),
+        Value::Boolean(value) => Literal::Boolean(*value),
+        Value::Integer(value) => Literal::Integer(*value),
+        Value::Decimal(value) => Literal::Decimal(*value),
+        Value::Date(day) => Literal::Date(*day),
+        Value::Timestamp(time) => Literal::Timestamp(*time),
+        _ => Literal::Null,
+    };
+    match test {
+        Test::OneOf(values) => {
+            Filter::Or(values.iter().map(|value| Filter::Eq(name(), literal(value))).collect())
+        }
+        Test::Above(bound) => Filter::Gt(name(), literal(bound)),
+        Test::AtLeast(bound) => Filter::Ge(name(), literal(bound)),
+        Test::Below(bound) => Filter::Lt(name(), literal(bound)),
+        Test::AtMost(bound) => Filter::Le(name(), literal(bound)),
+    }
 }
 
 /// The rows that a scan reads, as a test of stored ones.
@@ -109,7 +139,9 @@ impl Selection {
         let open =
             odata.reconcile.as_ref().map(|how| Filter::Eq(name(how.status), Literal::Text(how.open.clone())));
         let any_of: Vec<Filter> = match (fetch, mode, self.sap.start_date) {
-            (Fetch::Rows, Mode::Deep | Mode::Full, _) | (Fetch::ByField | Fetch::ByKey, ..) => Vec::new(),
+            (Fetch::Rows, ..) if odata.read_whole == ReadWhole::Always => Vec::new(),
+            (Fetch::Rows, Mode::Deep | Mode::Full, _)
+            | (Fetch::Metadata | Fetch::ByField | Fetch::ByKey | Fetch::Gone | Fetch::Thin, ..) => Vec::new(),
             (Fetch::Scan, ..) => {
                 let cleared = odata.reconcile.as_ref().zip(self.cleared_from(read));
                 open.into_iter().chain(cleared.map(|(how, day)| since(how.cleared_on, day))).collect()
@@ -120,12 +152,19 @@ impl Selection {
         };
         let mut all: Vec<Filter> =
             odata.filter.iter().map(|(index, texts)| one_of(&name(*index), texts)).collect();
+        all.extend(odata.conditions.iter().map(|it| condition(raw, it)));
         // A parent that an item names is wanted whatever its own company code.
         if !self.company_codes.is_empty() && (odata.whole_documents || fetch != Fetch::ByKey) {
             all.extend(odata.company_code.map(|index| one_of(&name(index), &self.company_codes)));
         }
         all.extend((!any_of.is_empty()).then_some(Filter::Or(any_of)));
         (!all.is_empty()).then_some(Filter::And(all))
+    }
+
+    /// Whether a read of all rows would bring this stored one, if SAP still had it.
+    pub(super) fn includes(&self, raw: &RawType, row: &[Value]) -> bool {
+        let has_code = |slot| self.company_codes.iter().any(|code| code == field(row, slot).as_str());
+        self.company_codes.is_empty() || raw.company_slot().is_none_or(has_code)
     }
 
     /// From when a deep reconciliation compares cleared rows.

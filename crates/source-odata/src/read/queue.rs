@@ -3,7 +3,7 @@
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Chunks, Group, WriteBatch};
 use duebridge_engine::{CHUNK, Error};
-use duebridge_model::{RawField, RawType, unpad};
+use duebridge_model::{RawField, RawType, Value, field, unpad};
 use serde::{Deserialize, Serialize};
 
 use super::phases::{Fetch, Position, odata};
@@ -17,25 +17,44 @@ pub(super) struct Lookup {
     /// A scan that finished did not see it, so if it is not found it is gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missed: bool,
+    /// The key under which an earlier variant has stored it. That item is to be emptied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_key: Option<String>,
 }
 
 impl Lookup {
     pub(super) fn of(fields: Vec<(String, Vec<String>)>) -> Self {
-        Self { fields, missed: false }
+        Self { fields, missed: false, old_key: None }
     }
 
-    /// For a document, by its number as its own service wrote it.
-    pub(super) fn document(raw: &RawType, number: &str) -> Self {
-        Self::of(vec![(number_field(raw).from.clone(), vec![number.to_owned()])])
+    /// For a document, by the fields that name it as its own service wrote them.
+    pub(super) fn document<'a>(raw: &RawType, values: impl Iterator<Item = &'a str>) -> Self {
+        let written = |(field, value): (&RawField, &str)| {
+            let (name, mut all) = forms(field, value);
+            // A service may drop zeros in its replies, and still want them in a filter.
+            all.retain(|form| form.len() > value.len());
+            all.insert(0, value.to_owned());
+            (name, all)
+        };
+        Self::of(document_fields(raw).zip(values).map(written).collect())
+    }
+
+    /// For the document of a stored row.
+    pub(super) fn stored(raw: &RawType, row: &[Value]) -> Self {
+        Self::document(raw, document_fields(raw).map(|of| field(row, of.slot).as_str()))
     }
 
     pub(super) fn missed(self) -> Self {
         Self { missed: true, ..self }
     }
 
-    /// The number of the [document](Self::document) that it is for.
-    pub(super) fn number(&self) -> &str {
-        self.fields.first().and_then(|(_, forms)| forms.first()).map_or("", String::as_str)
+    /// What names the [document](Self::document) that it is for.
+    pub(super) fn values(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|(_, forms)| forms.first().map_or("", String::as_str))
+    }
+
+    pub(super) fn key(&self) -> String {
+        self.values().map(document_key).collect::<String>().chars().take(200).collect()
     }
 
     pub(super) fn filter(&self) -> Filter {
@@ -48,7 +67,7 @@ impl Lookup {
     }
 
     pub(super) fn put_document(&self, queue: &mut Group) {
-        self.put(&document_key(self.number()), queue);
+        self.put(&self.key(), queue);
     }
 }
 
@@ -81,9 +100,9 @@ pub(super) fn forms(field: &RawField, value: &str) -> (String, Vec<String>) {
     (field.from.clone(), forms)
 }
 
-/// The field that names a document.
-pub(super) fn number_field(raw: &RawType) -> &RawField {
-    &raw.fields[odata(raw).key[0]]
+/// The fields that name a document.
+pub(super) fn document_fields(raw: &RawType) -> impl Iterator<Item = &RawField> {
+    odata(raw).key[..odata(raw).document].iter().map(|&index| &raw.fields[index])
 }
 
 /// The key under which a document is queued, however a service pads it.

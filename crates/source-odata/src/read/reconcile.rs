@@ -1,88 +1,39 @@
 //! Finds what no date delta can see. A scan changes no item: it only queues documents to be read again.
 
-use std::collections::HashSet;
-
 use duebridge_engine::source::Read;
-use duebridge_engine::store::{Chunks, WriteBatch};
-use duebridge_engine::{CHUNK, Content, Error};
-use duebridge_model::{Item, RawType, Update, Value, field};
-use twox_hash::XxHash3_64;
+use duebridge_engine::store::WriteBatch;
+use duebridge_engine::{Content, Error};
+use duebridge_model::{Update, Value};
 
-use super::convert::{grouped_updates, mapper};
+use super::convert::{PageRecords, grouped_updates, mapper};
 use super::phases::Position;
 use super::query::Selection;
-use super::queue::{self, Lookup, document_key, number_field};
-use crate::Rows;
-
-/// How many seen keys are held at once, in about 18 MB. With more, the stored items are gone over in rounds.
-const KEYS_PER_ROUND: u64 = 1_700_000;
-const SEEN_CHUNK: usize = 50;
-const MAX_QUEUED_PER_STEP: usize = 50_000;
-
-/// The keys of the documents that the current scan has seen: for each chunk, their lines packed with zstd.
-pub(super) fn seen_keyspace(raw: &RawType) -> String {
-    format!("seen/{}", raw.name)
-}
-
-pub(super) fn forget_seen_keys(read: &Read, records: &mut WriteBatch) -> Result<(), Error> {
-    let keyspace = seen_keyspace(read.raw());
-    let gone = records.then(&keyspace);
-    for chunk in
-        Chunks::new(SEEN_CHUNK, |after, limit| read.run.pool.store().scan(&keyspace, "", after, limit))
-    {
-        chunk?.iter().for_each(|(key, _)| gone.delete(key));
-    }
-    Ok(())
-}
-
-pub(super) fn note_seen_keys(read: &Read, updates: &[Update], records: &mut WriteBatch) -> Result<(), Error> {
-    let home = read.raw().snapshots().next().map(|(home, _)| home);
-    let keys: Vec<&str> =
-        updates.iter().filter(|update| Some(update.item_type) == home).map(|update| &*update.key).collect();
-    if !keys.is_empty() {
-        let packed = zstd::bulk::compress(keys.join("\n").as_bytes(), 1).map_err(|_| Error::damaged())?;
-        records.then(&seen_keyspace(read.raw())).put(&format!("{:020}", read.load), &packed);
-    }
-    Ok(())
-}
-
-fn for_each_seen_key(read: &Read, mut visit: impl FnMut(&[u8])) -> Result<(), Error> {
-    let keyspace = seen_keyspace(read.raw());
-    for chunk in
-        Chunks::new(SEEN_CHUNK, |after, limit| read.run.pool.store().scan(&keyspace, "", after, limit))
-    {
-        for (_, packed) in chunk? {
-            let lines = zstd::decode_all(&packed[..]).map_err(|_| Error::damaged())?;
-            lines.split(|&byte| byte == b'\n').for_each(&mut visit);
-        }
-    }
-    Ok(())
-}
+use super::queue::{self, Lookup, document_fields};
+use super::seen;
 
 /// One chunk of a scan. Documents that differ from the stored ones are queued, and the others are confirmed.
 pub(super) fn compare(
     read: &Read,
     selection: &Selection,
-    parts: &[Rows],
+    pages: &PageRecords<'_>,
     records: &mut WriteBatch,
 ) -> Result<Content<'static>, Error> {
     let raw = read.raw();
     let pool = &read.run.pool;
     let (scanned, (home, slot)) =
         selection.scanned(read).zip(raw.snapshots().next()).ok_or_else(Error::damaged)?;
-    let mut documents = grouped_updates(read, parts, |_, _| ())?;
+    let mut documents = grouped_updates(read, pages, |_, _| ())?;
     documents.retain(|update| update.item_type == home);
-    note_seen_keys(read, &documents, records)?;
+    seen::note(read, &documents, records)?;
 
     let lookup = |document: &Update| {
         let first = document.change.elements(slot).next();
-        Lookup::document(raw, first.map_or("", |row| field(row, number_field(raw).slot).as_str()))
+        Lookup::stored(raw, first.map_or(&[], |row| row))
     };
     let queue = queue::by_key(raw);
     let mut queued = vec![false; documents.len()];
     if !pool.store().scan(&queue, "", None, 1)?.is_empty() {
-        let keys: Vec<String> =
-            documents.iter().map(|document| document_key(lookup(document).number())).collect();
+        let keys: Vec<String> = documents.iter().map(|document| lookup(document).key()).collect();
         pool.store().get_many(
             &queue,
             &keys.iter().map(String::as_str).collect::<Vec<_>>(),
@@ -114,43 +65,40 @@ pub(super) fn detect_deletes(
     records: &mut WriteBatch,
 ) -> Result<Position, Error> {
     let raw = read.raw();
-    let pool = &read.run.pool;
     let Some((scanned, (home, slot))) = selection.scanned(read).zip(raw.snapshots().next()) else {
         return Ok(Position::End);
     };
-    let mut count = 0;
-    for_each_seen_key(read, |_| count += 1)?;
-    let rounds = count / KEYS_PER_ROUND + 1;
-    let (round, mut after) = position.round();
-    let of_round = |key: &[u8]| Some(XxHash3_64::oneshot(key)).filter(|hash| hash % rounds == round);
-    let mut seen =
-        HashSet::with_capacity_and_hasher((count / rounds) as usize, foldhash::fast::FixedState::default());
-    for_each_seen_key(read, |key| seen.extend(of_round(key)))?;
-
     let queue = records.then(&queue::by_key(raw));
-    loop {
-        let mut unseen = Vec::new();
-        after = pool.store().visit(&pool.space(home), after.as_deref(), CHUNK, &mut |key, bytes| {
-            if of_round(key).is_some_and(|hash| !seen.contains(&hash)) {
-                unseen.push(Item::decode(bytes));
-            }
-        })?;
-        for item in unseen {
-            if let Some(row) = item?.elements(slot).find(|row| scanned.covers(row)) {
-                Lookup::document(raw, field(row, number_field(raw).slot).as_str())
-                    .missed()
-                    .put_document(queue);
-            }
+    let mut mapper = mapper(read);
+    let (next, _) = seen::unseen_items(read, home, position, |key, item| {
+        let Some(row) = item.elements(slot).find(|row| scanned.covers(row)) else { return false };
+        let (lookup, mut updates) = (Lookup::stored(raw, row), Vec::new());
+        mapper.vanish(read.raw_type, row, &mut updates);
+        if updates.iter().any(|update| update.item_type == home && update.key != key) {
+            let name = format!("{}#old", lookup.key());
+            Lookup { old_key: Some(key.to_owned()), ..lookup }.put(&name, queue);
+        } else {
+            lookup.missed().put_document(queue);
         }
-        match after {
-            None if round + 1 < rounds => return Ok(Position::Round(round + 1, None)),
-            None => return Ok(Position::End),
-            Some(_) if queue.len() >= MAX_QUEUED_PER_STEP || (read.run.is_out_of_time)() => {
-                return Ok(Position::Round(round, after));
-            }
-            Some(_) => {}
-        }
+        true
+    })?;
+    Ok(next)
+}
+
+/// Updates that empty the items under keys which the variant no longer gives. Else their debt would be there twice.
+pub(super) fn under_old_keys(read: &Read, answered: &[(String, Lookup)]) -> Result<Vec<Update>, Error> {
+    let keys: Vec<&str> = answered.iter().filter_map(|(_, lookup)| lookup.old_key.as_deref()).collect();
+    let Some((home, slot)) = read.raw().snapshots().next().filter(|_| !keys.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let (mut mapper, mut all) = (mapper(read), Vec::new());
+    for (key, item) in keys.iter().zip(read.run.pool.items(home, &keys)?) {
+        let mut updates = Vec::new();
+        item.elements(slot).take(1).for_each(|row| mapper.vanish(read.raw_type, row, &mut updates));
+        updates.retain(|update| update.item_type == home);
+        all.extend(updates.into_iter().map(|update| Update { key: (*key).into(), ..update }));
     }
+    Ok(all)
 }
 
 /// Updates that empty the documents which SAP no longer has, if anything in them is still open. SAP archives the
@@ -172,7 +120,9 @@ pub(super) fn deleted_at_source(
     let mut documents = Vec::new();
     for (document, (_, lookup)) in missed.iter().enumerate() {
         let mut row = vec![Value::Absent; raw.record.width()];
-        row[number_field(raw).slot] = Value::text(lookup.number());
+        for (field, value) in document_fields(raw).zip(lookup.values()) {
+            row[field.slot] = Value::text(value);
+        }
         mapper.vanish(read.raw_type, &row.into(), &mut updates);
         documents.resize(updates.len(), document);
     }

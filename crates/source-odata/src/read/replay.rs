@@ -7,8 +7,7 @@ use duebridge_model::RawType;
 
 use super::archive::{PageArchive, PageName};
 use super::convert::PageRecords;
-use super::phases::Fetch;
-use super::query::entity_query;
+use super::optional;
 use crate::Rows;
 
 /// Its cursor is the number of the last load that was given.
@@ -59,7 +58,7 @@ impl Source for ArchivedRun {
 
     fn fetch(&self, read: &Read, cursor: &Cursor) -> Result<Box<dyn Reply>, Error> {
         let (load, _) = self.remaining(read, cursor)?.next().ok_or_else(Error::damaged)?;
-        let fields = entity_query(read.raw(), Fetch::Rows).fields;
+        let fields = optional::archived_fields(read.raw());
         let names = self.remaining(read, cursor)?.take_while(|(of, _)| *of == load);
         let parts = names.map(|(_, name)| self.archive.get(name, &fields)).collect::<Result<_, _>>()?;
         Ok(Box::new(ArchivedLoad { load, parts }))
@@ -73,7 +72,7 @@ impl Source for ArchivedRun {
 
 impl Reply for ArchivedLoad {
     fn batch<'a>(&'a self, read: &'a Read) -> Result<Batch<'a>, Error> {
-        let records = Box::new(PageRecords::new(read.raw(), &self.parts));
+        let records = Box::new(PageRecords::new(read.raw(), &self.parts, &optional::names(read.raw())));
         let content = Content::Records { raw_type: read.raw_type, records, gone: Vec::new() };
         Ok(Batch { content, cursor: Cursor::of(&self.load), records: WriteBatch::default() })
     }

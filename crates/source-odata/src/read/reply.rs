@@ -1,18 +1,19 @@
 //! Turns the pages of one fetch into a batch for the engine.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use duebridge_engine::source::{Batch, Cursor, Read, Reply};
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Content, Error};
+use duebridge_model::unpad;
 
-use super::convert::{PageRecords, grouped_updates};
-use super::phases::{Fetch, Phase, Place, Position, odata};
+use super::convert::{PageRecords, erased_debtors, grouped_updates};
+use super::phases::{Fetch, Phase, Place, Position, odata, reads_whole};
 use super::query::Selection;
-use super::queue::{self, Lookup, document_key};
-use super::{lookups, reconcile};
+use super::queue::{self, Lookup};
+use super::{foreign, lookups, reconcile, screen, seen, whole};
 use crate::{Field, Rows};
 
 pub(super) struct Pages {
@@ -24,15 +25,17 @@ pub(super) struct Pages {
     pub next: Position,
 }
 
-/// The first line of a reply's bytes: the next position, and each body's length with the rows that are taken of it.
-type Header = (Position, Vec<(usize, Range<usize>)>);
+/// The first line of a reply's bytes: the next position, the lacking fields, and each body's length with the rows that
+/// are taken of it.
+type Header = (Position, Option<Vec<String>>, Vec<(usize, Range<usize>)>);
 
 impl Pages {
     pub(super) fn restore(&mut self, bytes: &[u8], fields: &[Field]) -> Result<(), Error> {
         let (header, mut bodies) =
             bytes.split_at(memchr::memchr(b'\n', bytes).ok_or_else(Error::damaged)? + 1);
-        let (next, parts): Header = serde_json::from_slice(header)?;
+        let (next, lacking, parts): Header = serde_json::from_slice(header)?;
         self.next = next;
+        self.place.lacking = lacking;
         for (length, rows) in parts {
             let body = bodies.split_off(..length).ok_or_else(Error::damaged)?;
             self.parts.push(Rows::parse(body.to_vec(), fields, rows)?);
@@ -44,6 +47,37 @@ impl Pages {
         Cursor::of(&self.place.clone().moved(Phase::Fetch(self.fetch), self.next.clone()))
     }
 
+    fn records<'a>(&'a self, read: &'a Read) -> PageRecords<'a> {
+        PageRecords::new(read.raw(), &self.parts, self.place.lacking())
+    }
+
+    /// The documents among `missed` that did not come, and those that now belong to erased debtors alone.
+    fn not_found(&self, read: &Read, missed: Vec<(String, Lookup)>) -> Result<Vec<(String, Lookup)>, Error> {
+        let raw = read.raw();
+        let erased = erased_debtors(read, &self.parts)?;
+        if !raw.has_whole_documents() || (missed.is_empty() && erased.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let mut gone: BTreeMap<String, Lookup> = missed.into_iter().collect();
+        let mut found = HashSet::new();
+        for row in self.parts.iter().flatten() {
+            let document = Lookup::document(
+                raw,
+                odata(raw).key.iter().map(|&index| row.text(index).unwrap_or_default()),
+            );
+            if raw
+                .debtor
+                .and_then(|index| row.text(index))
+                .is_some_and(|id| erased.contains(unpad(id.trim())))
+            {
+                gone.insert(document.key(), document);
+            } else {
+                found.insert(document.key());
+            }
+        }
+        Ok(gone.into_iter().filter(|(key, _)| !found.contains(key)).collect())
+    }
+
     /// Rows to be merged. `answered` are the entries of the fetch queue that they were asked for by.
     fn load<'a>(
         &'a self,
@@ -51,22 +85,22 @@ impl Pages {
         mut answered: Vec<(String, Lookup)>,
         records: &mut WriteBatch,
     ) -> Result<Content<'a>, Error> {
+        let raw = read.raw();
+        let pages = self.records(read);
+        let mut gone = reconcile::under_old_keys(read, &answered)?;
         answered.retain(|(_, lookup)| lookup.missed);
-        if !answered.is_empty() {
-            let numbers = self.parts.iter().flatten().filter_map(|row| row.text(odata(read.raw()).key[0]));
-            let found: HashSet<String> = numbers.map(document_key).collect();
-            answered.retain(|(key, _)| !found.contains(key));
+        gone.extend(reconcile::deleted_at_source(read, &self.selection, &self.not_found(read, answered)?)?);
+        lookups::queue_rereads(read, &self.selection, &pages, records)?;
+        if self.fetch == Fetch::ByKey {
+            foreign::note(read, &self.selection, &pages, records);
         }
-        let gone = reconcile::deleted_at_source(read, &self.selection, &answered)?;
-        lookups::queue_rereads(read, &self.selection, &self.parts, records)?;
-        if self.place.detects_deletes() && read.raw().has_whole_documents() {
-            reconcile::note_seen_keys(read, &grouped_updates(read, &self.parts, |_, _| ())?, records)?;
+        screen::queue_newcomers(read, self.fetch, &pages, records)?;
+        if (self.place.detects_deletes() && raw.has_whole_documents())
+            || (self.fetch == Fetch::Rows && reads_whole(read))
+        {
+            seen::note(read, &grouped_updates(read, &pages, |_, _| ())?, records)?;
         }
-        Ok(Content::Records {
-            raw_type: read.raw_type,
-            records: Box::new(PageRecords::new(read.raw(), &self.parts)),
-            gone,
-        })
+        Ok(Content::Records { raw_type: read.raw_type, records: Box::new(pages), gone })
     }
 }
 
@@ -81,11 +115,18 @@ impl Reply for Pages {
             queue::take_answered(read, self.fetch, &self.place.position, &self.next, &mut records)?;
         let content = match self.fetch {
             Fetch::Rows | Fetch::ByKey => self.load(read, answered, &mut records)?,
-            Fetch::Scan => reconcile::compare(read, &self.selection, &self.parts, &mut records)?,
+            Fetch::Scan => reconcile::compare(read, &self.selection, &self.records(read), &mut records)?,
+            Fetch::Metadata | Fetch::Thin => Content::Nothing,
+            Fetch::Gone => Content::Records {
+                raw_type: read.raw_type,
+                records: Box::new(Vec::new()),
+                gone: whole::deletes(read, &self.place.position, &mut records)?,
+            },
             Fetch::Discover | Fetch::ByField => {
                 let list = records.then(&queue::by_key(read.raw()));
                 for row in self.parts.iter().flatten() {
-                    Lookup::document(read.raw(), row.text(0).unwrap_or_default()).put_document(list);
+                    Lookup::document(read.raw(), (0..).map(|index| row.text(index).unwrap_or_default()))
+                        .put_document(list);
                 }
                 Content::Nothing
             }
@@ -94,8 +135,11 @@ impl Reply for Pages {
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        let header: Header =
-            (self.next.clone(), self.parts.iter().map(|rows| (rows.body().len(), rows.range())).collect());
+        let header: Header = (
+            self.next.clone(),
+            self.place.lacking.clone(),
+            self.parts.iter().map(|rows| (rows.body().len(), rows.range())).collect(),
+        );
         let mut bytes = format!("{}\n", serde_json::json!(header)).into_bytes();
         self.parts.iter().for_each(|rows| bytes.extend_from_slice(rows.body()));
         bytes

@@ -1,13 +1,13 @@
 //! Whether an item that is made of a header and a document becomes complete, which no `$metadata` can tell.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use duebridge_engine::Error;
 use duebridge_engine::source::{Mode, Read, RunContext};
 use duebridge_model::{NoLookups, RawTypeId, Renderer, RowTypeId, Update};
 
-use super::convert::grouped_updates;
+use super::convert::{PageRecords, grouped_updates};
 use super::phases::Fetch;
 use super::query::{Selection, entity_query, one_of};
 use super::queue::forms;
@@ -23,6 +23,7 @@ pub(super) fn completeness(
     selection: &Selection,
     run: &Arc<RunContext>,
     row_type: RowTypeId,
+    lacking: &BTreeMap<RawTypeId, Vec<String>>,
 ) -> Result<Option<String>, Error> {
     let model = &**run.pool.model();
     let today = run.today;
@@ -36,8 +37,10 @@ pub(super) fn completeness(
         let filter: Vec<Filter> =
             selection.filter_in(Mode::Full, &read, Fetch::Rows).into_iter().chain(keys.cloned()).collect();
         let filter = (!filter.is_empty()).then_some(Filter::And(filter));
-        let page = sap.page(&entity_query(read.raw(), Fetch::Rows), filter.as_ref(), cursor)?;
-        let mut updates = grouped_updates(&read, &page.parts, |_, _| ())?;
+        let lacking = lacking.get(&raw_type).map_or(&[][..], Vec::as_slice);
+        let page = sap.page(&entity_query(read.raw(), Fetch::Rows, lacking), filter.as_ref(), cursor)?;
+        let mut updates =
+            grouped_updates(&read, &PageRecords::new(read.raw(), &page.parts, lacking), |_, _| ())?;
         updates.retain(|update| update.item_type == row.item);
         Ok::<_, Error>((updates, page.next))
     };

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use duebridge_engine::Error;
-use duebridge_engine::source::{Cursor, Mode, Read, Reply, Source, Step};
+use duebridge_engine::source::{Cursor, Gaps, Mode, Read, Reply, Source, Step};
 use duebridge_engine::store::WriteBatch;
-use duebridge_model::RawType;
+use duebridge_model::{RawType, ReadWhole};
 
 use super::archive::PageArchive;
 use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases};
 use super::query::{Selection, entity_query};
 use super::reply::Pages;
-use super::{fetch, lookups, queue, reconcile};
+use super::screen::{self, Screen};
+use super::{fetch, foreign, lookups, optional, queue, reconcile, seen, whole};
 use crate::Client;
 
 /// Reads the raw types that have an `odata` table.
@@ -47,14 +48,19 @@ fn advance(
     match phase {
         Phase::Prepare if place.full_read.is_some() => {}
         Phase::Prepare => {
-            reconcile::forget_seen_keys(read, records)?;
-            if read.run.mode == Mode::Full {
+            seen::forget(read, records)?;
+            if read.run.mode == Mode::Full && read.raw().read_whole() != ReadWhole::Always {
                 let stored =
                     read.raw().snapshots().next().map(|(home, _)| pool.scan(home, None, 1)).transpose()?;
                 let detects_deletes = stored.is_some_and(|items| !items.is_empty());
                 place.full_read = Some(FullReadPlace { position: Position::Start, detects_deletes });
             }
         }
+        Phase::Fetch(Fetch::Metadata) if optional::must_ask(read, place) => return Ok(None),
+        Phase::Fetch(Fetch::Gone) if place.census.gone > 0 && !place.census.is_held(read) => return Ok(None),
+        Phase::Fetch(Fetch::Thin) if !Screen::new(pool, read.raw())?.is_idle() => return Ok(None),
+        Phase::Fetch(Fetch::Metadata | Fetch::Gone | Fetch::Thin) => {}
+        Phase::ForgetStrangers => return screen::forget_strangers(read, &place.position, records).map(Some),
         Phase::Fetch(fetch) => match (queue::keyspace(read.raw(), fetch), &place.full_read) {
             (Some(queue), _) if pool.store().scan(&queue, "", place.position.key(), 1)?.is_empty() => {}
             (None, Some(full)) if full.position == Position::End => {}
@@ -64,11 +70,16 @@ fn advance(
             }
             _ => return Ok(None),
         },
+        Phase::FindForeign => return foreign::find(read, selection, &place.position, records).map(Some),
         Phase::Publish => {}
         Phase::QueueMissing => return lookups::queue_missing(read, &place.position, records).map(Some),
         Phase::DetectDeletes if place.full_read.is_some() && !place.detects_deletes() => {}
         Phase::DetectDeletes => {
             return reconcile::detect_deletes(read, selection, &place.position, records).map(Some);
+        }
+        Phase::DetectGone => {
+            return whole::detect_gone(read, selection, &place.position, &mut place.census, records)
+                .map(Some);
         }
         Phase::QueueDebtor(fetch) => lookups::queue_debtor(read, selection, fetch, records)?,
     }
@@ -87,8 +98,9 @@ impl Source for ODataSource {
             let Some(position) = advance(read, &self.selection, phase, &mut place, &mut records)? else {
                 return Ok(Step::Fetch(Cursor::of(&place)));
             };
-            let is_worth_storing =
-                !records.is_empty() || position != Position::End || phase == Phase::DetectDeletes;
+            let is_worth_storing = !records.is_empty()
+                || position != Position::End
+                || matches!(phase, Phase::DetectDeletes | Phase::DetectGone);
             place = place.moved(phase, position);
             if phase == Phase::Publish {
                 return Ok(Step::Publish(Cursor::of(&place)));
@@ -105,25 +117,54 @@ impl Source for ODataSource {
             .as_deref()
             .ok_or_else(|| Error::Source("this host has no connection to SAP".to_owned()))?;
         let mut reply = self.reply(read, cursor)?;
-        (reply.parts, reply.next) =
-            fetch::chunk(client, read, &self.selection, reply.fetch, &reply.place.position)?;
+        let screen = || Screen::new(&read.run.pool, read.raw());
+        match reply.fetch {
+            Fetch::Metadata => {
+                let metadata = client.metadata(&entity_query(read.raw(), Fetch::Rows, &[]))?;
+                reply.place.lacking = Some(optional::lacking(read.raw(), &metadata));
+            }
+            Fetch::Gone => reply.next = whole::after_chunk(read, &reply.place.position)?,
+            Fetch::Thin => {
+                let last = screen()?.thin_pages(&self.archive, reply.place.position.key())?;
+                reply.next = last.map_or(Position::End, Position::After);
+            }
+            kind => {
+                (reply.parts, reply.next) = fetch::chunk(client, read, &self.selection, kind, &reply.place)?
+            }
+        }
         if let Fetch::Rows | Fetch::ByKey = reply.fetch {
-            reply
-                .parts
-                .iter()
-                .enumerate()
-                .try_for_each(|(part, rows)| self.archive.put(read, part, rows, client))?;
+            let screen = screen()?;
+            for (part, rows) in reply.parts.iter_mut().enumerate() {
+                if let Some(known) = screen.without_strangers(rows)? {
+                    *rows = known;
+                }
+                // The load drops an erased debtor's rows itself, and learns from them which documents have moved.
+                self.archive.put(read, part, screen.without_erased(rows)?.as_ref().unwrap_or(rows))?;
+            }
         }
         Ok(Box::new(reply))
     }
 
     fn restore(&self, read: &Read, cursor: &Cursor, bytes: Vec<u8>) -> Result<Box<dyn Reply>, Error> {
         let mut reply = self.reply(read, cursor)?;
-        reply.restore(&bytes, &entity_query(read.raw(), reply.fetch).fields)?;
+        reply.restore(&bytes, &entity_query(read.raw(), reply.fetch, &optional::names(read.raw())).fields)?;
         Ok(Box::new(reply))
     }
 
+    fn gaps(&self, read: &Read, cursor: &Cursor) -> Result<Gaps, Error> {
+        let place = Place::of(read, cursor)?;
+        let raw = read.raw();
+        // Until `$metadata` has answered, what an earlier run learnt is only hearsay.
+        let lacking = place.lacking.clone().filter(|_| place.phase > 0 || !optional::must_ask(read, &place));
+        let unreliable = lacking.as_ref().and_then(|lacking| optional::complaint(raw, lacking));
+        Ok(Gaps {
+            lacking,
+            unreliable: unreliable.or_else(|| place.census.complaint(raw)),
+            held: if place.census.is_held(read) { place.census.gone } else { 0 },
+        })
+    }
+
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {
-        vec![queue::by_key(raw), queue::by_field(raw), reconcile::seen_keyspace(raw)]
+        vec![queue::by_key(raw), queue::by_field(raw), seen::keyspace_of(raw), whole::gone_keyspace(raw)]
     }
 }

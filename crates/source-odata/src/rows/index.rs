@@ -9,6 +9,8 @@ pub(super) struct Index {
     /// The texts that had escapes, without them.
     pub(super) decoded: String,
     pub(super) link: Option<String>,
+    /// How many rows match in all, if SAP says so.
+    pub(super) count: Option<u64>,
 }
 
 #[derive(Clone)]

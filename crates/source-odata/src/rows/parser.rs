@@ -52,7 +52,13 @@ impl<'a> Parser<'a> {
         parser.envelope()?;
         for (layout, table) in parser.layouts.iter().zip(&parser.index.tables) {
             let absent = |&field: &usize| {
-                table.slots.iter().skip(field).step_by(table.width).all(|slot| matches!(slot, Slot::Missing))
+                layout.fields[field].kind != Kind::Omitted
+                    && table
+                        .slots
+                        .iter()
+                        .skip(field)
+                        .step_by(table.width)
+                        .all(|slot| matches!(slot, Slot::Missing))
             };
             if let Some(field) = (0..table.width).find(absent).filter(|_| table.rows > 0) {
                 return Err(RowsError::Missing(layout.name(field)));
@@ -96,6 +102,7 @@ impl<'a> Parser<'a> {
                 ("@odata.nextLink" | "@nextLink" | "odata.nextLink" | "__next", _) => {
                     self.index.link = self.link()?
                 }
+                ("@odata.count" | "@count" | "odata.count" | "__count", _) => self.count()?,
                 // A server that fails while it streams may put its error after some rows.
                 ("error" | "fault", b'{' | b'"') => return Err(RowsError::Foreign),
                 _ => self.scanner.skip(0)?,
@@ -120,6 +127,14 @@ impl<'a> Parser<'a> {
         Ok(Some(self.scanner.decoded(link).into_owned()).filter(|link| !link.is_empty()))
     }
 
+    /// A number, with or without quotes.
+    fn count(&mut self) -> Result<(), RowsError> {
+        let start = self.scanner.at;
+        self.scanner.skip(0)?;
+        self.index.count = self.scanner.text[start..self.scanner.at].trim().trim_matches('"').parse().ok();
+        Ok(())
+    }
+
     /// V2's `{"results": [...], "__next": "..."}`.
     fn results(&mut self, table: usize) -> Result<(Option<Range<u32>>, Option<String>), RowsError> {
         self.scanner.expect(b'{')?;
@@ -129,6 +144,7 @@ impl<'a> Parser<'a> {
                 ("results", b'[') if rows.is_some() => return Err(RowsError::Foreign),
                 ("results", b'[') => rows = Some(self.list(table)?),
                 ("__next", _) => link = self.link()?,
+                ("__count", _) if table == 0 => self.count()?,
                 _ => self.scanner.skip(0)?,
             }
         }

@@ -5,7 +5,7 @@ use duebridge_text::DecodeError;
 
 use super::index::{Index, RowsError, Slot, Table};
 use super::parser::Parser;
-use crate::{Error, ErrorKind, Field};
+use crate::{Error, ErrorKind, Field, Kind};
 
 /// One reply, and which of its rows count.
 #[derive(Clone)]
@@ -68,6 +68,26 @@ impl Rows {
         self.index.link.as_deref()
     }
 
+    pub(crate) fn count(&self) -> Option<u64> {
+        self.index.count
+    }
+
+    /// The rows for which `keep` holds. Nothing of the others stays in the [`body`](Self::body).
+    pub fn retain(self, fields: &[Field], mut keep: impl FnMut(Row<'_>) -> bool) -> Result<Self, Error> {
+        let kept: Vec<Row<'_>> = self.iter().filter(|row| keep(*row)).collect();
+        if kept.len() == self.len() { Ok(self) } else { Self::written(kept, fields) }
+    }
+
+    /// A reply that holds the values of these rows, and nothing else.
+    pub(crate) fn written<'a>(
+        rows: impl IntoIterator<Item = Row<'a>>,
+        fields: &[Field],
+    ) -> Result<Self, Error> {
+        let mut body = String::from(r#"{"value":"#);
+        write_rows(&mut rows.into_iter(), fields, &mut body);
+        Self::parse_all((body + "}").into_bytes(), fields)
+    }
+
     /// The reply as it came, with the rows that do not count.
     pub fn body(&self) -> &[u8] {
         self.body.as_bytes()
@@ -85,6 +105,11 @@ impl Rows {
         self.range.is_empty()
     }
 
+    /// Every row of the reply, also those that do not count.
+    pub(crate) fn in_body(&self) -> Nested<'_> {
+        Nested { range: 0..self.index.tables[0].rows as usize, ..self.iter() }
+    }
+
     pub fn iter(&self) -> Nested<'_> {
         Nested { rows: self, table: &self.index.tables[0], range: self.range() }
     }
@@ -93,6 +118,25 @@ impl Rows {
     pub fn get(&self, position: usize) -> Option<Row<'_>> {
         self.iter().nth(position)
     }
+}
+
+fn write_rows(rows: &mut dyn Iterator<Item = Row<'_>>, fields: &[Field], out: &mut String) {
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    out.push('[');
+    for (position, row) in rows.enumerate() {
+        out.push_str(if position == 0 { "{" } else { ",{" });
+        let given = fields.iter().enumerate().filter(|(at, _)| row.cell(*at) != Cell::Missing);
+        for (position, (at, field)) in given.enumerate() {
+            out.extend([if position == 0 { "" } else { "," }, &quoted(&field.name), ":"]);
+            match (row.cell(at), &field.kind) {
+                (Cell::Rows(mut nested), Kind::Nested(inner)) => write_rows(&mut nested, inner, out),
+                (Cell::Text(text), _) => out.push_str(&quoted(text)),
+                _ => out.push_str(row.text(at).unwrap_or("null")),
+            }
+        }
+        out.push('}');
+    }
+    out.push(']');
 }
 
 /// Shows no values: they are debtors' details.

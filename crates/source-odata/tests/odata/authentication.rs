@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use duebridge_source_odata::ErrorKind;
+use duebridge_source_odata::{Cursor, ErrorKind};
 
 use crate::rig::{EMPTY, Reply, Rig, Seen, assert_says, ids, ok, sap, status};
 
@@ -91,11 +91,46 @@ fn what_a_server_echoes_of_the_credentials_reaches_neither_an_error_nor_the_arch
         status(400, &serde_json::json!({"error": {"code": "E", "message": message}}).to_string())
     };
     let refused_token = Rig::with(sap(5), OAUTH, echo).unwrap().read(&ids()).unwrap_err().to_string();
-    assert_says(&refused_token, &["client_secret=[redacted]", "token_url"]);
+    assert!(refused_token.contains("token_url") && !refused_token.contains("s3cret"), "{refused_token}");
+    assert!(!oauth(echo).read(&ids()).unwrap_err().to_string().contains("access-token"));
 
-    let rig = oauth(echo);
-    assert_says(rig.read(&ids()).unwrap_err(), &[r#""[redacted]", "Bearer [redacted]""#]);
-    assert_eq!(*rig.client.redact(b"a access-token-1 key-5d41402a"), *b"a [redacted] [redacted]");
+    let rig = oauth(|_| ok(r#"{"echo":"access-token-1 key-5d41402a","value":[{"Id":"1"}]}"#));
+    let page = rig.client.page(&ids(), None, &Cursor::default()).unwrap();
+    assert_eq!(page.parts[0].body(), br#"{"value":[{"Id":"1"}]}"#);
+}
+
+const BASIC: &str = r#"{"username":"COLLECTIONS","password":"expired-pw"}"#;
+
+#[test]
+fn a_value_that_equals_the_users_name_is_archived_as_it_is() {
+    let rig = Rig::with(sap(5), BASIC, |_| ok(r#"{"value":[{"Id":"ACME COLLECTIONS"}]}"#)).unwrap();
+    let page = rig.client.page(&ids(), None, &Cursor::default()).unwrap();
+    assert_eq!(page.parts[0].body(), br#"{"value":[{"Id":"ACME COLLECTIONS"}]}"#);
+}
+
+#[test]
+fn a_refused_password_is_tried_twice_at_most() {
+    let rig = Rig::with(sap(5), BASIC, |_| status(401, "")).unwrap();
+    let errors: Vec<_> = (0..6).map(|_| rig.read(&ids()).unwrap_err()).collect();
+    assert_eq!((rig.seen().len(), rig.client.failed_logons()), (2, 2));
+    assert_says(&errors[5], &["not tried again", "duebridge check"]);
+}
+
+#[test]
+fn cookies_go_back_until_the_server_drops_them() {
+    let mut lines = [
+        vec!["SESSION=a1; Path=/; HttpOnly", "far=1; path=/elsewhere", "client=n=100"],
+        vec!["SESSION=; Max-Age=0"],
+    ]
+    .into_iter();
+    let rig = Rig::new(5, move |_| {
+        let headers = lines.next().into_iter().flatten().map(|line| ("set-cookie".into(), line.into()));
+        Ok(duebridge_http_client::Response::new(200, headers.collect(), EMPTY.into()))
+    });
+    (0..3).for_each(|_| drop(rig.read(&ids()).unwrap()));
+    let seen = rig.seen();
+    let sent: Vec<_> = seen.iter().map(|seen| seen.header("Cookie")).collect();
+    assert_eq!(sent, [None, Some("SESSION=a1; client=n=100"), Some("client=n=100")]);
 }
 
 #[test]

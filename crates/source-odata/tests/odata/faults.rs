@@ -25,7 +25,7 @@ fn a_logon_page_with_status_200_is_a_failure_that_names_authentication() {
         let rig = Rig::new(5, move |_| Ok(Response::new(200, Vec::new(), page.into())));
         for error in [rig.read(&ids()).unwrap_err(), rig.client.metadata(&ids()).unwrap_err()] {
             assert_eq!(error.kind(), ErrorKind::Authentication);
-            assert_says(error, &["authentication", "Logon", "secret"]);
+            assert_says(error, &["authentication", "logon page", "secret"]);
         }
         assert_eq!(rig.seen().len(), 2);
     }
@@ -87,7 +87,7 @@ fn a_page_that_is_too_large_or_too_slow_is_halved_and_stays_so() {
         assert_eq!(rig.read(&ids()).unwrap(), [["1"]]);
         assert_eq!(
             rig.seen().iter().map(|seen| seen.number("$top").unwrap()).collect::<Vec<_>>(),
-            [5000, 2500, 2500]
+            [5000, 2500, 2500, 1]
         );
     }
 }
@@ -112,19 +112,22 @@ fn a_halved_page_grows_again_in_a_long_read() {
     let mut trouble = Some(status(504, ""));
     let rig = Rig::new(4, move |seen| trouble.take().unwrap_or_else(|| service.answer(seen)));
     assert_eq!(rig.read(&items(Paging::Key, 0)).unwrap().len(), 100);
-    assert_eq!(rig.seen().last().unwrap().number("$top"), Some(4));
+    assert_eq!(rig.seen().iter().nth_back(1).unwrap().number("$top"), Some(4));
 }
 
 #[test]
-fn lasting_trouble_fails_at_once_with_saps_message_and_transaction_id_but_no_query() {
+fn lasting_trouble_fails_at_once_with_saps_code_and_transaction_id_but_no_free_text_or_query() {
     let v2 = r#"{"error":{"code":"A/1","message":{"lang":"en","value":"No\nway"},"innererror":{"transactionid":"T42"}}}"#;
     let v4 = r#"{"error":{"code":"A/1","message":"No way","innererror":{"ErrorDetails":{"@SAP__common.TransactionId":"T42"}}}}"#;
     let xml = r#"<?xml version="1.0"?><error><code>A/1</code><message xml:lang="en">No way</message><innererror><transactionid>T42</transactionid></innererror></error>"#;
     for (code, body) in [(400, v2), (500, v2), (403, v4), (404, xml)] {
         let rig = Rig::replying([ok(r#"{"value":[{"Id":"4711"}]}"#), status(code, body)]);
         let error = rig.read(&ids()).unwrap_err().to_string();
-        assert_says(&error, &["/srv/Things", &format!("HTTP {code}, A/1: No way; transaction id T42")]);
-        assert!(!error.contains("4711") && rig.seen().len() == 2, "{error}");
+        assert_says(&error, &["/srv/Things", &format!("HTTP {code}, A/1; transaction id T42")]);
+        assert!(
+            !error.contains("4711") && !error.contains("way") && (code == 500 || rig.seen().len() == 2),
+            "{error}"
+        );
     }
 }
 

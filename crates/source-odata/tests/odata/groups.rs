@@ -6,8 +6,8 @@ use crate::rig::assert_says;
 use crate::service::{MODES, Service, Table, document, items, table};
 
 #[test]
-fn a_small_read_costs_two_requests_and_an_empty_one_one() {
-    for (sizes, requests) in [(vec![2, 3, 1], 2), (vec![3], 2), (vec![], 1)] {
+fn a_small_read_without_a_count_costs_three_requests_and_an_empty_one_one() {
+    for (sizes, requests) in [(vec![2, 3, 1], 3), (vec![3], 3), (vec![], 1)] {
         let rows = table(sizes);
         let rig = Service { rows: rows.clone(), ..Service::default() }.rig(5000);
         assert_eq!(rig.pages(&items(Paging::Key, 1), None).unwrap(), [rows]);
@@ -20,7 +20,7 @@ fn a_long_read_costs_about_one_request_a_page_also_under_a_cap_without_links() {
     let rows = table([3; 100]);
     let rig = Service { rows: rows.clone(), cap: Some(31), ..Service::default() }.rig(5000);
     assert_eq!(rig.read(&items(Paging::Key, 1)).unwrap(), rows);
-    assert_eq!(rig.seen().len(), 12);
+    assert_eq!(rig.seen().len(), 13);
 }
 
 #[test]
@@ -51,13 +51,16 @@ fn a_group_that_never_holds_still_is_an_error_after_a_few_readings() {
 }
 
 #[test]
-fn scattered_groups_are_an_error() {
+fn scattered_groups_fail_paging_by_key_and_are_otherwise_read_by_their_keys() {
     let mut rows = table([2, 2]);
     rows.swap(1, 2);
-    for paging in MODES {
-        let rig = Service { rows: rows.clone(), ignores: &["$orderby"], ..Service::default() }.rig(10);
-        assert_eq!(rig.read(&items(paging, 1)).unwrap_err().kind(), ErrorKind::Paging);
-    }
+    let read = |paging| {
+        Service { rows: rows.clone(), ignores: &["$orderby"], ..Service::default() }
+            .rig(10)
+            .read(&items(paging, 1))
+    };
+    assert_eq!(read(Paging::Key).unwrap_err().kind(), ErrorKind::Paging);
+    assert_eq!(read(Paging::Skip).unwrap(), table([2, 2]));
 }
 
 #[test]

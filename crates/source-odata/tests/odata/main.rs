@@ -1,4 +1,5 @@
 mod authentication;
+mod checks;
 mod faults;
 mod groups;
 mod metadata;

@@ -167,6 +167,6 @@ fn a_null_key_is_an_error_that_names_the_field() {
 
 #[test]
 fn a_cursor_of_a_newer_format_is_refused() {
-    let cursor: Cursor = serde_json::from_str(r#"{"format":2}"#).unwrap();
+    let cursor: Cursor = serde_json::from_str(r#"{"format":3}"#).unwrap();
     assert_says(Rig::replying([]).client.page(&ids(), None, &cursor).unwrap_err(), &["newer"]);
 }

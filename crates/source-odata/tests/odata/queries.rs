@@ -19,7 +19,7 @@ fn nested_fields_are_selected_and_expanded_in_each_versions_syntax() {
     assert_eq!(
         v2.url,
         "https://sap.example/s4/srv/Things?$select=Id,to_A/City,to_A/to_B/Mail,to_A/to_B/X&$expand=to_A,to_A/to_B\
-         &$orderby=Id&$top=5000&$format=json&sap-client=100"
+         &$orderby=Id&$top=5000&$inlinecount=allpages&$format=json&sap-client=100"
     );
     let v4 = first_request(&things(Version::V4, fields), None);
     assert_eq!(v4.option("$select").unwrap(), "Id");

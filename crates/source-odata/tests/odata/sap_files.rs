@@ -56,8 +56,9 @@ fn the_sample_partners_are_read() {
 
 #[test]
 #[ignore = "run by cargo xtask interop"]
-fn a_gateway_error_gives_its_message_and_transaction_id() {
+fn a_gateway_error_gives_its_transaction_id_and_not_its_message() {
     let inner = String::from_utf8(file("gateway_v2_error_inner_object.json")).unwrap();
-    let error = Rig::replying([status(400, &format!(r#"{{"error":{inner}}}"#))]).read(&ids()).unwrap_err();
-    assert_says(error, &["Test run indicated an error", "0F61D5F13A6D0060E00644D444B789F3"]);
+    let rig = Rig::new(5, move |_| status(400, &format!(r#"{{"error":{inner}}}"#)));
+    let error = rig.read(&ids()).unwrap_err().to_string();
+    assert!(error.contains("0F61D5F13A6D0060E00644D444B789F3") && !error.contains("Test run"), "{error}");
 }

@@ -16,6 +16,13 @@ pub struct Service {
     pub links: bool,
     pub ignores: &'static [&'static str],
     pub refuses: &'static [&'static str],
+    /// It answers `$count`.
+    pub counts: bool,
+    pub refuses_mixed_or: bool,
+    /// It drops the documents' zeros in replies, and does not add them in a filter.
+    pub drops_zeros: bool,
+    /// Any reply that would hold this document is a 500.
+    pub fails_on: Option<&'static str>,
 }
 
 pub fn items(paging: Paging, group: usize) -> EntityQuery {
@@ -50,7 +57,10 @@ impl Service {
     }
 
     pub fn answer(&self, seen: &Seen) -> Reply {
-        if self.refuses.iter().any(|name| seen.option(name).is_some()) {
+        let text = seen.option("$filter").unwrap_or_default();
+        let is_mixed = text.contains(" or ") && FIELDS.iter().filter(|name| text.contains(*name)).count() > 1;
+        if self.refuses.iter().any(|name| seen.option(name).is_some()) || (self.refuses_mixed_or && is_mixed)
+        {
             return status(400, r#"{"error":{"code":"NO","message":"not supported"}}"#);
         }
         let option = |name| seen.option(name).filter(|_| !self.ignores.contains(&name));
@@ -65,9 +75,18 @@ impl Service {
         let skip = number("$skiptoken").or(number("$skip")).unwrap_or(0);
         let wanted: Vec<_> = rows.iter().skip(skip).take(number("$top").unwrap_or(usize::MAX)).collect();
         let sent = &wanted[..wanted.len().min(self.cap.unwrap_or(usize::MAX))];
-        let value: Vec<_> =
-            sent.iter().map(|row| json!({"Doc": row[0], "Item": row[1], "Value": row[2]})).collect();
+        if sent.iter().any(|row| Some(&*row[0]) == self.fails_on) {
+            return status(500, r#"{"error":{"code":"CX_SY_CONVERSION","message":"dump"}}"#);
+        }
+        let zeros: &[char] = if self.drops_zeros { &['0'] } else { &[] };
+        let value: Vec<_> = sent
+            .iter()
+            .map(|row| json!({"Doc": row[0].trim_start_matches(zeros), "Item": row[1], "Value": row[2]}))
+            .collect();
         let mut body = json!({ "value": value });
+        if self.counts && option("$count").is_some() {
+            body["@odata.count"] = rows.len().to_string().into();
+        }
         if self.links && sent.len() < wanted.len() {
             let kept =
                 seen.url.split_once('?').unwrap().1.split('&').filter(|pair| !pair.starts_with("$skip"));
@@ -88,6 +107,8 @@ fn any(tokens: &mut &[&str], row: &[String; 3]) -> bool {
                 match tokens.split_off(..2).unwrap() {
                     ["eq", literal] => value == literal.trim_matches('\''),
                     ["gt", literal] => value > literal.trim_matches('\''),
+                    ["ge", literal] => value >= literal.trim_matches('\''),
+                    ["le", literal] => value <= literal.trim_matches('\''),
                     other => panic!("{other:?}"),
                 }
             }

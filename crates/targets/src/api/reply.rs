@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use duebridge_config::ApiNames;
 use duebridge_engine::target::{Answer, Rejection};
 use serde_json::Value;
@@ -58,12 +60,52 @@ impl Replies {
             Some(self.redactor.excerpt(&text, MESSAGE_CHARS)).filter(|text| !text.is_empty())
         };
         let mut code = text(&self.names.code);
-        let free_text = code.take_if(|code| {
-            code.len() > 64 || !code.chars().all(|c| c.is_ascii_alphanumeric() || "_.:/-".contains(c))
-        });
+        let free_text = code.take_if(|code| !is_code(code));
         let message = text(&self.names.message).or_else(|| text("detail"));
         (code, free_text.into_iter().chain(message).collect::<Vec<_>>().join(": "))
     }
+}
+
+/// Takes out of the codes what the batch has written like a name, in whatever case the Loader repeats it.
+pub(super) fn without_names(mut answer: Answer, batch: &[u8]) -> Answer {
+    let reasons: Vec<(&mut String, &mut String)> = match &mut answer {
+        Answer::Accepted { rejected, .. } => {
+            rejected.iter_mut().map(|it| (&mut it.code, &mut it.message)).collect()
+        }
+        Answer::Refused { code, message } => vec![(code, message)],
+        _ => Vec::new(),
+    };
+    if !reasons.is_empty() {
+        let batch = String::from_utf8_lossy(batch);
+        let names: HashSet<String> = words(&batch)
+            .filter(|word| word.len() > 3 && is_name(word))
+            .map(str::to_ascii_lowercase)
+            .collect();
+        for (code, message) in reasons {
+            if words(code).any(|word| names.contains(&word.to_ascii_lowercase())) {
+                *message = format!("{}: {message}", std::mem::replace(code, "rejected".to_owned()));
+            }
+        }
+    }
+    answer
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphabetic())
+}
+
+fn is_name(word: &str) -> bool {
+    word.len() > 1
+        && word.starts_with(|c: char| c.is_ascii_uppercase())
+        && word.chars().skip(1).all(|c| c.is_ascii_lowercase())
+}
+
+/// No code has as many digits as an account number, or a word that is written like a name.
+fn is_code(text: &str) -> bool {
+    text.len() <= 64
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.:/-".contains(c))
+        && text.chars().filter(char::is_ascii_digit).count() < 8
+        && !words(text).any(is_name)
 }
 
 pub(super) fn json(reply: &Response) -> serde_json::Result<Value> {
@@ -81,5 +123,25 @@ fn scalar(value: &Value) -> Option<String> {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_code_that_repeats_a_name_of_the_batch_joins_the_message() {
+        let refused =
+            |code: &str, message: &str| super::Answer::Refused { code: code.into(), message: message.into() };
+        let screened = |code| super::without_names(refused(code, "no"), br#"{"name":"Erika Mustermann"}"#);
+        assert_eq!(screened("DUPLICATE_MUSTERMANN"), refused("rejected", "DUPLICATE_MUSTERMANN: no"));
+        assert_eq!(screened("bad_name"), refused("bad_name", "no"));
+    }
+
+    #[test]
+    fn a_name_or_an_account_number_is_no_code() {
+        assert!(
+            ["unknown_debtor", "E1023", "INVALID_AMOUNT", "InvalidAmount"].into_iter().all(super::is_code)
+        );
+        assert!(!["DE89370400440532013000", "no_Mustermann", "two words"].into_iter().any(super::is_code));
     }
 }

@@ -131,7 +131,7 @@ impl Target for ApiTarget {
             // attempt. Asking before the upload lets its answer through.
             ask_first = !ask_first && matches!(result, Err(TransportError::Transient(_)));
             let answer = match self.judge(&url, &result, backoff.attempts()) {
-                Attempt::Final(answer) => return answer,
+                Attempt::Final(answer) => return reply::without_names(answer, batch.body),
                 Attempt::Transient(answer) => answer,
             };
             match (backoff.again(result.as_ref().ok()), answer) {

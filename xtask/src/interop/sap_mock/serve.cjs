@@ -59,8 +59,9 @@ function partners(folder) {
  * @returns {Service}
  */
 function lineItems(folder) {
-  const rows = items.map(({ CADocumentNumber, CARepetitionGroup: _, ...row }) => {
-    const fields = Object.entries(row).map(([name, value]) => [name, name.endsWith("Date") && value ? `${value}T00:00:00.000Z` : value]);
+  const rows = items.map(({ CADocumentNumber, ...row }) => {
+    const known = Object.entries(row).filter(([name]) => name !== "CARepetitionGroup");
+    const fields = known.map(([name, value]) => [name, name.endsWith("Date") && value ? `${value}T00:00:00.000Z` : value]);
     return { CADocument: CADocumentNumber, ...Object.fromEntries(fields) };
   });
   return {

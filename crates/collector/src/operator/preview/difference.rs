@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
-use duebridge_control_api::Reconciliation;
+use duebridge_control_api::{Dunning, Reconciliation};
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, Error, RowState, Totals};
 use duebridge_model::RowTypeId;
@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::RunError;
 use crate::operator::view::View;
+use crate::reconciliation::dunning;
 use crate::text::{Table, plain};
 
 /// Of each kind of change, for each object.
@@ -53,6 +54,8 @@ pub(super) struct OpenTotal {
     /// The amount of the rows that would be held or unmappable.
     #[serde(with = "rust_decimal::serde::str")]
     explained: Decimal,
+    /// After the run, if the variant says what blocks a row.
+    dunning: Option<Dunning>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -94,7 +97,8 @@ impl<'a> Side<'a> {
     /// The version of a row that was accepted.
     fn fields(&self, key: &str, row: Option<&RowState>, today: Date) -> Result<Option<Fields>, RunError> {
         let (Some((view, row_type)), Some(row)) = (self.view, row) else { return Ok(None) };
-        let json = view.render(row_type, key, &row.id, today)?.filter(|json| row.is_accepted_as(json));
+        let json =
+            view.ledgers.render(row_type, key, &row.id, today)?.filter(|json| row.is_accepted_as(json));
         Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?)
     }
 }
@@ -149,6 +153,8 @@ impl<'a> Comparison<'a> {
     /// Of the objects compared so far. `in_sap` covers the company codes `codes`, of which none means all.
     pub(super) fn totals(&self, in_sap: Option<&[Reconciliation]>, codes: &[String]) -> Vec<OpenTotal> {
         let (reconciled, in_sap) = (in_sap.is_some(), in_sap.unwrap_or_default());
+        let mut rows = self.views[1].iter().flat_map(|view| view.model.rows.iter());
+        let can_block = rows.any(|row| row.has_balance() && row.blocking.is_some());
         let stored =
             self.totals.iter().flat_map(|totals| &totals.0).map(|total| (&total.group, &total.currency));
         let groups: BTreeSet<_> =
@@ -176,6 +182,7 @@ impl<'a> Comparison<'a> {
                     Sum { count, amount }
                 }),
                 explained: written(after.explained),
+                dunning: can_block.then(|| dunning(&after, zero)),
             }
         };
         groups.into_iter().map(line).collect()
@@ -183,6 +190,26 @@ impl<'a> Comparison<'a> {
 }
 
 impl OpenTotal {
+    /// `None` if the variant blocks nothing.
+    pub(super) fn dunning_table(totals: &[Self]) -> Option<Table<5>> {
+        let mut lines = Vec::new();
+        for total in totals {
+            let dunning = total.dunning.as_ref()?;
+            let reasons = dunning.reasons.iter().map(|(reason, share)| (format!("  {reason}"), share));
+            let sums = [("dunnable".to_owned(), &dunning.dunnable), ("blocked".to_owned(), &dunning.blocked)];
+            lines.extend(sums.into_iter().chain(reasons).map(|(what, share)| {
+                [
+                    total.company_code.clone(),
+                    total.currency.clone(),
+                    what,
+                    share.count.to_string(),
+                    share.amount.to_string(),
+                ]
+            }));
+        }
+        Some(Table::new(["Company code", "Currency", "Open items", ">Count", ">Amount"], lines))
+    }
+
     pub(super) fn table(totals: &[Self]) -> Table<6> {
         let sum = |Sum { count, amount }| format!("{amount} ({count})");
         let lines = totals.iter().map(|total| {

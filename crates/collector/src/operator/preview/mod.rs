@@ -2,6 +2,7 @@
 
 mod difference;
 mod dry_run;
+mod summary;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use super::dependencies::Dependencies;
 use super::maintenance::{MaintenanceRun, read_and_publish};
 use super::overlay::Overlay;
 use super::view::View;
-use crate::state::{POOL, TARGET};
+use crate::state::{POOL, State, TARGET};
 use crate::text::Table;
 use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, moved, step};
 
@@ -32,7 +33,7 @@ pub struct PreviewRequest {
     #[arg(long, value_name = "ID", conflicts_with_all = ["since", "moved", "reconcile"])]
     run: Option<String>,
     #[command(flatten, next_help_heading = "As for `run`")]
-    flags: Flags,
+    pub(super) flags: Flags,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,6 +42,10 @@ pub struct Preview {
     run: Option<String>,
     objects: Vec<Object>,
     totals: Vec<OpenTotal>,
+    #[serde(default)]
+    summaries: Vec<summary::Sums>,
+    /// Why the run would end as failed, after it has sent all this.
+    pub(super) error: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,6 +69,7 @@ pub(super) fn preview(
         outbox: Arc::new(OutboxOverlay { base: host.outbox.clone(), top: MemoryArchive::new() }),
         loader: Some(Arc::new(DryRunTarget)),
         control: None,
+        folder: None,
         ..host.clone()
     };
     if host.control.is_some() {
@@ -90,7 +96,11 @@ pub(super) fn preview(
     let objects =
         all.into_iter().map(|counts| Ok(Object { difference: comparison.object(&counts.object)?, counts }));
     let objects = objects.collect::<Result<_, RunError>>()?;
+    let summaries =
+        after.model.summaries.iter().map(|it| summary::Sums::of(&after, it, host.day(host.clock.now())));
     Ok(Preview {
+        summaries: summaries.collect::<Result<_, _>>()?,
+        error: State::load(&*copy.store)?.run.and_then(|run| run.failure(|_| true)),
         run: request.run.clone(),
         objects,
         totals: comparison.totals(in_sap.as_deref(), &host.config.company_codes),
@@ -108,6 +118,8 @@ fn live(
         || RunError::Failed("`preview` was stopped before it had finished. Nothing was changed".to_owned());
     match step(host, &request, deadline) {
         Ok(Next::Done) => {}
+        // Some source has failed, and the run has gone on to its end without it.
+        Err(_) if State::load(&*host.store)?.run.is_some_and(|run| run.id == request.id && run.ended) => {}
         Err(error) if !host.stop.load(Ordering::Relaxed) => return Err(error),
         _ => return Err(stopped()),
     }
@@ -171,7 +183,14 @@ impl fmt::Display for Preview {
         self.objects.iter().try_for_each(|object| object.counts.write_notes(f))?;
         if !self.totals.is_empty() {
             write!(f, "\nOpen amounts, with the number of open items\n{}", OpenTotal::table(&self.totals))?;
+            if let Some(table) = OpenTotal::dunning_table(&self.totals) {
+                write!(
+                    f,
+                    "\nWhat could be dunned afterwards. An item with two reasons counts under both.\n{table}"
+                )?;
+            }
         }
+        self.summaries.iter().try_for_each(|sums| write!(f, "{sums}"))?;
         if self.objects.iter().any(|object| !object.difference.examples.is_empty()) {
             writeln!(f, "\nExamples")?;
         }
@@ -181,6 +200,6 @@ impl fmt::Display for Preview {
                 .iter()
                 .try_for_each(|example| writeln!(f, "  {} {example}", counts.object))?;
         }
-        Ok(())
+        self.error.iter().try_for_each(|error| writeln!(f, "\nThe run would then fail: {error}"))
     }
 }

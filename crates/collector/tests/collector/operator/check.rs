@@ -38,7 +38,7 @@ fn each_fault_fails_the_check_with_its_cause() {
             &["CAPostingDate", "Edm.String"],
         ),
         (|s| s.sap.options.paging = Paging::NoKeyset, &["cannot be sorted", "\"skip\""]),
-        (|s| s.sap.options.installment_template = true, &["template", "`installments`"]),
+        (|s| s.sap.options.installment_template = true, &["template", "I_CADocumentBPItemLogical"]),
         (|s| s.faults.add(Fault::sap(Effect::LogonPage)), &["authentication", "1 failed"]),
         (|s| s.faults.add(Fault::loader(Effect::Status(401))), &["FAILED  Loader", "401"]),
         (|s| s.loader.options.envelope.rows = "records".into(), &["FAILED  Loader", "delivery.api"]),

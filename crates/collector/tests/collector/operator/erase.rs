@@ -48,8 +48,7 @@ fn an_erased_debtor_leaves_the_loader_and_the_state_and_does_not_come_back() {
     assert!(!holding(&store, "Vergessen").is_empty());
     let result = world.ask(about("erase", account.partner));
     assert_eq!((column(&result, "deleted"), at_loader(&world)), (vec![1, 1, 3, 2, 1], [1, 1, 1, 0, 0]));
-    // Read on 2 March, and kept for 90 days.
-    assert_eq!(result["archive_expires"], "2026-06-01");
+    assert_eq!(result["archive_expires"], Value::Null);
     assert_eq!(world.ask(json!({"command": "rejects"})), json!([]));
     assert!(holding(&store, "Vergessen").is_empty());
     assert_eq!(holding(&store, &account.partner.to_string()), ["erased"]);
@@ -61,7 +60,7 @@ fn an_erased_debtor_leaves_the_loader_and_the_state_and_does_not_come_back() {
     assert!(run["open_items"].reconciliation.iter().flatten().all(|line| line.difference().is_zero()));
     assert!(holding(&store, "Vergessen").is_empty());
     assert!(world.refusal(about("refresh", account.partner)).to_string().contains("--undo"));
-    assert_eq!(world.ask(about("erase", account.partner))["archive_expires"], "2026-06-03");
+    assert_eq!(world.ask(about("erase", account.partner))["archive_expires"], Value::Null);
 
     world.ask(json!({"command": "erase", "debtor": account.partner.to_string(), "undo": true}));
     world.ask(about("refresh", account.partner));
@@ -107,7 +106,9 @@ impl Transport for Sharing {
         let Answer::Whole(reply) = self.0.sandbox().handle("GET", request.url, &headers, &[]).answer else {
             panic!()
         };
-        let mut body: Value = serde_json::from_slice(&reply.body).unwrap();
+        let Ok(mut body) = serde_json::from_slice::<Value>(&reply.body) else {
+            return Ok(Response::new(reply.status, Vec::new(), reply.body));
+        };
         let rows = body.get_mut("value").and_then(Value::as_array_mut).into_iter().flatten();
         for row in rows.filter(|row| row["CABPItemNumber"] == "0002") {
             row["BusinessPartner"] = format!("{:010}", self.1.partner).into();

@@ -39,14 +39,14 @@ fn give(host: &Host, request: Value, json: bool) -> Result<(u8, String), RunErro
 impl World {
     /// A command that must succeed, as `--json` shows it.
     #[track_caller]
-    fn ask(&self, request: Value) -> Value {
+    pub fn ask(&self, request: Value) -> Value {
         let (status, out) = give(&self.host(), request, true).unwrap();
         assert_eq!(status, 0, "{out}");
         serde_json::from_str(&out).unwrap()
     }
 
     #[track_caller]
-    fn text(&self, request: Value) -> (u8, String) {
+    pub fn text(&self, request: Value) -> (u8, String) {
         give(&self.host(), request, false).unwrap()
     }
 
@@ -56,7 +56,7 @@ impl World {
     }
 
     /// Puts the world on a store whose spaces can be listed.
-    fn watched(&mut self) -> Arc<MemoryStore> {
+    pub fn watched(&mut self) -> Arc<MemoryStore> {
         let store = Arc::new(MemoryStore::with_clock(self.clock.clone()));
         self.store = store.clone();
         store
@@ -76,6 +76,6 @@ fn column(result: &Value, name: &str) -> Vec<u64> {
     result["objects"].as_array().unwrap().iter().map(|object| object[name].as_u64().unwrap()).collect()
 }
 
-fn about(command: &str, debtor: impl ToString) -> Value {
+pub fn about(command: &str, debtor: impl ToString) -> Value {
     json!({"command": command, "debtor": debtor.to_string()})
 }

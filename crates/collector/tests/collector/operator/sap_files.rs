@@ -39,7 +39,7 @@ fn check(file: &str, variant: &str) -> (u8, String) {
 #[test]
 #[ignore = "run by cargo xtask interop"]
 fn the_bundled_variant_fits_the_real_partner_service_and_a_misspelt_field_does_not() {
-    let variant = "extends = 's4-fica'\nrows.debtors.reads = ['partner']\n";
+    let variant = "extends = 's4-fica'\nrows.debtors.reads = ['partner']\nraw.partner.only_with = false\n";
     let (status, out) = check("API_BUSINESS_PARTNER.edmx", variant);
     assert!(status == 0 && out.contains("ok      SAP A_BusinessPartner"), "{out}");
     let (status, out) =

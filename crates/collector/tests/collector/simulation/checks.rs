@@ -29,6 +29,10 @@ pub struct Past {
     pub rendered_on_wrong_day: bool,
     /// A full read was made while SAP hid a company code, and no run has read its history since.
     pub missed_history: bool,
+    /// Another state has been at work, and this one may not have learnt that yet.
+    pub doubled: bool,
+    /// Some item has been made unmappable.
+    pub is_spoiled: bool,
     /// SAP after each change.
     states: Vec<State>,
     /// For each run, the state in which it found SAP.
@@ -75,6 +79,8 @@ struct Run {
     started_at: Timestamp,
     to: Timestamp,
     mode: String,
+    /// The sources that could not be read.
+    failures: BTreeMap<String, String>,
 }
 
 impl Past {
@@ -83,8 +89,18 @@ impl Past {
     }
 }
 
+fn reasons(row: &Value) -> &[Value] {
+    row["dunning_block_reasons"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn without_reasons(row: &Value) -> Value {
+    let mut row = row.clone();
+    row.as_object_mut().unwrap().retain(|name, _| !name.starts_with("dunning_"));
+    row
+}
+
 thread_local! {
-    static MODEL: Model = Model::compile("s4-fica", duebridge_model::bundled::text("s4-fica").unwrap()).unwrap();
+    pub static MODEL: Model = Model::compile("s4-fica", duebridge_model::bundled::text("s4-fica").unwrap()).unwrap();
 }
 
 impl Universe {
@@ -95,6 +111,12 @@ impl Universe {
         let mut past = self.past();
         let state = State { sap: sap.clone(), expected, hidden: past.hidden };
         past.states.push(state);
+    }
+
+    pub fn note_restore(&self) {
+        let checkpoint = PipelineState::load(&*self.store, "sap", "loader").unwrap().checkpoint;
+        let mut past = self.past();
+        (past.doubled, past.watermark) = (true, Checkpoint::deserialize(checkpoint).unwrap().watermark);
     }
 
     /// Where the Loader departs from SAP as it is now.
@@ -158,13 +180,18 @@ impl Universe {
         past.rendered_on_wrong_day |= day(run.started_at) != day(self.time.now());
         if std::mem::replace(&mut past.watermark, watermark) != watermark && watermark.is_some() {
             drop(past);
-            assert!(
-                watermark == Some(run.to),
-                "watermark: {} moved it to {watermark:?}, not to {}",
-                run.id,
-                run.to
-            );
-            self.check_watermark(&run);
+            // A source that fails keeps its own watermark, and the next run that reads it answers for all it has missed.
+            if !run.failures.is_empty() && watermark <= Some(run.to) {
+                return self.met("source_left_behind");
+            }
+            assert!(watermark <= Some(run.to), "watermark: {} moved it past {}", run.id, run.to);
+            // A source that has caught up on a full read speaks only for the time when that was first tried.
+            let to = watermark.unwrap_or(run.to);
+            self.check_watermark(&Run {
+                mode: if to < run.to { "delta".into() } else { run.mode },
+                to,
+                ..run
+            });
         }
     }
 
@@ -179,7 +206,8 @@ impl Universe {
         let (resumed, wrong_day, waits) = (past.resumed, past.rendered_on_wrong_day, past.waits_for_parent);
         let hidden = past.states[states.clone()].iter().any(|state| state.hidden);
         past.missed_history |= hidden && run.mode == "full";
-        let blind = hidden || past.missed_history;
+        let is_spoiled = past.is_spoiled;
+        let blind = hidden || past.missed_history || past.doubled;
         drop(past);
         for (kind, _) in [("full_read_resumed", resumed), ("row_held", waits)].iter().filter(|(_, met)| *met)
         {
@@ -203,7 +231,31 @@ impl Universe {
                 && since.iter().any(|state| state.expected.rows["debtors"].contains_key(id))
                 && since.iter().any(|state| state.as_debtor(id) == *row)
         };
-        let mut stale = self.differences_from(states.start);
+        // A row's reasons come from several reads. If SAP changed between them, those that held throughout count.
+        let is_blocked_enough = |Difference { object, id, expected, actual }: &Difference| {
+            let (Some(expected), Some(actual)) = (expected, actual) else { return false };
+            let since = &self.past().states[states.clone()];
+            let rows: Vec<&Value> =
+                since.iter().filter_map(|state| state.expected.rows[object].get(id)).collect();
+            let always = |reason: &Value| rows.iter().all(|row| reasons(row).contains(reason));
+            without_reasons(expected) == without_reasons(actual)
+                && (wrong_day
+                    // It may be a credit that cannot be read, and then the account's items are `unknown`.
+                    || is_spoiled && (reasons(actual).contains(&"unknown".into()))
+                    // Its account and its locks may have been read before this row was there.
+                    || rows.len() < since.len()
+                    || since.len() > 1
+                        && reasons(expected)
+                            .iter()
+                            .filter(|it| always(it))
+                            .all(|it| reasons(actual).contains(it)))
+        };
+        let differences_from = |state| {
+            let mut differences = self.differences_from(state);
+            differences.retain(|difference| !is_blocked_enough(difference));
+            differences
+        };
+        let mut stale = differences_from(states.start);
         stale.retain(|Difference { object, id, expected, actual }| match (*object, &*run.mode) {
             _ if rejects.contains_key(&(*object, id.clone())) => false,
             ("debtors", _) if wrong_day || both_reads_are_fresh(id, actual) => false,
@@ -217,9 +269,9 @@ impl Universe {
             }
             _ => false,
         });
-        for state in states.skip(1) {
+        for state in states.clone().skip(1) {
             if !stale.is_empty() {
-                let later = self.differences_from(state);
+                let later = differences_from(state);
                 stale.retain(|row| {
                     later.iter().any(|other| (other.object, &other.id) == (row.object, &row.id))
                 });
@@ -262,6 +314,7 @@ impl Universe {
                 self.check_watermark(&latest);
             }
         }
+        self.check_dunnable(&manifests);
         let sandbox = self.sandbox();
         if let Some(breach) = sandbox.loader.violations().first() {
             panic!("protocol: {:?}: {}", breach.violation, breach.detail);
@@ -341,7 +394,13 @@ impl Universe {
                     deleted.insert(id);
                     continue;
                 }
-                "open_items" if batch.applied => {
+                // A row that is blocked as stale is an old version on purpose.
+                _ if reasons(row).contains(&"stale".into()) => {
+                    self.met("stale_row_blocked");
+                    continue;
+                }
+                // Until it learns of the other, a restored state may send what it knew.
+                "open_items" if batch.applied && !past.doubled => {
                     let (history, at) = (sandbox.utility.amount_history(id), reached.entry(id).or_insert(0));
                     let later =
                         history[*at..].iter().position(|(_, open)| row["open_amount"] == open.to_string());

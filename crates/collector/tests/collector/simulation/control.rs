@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duebridge_config::Status;
-use duebridge_control_api::{Manifest, Mapping, RunStatus};
+use duebridge_control_api::{CheckIn, LastCheckIn, Manifest, Mapping, RunStatus};
 use duebridge_http_client::{Method, Request, Response};
 
 use super::handler::Handler;
@@ -12,6 +12,7 @@ use super::handler::Handler;
 pub struct ControlPlane {
     pub down: bool,
     pub paused: bool,
+    pub last: Option<LastCheckIn>,
     /// By run and object.
     pub manifests: BTreeMap<(String, String), Manifest>,
 }
@@ -24,6 +25,9 @@ impl ControlPlane {
             let (variant, version) = ("variant".to_owned(), handler.variant_version);
             body =
                 serde_json::to_vec(&Mapping { variant, version, model: handler.variant(), status }).unwrap();
+        } else if request.url.ends_with("check-in") {
+            let check_in: CheckIn = serde_json::from_slice(request.body).unwrap();
+            body = serde_json::to_vec(&check_in.follow(&mut self.last)).unwrap();
         } else {
             let manifest: Manifest = serde_json::from_slice(request.body).unwrap();
             manifest.validate().unwrap();

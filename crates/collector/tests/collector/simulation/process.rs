@@ -153,6 +153,9 @@ impl Process {
             let token = TokenSecret::parse("control-plane", r#"{"token": "collector-token"}"#).unwrap();
             Arc::new(ControlClient::new(&url, token, peer(Port::Control), clock).unwrap())
         });
+        if !handler.four_hosts {
+            host.folder = Some(Arc::new(Blobs(self.clone(), |universe| &universe.folder)));
+        }
         host.variant_file = Some(handler.variant());
         host.overlap = Some(Arc::new(self.threads.clone()));
         host.heartbeat = false;

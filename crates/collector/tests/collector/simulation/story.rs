@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Flags};
+use duebridge_engine::PipelineState;
+use duebridge_engine::store::Archive;
 use duebridge_sandbox::{Changes, Effect, ItemId, OBJECTS};
 use jiff::{SignedDuration, ToSpan};
 
 use super::process::{LEASE, run};
 use super::script::{Failure, Moment, Port, Script};
 use super::universe::{Universe, ZONE, day};
-use crate::world::START;
+use crate::world::{Backup, START};
 
 const HIDDEN_CODE: &str = "1000";
 
@@ -24,9 +26,13 @@ pub fn stormy_days(universe: &Arc<Universe>) {
         pass_time(universe);
         universe.do_business(universe.rng().usize(..12));
         upset(universe, &mut spoiled);
+        if universe.changes == Changes::Visible && universe.one_in(6) {
+            double_the_state(universe);
+        }
         let flags = Flags { reconcile: universe.one_in(10), ..Flags::default() };
         let script = if universe.one_in(6) { Script::default() } else { Script::draw(&mut universe.rng()) };
         run(universe, script, flags);
+        universe.sandbox().sap.options.quirks.ignores_orderby = false;
     }
     universe.change_sap(|sap| {
         sap.show_company_code(HIDDEN_CODE);
@@ -89,6 +95,7 @@ fn upset(universe: &Universe, spoiled: &mut Vec<ItemId>) {
         9..12 if invisible => universe.change_sap(|sap| {
             if let Some(item) = universe.rng().choice(sap.open_items().collect::<Vec<_>>()) {
                 universe.met("unmappable");
+                universe.past().is_spoiled = true;
                 sap.set_unmappable(item, true).unwrap();
                 spoiled.push(item);
             }
@@ -99,8 +106,38 @@ fn upset(universe: &Universe, spoiled: &mut Vec<ItemId>) {
             universe.change_sap(|sap| sap.hide_company_code(HIDDEN_CODE));
         }
         13..17 if invisible => universe.do_business(15),
+        17 => {
+            universe.met("order_ignored");
+            universe.sandbox().sap.options.quirks.ignores_orderby = true;
+        }
         _ => {}
     }
+}
+
+/// A run whose state is then lost to this collector: it was restored from a backup, or the run was made from a copy
+/// of the data folder.
+fn double_the_state(universe: &Arc<Universe>) {
+    let handler = universe.handler().clone();
+    let has_control_plane = handler.config().control_plane_url.is_some();
+    let is_copy = has_control_plane && universe.one_in(2);
+    let state = PipelineState::load(&*universe.store, "sap", "loader").unwrap();
+    if (handler.four_hosts && !has_control_plane) || state.pass == 0 || !state.outbox.is_empty() {
+        return;
+    }
+    universe.met(if is_copy { "second_folder" } else { "state_restored" });
+    let backup = Backup::of(&universe.store);
+    let names = universe.folder.list("owner/", None, 9).unwrap();
+    let files: Vec<_> =
+        names.iter().map(|name| (name, universe.folder.get(name).unwrap().unwrap())).collect();
+    universe.control().down = false;
+    universe.time.advance(LEASE * 2);
+    run(universe, Script::default(), Flags::default());
+    universe.do_business(6);
+    backup.restore(&universe.store);
+    if is_copy {
+        files.iter().for_each(|(name, bytes)| universe.folder.put(name, bytes).unwrap());
+    }
+    universe.note_restore();
 }
 
 /// Makes the Loader choke on a row, by preference on one that is about to be sent.

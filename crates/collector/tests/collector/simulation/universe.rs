@@ -24,6 +24,8 @@ pub struct Universe {
     pub store: Arc<MemoryStore>,
     pub raw: MemoryArchive,
     pub outbox: MemoryArchive,
+    /// Of a collector on one machine.
+    pub folder: MemoryArchive,
     /// With `Visible`, deltas alone must keep the Loader right.
     pub changes: Changes,
     /// How far the collector's clock is off.
@@ -55,9 +57,14 @@ pub fn day(time: Timestamp) -> Date {
 impl Universe {
     pub fn new(seed: u64) -> Arc<Self> {
         let mut rng = Rng::with_seed(seed);
-        let mut sandbox = Sandbox::new(Utility::seeded(&Shape::new(seed, START, rng.usize(3..16))));
+        let shape = Shape::new(seed, START, rng.usize(3..16));
+        let is_realistic = seed.is_multiple_of(2);
+        let mut sandbox =
+            Sandbox::new(if is_realistic { Utility::realistic(&shape) } else { Utility::seeded(&shape) });
         sandbox.sap.options.page_cap = rng.choice([4, 5000, 5000, 5000]).unwrap();
         sandbox.sap.options.links = rng.choice([Links::None, Links::Relative, Links::BackEnd]).unwrap();
+        let quirks = &mut sandbox.sap.options.quirks;
+        (quirks.ignores_company_code, quirks.refuses_or_across_fields) = (seed % 7 == 3, seed % 9 == 4);
         let changes = if rng.bool() { Changes::Visible } else { Changes::All };
         let time = Arc::new(ManualClock::new(START.at(6, 0, 0, 0).in_tz(ZONE).unwrap().timestamp()));
         let (store, atomic) = (MemoryStore::with_clock(time.clone()), rng.bool());
@@ -66,6 +73,7 @@ impl Universe {
             store: Arc::new(if atomic { store } else { store.non_atomic() }),
             raw: MemoryArchive::new(),
             outbox: MemoryArchive::new(),
+            folder: MemoryArchive::new(),
             time,
             changes,
             skew: Mutex::default(),
@@ -77,6 +85,10 @@ impl Universe {
             journal: Mutex::default(),
         };
         universe.met(if atomic { "atomic_store" } else { "non_atomic_store" });
+        if universe.sandbox().sap.options.quirks.ignores_company_code {
+            universe.met("filter_ignored");
+        }
+        universe.met(if is_realistic { "locks_and_debits" } else { "plain_invoices" });
         universe.handler().introduce(&universe);
         universe.remember_sap();
         Arc::new(universe)

@@ -15,6 +15,8 @@ const DELTA_NAMES: [&str; 7] = [
     "LastChangedAt",
     "ChangedAt",
 ];
+/// How deep records are followed.
+const MAX_DEPTH: usize = 2;
 const PLACEHOLDER: &str = "/sap/opu/odata/sap/YOUR_SERVICE";
 
 #[derive(clap::Args)]
@@ -130,7 +132,16 @@ fn write_fields<'a>(
 ) -> Result<Vec<(&'a str, String)>, String> {
     let (mut names, mut fields) = (Names::default(), Vec::new());
     *out += &format!("\n[{path}.fields]\n");
+    let mut records = Vec::new();
     for property in &entity.properties {
+        // A complex type may hold itself.
+        if let Some(record) =
+            metadata.complex_type(property).filter(|_| path.matches(".fields.").count() < MAX_DEPTH)
+            && record.properties.iter().any(|member| member.kind().is_some())
+        {
+            records.push((&*property.name, record, Vec::new()));
+            continue;
+        }
         let Some(kind) = property.kind().as_ref().and_then(Kind::scalar_name) else {
             *out += &comment(&format!("{} is left out: {} cannot be read", property.name, property.edm_type));
             continue;
@@ -160,14 +171,17 @@ fn write_fields<'a>(
     for navigation in &entity.navigations {
         let below = below(&*navigation.name);
         if !below.is_empty() {
-            let name = names.claim(&navigation.name);
-            let path = format!("{path}.fields.{name}");
-            if name != navigation.name {
-                *out += &format!("\n[{path}]\nfrom = {}\n", quoted(&navigation.name));
-            }
-            write_fields(metadata, entity_type(metadata, &navigation.target)?, &path, &below, out)?;
-            fields.push((&*navigation.name, name));
+            records.push((&navigation.name, entity_type(metadata, &navigation.target)?, below));
         }
+    }
+    for (property, record, below) in records {
+        let name = names.claim(property);
+        let path = format!("{path}.fields.{name}");
+        if name != property {
+            *out += &format!("\n[{path}]\nfrom = {}\n", quoted(property));
+        }
+        write_fields(metadata, record, &path, &below, out)?;
+        fields.push((property, name));
     }
     Ok(fields)
 }

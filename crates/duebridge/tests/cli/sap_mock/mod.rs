@@ -1,5 +1,6 @@
 //! `duebridge run` from SAP's mock server to the sandbox's Loader. The rows are in `xtask/src/interop/sap_mock`.
 
+mod line_items;
 mod own_data;
 mod real_partners;
 

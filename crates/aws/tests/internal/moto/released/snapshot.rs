@@ -5,11 +5,12 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use duebridge_engine::store::Archive;
+use duebridge_engine::store::{Archive, Store, WriteBatch};
 use duebridge_sandbox::Server;
 use serde_json::{Value, json};
 
 use crate::client::Service;
+use crate::tests::clock;
 use crate::tests::moto::stack::Stack;
 use crate::tests::moto::{self, put_to_s3};
 
@@ -68,5 +69,18 @@ pub fn restore(folder: &Path, sandbox: &Server) -> Stack {
         };
         put_to_s3(&format!("{}/{}", stack.name, object["key"].as_str().unwrap()), &body);
     }
+    follow_the_sandbox(&stack, sandbox);
     stack
+}
+
+/// The recorded state names the port that the sandbox had then.
+fn follow_the_sandbox(stack: &Stack, sandbox: &Server) {
+    let (store, mut writes) = (stack.store(clock()), WriteBatch::default());
+    for (key, bytes) in store.scan("publishers", "", None, 9).unwrap() {
+        let state: Value = serde_json::from_slice(&bytes).unwrap();
+        let recorded = state["checkpoint"]["addresses"]["sap"].as_str().unwrap();
+        let origin = recorded.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        writes.then("publishers").put(&key, state.to_string().replace(&origin, sandbox.origin()).as_bytes());
+    }
+    store.write(None, &writes).unwrap();
 }

@@ -1,0 +1,50 @@
+//! After a run that could reach the Loader, no row is dunnable there for more than that run knew to be open.
+
+use duebridge_control_api::Manifest;
+use duebridge_engine::{Engine, PipelineState};
+use duebridge_sandbox::Effect;
+use rust_decimal::Decimal;
+use serde_json::Value;
+
+use super::checks::MODEL;
+use super::universe::{Universe, day};
+
+fn dunnable_amount(row: &Value) -> Decimal {
+    let open: Decimal = row["open_amount"].as_str().unwrap().parse().unwrap();
+    if row["dunning_blocked"] == true { Decimal::ZERO } else { open.max(Decimal::ZERO) }
+}
+
+impl Universe {
+    /// What the run knew is rendered afresh from the stored items, so the ledgers have no say in it.
+    pub fn check_dunnable(&self, manifests: &[Manifest]) {
+        let config = self.handler().config();
+        let state = PipelineState::load(&*self.store, "sap", "loader").unwrap();
+        // With a later object's manifest, the run has got through the open items, whatever its sources did.
+        let Some([items, _]) = manifests.windows(2).find(|pair| pair[0].object == "open_items") else {
+            return;
+        };
+        if state.checkpoint["run"]["id"] != *items.run_id || self.past().doubled {
+            return;
+        }
+        let engine = MODEL.with(|model| Engine::open(self.store.clone(), model, Vec::new())).unwrap();
+        let (ledgers, row_type) =
+            (engine.pool("sap").ledgers("loader"), engine.model().row("open_items").unwrap());
+        let mut rows = self.sandbox().loader.rows("open_items");
+        // For such a row the Loader also refuses a key that it has taken before, so the collector cannot know that it has it.
+        for (_, effect) in &self.past().poison {
+            if let Effect::FailOnRow { id, .. } = effect {
+                rows.remove(id);
+            }
+        }
+        rows.retain(|id, row| {
+            let in_scope = config.company_codes.is_empty()
+                || config.company_codes.iter().any(|code| row["company_code"] == **code);
+            let key = id.split('-').next().unwrap();
+            let known = ledgers.render(row_type, key, id, day(items.started_at.unwrap())).unwrap();
+            let known = known.filter(|_| in_scope).map(|json| serde_json::from_slice(&json).unwrap());
+            dunnable_amount(row) > known.as_ref().map_or(Decimal::ZERO, dunnable_amount)
+        });
+        let reported: u64 = items.overstated.iter().map(|rows| rows.count).sum();
+        assert!(rows.len() as u64 <= reported, "dunnable: {} reported {reported} of {rows:?}", items.run_id);
+    }
+}

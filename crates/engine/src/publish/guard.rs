@@ -1,0 +1,73 @@
+//! Decides which deletes are too many to be believed. A lost authorization looks like rows that are gone.
+
+use std::collections::{BTreeMap, HashMap};
+
+use compact_str::CompactString;
+use rust_decimal::Decimal;
+
+use crate::RowState;
+
+/// From this many on, a group may not lose all its open rows.
+const WHOLE_GROUP: u64 = 5;
+/// Above this many, a group may not lose more than a tenth.
+const FEW: u64 = 20;
+
+/// The balance group of an open row. All other rows of a type are one group.
+pub(super) fn group(row: &RowState) -> Option<CompactString> {
+    row.balance().map(|balance| balance.group.clone())
+}
+
+#[derive(Default)]
+struct Size {
+    rows: u64,
+    /// By currency. Credits count as positive, so that they cannot offset debts.
+    amounts: BTreeMap<CompactString, Decimal>,
+}
+
+impl Size {
+    fn add(&mut self, row: &RowState) {
+        self.rows += 1;
+        if let Some(balance) = row.balance() {
+            let amount = self.amounts.entry(balance.currency.clone()).or_default();
+            *amount = amount.saturating_add(balance.amount.abs());
+        }
+    }
+
+    fn is_over_a_tenth_of(&self, all: &Self) -> bool {
+        self.rows * 10 > all.rows
+            || self.amounts.iter().any(|(currency, amount)| {
+                all.amounts.get(currency).is_some_and(|all| amount.saturating_mul(Decimal::TEN) > *all)
+            })
+    }
+}
+
+/// For each group: what is to be deleted, and all that the target has.
+#[derive(Default)]
+pub(super) struct Guard(HashMap<Option<CompactString>, (Size, Size)>);
+
+impl Guard {
+    pub(super) fn count_delete(&mut self, row: &RowState) {
+        self.0.entry(group(row)).or_default().0.add(row);
+    }
+
+    /// Whether some group has so many deletes that every row must be [counted](Self::count_row).
+    pub(super) fn needs_all_rows(&mut self) -> bool {
+        self.0.retain(|group, (deletes, _)| {
+            deletes.rows > FEW || (group.is_some() && deletes.rows >= WHOLE_GROUP)
+        });
+        !self.0.is_empty()
+    }
+
+    pub(super) fn count_row(&mut self, row: &RowState) {
+        if let Some((_, all)) = self.0.get_mut(&group(row)).filter(|_| row.at_target()) {
+            all.add(row);
+        }
+    }
+
+    /// If this row's delete is held: how many deletes its group has, among how many rows.
+    pub(super) fn holds(&self, row: &RowState) -> Option<(u64, u64)> {
+        let (deletes, all) = self.0.get(&group(row)).filter(|_| !row.allowed)?;
+        let is_too_many = deletes.rows >= all.rows || (deletes.rows > FEW && deletes.is_over_a_tenth_of(all));
+        is_too_many.then_some((deletes.rows, all.rows))
+    }
+}

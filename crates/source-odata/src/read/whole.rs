@@ -1,0 +1,100 @@
+//! Sources that are read whole: a stored row that the read does not bring is deleted, unless too many are.
+
+use duebridge_engine::source::Read;
+use duebridge_engine::store::{Chunks, WriteBatch};
+use duebridge_engine::{CHUNK, Error, SET_ASIDE, SetAside};
+use duebridge_model::{RawType, Update};
+
+use super::convert::mapper;
+use super::phases::{Census, Position, odata};
+use super::query::Selection;
+use super::seen;
+
+/// With fewer stored rows than this, any number of them may go at once.
+const FEW: u64 = 20;
+
+/// The keyspace of the stored rows that the last read of all rows did not bring, by their items' keys. Each
+/// has the time of that read, as JSON. What stays there after the read is a held mass removal.
+pub fn gone_keyspace(raw: &RawType) -> String {
+    format!("gone/{}", raw.name)
+}
+
+impl Census {
+    /// A missing authorization looks like rows that are gone.
+    pub(super) fn is_held(&self, read: &Read) -> bool {
+        self.known >= FEW && self.gone * 2 > self.known && !read.run.allow_mass_removal
+    }
+
+    pub(super) fn complaint(&self, raw: &RawType) -> Option<String> {
+        (self.set_aside > 0).then(|| {
+            format!(
+                "{} of the rows of SAP's {} cannot be read, so the rows that depend on it are blocked as `unknown`. \
+                 `duebridge rejects` lists them; correct them in SAP",
+                self.set_aside,
+                odata(raw).set
+            )
+        })
+    }
+}
+
+pub(super) fn detect_gone(
+    read: &Read,
+    selection: &Selection,
+    position: &Position,
+    census: &mut Census,
+    records: &mut WriteBatch,
+) -> Result<Position, Error> {
+    let raw = read.raw();
+    let Some((home, slot)) = raw.snapshots().next() else { return Ok(Position::End) };
+    if *position == Position::Start {
+        census.set_aside = renew_set_aside(read, records)?;
+    }
+    let list = records.then(&gone_keyspace(raw));
+    let (next, seen) = seen::unseen_items(read, home, position, |key, item| {
+        let is_gone = item.elements(slot).any(|row| selection.includes(raw, row));
+        if is_gone {
+            census.gone += 1;
+            list.put(key, serde_json::json!(read.run.arrival).to_string().as_bytes());
+        }
+        is_gone
+    })?;
+    // Rows that are new count as known, so that a lock which is replaced by another is no sign of trouble.
+    census.known = seen + census.gone;
+    Ok(next)
+}
+
+/// Counts the rows that this read has set aside, and forgets those of earlier reads.
+fn renew_set_aside(read: &Read, records: &mut WriteBatch) -> Result<u64, Error> {
+    let prefix = format!("{}/", read.raw().name);
+    let (outdated, mut count) = (records.then(SET_ASIDE), 0);
+    for chunk in
+        Chunks::new(CHUNK, |after, limit| read.run.pool.store().scan(SET_ASIDE, &prefix, after, limit))
+    {
+        for (key, bytes) in chunk? {
+            let entry: SetAside = serde_json::from_slice(&bytes)?;
+            if entry.run_id == read.run.id { count += 1 } else { outdated.delete(&key) }
+        }
+    }
+    Ok(count)
+}
+
+/// Where the deletes stand after the chunk that starts at `from`.
+pub(super) fn after_chunk(read: &Read, from: &Position) -> Result<Position, Error> {
+    let mut listed = read.run.pool.store().scan(&gone_keyspace(read.raw()), "", from.key(), CHUNK)?;
+    Ok(if listed.len() < CHUNK { Position::End } else { Position::After(listed.swap_remove(CHUNK - 1).0) })
+}
+
+/// The updates that delete one chunk of the listed rows.
+pub(super) fn deletes(read: &Read, from: &Position, records: &mut WriteBatch) -> Result<Vec<Update>, Error> {
+    let (keyspace, pool) = (gone_keyspace(read.raw()), &read.run.pool);
+    let (home, slot) = read.raw().snapshots().next().ok_or_else(Error::damaged)?;
+    let listed = pool.store().scan(&keyspace, "", from.key(), CHUNK)?;
+    let keys: Vec<&str> = listed.iter().map(|(key, _)| key.as_str()).collect();
+    let done = records.then(&keyspace);
+    keys.iter().for_each(|key| done.delete(key));
+    let (mut mapper, mut updates) = (mapper(read), Vec::new());
+    for row in pool.items(home, &keys)?.iter().flat_map(|item| item.elements(slot)) {
+        mapper.vanish(read.raw_type, row, &mut updates);
+    }
+    Ok(updates)
+}
