@@ -21,6 +21,7 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
         refreshed,
         held,
         reasons,
+        ..
     } = tally(object).unwrap_or_default();
     Some(Manifest {
         data_handler_id: run.handler.clone(),

@@ -144,7 +144,7 @@ impl<'a> Reporter<'a> {
             // Remembered, so that an outage of the control plane does not end the pause.
             let known = mapping::stored(store)?.unwrap_or(current);
             mapping::save(store, &self.workspace.settings.lease, &Mapping { status, ..known })?;
-        } else if let Some(manifest) = self.workspace.running() {
+        } else if let Some(manifest) = self.workspace.progress() {
             send(control, &manifest)?;
         }
         Ok(status)

@@ -136,7 +136,7 @@ fn work(host: &Host, workspace: &mut Workspace) -> Result<(), Interrupt> {
     loop {
         host.store.renew(&workspace.settings.lease, host.lease_ttl)?;
         runner.advance(workspace)?;
-        let Some(manifest) = workspace.running() else { return Ok(()) };
+        let Some(manifest) = workspace.progress() else { return Ok(()) };
         host.progress.iter().for_each(|progress| progress(&manifest));
         Reporter::new(host, workspace).report_if_due()?;
         if host.stop.load(Ordering::Relaxed) {

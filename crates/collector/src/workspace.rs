@@ -111,6 +111,13 @@ impl Workspace {
         Some(Manifest { carries_balance: row.is_some_and(|row| row.has_balance()), ..running })
     }
 
+    /// As [`Self::running`], and a first read shows how far it has come although none of its rows is compared yet.
+    pub(crate) fn progress(&self) -> Option<Manifest> {
+        let running = self.running()?;
+        let deferred = self.pipeline.status().tallies.get(&running.object).map_or(0, |tally| tally.deferred);
+        Some(Manifest { received: running.received.max(deferred), ..running })
+    }
+
     /// Ends the run with its current object failed, unless it has ended. The next commit stores it.
     pub(crate) fn end_with(&mut self, error: &str) {
         let failed = self.running().map(|running| Manifest {

@@ -3,7 +3,7 @@
 use duebridge_model::{Renderer, RowTypeId};
 use jiff::civil::Date;
 
-use crate::dependents::Finder;
+use crate::lookups::{Finder, ItemCache};
 use crate::store::WriteBatch;
 use crate::{CHUNK, Error, Ledgers, OpenVersion, Pool};
 
@@ -23,7 +23,8 @@ pub(crate) fn adopt(
     let keys = ledgers.keys(&ledgers.keyspaces.ledger(&row.name), after, CHUNK)?;
     let names: Vec<&str> = keys.iter().map(String::as_str).collect();
     let (items, none) = (earlier.items(model.rows[old_type].item, &names)?, Default::default());
-    let (mut renderer, mut finder) = (Renderer::new(model, today), Finder::new(earlier, &none));
+    let (mut renderer, mut cache) = (Renderer::new(model, today), ItemCache::default());
+    let mut finder = Finder::new(earlier, &none, &mut cache);
     let mut edits = ledgers.edits(row_type);
     for ((key, item), mut ledger) in names.iter().zip(items).zip(ledgers.read(row_type, &names)?) {
         let rendered = renderer.render(old_type, key, &item, &mut finder);

@@ -9,8 +9,10 @@ use duebridge_model::RowTypeId;
 
 use crate::debtor::own_row_type;
 use crate::dependents::Dependents;
+use crate::keyspaces::looked_up;
+use crate::lookups::{Readers, Subject};
 use crate::outbox::Outbox;
-use crate::publish::{AcceptedParents, Deletes, Occasion, publish_items, stored_work};
+use crate::publish::{Caches, Deletes, Occasion, publish_items, stored_work};
 use crate::state::Commit;
 use crate::{CHUNK, Debtor, ERASED, Error, Ledgers, RowState};
 
@@ -27,16 +29,12 @@ pub struct Erasure {
 /// The ids of rows, by the key of their item.
 type Rows = BTreeMap<String, BTreeSet<String>>;
 
-pub(crate) fn erase(
-    outbox: &mut Outbox,
-    parents: &mut AcceptedParents,
-    debtor: &Debtor,
-) -> Result<Erasure, Error> {
+pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Result<Erasure, Error> {
     let mut commit = Commit::default();
     commit.before.then(ERASED).put(&debtor.0, &[]);
     outbox.committer.commit(commit)?;
-    let mut erasure = Erasure { items: forget_items(outbox, parents, debtor)?, ..Erasure::default() };
-    parents.clear();
+    let mut erasure = Erasure { items: forget_items(outbox, caches, debtor)?, ..Erasure::default() };
+    caches.parents.clear();
 
     // Objects that are no longer configured are included, since the target still has their rows.
     let mut all = Vec::new();
@@ -53,7 +51,7 @@ pub(crate) fn erase(
     Ok(erasure)
 }
 
-fn forget_items(outbox: &mut Outbox, parents: &mut AcceptedParents, debtor: &Debtor) -> Result<usize, Error> {
+fn forget_items(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Result<usize, Error> {
     let ledgers = outbox.ledgers.clone();
     let model = ledgers.pool.model();
     let mut count = 0;
@@ -73,8 +71,10 @@ fn forget_items(outbox: &mut Outbox, parents: &mut AcceptedParents, debtor: &Deb
             outbox.committer.commit(commit)?;
             // Publishing what is left drops the rows that were only ever held or rejected.
             let keys: Vec<&str> = items.iter().map(|(key, _)| key.as_str()).collect();
-            Dependents { ledgers: &ledgers, writer: &outbox.committer.writer }
-                .unlink_readers(item_type, &keys)?;
+            let name = |key: &&str| looked_up(&ledgers.pool.name, &model.items[item_type].name, key);
+            let subjects = keys.iter().map(|key| Subject::of(&name(key))).collect();
+            Readers { ledgers: &ledgers, committer: &mut outbox.committer }
+                .unlink(&subjects, &mut caches.items)?;
             for row_type in ledgers
                 .pool
                 .route(&outbox.destination.name)
@@ -84,7 +84,7 @@ fn forget_items(outbox: &mut Outbox, parents: &mut AcceptedParents, debtor: &Deb
                 unlink_from_parents(outbox, row_type, &keys)?;
                 publish_items(
                     outbox,
-                    parents,
+                    caches,
                     row_type,
                     &stored_work(&ledgers, row_type, &keys)?,
                     Occasion::Complete,

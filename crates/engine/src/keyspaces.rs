@@ -77,7 +77,7 @@ impl Keyspaces {
     }
 
     /// Every keyspace that says what the target has, or is to get, of an object.
-    pub(crate) fn of_object(&self, object: &str) -> [String; 9] {
+    pub(crate) fn of_object(&self, object: &str) -> [String; 11] {
         let all = [
             Self::pending,
             Self::waiting,
@@ -88,6 +88,8 @@ impl Keyspaces {
             Self::removing,
             Self::outdated,
             Self::due,
+            Self::links,
+            Self::new_links,
         ];
         all.map(|keyspace| keyspace(self, object))
     }
@@ -97,8 +99,18 @@ impl Keyspaces {
         format!("waiting/{}/{object}", self.0)
     }
 
-    /// Links from a [`looked_up`] item to the items whose rows read it.
-    pub(crate) fn readers(&self) -> String {
+    /// For each [`looked_up`] item, the items whose rows of this object read it.
+    pub(crate) fn links(&self, object: &str) -> String {
+        format!("links/{}/{object}", self.0)
+    }
+
+    /// The links that are not sorted in yet.
+    pub(crate) fn new_links(&self, object: &str) -> String {
+        format!("new-links/{}/{object}", self.0)
+    }
+
+    /// Where format 1 kept the links. A review makes them anew.
+    pub(crate) fn format_1_links(&self) -> String {
         format!("readers/{}", self.0)
     }
 

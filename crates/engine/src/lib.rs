@@ -18,6 +18,7 @@ mod handler;
 mod keyspaces;
 mod ledger;
 mod load;
+mod lookups;
 mod outbox;
 mod pipeline;
 mod pool;

@@ -6,7 +6,7 @@ use duebridge_model::RowTypeId;
 
 use crate::load::{RecordLoad, compose_in_parallel, missed_flags};
 use crate::outbox::Outbox;
-use crate::publish::{AcceptedParents, Occasion, Publication, Work, publish_items};
+use crate::publish::{Caches, Occasion, Publication, Work, publish_items};
 use crate::resend::Resend;
 use crate::state::{Commit, Committer};
 use crate::writer::Writer;
@@ -21,7 +21,7 @@ use crate::{
 /// error but [`Error::Target`], drop it and open another.
 pub struct Pipeline {
     outbox: Outbox,
-    parents: AcceptedParents,
+    caches: Caches,
 }
 
 impl Pipeline {
@@ -62,10 +62,7 @@ impl Pipeline {
             key: Some(ledgers.keyspaces.name().to_owned()),
             deferred: None,
         };
-        Ok(Self {
-            outbox: Outbox::new(committer, ledgers, Arc::new(destination)),
-            parents: AcceptedParents::default(),
-        })
+        Ok(Self { outbox: Outbox::new(committer, ledgers, Arc::new(destination)), caches: Caches::default() })
     }
 
     /// Loads into a pool whose targets are published to by pipelines of their own, perhaps at the same time. The
@@ -116,11 +113,11 @@ impl Pipeline {
 
     /// Merges a batch into the items, and stores the checkpoint with it.
     pub fn load(&mut self, load: &Load, content: Content<'_>, checkpoint: Checkpoint) -> Result<(), Error> {
-        let Self { outbox, parents } = self;
+        let Self { outbox, caches } = self;
         let model = outbox.ledgers.pool.model().clone();
         match content {
             Content::Records { raw_type, records, gone } => {
-                let commit = RecordLoad { load, raw_type, records: &*records, gone }.run(outbox, parents)?;
+                let commit = RecordLoad { load, raw_type, records: &*records, gone }.run(outbox, caches)?;
                 outbox.commit_and_send(commit.with(checkpoint))
             }
             Content::Confirmed { raw_type, items, covers }
@@ -132,7 +129,7 @@ impl Pipeline {
                     .collect();
                 publish_items(
                     outbox,
-                    parents,
+                    caches,
                     row_type,
                     &work,
                     Occasion::Confirmed(&*covers),
@@ -166,7 +163,7 @@ impl Pipeline {
     /// Makes one bounded step of a publication of these row types, which are in the model's order. Once it is done, the
     /// caller stores a checkpoint or begins another pass before it publishes anything else.
     pub fn publish(&mut self, extent: Extent, rows: &[RowTypeId]) -> Result<Progress, Error> {
-        Publication { outbox: &mut self.outbox, parents: &mut self.parents }.step(extent, rows)
+        Publication { outbox: &mut self.outbox, caches: &mut self.caches }.step(extent, rows)
     }
 
     /// Delivers the whole outbox.
@@ -196,7 +193,7 @@ impl Pipeline {
 
     /// Takes a debtor out of the items and the target, and drops their raw items from every later load.
     pub fn erase(&mut self, debtor: &Debtor) -> Result<Erasure, Error> {
-        crate::erase::erase(&mut self.outbox, &mut self.parents, debtor)
+        crate::erase::erase(&mut self.outbox, &mut self.caches, debtor)
     }
 
     /// Deletes every record in a keyspace of the caller's.

@@ -34,6 +34,11 @@ impl Settings {
         Self { lease, lease_ttl, clock, today, overlap: None, slice: 64, deadline: None }
     }
 
+    /// A test with small slices thus also has its links sorted early.
+    pub(crate) fn most_unsorted_links(&self) -> u64 {
+        (self.slice as u64).saturating_pow(3).min(100_000)
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| self.clock.now() >= deadline)
     }

@@ -51,6 +51,10 @@ pub struct PipelineState {
     /// The objects whose rows the model may have changed, until their deletes have gone out.
     pub(crate) remapped: BTreeSet<String>,
     pub(crate) refreshes: bool,
+    /// The pass in which the current read began, which may be an earlier one.
+    pub(crate) read_since: u64,
+    /// How many links from looked-up items are in the log.
+    pub(crate) unsorted_links: u64,
     /// The day for which rows were last computed.
     pub(crate) today: Option<Date>,
 }
@@ -100,6 +104,9 @@ impl PipelineState {
     pub(crate) fn of(store: &dyn Store, keyspaces: &Keyspaces) -> Result<Self, Error> {
         let Some(bytes) = store.get(PIPELINES, keyspaces.name())? else { return Ok(Self::default()) };
         let mut state: Self = serde_json::from_slice(&bytes)?;
+        if state.read_since == 0 {
+            state.read_since = state.pass;
+        }
         if state.address.is_none() {
             // Format 1 kept these two in the collector's checkpoint.
             state.address = Option::deserialize(&state.checkpoint["addresses"]["delivery"])?;
@@ -113,6 +120,7 @@ impl PipelineState {
         self.tallies.clear();
         if !pass.continues_read {
             self.read_totals.clear();
+            self.read_since = self.pass;
         }
         self.window = pass.window;
         self.refreshes = pass.refreshes;

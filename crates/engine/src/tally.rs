@@ -28,6 +28,8 @@ pub struct Tally {
     /// Conflicts included.
     pub held: u64,
     pub reasons: Vec<Reason>,
+    /// How many raw items were put off until their source had been read. They count as received once they are compared.
+    pub deferred: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,9 +6,9 @@ use jiff::civil::Date;
 
 use super::encoding::StoredRow;
 use super::row::{Ledger, RowState};
-use crate::dependents::Finder;
 use crate::due::has_come;
 use crate::keyspaces::{Keyspaces, MISSED, dirty_flag};
+use crate::lookups::{Finder, ItemCache};
 use crate::store::{Chunks, Group, WriteBatch};
 use crate::{CHUNK, Error, IntermediateStates, PipelineState, Pool, Totals};
 
@@ -41,7 +41,10 @@ impl Ledgers {
 
     /// Stands for everything that decides which rows an item gives this target.
     pub(crate) fn mapping(&self, states: IntermediateStates) -> String {
-        format!("{} {states:?}", self.pool.model().fingerprint())
+        let model = self.pool.model();
+        // Format 1 wrote no such word, so its rows are reviewed once, which links them.
+        let links = if model.rows.iter().any(|row| !row.lookups.is_empty()) { "linked " } else { "" };
+        format!("{links}{} {states:?}", model.fingerprint())
     }
 
     /// The names of the row types that the target is sent.
@@ -91,7 +94,8 @@ impl Ledgers {
         let model = self.pool.model();
         let item = self.pool.items(model.rows[row_type].item, &[key])?.pop().unwrap_or_default();
         let unreadable = self.state()?.unreadable;
-        let (mut renderer, mut finder) = (Renderer::new(model, today), Finder::new(&self.pool, &unreadable));
+        let (mut renderer, mut cache) = (Renderer::new(model, today), ItemCache::default());
+        let mut finder = Finder::new(&self.pool, &unreadable, &mut cache);
         let rendered = renderer.render(row_type, key, &item, &mut finder);
         let ready = rendered.rows.iter().find(|row| row.id == id).and_then(|row| row.content.as_ref().ok());
         finder.error.map_or(Ok(ready.map(|ready| rendered.json[ready.json.clone()].to_vec())), Err)

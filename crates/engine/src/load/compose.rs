@@ -7,6 +7,7 @@ use duebridge_model::{Item, ItemTypeId, RawTypeId, Renderer, RowTypeId, Update, 
 use jiff::civil::Date;
 
 use crate::keyspaces::{self, Keyspaces, MISSED, PIPELINES};
+use crate::lookups::Subject;
 use crate::publish::Work;
 use crate::state::Commit;
 use crate::store::{Group, WriteBatch};
@@ -26,6 +27,9 @@ pub(super) struct Composition {
     pub read: Option<(RawTypeId, u64)>,
     /// A row type that is published at once, from the [`Work`] that is handed over.
     pub hand_over: Option<RowTypeId>,
+    /// What is still to be read may block that row type's rows. A new item has none at the target, so nothing is
+    /// gained by rendering it now and again later, and it is only flagged.
+    pub defers_new_items: bool,
     /// No update older than these will ever come, so an item that says the same needs no newer versions.
     pub in_order: bool,
 }
@@ -41,6 +45,10 @@ pub(super) struct Composer<'a> {
     /// The item type and slot that hold the raw items, if they take back from other items what they no longer give.
     home: Option<(ItemTypeId, usize)>,
     retractions: Vec<Update>,
+    /// How many raw items went into new items that were only flagged.
+    pub deferred: u64,
+    /// The looked-up items that have changed.
+    pub changed: Vec<Subject>,
 }
 
 /// What is to be written for the items of one type.
@@ -138,7 +146,17 @@ impl<'a> Composer<'a> {
         let model = pool.model();
         let home = how.read.and_then(|(raw, _)| model.raws[raw].retracts_from());
         let renderer = Renderer::new(model, how.today);
-        Self { pool, how, expected, renderer, types: Vec::new(), home, retractions: Vec::new() }
+        Self {
+            pool,
+            how,
+            expected,
+            renderer,
+            types: Vec::new(),
+            home,
+            retractions: Vec::new(),
+            deferred: 0,
+            changed: Vec::new(),
+        }
     }
 
     /// Takes updates that are [grouped](group), with keys above all that it was given for their types. If raw items
@@ -219,10 +237,17 @@ impl<'a> Composer<'a> {
             for flags in watchers.iter_mut().filter(|_| changed) {
                 let subject = keyspaces::looked_up(&pool.name, &model.items[*item_type].name, key);
                 flags.put(&keyspaces::dirty_flag(&subject, how.sequence), &[]);
+                self.changed.push(Subject::of(&subject));
             }
             let mut handed_over = None;
             for listener in listeners.iter_mut().filter(|listener| changed || listener.read) {
                 let row_type = listener.row_type;
+                if Some(row_type) == how.hand_over && how.defers_new_items && old.newest().is_none() {
+                    self.deferred +=
+                        model.rows[row_type].each.map_or(1, |slot| item.elements(slot).count()) as u64;
+                    listener.flag(key, how);
+                    continue;
+                }
                 if Some(row_type) == how.hand_over {
                     handed_over = handed_over.or(Some(listener.read));
                     if !atomic {

@@ -10,7 +10,7 @@ use super::compose::{Composer, Composition};
 use super::content::{Load, Records, streams};
 use super::slices::{Cut, Dropped, Slice, SliceProgress, Slices};
 use crate::outbox::Outbox;
-use crate::publish::{AcceptedParents, Added, Diff, Occasion};
+use crate::publish::{Added, Caches, Diff, Occasion, looks_up_own_source};
 use crate::state::Commit;
 use crate::store::Chunks;
 use crate::{CHUNK, ERASED, Error, ReasonKind, SET_ASIDE};
@@ -43,7 +43,7 @@ enum Way {
 
 impl RecordLoad<'_> {
     /// Gives what must be committed next.
-    pub(crate) fn run(&self, outbox: &mut Outbox, parents: &mut AcceptedParents) -> Result<Commit, Error> {
+    pub(crate) fn run(&self, outbox: &mut Outbox, caches: &mut Caches) -> Result<Commit, Error> {
         let pool = &outbox.ledgers.pool;
         let mut erased = HashSet::new();
         for ids in Chunks::new(CHUNK, |after, limit| outbox.ledgers.keys(ERASED, after, limit)) {
@@ -61,7 +61,7 @@ impl RecordLoad<'_> {
                 None => Way::OnlyCompose,
             };
         loop {
-            match self.attempt(outbox, parents, &erased, way)? {
+            match self.attempt(outbox, caches, &erased, way)? {
                 Ok(commit) => return Ok(commit),
                 Err(slower) => way = slower,
             }
@@ -71,7 +71,7 @@ impl RecordLoad<'_> {
     fn attempt(
         &self,
         outbox: &mut Outbox,
-        parents: &mut AcceptedParents,
+        caches: &mut Caches,
         erased: &HashSet<String>,
         way: Way,
     ) -> Result<Result<Commit, Way>, Error> {
@@ -91,6 +91,7 @@ impl RecordLoad<'_> {
             today: settings.today,
             read: Some((self.raw_type, outbox.committer.state.pass)),
             hand_over,
+            defers_new_items: hand_over.is_some_and(|row| looks_up_own_source(model, &model.rows[row])),
             in_order: !raw.has_own_versions(),
         };
         let mut composer = Composer::new(&pool, &how, self.records.count());
@@ -120,20 +121,25 @@ impl RecordLoad<'_> {
                 Slice::OutOfOrder => return Ok(Err(in_one_piece)),
                 Slice::End => break,
             }
-            let Some(row_type) = hand_over else { continue };
+            let Some(row_type) = hand_over.filter(|_| !work.is_empty()) else { continue };
             let diff = match &mut diff {
                 Some(diff) => diff,
-                None => diff.insert(Diff::start(model, outbox, parents, row_type, &work, Occasion::Midway)?),
+                None => diff.insert(Diff::start(model, outbox, caches, row_type, &work, Occasion::Midway)?),
             };
-            match diff.add_unstored(outbox, parents, &work)? {
+            match diff.add_unstored(outbox, caches, &work)? {
                 Added::Yes => work.clear(),
                 Added::BatchInTheWay => return Ok(Err(in_one_piece)),
                 Added::IdsInDoubt => return Ok(Err(Way::OnlyCompose)),
             }
         }
+        composer.changed.drain(..).for_each(|subject| caches.items.forget(subject));
+        let deferred = composer.deferred;
         let mut commit = composer.finish();
         if let Some(diff) = diff {
             diff.finish(outbox, &mut commit)?;
+        }
+        if let Some(row_type) = hand_over {
+            outbox.committer.state.tally(&model.rows[row_type].name).deferred += deferred;
         }
         self.count_dropped(outbox, slices.progress.dropped, &mut commit)?;
         Ok(Ok(commit))

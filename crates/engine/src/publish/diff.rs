@@ -3,12 +3,13 @@
 use compact_str::CompactString;
 use duebridge_model::{Item, Model, Rendered, Renderer, RowType, RowTypeId};
 
+use super::Caches;
 use super::owners::{Claim, Owners, Refused};
-use super::parents::AcceptedParents;
 use super::row_diff::{Compared, RowDiff, has_parent_already};
-use crate::dependents::{Dependents, Finder, link};
+use crate::dependents::Dependents;
 use crate::keyspaces::starts_with_key;
 use crate::ledger::Ledger;
+use crate::lookups::{Finder, NewLinks};
 use crate::outbox::Outbox;
 use crate::state::Commit;
 use crate::store::Group;
@@ -17,7 +18,7 @@ use crate::window::{Counter, Covers};
 use crate::{Error, Ledgers, due, handler};
 
 /// Parents are looked up for this many items at a time, which keeps their rendered rows in the processor's cache.
-const SLICE: usize = 500;
+const SLICE: usize = 250;
 
 /// An item whose rows are to be published.
 #[derive(Debug)]
@@ -56,18 +57,18 @@ pub(crate) enum Occasion<'a> {
 /// Compares stored items, which are in key order, writes the commit and starts sending.
 pub(crate) fn publish_items(
     outbox: &mut Outbox,
-    parents: &mut AcceptedParents,
+    caches: &mut Caches,
     row_type: RowTypeId,
     work: &[Work],
     occasion: Occasion<'_>,
     mut commit: Commit,
 ) -> Result<(), Error> {
     let model = outbox.ledgers.pool.model().clone();
-    let mut diff = Diff::start(&model, outbox, parents, row_type, work, occasion)?;
+    let mut diff = Diff::start(&model, outbox, caches, row_type, work, occasion)?;
     for slice in work.chunks(SLICE) {
-        diff.render(outbox, slice)?;
+        diff.render(outbox, caches, slice)?;
         let refused = diff.claim_ids(slice)?;
-        diff.compare(outbox, parents, slice, &refused)?;
+        diff.compare(outbox, caches, slice, &refused)?;
     }
     diff.finish(outbox, &mut commit)?;
     outbox.commit_and_send(commit)
@@ -88,7 +89,7 @@ pub(crate) struct Diff<'a> {
     rows: RowDiff<'a>,
     owners: Owners,
     ledgers: Walk,
-    readers: Group,
+    links: NewLinks,
     due: Group,
     /// An item that is as it was has its links and its due day already.
     is_unchanged: bool,
@@ -110,7 +111,7 @@ impl<'a> Diff<'a> {
     pub(crate) fn start(
         model: &'a Model,
         outbox: &mut Outbox,
-        parents: &mut AcceptedParents,
+        caches: &mut Caches,
         row_type: RowTypeId,
         first: &[Work],
         occasion: Occasion<'a>,
@@ -119,7 +120,7 @@ impl<'a> Diff<'a> {
         if is_in_the_way(outbox, &row.name, first) {
             outbox.flush()?;
         }
-        parents.make_room();
+        caches.parents.make_room();
         let covers = if let Occasion::Confirmed(covers) = occasion { Some(covers) } else { None };
         let withholds = match occasion {
             Occasion::Complete => false,
@@ -133,7 +134,7 @@ impl<'a> Diff<'a> {
             rows: RowDiff::new(model, outbox, row_type, counter, withholds),
             owners: Owners::new(&outbox.ledgers, row_type)?,
             ledgers: Walk::new(outbox.ledgers.keyspaces.ledger(&row.name)),
-            readers: Group::new(&outbox.ledgers.keyspaces.readers()),
+            links: NewLinks::default(),
             due: Group::new(&outbox.ledgers.keyspaces.due(&row.name)),
             is_unchanged: covers.is_some(),
             renderer: Renderer::new(model, outbox.committer.writer.settings.today),
@@ -145,29 +146,32 @@ impl<'a> Diff<'a> {
     pub(crate) fn add_unstored(
         &mut self,
         outbox: &Outbox,
-        parents: &mut AcceptedParents,
+        caches: &mut Caches,
         work: &[Work],
     ) -> Result<Added, Error> {
         if is_in_the_way(outbox, &self.row.name, work) {
             return Ok(Added::BatchInTheWay);
         }
         for slice in work.chunks(SLICE) {
-            self.render(outbox, slice)?;
+            self.render(outbox, caches, slice)?;
             if self.are_ids_in_doubt(slice) {
                 return Ok(Added::IdsInDoubt);
             }
-            self.compare(outbox, parents, slice, &Refused::new())?;
+            self.compare(outbox, caches, slice, &Refused::new())?;
         }
         Ok(Added::Yes)
     }
 
-    fn render(&mut self, outbox: &Outbox, slice: &[Work]) -> Result<(), Error> {
+    fn render(&mut self, outbox: &Outbox, caches: &mut Caches, slice: &[Work]) -> Result<(), Error> {
         self.rendered.resize_with(self.rendered.len().max(slice.len()), Rendered::default);
-        let mut finder = Finder::new(&outbox.ledgers.pool, &outbox.committer.state.unreadable);
+        let mut finder =
+            Finder::new(&outbox.ledgers.pool, &outbox.committer.state.unreadable, &mut caches.items);
         for (Work { key, item, .. }, rendered) in slice.iter().zip(&mut self.rendered) {
             self.renderer.render_into(self.row_type, key, item, &mut finder, rendered);
+            finder.asked.sort_unstable();
+            finder.asked.dedup();
             for subject in finder.asked.drain(..).filter(|_| !self.is_unchanged) {
-                link(&mut self.readers, &subject, &self.row.name, key);
+                self.links.add(subject, key);
             }
             if let Some(day) = rendered.next_change.filter(|_| !self.is_unchanged) {
                 due::note(&mut self.due, day, key);
@@ -199,7 +203,7 @@ impl<'a> Diff<'a> {
     fn compare(
         &mut self,
         outbox: &Outbox,
-        parents: &mut AcceptedParents,
+        caches: &mut Caches,
         slice: &[Work],
         refused: &Refused,
     ) -> Result<(), Error> {
@@ -219,13 +223,13 @@ impl<'a> Diff<'a> {
                     let id = row.content.as_ref().map_or("", |ready| &ready.parents[index]);
                     if !id.is_empty()
                         && !has_parent_already(self.row, ledger.get(&row.id), index, id)
-                        && !parents.has(parent.row, id)
+                        && !caches.parents.has(parent.row, id)
                     {
                         unknown.push(id);
                     }
                 }
             }
-            parents.learn(&outbox.ledgers, parent.row, unknown)?;
+            caches.parents.learn(&outbox.ledgers, parent.row, unknown)?;
         }
         for (index, (work, ledger)) in slice.iter().zip(&mut ledgers).enumerate() {
             let item = Compared {
@@ -234,7 +238,7 @@ impl<'a> Diff<'a> {
                 is_out_of_scope: self.rows.is_out_of_scope(&work.item),
                 read: work.read,
                 own_parents: own_parents.get(index),
-                parents,
+                parents: &caches.parents,
                 refused,
             };
             if work.overwritten {
@@ -259,9 +263,11 @@ impl<'a> Diff<'a> {
         }
         commit.before.push(self.owners.into_writes());
         commit.before.push(flags);
+        state.unsorted_links += self.links.count;
+        commit.before.push(self.links.into_writes(&outbox.ledgers.keyspaces.new_links(&self.row.name)));
         // The ledgers say how their rows were counted, so they follow the counts. The dirty flags are cleared last.
         let last = std::mem::take(&mut commit.after);
-        waiting.into_values().chain([self.readers, self.due]).for_each(|links| commit.after.push(links));
+        waiting.into_values().chain([self.due]).for_each(|links| commit.after.push(links));
         commit.after.append(edits.into_writes());
         commit.after.append(last);
         Ok(())

@@ -11,7 +11,13 @@ mod stale;
 mod step;
 
 pub(crate) use diff::{Added, Diff, Occasion, Work, looks_up_own_source, publish_items, stored_work};
-pub(crate) use parents::AcceptedParents;
 pub(crate) use removal::Deletes;
 pub(crate) use step::Publication;
 pub use step::{Extent, Progress};
+
+/// What a pipeline remembers of the store, to save reads.
+#[derive(Default)]
+pub(crate) struct Caches {
+    pub parents: parents::AcceptedParents,
+    pub items: crate::lookups::ItemCache,
+}

@@ -8,8 +8,8 @@ use std::collections::{BTreeSet, HashMap};
 use compact_str::CompactString;
 use duebridge_model::{Item, KEY_SEPARATOR, MAX_KEY_BYTES, Renderer, RowTypeId, Version};
 
-use crate::dependents::Finder;
 use crate::keyspaces::starts_with_key;
+use crate::lookups::{Finder, ItemCache};
 use crate::store::Group;
 use crate::{Error, Ledgers};
 
@@ -87,8 +87,8 @@ impl Owners {
             return Ok(false);
         };
         // Only ids are wanted here, and what could be read decides about blocks alone.
-        let unreadable = BTreeSet::new();
-        let mut finder = Finder::new(pool, &unreadable);
+        let (unreadable, mut cache) = (BTreeSet::new(), ItemCache::default());
+        let mut finder = Finder::new(pool, &unreadable, &mut cache);
         let rendered = renderer.render(self.row_type, key, &item, &mut finder);
         finder.error.map_or(Ok(()), Err)?;
         let in_doubt = rendered.uncertain || !rendered.waits_for.is_empty();

@@ -44,6 +44,7 @@ pub(super) struct RowDiff<'a> {
     counter: Counter<'a>,
     now: Timestamp,
     pass: u64,
+    read_since: u64,
     listed: bool,
     /// No row may lose its last block or arrive open without one, and no open one may replace what the target may have.
     withholds: bool,
@@ -92,6 +93,7 @@ impl<'a> RowDiff<'a> {
             counter,
             now: outbox.committer.writer.settings.clock.now(),
             pass: state.pass,
+            read_since: state.read_since,
             listed: model.is_parent_of_other_items(row_type),
             sent: outbox.ledgers.pool.route(&outbox.destination.name),
             tally: state.tallies.get(&row.name).cloned().unwrap_or_default(),
@@ -193,6 +195,7 @@ impl<'a> RowDiff<'a> {
     ) -> bool {
         let mut fresh = RowState::default();
         let state = if ledger.get(&row.id).is_some() { ledger.entry(&row.id) } else { &mut fresh };
+        let is_summed = state.counted.pass >= self.read_since && state.counted.sources.read > 0;
         let earlier = self.tally.retract(state, self.pass);
         let read_now = if item.read { self.sources(row) } else { Sources::default() };
         let sources = read_now.max(earlier.unwrap_or_default().sources);
@@ -201,7 +204,7 @@ impl<'a> RowDiff<'a> {
         let hash = XxHash3_64::oneshot(json);
         if let Some(balance) = &row.source_balance
             && read_now.read > 0
-            && earlier.is_none_or(|earlier| earlier.sources.read == 0)
+            && !is_summed
             && self.row.has_balance()
         {
             self.totals.add_read(balance, ready.is_some());

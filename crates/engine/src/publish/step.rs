@@ -3,13 +3,13 @@
 use duebridge_model::RowTypeId;
 use duebridge_model::codec::Reader;
 
+use super::Caches;
 use super::diff::{Occasion, publish_items, stored_work};
-use super::parents::AcceptedParents;
 use super::removal::remove;
 use super::row_diff::OVERWRITTEN;
 use super::stale;
-use crate::dependents::Dependents;
 use crate::keyspaces::{MISSED, dirty_flag, flagged_key};
+use crate::lookups::Readers;
 use crate::outbox::Outbox;
 use crate::resend::Resend;
 use crate::state::{Commit, Position};
@@ -61,11 +61,12 @@ enum Task {
     RetryRenamed(RowTypeId),
     EndRemapping(RowTypeId),
     Block(RowTypeId),
+    SortLinks,
 }
 
 pub(crate) struct Publication<'a> {
     pub outbox: &'a mut Outbox,
-    pub parents: &'a mut AcceptedParents,
+    pub caches: &'a mut Caches,
 }
 
 impl Publication<'_> {
@@ -108,6 +109,7 @@ impl Publication<'_> {
                     .chain(rows.clone().rev().map(Task::Remove))
                     .chain(rows.clone().flat_map(|row| [Task::RetryRenamed(row), Task::EndRemapping(row)]))
                     .chain(rows.map(Task::Block))
+                    .chain([Task::SortLinks])
                     .collect()
             }
         }
@@ -151,6 +153,7 @@ impl Publication<'_> {
             }
             Task::Abandon(row_type) if state.reviewed != self.mapping() => return self.abandon(row_type),
             Task::EndPreparation if state.reset.is_some() || state.reviewed != self.mapping() => {
+                self.outbox.committer.writer.clear(&self.outbox.ledgers.keyspaces.format_1_links())?;
                 self.outbox.committer.state.reviewed = self.mapping();
                 self.outbox.committer.state.reset = None;
                 self.outbox.committer.save()?;
@@ -183,8 +186,12 @@ impl Publication<'_> {
                 self.outbox.committer.state.remapped.remove(self.outbox.ledgers.object(row_type));
             }
             Task::Block(row_type) => return self.block(row_type),
+            Task::SortLinks => {
+                Readers { ledgers: &self.outbox.ledgers, committer: &mut self.outbox.committer }
+                    .sort_if_many()?;
+            }
             Task::Remove(row_type) => {
-                self.parents.clear();
+                self.caches.parents.clear();
                 remove(self.outbox, row_type)?;
             }
             _ => {}
@@ -196,6 +203,7 @@ impl Publication<'_> {
     fn wipe(&mut self) -> Result<(), Error> {
         self.outbox.discard()?;
         self.outbox.committer.state.reviewed.clear();
+        *self.caches = Caches::default();
         let Outbox { ledgers, committer, destination, .. } = &*self.outbox;
         let model = ledgers.pool.model();
         let of_rows = model.rows.iter().flat_map(|row| ledgers.keyspaces.of_object(&row.name));
@@ -204,7 +212,7 @@ impl Publication<'_> {
             .ids()
             .filter(|_| destination.forgets_items)
             .map(|item_type| ledgers.pool.space(item_type));
-        let mut all = of_rows.chain([ledgers.keyspaces.readers(), ledgers.keyspaces.changed()]).chain(items);
+        let mut all = of_rows.chain([ledgers.keyspaces.changed()]).chain(items);
         all.try_for_each(|keyspace| committer.writer.clear(&keyspace))
     }
 
@@ -264,7 +272,8 @@ impl Publication<'_> {
         if self.outbox.committer.state.outbox.iter().any(|batch| batch.object != object) {
             self.outbox.flush()?;
         }
-        Dependents { ledgers: &ledgers, writer: &self.outbox.committer.writer }.requeue_readers()?;
+        Readers { ledgers: &ledgers, committer: &mut self.outbox.committer }
+            .requeue_changed(&mut self.caches.items)?;
         due::requeue(&ledgers, &self.outbox.committer.writer, row_type)?;
         let keyspace = ledgers.keyspaces.pending(object);
         let flags = ledgers.pool.store().scan(&keyspace, "", None, CHUNK)?;
@@ -276,15 +285,14 @@ impl Publication<'_> {
         let mut work = stored_work(&ledgers, row_type, &keys)?;
         let overwritten = dirty_flag("", OVERWRITTEN);
         for (work, flags) in work.iter_mut().zip(by_item()) {
-            work.read = flags
-                .iter()
-                .any(|(_, pass)| Reader::new(pass).number() == Ok(self.outbox.committer.state.pass));
+            let is_of_this_read = |pass: u64| pass >= self.outbox.committer.state.read_since.max(1);
+            work.read = flags.iter().any(|(_, pass)| Reader::new(pass).number().is_ok_and(is_of_this_read));
             work.overwritten = flags.iter().any(|(flag, _)| flag.ends_with(&overwritten));
         }
         let mut commit = Commit::default();
         let cleared = commit.after.then(&keyspace);
         flags.iter().for_each(|(flag, _)| cleared.delete(flag));
-        publish_items(self.outbox, self.parents, row_type, &work, occasion, commit).map(|()| Progress::More)
+        publish_items(self.outbox, self.caches, row_type, &work, occasion, commit).map(|()| Progress::More)
     }
 
     fn block(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
@@ -317,7 +325,7 @@ impl Publication<'_> {
         }
         let work = stored_work(&ledgers, row_type, &keys)?;
         self.pass_keys(&chunk.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>());
-        publish_items(self.outbox, self.parents, row_type, &work, Occasion::Complete, commit)
+        publish_items(self.outbox, self.caches, row_type, &work, Occasion::Complete, commit)
             .map(|()| Progress::More)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::compiled::Is;
+use super::compiled::{Among, Is};
 use super::operators::{Arithmetic, Comparison};
 use super::parser::{Form, Syntax};
 use super::{COPY_STEPS, Expr, Scope};
@@ -64,7 +64,13 @@ impl Scope<'_> {
             }
             Form::List => {
                 let (elements, kind) = self.check_alike(parts)?;
-                Ok((Expr::List(elements), Type::list(kind)))
+                let constant =
+                    |it: &Expr| if let Expr::Constant(value) = it { Some(value.clone()) } else { None };
+                let values: Option<Arc<[Value]>> = elements.iter().map(constant).collect();
+                Ok((
+                    values.map_or(Expr::List(elements), |it| Expr::Constant(Value::List(it))),
+                    Type::list(kind),
+                ))
             }
             Form::Record(names) => {
                 let (mut record, mut fields) = (RecordType::default(), Vec::new());
@@ -123,7 +129,7 @@ impl Scope<'_> {
                 return Err(span.fault("`in` needs a list, such as ['01', '02']"));
             };
             unify(&a, element, span)?;
-            return Ok((Expr::In(operands), Type::Boolean));
+            return Ok((among(operands), Type::Boolean));
         }
         let kind = unify(&a, &b, span)?;
         let comparison = match operator {
@@ -147,6 +153,21 @@ impl Scope<'_> {
             }
         };
         Ok((compare(comparison, operands), Type::Boolean))
+    }
+}
+
+/// A test against a few fixed codes has a form of its own, and `unpad` then makes no new text.
+fn among(operands: Box<[Expr; 2]>) -> Expr {
+    let is_code = |value: &Value| matches!(value, Value::Text(text) if text.len() <= 16);
+    match *operands {
+        [wanted, Expr::Constant(Value::List(codes))] if codes.len() <= 16 && codes.iter().all(is_code) => {
+            let codes = codes.iter().map(|code| code.as_str().into()).collect();
+            Expr::Among(Box::new(match wanted {
+                Expr::Unpad(wanted) => Among { wanted: *wanted, unpads: true, codes },
+                wanted => Among { wanted, unpads: false, codes },
+            }))
+        }
+        operands => Expr::In(operands.into()),
     }
 }
 

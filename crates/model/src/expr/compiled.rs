@@ -68,6 +68,15 @@ pub(crate) enum Expr {
     Money(Box<[Expr; 2]>),
     /// The most common condition.
     Is(Box<Is>),
+    Among(Box<Among>),
+}
+
+/// `in` with a list of short constant texts.
+#[derive(Debug, Clone)]
+pub(crate) struct Among {
+    pub wanted: Expr,
+    pub unpads: bool,
+    pub codes: Vec<Box<str>>,
 }
 
 /// `==` or `!=` between a text field and a short constant.

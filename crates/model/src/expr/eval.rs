@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::compiled::{Expr, Is};
+use super::compiled::{Among, Expr, Is};
 use super::env::{ABSENT, NULL, boolean, full_weight, small_integer, too_much_work, weight};
 use super::functions::Function;
 use super::lists;
@@ -56,6 +56,7 @@ impl Expr {
         match self {
             Self::Constant(value) => value,
             Self::Is(is) => is.test(env),
+            Self::Among(among) => among.test(env),
             Self::Member(owner, index) => member_of(owner, *index, env),
             Self::Not(operand) => unary(operand, env, |value| boolean(!value.is_true())),
             Self::Has(operand) => unary(operand, env, |value| boolean(!value.is_empty())),
@@ -151,6 +152,16 @@ impl Expr {
             _ => return self.eval(env),
         };
         env.keep(value)
+    }
+}
+
+impl Among {
+    #[inline(never)]
+    fn test<'a>(&'a self, env: &mut Env<'a>) -> &'a Value {
+        let wanted = sound!(self.wanted.eval(env));
+        env.steps += weight(wanted);
+        let text = if self.unpads { crate::unpad(wanted.as_str().trim_ascii()) } else { wanted.as_str() };
+        boolean(self.codes.iter().any(|code| **code == *text))
     }
 }
 
