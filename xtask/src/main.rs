@@ -8,6 +8,7 @@ mod hub;
 mod interop;
 mod lambda;
 mod lint;
+mod pgbouncer;
 mod postgres;
 mod process;
 mod record;

@@ -9,11 +9,12 @@ use crate::home::Home;
 use crate::process::{Service, command, free_port, is_root, output};
 use crate::tools;
 
-const PASSWORD: &str = "throwaway-password";
+pub const PASSWORD: &str = "throwaway-password";
 
 pub struct Postgres {
     /// Of a superuser, so that each test can make its own database.
     pub url: String,
+    pub port: String,
     certificate: String,
     bin: String,
     server: Service,
@@ -48,6 +49,7 @@ impl Postgres {
         })?;
         Ok(Self {
             url: format!("postgres://duebridge:{PASSWORD}@127.0.0.1:{port}/postgres"),
+            port,
             certificate: folder.path().join("data/server.crt").display().to_string(),
             bin: bin.display().to_string(),
             server,

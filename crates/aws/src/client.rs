@@ -218,6 +218,7 @@ impl Aws {
             Method::Get => "GET",
             Method::Post => "POST",
             Method::Put => "PUT",
+            Method::Patch => "PATCH",
             Method::Delete => "DELETE",
         };
         let signed = SignableRequest::new(

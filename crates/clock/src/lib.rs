@@ -12,6 +12,20 @@ pub use manual::ManualClock;
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
     fn sleep(&self, duration: Duration);
+
+    /// Sleeps in short steps, and asks `interrupted` around each. Says whether it slept to the end.
+    fn sleep_unless(&self, duration: Duration, interrupted: &dyn Fn() -> bool) -> bool {
+        let mut left = duration;
+        while !interrupted() {
+            if left.is_zero() {
+                return true;
+            }
+            let step = left.min(Duration::from_millis(250));
+            self.sleep(step);
+            left -= step;
+        }
+        false
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]

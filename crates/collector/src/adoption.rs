@@ -8,6 +8,7 @@ use duebridge_engine::{Engine, Error, Progress};
 use duebridge_model::Model;
 use serde::{Deserialize, Serialize};
 
+use crate::mapping;
 use crate::state::POOL;
 use crate::workspace::Workspace;
 
@@ -23,14 +24,10 @@ struct Adoption {
     after: Option<String>,
 }
 
-fn compile(mapping: &Mapping) -> Option<Model> {
-    Model::compile(&mapping.variant, &mapping.model).ok()
-}
-
 /// Keeps a variant that is being replaced, if it could block nothing.
 pub(crate) fn prepare(store: &dyn Store, earlier: Mapping, writes: &mut WriteBatch) -> Result<(), Error> {
-    let blocks_nothing = |model: Model| model.rows.iter().all(|row| row.blocking.is_none());
-    if store.get(SPACE, KEY)?.is_none() && compile(&earlier).is_some_and(blocks_nothing) {
+    let blocks_nothing = |model: Arc<Model>| model.rows.iter().all(|row| row.blocking.is_none());
+    if store.get(SPACE, KEY)?.is_none() && mapping::compile(&earlier).is_ok_and(blocks_nothing) {
         writes.then(SPACE).put(KEY, &serde_json::to_vec(&Adoption { earlier, object: 0, after: None })?);
     }
     Ok(())
@@ -40,7 +37,7 @@ pub(crate) fn advance(store: &Arc<dyn Store>, workspace: &mut Workspace) -> Resu
     let Some(bytes) = store.get(SPACE, KEY)? else { return Ok(Progress::Done) };
     let mut adoption: Adoption = serde_json::from_slice(&bytes)?;
     let mut writes = WriteBatch::default();
-    match compile(&adoption.earlier).zip(workspace.rows.get(adoption.object)) {
+    match mapping::compile(&adoption.earlier).ok().zip(workspace.rows.get(adoption.object)) {
         Some((model, &row_type)) => {
             let earlier = Engine::open(store.clone(), &model, Vec::new())?.pool(POOL);
             adoption.after = workspace.pipeline.adopt(&earlier, row_type, adoption.after.as_deref())?;

@@ -36,6 +36,7 @@ pub(crate) fn begin(
         today: host.day(started_at),
         deadline,
         retries: true,
+        heeds_pause: true,
     };
     let mut workspace = Workspace::open(host, &*mapping::compile(&mapping)?, purpose)?;
     if host.only.is_none() {
@@ -54,6 +55,7 @@ pub(crate) fn begin(
             .map_or_else(Window::default, |from| Window::new(from, run.to, &host.config.sap.zone())),
         continues_read: workspace.state.full_read.as_ref().is_some_and(|full| full.prepared),
         refreshes: run.mode >= Mode::Deep,
+        ..workspace.pass(&run, &mapping)
     };
     workspace.begin(host, run, pass)?;
     Ok(Some(workspace))

@@ -11,7 +11,13 @@ use crate::{Host, reconciliation};
 
 pub(crate) fn conclude(host: &Host, workspace: &mut Workspace, row_type: RowTypeId) -> Result<(), Error> {
     workspace.pipeline.flush()?;
-    let manifest = final_manifest(host, workspace, row_type)?;
+    let refusal = workspace.note_refusal(row_type);
+    let manifest = final_manifest(host, workspace, row_type, refusal.as_deref())?;
+    let totals = workspace.pipeline.status().read_totals.values().flat_map(|totals| &totals.0);
+    workspace
+        .state
+        .company_codes
+        .extend(totals.map(|total| total.group.clone()).filter(|code| !code.is_empty()));
     let run = &mut workspace.run;
     run.manifests.push(manifest.clone());
     run.announced = false;
@@ -20,20 +26,32 @@ pub(crate) fn conclude(host: &Host, workspace: &mut Workspace, row_type: RowType
     if workspace.rows.last() == Some(&row_type) {
         run.ended = true;
         move_watermarks(host, workspace);
+    } else if refusal.is_some()
+        && workspace.state.watermark.is_none()
+        && !workspace.pipeline.ledgers().has_any_row()?
+    {
+        // The Loader has never taken a row, so reading on would only hold everything.
+        run.ended = true;
     }
     workspace.save()?;
     host.progress.iter().for_each(|progress| progress(&manifest));
     Ok(())
 }
 
-fn final_manifest(host: &Host, workspace: &Workspace, row_type: RowTypeId) -> Result<Manifest, Error> {
+fn final_manifest(
+    host: &Host,
+    workspace: &Workspace,
+    row_type: RowTypeId,
+    refusal: Option<&str>,
+) -> Result<Manifest, Error> {
     let Workspace { run, rows, state, .. } = workspace;
     let model = workspace.model();
     let row = &model.rows[row_type];
     let mut manifest = workspace.running().ok_or_else(Error::damaged)?;
     manifest.finished_at = Some(host.clock.now());
-    manifest.error =
-        run.failure(|name| model.raw(name).is_some_and(|raw| depends_on(model, rows, row_type, raw)));
+    manifest.error = run.failure(|name| {
+        Some(name) == refusal || model.raw(name).is_some_and(|raw| depends_on(model, rows, row_type, raw))
+    });
     manifest.status = if manifest.error.is_some() { RunStatus::Failed } else { RunStatus::Delivered };
     for raw in reads(model, rows, row_type).map(|raw| &model.raws[raw].name) {
         manifest.reasons.extend(run.held.get(raw).map(|&count| Reason {
@@ -47,7 +65,11 @@ fn final_manifest(host: &Host, workspace: &Workspace, row_type: RowTypeId) -> Re
     manifest.overstated = workspace.overstated(row_type)?;
     // A read that began in an earlier run of another kind has not been summed.
     let catches_up = row.source.and_then(|raw| state.sources.get(&model.raws[raw].name)?.owed).is_some();
-    if reconciles(model, row_type, run.mode) && !workspace.lacks_documents(row_type) && !catches_up {
+    if reconciles(model, row_type, run.mode)
+        && !workspace.lacks_documents(row_type)
+        && !catches_up
+        && !run.has_missed_rows
+    {
         manifest.reconciliation = Some(reconciliation::lines(workspace, row, &host.config.company_codes));
     }
     Ok(manifest)

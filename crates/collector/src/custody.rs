@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::{POOL, State, TARGET};
 use crate::workspace::Workspace;
-use crate::{Host, Moved, RunError};
+use crate::{Host, Moved, RunError, history};
 
 const MARK: &str = "owner/state.json";
 const FORMAT: u32 = 1;
@@ -80,10 +80,13 @@ pub(crate) fn admit(host: &Host, moved: Option<Moved>) -> Result<(), RunError> {
     let Some(folder) = host.folder.as_ref().filter(|_| moved != Some(Moved::Resend)) else { return Ok(()) };
     let pipeline = PipelineState::load(&*host.store, POOL, TARGET)?;
     let (State { custody, run, .. }, mark) = (State::of(&pipeline)?, mark(host)?);
+    // A state of 0.1.0 names its handler only in its runs, of which the last may have been a command's.
+    let filed =
+        history::recent(&*host.store, if custody.handler.is_empty() { history::KEPT_RUNS } else { 0 })?;
+    let filed = filed.first().map(|manifests| manifests[0].data_handler_id.clone());
+    let marked = mark.as_ref().map(|it| it.handler.clone());
     let mut handlers =
-        [Some(custody.handler), run.map(|run| run.handler), mark.as_ref().map(|it| it.handler.clone())]
-            .into_iter()
-            .flatten();
+        [Some(custody.handler), run.map(|run| run.handler), marked, filed].into_iter().flatten();
     let other = handlers.find(|id| !id.is_empty()).filter(|id| *id != host.config.id);
     let is_another_state =
         mark.as_ref().is_some_and(|it| !custody.origin.is_empty() && it.origin != custody.origin);

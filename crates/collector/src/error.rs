@@ -60,6 +60,8 @@ pub(crate) enum Interrupt {
     Needs(Next),
     OutOfTime,
     Paused,
+    /// SIGTERM or a pause has cut a delivery short.
+    MidDelivery,
     Error(RunError),
 }
 
@@ -70,6 +72,7 @@ impl From<duebridge_engine::Error> for Interrupt {
             duebridge_engine::Error::NeedsSource => Self::Needs(Next::Collect),
             duebridge_engine::Error::NeedsLoad => Self::Needs(Next::Transform),
             duebridge_engine::Error::OutOfTime => Self::OutOfTime,
+            duebridge_engine::Error::Interrupted => Self::MidDelivery,
             other => Self::Error(other.into()),
         }
     }

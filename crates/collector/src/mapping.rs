@@ -11,7 +11,7 @@ use duebridge_engine::store::{Lease, Store, WriteBatch};
 use duebridge_model::{Model, RowTypeId, bundled};
 
 use crate::state::State;
-use crate::{Host, RunError, adoption, format_1};
+use crate::{Host, RunError, adoption, format_1, sync_status};
 
 const SPACE: &str = "collector";
 const KEY: &str = "mapping";
@@ -31,6 +31,11 @@ pub(crate) fn save(store: &dyn Store, lease: &Lease, mapping: &Mapping) -> Resul
         store.write(Some(lease), &changes)?;
     }
     Ok(())
+}
+
+/// Remembers a pause, so that an outage of the control plane does not end it.
+pub(crate) fn note_pause(store: &dyn Store, lease: &Lease) -> Result<(), RunError> {
+    stored(store)?.map_or(Ok(()), |known| save(store, lease, &Mapping { status: Status::Paused, ..known }))
 }
 
 /// The mapping that a run would use now, and whether the control plane is down.
@@ -75,7 +80,7 @@ pub(crate) fn compile(mapping: &Mapping) -> Result<Arc<Model>, RunError> {
     })
 }
 
-/// The row types of the configured objects, in the model's order.
+/// The row types of the configured objects, in the model's order, but with `sync_status` last.
 pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTypeId>, RunError> {
     let row_type = |object: &String| match model.row(object) {
         Some(row_type) if model.rows[row_type].source.is_some() => Ok(row_type),
@@ -85,15 +90,16 @@ pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTyp
             Err(format!("`objects` names `{object}`, which the variant lacks; {hint}"))
         }
     };
+    let is_usual = |&row: &RowTypeId| model.rows[row].source.is_some() && !sync_status::is_object(model, row);
     let own: Vec<String> =
-        model.rows.iter().filter(|row| row.source.is_some()).map(|row| row.name.clone()).collect();
+        model.rows.ids().filter(is_usual).map(|row| model.rows[row].name.clone()).collect();
     let mut rows = config
         .objects_among(&own)
         .iter()
         .map(row_type)
         .collect::<Result<Vec<_>, _>>()
         .map_err(RunError::Config)?;
-    rows.sort_unstable();
+    rows.sort_unstable_by_key(|&row| (sync_status::is_object(model, row), row));
     rows.dedup();
     if rows.is_empty() {
         return Err(RunError::Config("`objects` is empty; name at least one".to_owned()));
@@ -104,8 +110,9 @@ pub(crate) fn objects(config: &DesiredState, model: &Model) -> Result<Vec<RowTyp
 /// Changes when raw items that no delta would bring may have come into view, or would be stored differently.
 pub(crate) fn scope(config: &DesiredState, model: &Model, rows: &[RowTypeId]) -> String {
     let codes: BTreeSet<&String> = config.company_codes.iter().collect();
+    let raws = rows.iter().flat_map(|&row| &model.rows[row].reads).map(|&raw| &model.raws[raw]);
     let raws: BTreeSet<&String> =
-        rows.iter().flat_map(|&row| &model.rows[row].reads).map(|&raw| &model.raws[raw].name).collect();
+        raws.filter(|raw| !sync_status::is_raw_type(raw)).map(|raw| &raw.name).collect();
     let scope = serde_json::json!([model.input_fingerprint(), codes, raws, config.sap.start_date]);
     format!("{:016x}", twox_hash::XxHash3_64::oneshot(scope.to_string().as_bytes()))
 }

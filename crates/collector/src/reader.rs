@@ -10,7 +10,7 @@ use duebridge_model::{RawTypeId, ReadWhole, RowTypeId};
 use crate::begin::first_day;
 use crate::state::Cursors;
 use crate::workspace::Workspace;
-use crate::{Host, logon};
+use crate::{Host, Next, logon, sap_words, sync_status};
 
 pub(crate) struct Reader<'a> {
     pub sources: Vec<Arc<dyn Source>>,
@@ -41,6 +41,13 @@ impl<'a> Reader<'a> {
         if workspace.pipeline.publish(Extent::Review, &workspace.rows)? == Progress::More {
             return Ok(Progress::More);
         }
+        if sync_status::is_raw_type(&workspace.model().raws[raw_type]) {
+            return match self.own_cursors {
+                Some(_) => Ok(Progress::Done),
+                None if !self.host.can(Next::Transform) => Err(Error::NeedsLoad),
+                None => sync_status::load(self.host, workspace, raw_type).map(|()| Progress::Done),
+            };
+        }
         let read = self.read(workspace, raw_type);
         let outcome = match workspace.run.logon_failure.clone() {
             Some(error) => Err(Error::Logon(error)),
@@ -50,6 +57,13 @@ impl<'a> Reader<'a> {
             && matches!(outcome, Ok(Progress::Done) | Err(Error::Logon(_)))
         {
             logon::remember(&*self.host.store, sap)?;
+        }
+        if let Some(words) =
+            self.host.sap.as_ref().filter(|_| outcome.is_err()).and_then(|sap| sap.take_words())
+        {
+            self.host
+                .store
+                .write(Some(&workspace.settings.lease), &sap_words::keep(&workspace.run.id, &words)?)?;
         }
         let error = match outcome {
             Err(Error::Logon(error)) => workspace.run.logon_failure.insert(error).clone(),
@@ -169,7 +183,8 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        run.failures.extend(failure.map(|failure| (raw.name.clone(), failure)));
+        run.has_missed_rows |= gaps.incomplete.is_some();
+        run.failures.extend(failure.or(gaps.incomplete).map(|failure| (raw.name.clone(), failure)));
         Progress::Done
     }
 

@@ -1,8 +1,8 @@
 //! Keeps the control plane informed, and listens for a pause. Its outage never holds a run up.
 
 use duebridge_config::Status;
+use duebridge_control_api::Manifest;
 use duebridge_control_api::{ControlClient, ControlError};
-use duebridge_control_api::{Manifest, Mapping};
 use duebridge_engine::store::{Lease, WriteBatch};
 use jiff::{SignedDuration, Timestamp};
 
@@ -14,7 +14,7 @@ use crate::{Host, Next, RunError, mapping};
 /// How long a control plane that did not answer is left alone.
 pub(crate) const SILENCE: SignedDuration = SignedDuration::from_secs(60);
 /// How often a running object's manifest is sent anew.
-const RENEWAL: SignedDuration = SignedDuration::from_secs(5);
+pub(crate) const RENEWAL: SignedDuration = SignedDuration::from_secs(5);
 /// The same where a report is a step of its own, on another host.
 const RENEWAL_BETWEEN_HOSTS: SignedDuration = SignedDuration::from_secs(120);
 const BACKLOG_CHUNK: usize = 100;
@@ -141,9 +141,7 @@ impl<'a> Reporter<'a> {
             (&*self.host.store, control.mapping(&self.host.config.id).map_err(unreported)?);
         let status = current.status;
         if status == Status::Paused {
-            // Remembered, so that an outage of the control plane does not end the pause.
-            let known = mapping::stored(store)?.unwrap_or(current);
-            mapping::save(store, &self.workspace.settings.lease, &Mapping { status, ..known })?;
+            mapping::note_pause(store, &self.workspace.settings.lease)?;
         } else if let Some(manifest) = self.workspace.progress() {
             send(control, &manifest)?;
         }

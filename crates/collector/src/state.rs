@@ -2,7 +2,7 @@
 //!
 //! It is the pipeline's checkpoint, so it moves in one write with the outbox and the counts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_control_api::Manifest;
 use duebridge_engine::source::{Cursor, Mode};
@@ -39,6 +39,8 @@ pub(crate) struct State {
     pub sources: SourceStates,
     pub reconciled: Option<Date>,
     pub deep_reconciled: Option<Date>,
+    /// Those that have had an open row.
+    pub company_codes: BTreeSet<String>,
     /// The sequence of the last load.
     pub load: u64,
     /// The time of this run's loads, which does not go back with the clock.
@@ -95,8 +97,11 @@ pub(crate) struct Run {
     pub reported_at: Timestamp,
     /// The control plane is down, and is left alone until then.
     pub silent_until: Timestamp,
-    /// Why some raw types could not be read, or cannot be relied on, by their names.
+    /// Why some raw types could not be read or cannot be relied on, by their names, and why some objects could not be
+    /// delivered.
     pub failures: BTreeMap<String, String>,
+    /// A source's list has lacked some rows, so its totals say nothing.
+    pub has_missed_rows: bool,
     /// SAP has refused the logon with this error, and is not asked again in this run.
     pub logon_failure: Option<String>,
     /// How many raw items of each type are gone, and stay as a held mass removal.

@@ -94,14 +94,21 @@ pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> R
         Err(Interrupt::Needs(next)) => return Ok(next),
         Err(Interrupt::OutOfTime) => return Ok(host.only.unwrap_or(Next::Transform)),
         Err(Interrupt::Error(error)) => return Err(error),
+        Err(Interrupt::MidDelivery) if host.stop.load(Ordering::Relaxed) => {
+            return Err(RunError::Failed(STOPPED.to_owned()));
+        }
+        Err(Interrupt::MidDelivery) => {
+            // Its state may be ahead of the store's.
+            drop(workspace);
+            workspace = resume(host, request, deadline)?
+                .ok_or_else(|| StoreError::LeaseLost(request.lease().name))?;
+            mapping::note_pause(&*host.store, &request.lease())?;
+            end_as_paused(&mut workspace)?;
+        }
         Err(Interrupt::Paused) => {
             // What is on its way is seen through, so that the counts are final.
             workspace.pipeline.flush().ok();
-            if workspace.run.announced {
-                workspace.end_with(PAUSED);
-            }
-            (workspace.run.ended, workspace.run.paused) = (true, true);
-            workspace.save()?;
+            end_as_paused(&mut workspace)?;
         }
     }
     if !host.can(Next::Report) {
@@ -111,6 +118,14 @@ pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> R
     drop(workspace);
     host.store.release(&request.lease())?;
     Ok(Next::Done)
+}
+
+fn end_as_paused(workspace: &mut Workspace) -> Result<(), RunError> {
+    if workspace.run.announced {
+        workspace.end_with(PAUSED);
+    }
+    (workspace.run.ended, workspace.run.paused) = (true, true);
+    Ok(workspace.save()?)
 }
 
 fn work(host: &Host, workspace: &mut Workspace) -> Result<(), Interrupt> {
@@ -163,8 +178,14 @@ fn resume(
         mapping::compile(&mapping::stored(&*host.store)?.ok_or_else(duebridge_engine::Error::damaged)?)?;
     // A move is followed once, when the run begins.
     let flags = Flags { moved: None, ..run.flags };
-    let purpose =
-        Purpose { lease: request.lease(), flags, today: host.day(run.started_at), deadline, retries: true };
+    let purpose = Purpose {
+        lease: request.lease(),
+        flags,
+        today: host.day(run.started_at),
+        deadline,
+        retries: true,
+        heeds_pause: true,
+    };
     let workspace = Workspace::open(host, &model, purpose)?;
     // A later run may have taken over between the two reads.
     Ok(Some(workspace).filter(|workspace| workspace.run.id == request.id))

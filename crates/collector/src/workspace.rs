@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use duebridge_control_api::{Manifest, Overstated};
+use duebridge_control_api::{Manifest, Mapping, Overstated};
 use duebridge_engine::source::RunContext;
 use duebridge_engine::store::{Lease, WriteBatch};
 use duebridge_engine::{
     Checkpoint, Destination, Engine, Error, Extent, IntermediateStates, Pass, Pipeline, Pool, Progress,
-    Route, Settings, Total,
+    Route, Settings, Total, Variant,
 };
 use duebridge_model::{Model, RowTypeId};
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 
 use crate::state::{POOL, Run, State, TARGET};
-use crate::{Flags, Host, Next, RunError, custody, history, manifest, mapping, moved};
+use crate::{Flags, Host, Next, RunError, custody, history, interruption, manifest, mapping, moved};
 
 const KILLED: &str = "the run was killed or lost its state before it could finish. Nothing is lost: a later run goes on from it";
 
@@ -38,6 +38,7 @@ pub(crate) struct Purpose {
     pub deadline: Option<Timestamp>,
     /// Whether rows that have an error are tried again although nothing has changed.
     pub retries: bool,
+    pub heeds_pause: bool,
 }
 
 impl Workspace {
@@ -50,6 +51,7 @@ impl Workspace {
             overlap: host.overlap.clone(),
             slice: host.slice,
             deadline: purpose.deadline,
+            interrupted: interruption::watch(host, purpose.heeds_pause),
             ..Settings::new(purpose.lease, host.lease_ttl, host.clock.clone(), purpose.today)
         };
         let destination = Destination {
@@ -65,6 +67,7 @@ impl Workspace {
             allow_mass_removal: purpose.flags.allow_mass_removal,
             groups: host.config.company_codes.clone(),
             forgets_items: true,
+            journal_days: host.config.journal_days,
         };
         let pipeline =
             Pipeline::attach(&pool, settings.clone(), destination, purpose.flags.moved.map(Into::into))
@@ -85,6 +88,24 @@ impl Workspace {
 
     pub(crate) fn save(&mut self) -> Result<(), Error> {
         self.pipeline.save(self.checkpoint(WriteBatch::default())?)
+    }
+
+    /// A pass that the journal names after this run and this variant.
+    pub(crate) fn pass(&self, run: &Run, mapping: &Mapping) -> Pass {
+        let variant = Variant {
+            name: mapping.variant.clone(),
+            version: mapping.version,
+            fingerprint: self.model().fingerprint(),
+        };
+        Pass { run_id: run.id.clone(), variant, ..Pass::default() }
+    }
+
+    /// Has the run fail if the Loader takes no rows of this type, and gives the name of that failure.
+    pub(crate) fn note_refusal(&mut self, row_type: RowTypeId) -> Option<String> {
+        let object = &self.pool.model().rows[row_type].name;
+        let name = format!("delivery of {object}");
+        self.run.failures.insert(name.clone(), self.pipeline.status().refusal(object)?);
+        Some(name)
     }
 
     /// Begins a run, and moves the one before it into the history, as failed if it never ended.

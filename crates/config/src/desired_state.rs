@@ -16,6 +16,9 @@ use crate::{check_http_url, check_id, check_secret_name, check_time_zone, from_v
 pub const DEFAULT_OBJECTS: [&str; 5] =
     ["debtors", "contract_accounts", "open_items", "payments", "installment_plans"];
 
+/// A year, and the weeks that its audit takes.
+pub const JOURNAL_DAYS: u32 = 400;
+
 /// One data handler: what to read, where to deliver it, and when. It holds names of secrets, never values.
 // `parse` gives a complete one. In a draft, text that is not filled in yet is empty, and null on the wire.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -64,6 +67,9 @@ pub struct DesiredState {
     pub deep_reconcile_every_days: u32,
     /// Of the raw archive.
     pub retention_days: u32,
+    /// How long the journal keeps what was sent; 0 keeps nothing.
+    #[serde(skip_serializing_if = "is_usual_journal")]
+    pub journal_days: u32,
     pub retry: Retry,
     /// Dates that are no business days.
     #[schema(value_type = Vec<String>, example = json!(["2026-12-25"]))]
@@ -107,6 +113,10 @@ pub struct Secrets {
     pub control_plane: Option<String>,
 }
 
+fn is_usual_journal(days: &u32) -> bool {
+    *days == JOURNAL_DAYS
+}
+
 fn untouched_as_null<S: Serializer>(delivery: &Delivery, serializer: S) -> Result<S::Ok, S::Error> {
     Some(delivery).filter(|delivery| **delivery != Delivery::default()).serialize(serializer)
 }
@@ -133,6 +143,7 @@ impl Default for DesiredState {
             reconcile_every_days: 1,
             deep_reconcile_every_days: 7,
             retention_days: 90,
+            journal_days: JOURNAL_DAYS,
             retry: Retry::default(),
             holidays: Vec::new(),
             allow_http: false,
@@ -264,6 +275,7 @@ impl DesiredState {
         faults.check("reconcile_every_days", within(self.reconcile_every_days, 0..=3650));
         faults.check("deep_reconcile_every_days", within(self.deep_reconcile_every_days, 0..=3650));
         faults.check("retention_days", within(self.retention_days, 1..=36500));
+        faults.check("journal_days", within(self.journal_days, 0..=36500));
         faults.nest("retry", self.retry.validate());
         faults.require(self.holidays.len() <= 5000, "holidays", "must be at most 5000 dates");
         let plausible = self.holidays.iter().all(|day| day.year() >= 1900);

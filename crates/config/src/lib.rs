@@ -11,8 +11,8 @@ mod spelling;
 mod typed;
 mod wire;
 
-pub use delivery::{ApiNames, ApiSettings, CsvSettings, Delivery, DeliveryMethod, Retry, is_formula};
-pub use desired_state::{DEFAULT_OBJECTS, DesiredState, Sap, Secrets};
+pub use delivery::*;
+pub use desired_state::{DEFAULT_OBJECTS, DesiredState, JOURNAL_DAYS, Sap, Secrets};
 pub use document::{parse_document, parse_json};
 pub use invalid::{FieldError, Invalid};
 pub use lifecycle::{Refusal, Status, Trigger, next_status};

@@ -78,3 +78,12 @@ pub fn one_line(text: &str, longest: usize) -> Result<(), String> {
 pub(crate) fn rule(holds: bool, message: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(message.into()) }
 }
+
+/// What follows an address, with a placeholder in it.
+pub(crate) fn check_path(path: &str, placeholder: &str) -> Result<(), String> {
+    let literal = path.replace(placeholder, "");
+    let fits = path.starts_with('/')
+        && literal.len() < path.len().min(500)
+        && literal.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%?=&:,$".contains(c));
+    rule(fits, &format!("must start with `/`, hold `{placeholder}` and be escaped as in a URL"))
+}

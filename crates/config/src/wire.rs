@@ -24,3 +24,8 @@ pub(crate) fn shortest_number<S: Serializer>(
         Some(number) => serializer.serialize_f64(number),
     }
 }
+
+/// A setting that has its default is left out, since an agent of an earlier release refuses fields that it does not know.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

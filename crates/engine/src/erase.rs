@@ -7,14 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_model::RowTypeId;
 
-use crate::debtor::own_row_type;
 use crate::dependents::Dependents;
 use crate::keyspaces::looked_up;
 use crate::lookups::{Readers, Subject};
 use crate::outbox::Outbox;
-use crate::publish::{Caches, Deletes, Occasion, publish_items, stored_work};
+use crate::publish::{Caches, Deletes, Occasion, Work, publish_items};
 use crate::state::Commit;
-use crate::{CHUNK, Debtor, ERASED, Error, Ledgers, RowState};
+use crate::{CHUNK, Debtor, ERASED, Error, Family, RowState};
 
 #[derive(Debug, Default)]
 pub struct Erasure {
@@ -37,9 +36,17 @@ pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -
     caches.parents.clear();
 
     // Objects that are no longer configured are included, since the target still has their rows.
-    let mut all = Vec::new();
-    for row_type in outbox.ledgers.pool.model().rows.ids() {
-        all.push((row_type, find_rows(&outbox.ledgers, debtor, row_type, &all)?));
+    let ledgers = outbox.ledgers.clone();
+    let model = ledgers.pool.model();
+    let (mut all, mut family) = (Vec::new(), Family::new(model, debtor));
+    for row_type in model.rows.ids() {
+        let mut rows = Rows::new();
+        ledgers.for_each(row_type, |key, row| {
+            if family.includes(row_type, key, row) {
+                rows.entry(key.to_owned()).or_default().insert(row.id.to_string());
+            }
+        })?;
+        all.push((row_type, rows));
     }
     for (row_type, rows) in all.iter().rev() {
         let deleted = delete_rows(outbox, *row_type, rows, &mut erasure.refused)?;
@@ -47,6 +54,15 @@ pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -
         if !erasure.refused.is_empty() {
             break;
         }
+    }
+    // Children go first here too, since a row is known by its parents.
+    let mut versions = Family::new(model, debtor);
+    for row_type in model.rows.ids() {
+        ledgers.journal(row_type).entries(&mut |key, row| versions.includes_version(row_type, key, row))?;
+    }
+    for row_type in model.rows.ids().rev() {
+        let mut is_theirs = |key: &str, row: &RowState| versions.includes_version(row_type, key, row);
+        ledgers.journal(row_type).erase(&outbox.committer.writer, &mut is_theirs)?;
     }
     Ok(erasure)
 }
@@ -86,7 +102,7 @@ fn forget_items(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Re
                     outbox,
                     caches,
                     row_type,
-                    &stored_work(&ledgers, row_type, &keys)?,
+                    keys.iter().copied().map(Work::stored).collect(),
                     Occasion::Complete,
                     Commit::default(),
                 )?;
@@ -102,33 +118,6 @@ fn unlink_from_parents(outbox: &Outbox, row_type: RowTypeId, keys: &[&str]) -> R
     let parents: BTreeSet<_> = rows.filter_map(|row| row.error?.parent).collect();
     let dependents = Dependents { ledgers: &outbox.ledgers, writer: &outbox.committer.writer };
     parents.into_iter().try_for_each(|(object, id)| dependents.requeue_waiting(&object, &[id]))
-}
-
-/// The debtor's own row, and every row below it. `above` has those of the earlier row types.
-fn find_rows(
-    ledgers: &Ledgers,
-    debtor: &Debtor,
-    row_type: RowTypeId,
-    above: &[(RowTypeId, Rows)],
-) -> Result<Rows, Error> {
-    let model = ledgers.pool.model();
-    let own = own_row_type(model);
-    let ids_of = |parent: RowTypeId| {
-        let ids = above.get(parent.index()).into_iter().flat_map(|(_, rows)| rows.values().flatten());
-        ids.chain((Some(parent) == own).then_some(&debtor.0)).map(String::as_str).collect()
-    };
-    let parent_ids: Vec<BTreeSet<&str>> =
-        model.rows[row_type].parents.iter().map(|parent| ids_of(parent.row)).collect();
-    let mut rows = Rows::new();
-    ledgers.for_each(row_type, |key, row| {
-        let below = parent_ids.iter().enumerate().any(|(index, ids)| {
-            row.parent(&model.rows[row_type], index).is_some_and(|id| ids.contains(id.as_str()))
-        });
-        if below || (Some(row_type) == own && key == debtor.0) {
-            rows.entry(key.to_owned()).or_default().insert(row.id.to_string());
-        }
-    })?;
-    Ok(rows)
 }
 
 /// Says how many rows the target has deleted.

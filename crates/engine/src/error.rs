@@ -32,6 +32,9 @@ pub enum Error {
     /// Not a failure: the same call will go on from where this one stopped.
     #[error("the step's time is up")]
     OutOfTime,
+    /// The caller has asked for an end. Nothing is lost.
+    #[error("the publication was stopped. The next one goes on from here")]
+    Interrupted,
 }
 
 impl Error {

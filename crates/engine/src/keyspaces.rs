@@ -119,6 +119,11 @@ impl Keyspaces {
         format!("changed/{}", self.0)
     }
 
+    /// The journal's heads, lists and bodies. They outlast a move of the target.
+    pub(crate) fn journal(&self, object: &str) -> [String; 3] {
+        ["journal", "journal-lists", "journal-bodies"].map(|kind| format!("{kind}/{}/{object}", self.0))
+    }
+
     /// The prefix of its batches in the archive.
     pub(crate) fn outbox(&self) -> String {
         format!("outbox/{}/", self.0)

@@ -107,7 +107,8 @@ impl Pipeline {
 
     /// Starts a pass, whose counts start at zero.
     pub fn begin(&mut self, pass: Pass, checkpoint: Checkpoint) -> Result<(), Error> {
-        self.outbox.committer.state.begin(pass);
+        let now = self.outbox.committer.writer.settings.clock.now();
+        self.outbox.committer.state.begin(pass, now);
         self.outbox.commit_and_clean_up(Commit::default().with(checkpoint))
     }
 
@@ -131,7 +132,7 @@ impl Pipeline {
                     outbox,
                     caches,
                     row_type,
-                    &work,
+                    work,
                     Occasion::Confirmed(&*covers),
                     Commit::default().with(checkpoint),
                 )

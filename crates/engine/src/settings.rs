@@ -26,12 +26,24 @@ pub struct Settings {
     pub slice: usize,
     /// Long calls end in [`Error::OutOfTime`](crate::Error::OutOfTime) once this has passed, having made some progress.
     pub deadline: Option<Timestamp>,
+    /// Is asked between two requests to the target and during a wait, from any thread. Once it says yes, calls end in
+    /// [`Error::Interrupted`](crate::Error::Interrupted).
+    pub interrupted: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Settings {
     /// Without overlap and without a deadline.
     pub fn new(lease: Lease, lease_ttl: Duration, clock: Arc<dyn Clock>, today: Date) -> Self {
-        Self { lease, lease_ttl, clock, today, overlap: None, slice: 64, deadline: None }
+        Self {
+            lease,
+            lease_ttl,
+            clock,
+            today,
+            overlap: None,
+            slice: 64,
+            deadline: None,
+            interrupted: Arc::new(|| false),
+        }
     }
 
     /// A test with small slices thus also has its links sorted early.
@@ -67,6 +79,8 @@ pub struct Destination {
     /// Whether the pool's items are forgotten along with the ledgers when the target is a new one. That suits a
     /// caller who has no other target, and reads everything again.
     pub forgets_items: bool,
+    /// How long the journal keeps what was sent. With 0 it keeps nothing.
+    pub journal_days: u32,
 }
 
 /// What a target does with an item that is not complete.
@@ -99,4 +113,17 @@ pub struct Pass {
     pub continues_read: bool,
     /// Every row that is read is sent, even if the target is thought to have it.
     pub refreshes: bool,
+    /// The journal names these two with all that the pass sends.
+    pub run_id: String,
+    pub variant: Variant,
+}
+
+/// The model that rows were made with.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variant {
+    pub name: String,
+    /// 0 for a file, or a model that is bundled.
+    pub version: u32,
+    /// Tells two texts of one file apart.
+    pub fingerprint: String,
 }

@@ -49,6 +49,8 @@ pub struct Gaps {
     pub lacking: Option<Vec<String>>,
     /// Why rows cannot rely on what was read, and the remedy.
     pub unreliable: Option<String>,
+    /// Why the read may have missed raw items, and the remedy. What it has brought is right.
+    pub incomplete: Option<String>,
     /// How many raw items are gone from the system but stay, because they are too many.
     pub held: u64,
 }

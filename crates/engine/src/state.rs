@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::keyspaces::{Keyspaces, PIPELINES};
+use crate::outbox::Breakers;
 use crate::store::{Group, Store, WriteBatch};
 use crate::writer::Writer;
-use crate::{Error, Pass, Tally, Totals, Window};
+use crate::{Error, Pass, Queued, Tally, Totals, Variant, Window};
+use jiff::Timestamp;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,10 +38,10 @@ pub struct PipelineState {
     pub(crate) window: Window,
     pub(crate) position: Position,
     pub(crate) last_sequence: u64,
-    /// The target has accepted a batch in this pass, so a 500 is not simply what it answers to everything.
-    pub(crate) target_works: bool,
-    /// How often this pass has halved a batch over a 500 without knowing that.
-    pub(crate) blind_halvings: u32,
+    pub(crate) breakers: Breakers,
+    /// What the journal says of the current pass.
+    pub(crate) run_id: String,
+    pub(crate) variant: Variant,
     /// The model under which every stored item was last published, or flagged to be.
     pub(crate) reviewed: String,
     /// The raw types for which `readable` is false.
@@ -78,24 +80,6 @@ pub(crate) struct Position {
     pub after: Option<String>,
 }
 
-/// A batch in the outbox. Its bytes are in the archive.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Queued {
-    pub sequence: u64,
-    pub key: String,
-    pub object: String,
-    pub rows: usize,
-    pub(crate) digest: String,
-    /// The lowest and the highest key of its rows' items.
-    pub(crate) items: (String, String),
-    /// The pass that made it.
-    pub(crate) pass: u64,
-    /// How many passes a 500 for it has ended.
-    pub(crate) failed_passes: u32,
-    /// It holds a row of a batch that was given up after 500s.
-    pub(crate) suspect: bool,
-}
-
 impl PipelineState {
     pub fn load(store: &dyn Store, pool: &str, target: &str) -> Result<Self, Error> {
         Self::of(store, &Keyspaces::new(pool, target))
@@ -115,7 +99,17 @@ impl PipelineState {
         Ok(state)
     }
 
-    pub(crate) fn begin(&mut self, pass: Pass) {
+    /// Why the current pass has failed for an object of which the target takes no rows. The pass goes on all the same.
+    pub fn refusal(&self, object: &str) -> Option<String> {
+        self.breakers.refusal(object)
+    }
+
+    /// Whether rows that the target has failed on should be tried again.
+    pub fn is_retry_due(&self, now: Timestamp) -> bool {
+        self.breakers.is_retry_due(now)
+    }
+
+    pub(crate) fn begin(&mut self, pass: Pass, now: Timestamp) {
         self.pass += 1;
         self.tallies.clear();
         if !pass.continues_read {
@@ -126,8 +120,9 @@ impl PipelineState {
         self.refreshes = pass.refreshes;
         self.position = Position::default();
         self.failure = None;
-        self.target_works = false;
-        self.blind_halvings = 0;
+        self.breakers.begin_pass(now);
+        self.run_id = pass.run_id;
+        self.variant = pass.variant;
     }
 
     pub(crate) fn tally(&mut self, object: &str) -> &mut Tally {

@@ -43,6 +43,10 @@ impl Writer {
         Ok(self.store.renew(&self.settings.lease, self.settings.lease_ttl)?)
     }
 
+    pub(crate) fn check_interrupt(&self) -> Result<(), Error> {
+        if (self.settings.interrupted)() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
     pub(crate) fn check_deadline(&self) -> Result<(), Error> {
         if self.settings.is_out_of_time() { Err(Error::OutOfTime) } else { Ok(()) }
     }

@@ -12,11 +12,17 @@ pub struct Backoff<'a> {
     retry: &'a Retry,
     clock: &'a dyn Clock,
     attempts: u32,
+    interrupted: Option<&'a dyn Fn() -> bool>,
 }
 
 impl<'a> Backoff<'a> {
     pub fn new(retry: &'a Retry, clock: &'a dyn Clock) -> Self {
-        Self { retry, clock, attempts: 1 }
+        Self { retry, clock, attempts: 1, interrupted: None }
+    }
+
+    /// Ends a wait, and the attempts, as soon as `interrupted` says so.
+    pub fn unless(self, interrupted: &'a dyn Fn() -> bool) -> Self {
+        Self { interrupted: Some(interrupted), ..self }
     }
 
     /// The number of the current attempt, from 1.
@@ -38,13 +44,18 @@ impl<'a> Backoff<'a> {
         let asked = reply.and_then(|reply| retry_after(reply, now)).unwrap_or_default();
         let wait = own.max(asked).min(longest);
         tracing::debug!(attempt = self.attempts, status = reply.map(|reply| reply.status), ?wait, "retrying");
-        self.clock.sleep(wait);
+        match self.interrupted {
+            Some(interrupted) if !self.clock.sleep_unless(wait, interrupted) => return false,
+            Some(_) => {}
+            None => self.clock.sleep(wait),
+        }
         self.attempts += 1;
         true
     }
 }
 
-fn retry_after(reply: &Response, now: Timestamp) -> Option<Duration> {
+/// The wait that a reply asks for.
+pub fn retry_after(reply: &Response, now: Timestamp) -> Option<Duration> {
     let value = reply.header("retry-after")?.trim();
     if let Ok(seconds) = value.parse() {
         return Duration::try_from_secs_f64(seconds).ok();

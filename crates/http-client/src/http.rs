@@ -2,9 +2,13 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use flate2::bufread::MultiGzDecoder;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 use ureq::{Agent, http};
 
+use crate::connector::TlsConnector;
 use crate::proxy::Proxies;
+use crate::tls::explain_tls;
 use crate::{Method, Request, Response, Tls, Transport, TransportError};
 
 #[derive(Debug, Clone, Copy)]
@@ -17,9 +21,11 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For SAP and the Loader.
+    /// For SAP and AWS.
     pub const DATA: Self =
         Self { connect: Duration::from_secs(20), call: Duration::from_secs(180), reply_bytes: 64 << 20 };
+    /// For the Loader, whose reply says a little about each of at most 5,000 rows.
+    pub const LOADER: Self = Self { reply_bytes: 16 << 20, ..Self::DATA };
     /// For the control plane, whose outage must not hold up a run.
     pub const CONTROL: Self =
         Self { connect: Duration::from_secs(3), call: Duration::from_secs(10), reply_bytes: 8 << 20 };
@@ -41,7 +47,6 @@ impl HttpTransport {
     pub fn with_variables(tls: &Tls, limits: Limits, variable: impl Fn(&str) -> Option<String>) -> Self {
         let config = Agent::config_builder()
             .proxy(None)
-            .tls_config(tls.config())
             .http_status_as_error(false)
             .max_redirects(0)
             // DynamoDB is called from eight threads at once.
@@ -51,7 +56,12 @@ impl HttpTransport {
             .timeout_connect(Some(limits.connect))
             .timeout_global(Some(limits.call))
             .build();
-        Self { agent: config.into(), proxies: Proxies::from_variables(variable), limits }
+        let connector =
+            ().chain(ConnectProxyConnector::default())
+                .chain(TcpConnector::default())
+                .chain(TlsConnector(tls.config().into()));
+        let agent = Agent::with_parts(config, connector, DefaultResolver::default());
+        Self { agent, proxies: Proxies::from_variables(variable), limits }
     }
 
     fn read(&self, reader: impl Read, expected: usize) -> Result<Vec<u8>, TransportError> {
@@ -78,11 +88,10 @@ impl HttpTransport {
                 Transient(format!("no connection within {:?}", self.limits.connect))
             }
             ureq::Error::Timeout(_) => TimedOut(format!("no whole reply within {:?}", self.limits.call)),
-            ureq::Error::Rustls(error) => explain_tls(&error),
             ureq::Error::Io(error) => explain_io(&error),
             // Their own texts quote the URL.
             ureq::Error::BadUri(_) | ureq::Error::Http(_) => Permanent(MALFORMED.into()),
-            ureq::Error::Tls(_) | ureq::Error::LargeResponseHeader(..) => Permanent(error.to_string()),
+            ureq::Error::LargeResponseHeader(..) => Permanent(error.to_string()),
             other => Transient(other.to_string()),
         }
     }
@@ -96,6 +105,7 @@ impl Transport for HttpTransport {
             Method::Get => http::Method::GET,
             Method::Post => http::Method::POST,
             Method::Put => http::Method::PUT,
+            Method::Patch => http::Method::PATCH,
             Method::Delete => http::Method::DELETE,
         };
         let mut builder = http::Request::builder().method(method).uri(request.url);
@@ -105,9 +115,9 @@ impl Transport for HttpTransport {
         let head = builder.body(()).map_err(|_| TransportError::Permanent(MALFORMED.into()))?;
         let proxy = self.proxies.to(head.uri())?;
         let head = self.agent.configure_request(head).proxy(proxy).build();
-        let reply = match request.method {
-            Method::Get | Method::Delete => self.agent.run(head),
-            Method::Post | Method::Put => self.agent.run(head.map(|()| request.body)),
+        let reply = match (request.method, request.body) {
+            (Method::Get | Method::Delete, []) => self.agent.run(head),
+            (_, body) => self.agent.run(head.map(|()| body)),
         };
         let (head, body) = reply.map_err(|error| self.explain(error))?.into_parts();
 
@@ -146,22 +156,4 @@ fn explain_io(error: &io::Error) -> TransportError {
         Some(tls) => explain_tls(tls),
         None => TransportError::Transient(error.to_string()),
     }
-}
-
-fn explain_tls(error: &rustls::Error) -> TransportError {
-    use rustls::AlertDescription::InternalError;
-    TransportError::Permanent(match error {
-        rustls::Error::InvalidCertificate(_) => format!(
-            "the server's certificate is not trusted ({error}); if a private authority issued it, give that \
-             authority's certificate as `ca` in the secret"
-        ),
-        rustls::Error::AlertReceived(InternalError) | rustls::Error::DecryptError => {
-            return TransportError::Transient(format!("TLS failed ({error})"));
-        }
-        rustls::Error::AlertReceived(_) => format!(
-            "the server refused the TLS handshake ({error}); if it wants a client certificate, check \
-             `client_certificate` and `client_key` in the secret"
-        ),
-        _ => format!("TLS failed ({error}); see that this port speaks HTTPS with TLS 1.2 or newer"),
-    })
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use duebridge_config::{
-    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, Retry, check_id, check_secret_name,
-    check_time_zone, from_value, parse_document,
+    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, JOURNAL_DAYS, Retry, SftpSettings, check_id,
+    check_secret_name, check_time_zone, from_value, parse_document,
 };
 use duebridge_engine::IntermediateStates;
 use duebridge_model::{Model, RowTypeId, bundled};
@@ -24,6 +24,7 @@ pub struct Config {
     pub max_composition_size: u64,
     pub max_body_mib: u64,
     pub retention_days: u32,
+    pub journal_days: u32,
     pub allow_http: bool,
     /// For targets without their own.
     pub retry: Retry,
@@ -55,8 +56,10 @@ pub struct TargetConfig {
     method: DeliveryMethod,
     url: String,
     batch_size: Option<usize>,
+    max_concurrent_batches: Option<usize>,
     api: ApiSettings,
     csv: CsvSettings,
+    sftp: SftpSettings,
     pub secret: String,
     pub retry: Option<Retry>,
     pub intermediate_states: IntermediateStates,
@@ -73,6 +76,7 @@ impl Default for Config {
             max_composition_size: 50_000,
             max_body_mib: 256,
             retention_days: 30,
+            journal_days: JOURNAL_DAYS,
             allow_http: false,
             retry: Retry::default(),
             pools: BTreeMap::new(),
@@ -90,8 +94,10 @@ impl Default for PoolConfig {
 
 impl TargetConfig {
     pub(crate) fn delivery(&self) -> Delivery {
-        let Self { method, url, batch_size, api, csv, .. } = self.clone();
-        Delivery { method, url, batch_size: batch_size.unwrap_or(Delivery::default().batch_size), api, csv }
+        let (Self { method, url, api, csv, sftp, .. }, usual) = (self.clone(), Delivery::default());
+        let batch_size = self.batch_size.unwrap_or(usual.batch_size);
+        let max_concurrent_batches = self.max_concurrent_batches.unwrap_or(usual.max_concurrent_batches);
+        Delivery { method, url, batch_size, max_concurrent_batches, api, csv, sftp }
     }
 
     pub(crate) fn address(&self) -> String {
@@ -144,6 +150,7 @@ impl Config {
         faults.require(sizes, "max_composition_size", "must be from 1 to 10000000");
         faults.require((1..=2048).contains(&self.max_body_mib), "max_body_mib", "must be from 1 to 2048");
         faults.require(self.retention_days <= 36_500, "retention_days", "must be at most 36500");
+        faults.require(self.journal_days <= 36_500, "journal_days", "must be at most 36500");
         faults.require(!self.pools.is_empty(), "pools", "is missing; add a table such as [pools.customers]");
         faults.nest("retry", self.retry.validate());
         let mut feeds = Vec::new();

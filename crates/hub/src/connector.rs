@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use duebridge_engine::target::{Answer, Batch, Format, Target};
+use duebridge_engine::target::{Format, Target};
 
 use crate::config::TargetConfig;
 use crate::signal::{Signal, lock};
@@ -25,28 +25,11 @@ impl Connector {
         if let Some(connection) = &*connection {
             return Ok(connection.clone());
         }
-        let (format, target) = (self.connect)(&self.config)?;
-        let target = Arc::new(UntilStopped { target, signal: self.signal.clone() });
-        Ok(connection.insert((format, target)).clone())
+        Ok(connection.insert((self.connect)(&self.config)?).clone())
     }
 
     /// The next publication reads the secret again, so that a new token needs no restart.
     pub(crate) fn disconnect(&self) {
         lock(&self.connection).take();
-    }
-}
-
-/// Ends a long publication between two batches when the hub stops.
-struct UntilStopped {
-    target: Arc<dyn Target>,
-    signal: Arc<Signal>,
-}
-
-impl Target for UntilStopped {
-    fn send(&self, batch: &Batch<'_>) -> Answer {
-        if self.signal.is_stopping() {
-            return Answer::Unavailable { error: "the hub was stopped".into() };
-        }
-        self.target.send(batch)
     }
 }

@@ -131,6 +131,7 @@ impl Pools {
             calendar: calendar.clone(),
             lease: lease("compose", "another composition"),
         };
+        let journal_days = config.journal_days;
         let target = |target: &String| {
             let config = config.targets[target].clone();
             let rows = config.rows(engine.model());
@@ -143,6 +144,7 @@ impl Pools {
             PoolTarget {
                 name: target.clone(),
                 rows,
+                journal_days,
                 lease: lease(&format!("publish/{target}"), "another publication to this target"),
                 pool: items.pool.clone(),
                 ledgers: items.pool.ledgers(target),

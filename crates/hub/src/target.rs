@@ -5,7 +5,7 @@ use std::sync::Arc;
 use duebridge_engine::store::{Archive, Chunks, WriteBatch};
 use duebridge_engine::{
     Checkpoint, Destination, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline, PipelineState,
-    Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads,
+    Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads, Variant,
 };
 use duebridge_model::RowTypeId;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,7 @@ pub(crate) struct PoolTarget {
     pub name: String,
     /// The row types that it is sent.
     pub rows: Vec<RowTypeId>,
+    pub journal_days: u32,
     /// Whatever publishes to it, or changes its ledgers, holds this.
     pub lease: NamedLease,
     pub pool: duebridge_engine::Pool,
@@ -61,14 +62,20 @@ impl PoolTarget {
         let mut delivered = Delivered::default();
         let mut pass = 0;
         let outcome = self.attach(held, allow_mass_removal, None).and_then(|mut pipeline| {
-            pipeline.begin(Pass::default(), Checkpoint::default())?;
+            let variant = Variant { fingerprint: self.pool.model().fingerprint(), ..Variant::default() };
+            let run_id = format!("{}-{}", self.name, pipeline.status().pass + 1);
+            pipeline.begin(Pass { run_id, variant, ..Pass::default() }, Checkpoint::default())?;
             let outcome = [Extent::Preparation, Extent::Everything].into_iter().try_for_each(|extent| {
                 while pipeline.publish(extent, &self.rows)? == Progress::More {}
                 Ok(())
             });
             delivered.count(&pipeline.status().tallies);
             pass = pipeline.status().pass;
-            outcome
+            let refusal = self
+                .rows
+                .iter()
+                .find_map(|&row| pipeline.status().refusal(&self.pool.model().rows[row].name));
+            outcome.and(refusal.map_or(Ok(()), |error| Err(EngineError::Target(error))))
         });
         match outcome {
             Ok(()) => {}
@@ -76,6 +83,9 @@ impl PoolTarget {
                 tracing::warn!(pool = self.records.pool, target = self.name, error, "a publication failed");
                 self.connector.disconnect();
                 delivered.fail(error);
+            }
+            Err(EngineError::Interrupted) => {
+                delivered.fail("the hub was stopped. The next start goes on from here")
             }
             Err(moved @ EngineError::Moved { .. }) => {
                 delivered.fail(format!(
@@ -114,8 +124,14 @@ impl PoolTarget {
             allow_mass_removal,
             groups: Vec::new(),
             forgets_items: false,
+            journal_days: self.journal_days,
         };
-        let settings = Settings { overlap: Some(self.threads.clone()), ..held.settings(&self.calendar) };
+        let signal = self.connector.signal.clone();
+        let settings = Settings {
+            overlap: Some(self.threads.clone()),
+            interrupted: Arc::new(move || signal.is_stopping()),
+            ..held.settings(&self.calendar)
+        };
         Pipeline::attach(&self.pool, settings, destination, moved)
     }
 
@@ -146,7 +162,8 @@ impl PoolTarget {
         }
         let last = self.last_pass()?;
         let state = self.ledgers.state()?;
-        Ok(last.error.is_some() || last.pass != state.pass || self.is_behind(&state)?)
+        let is_due = state.is_retry_due(self.calendar.clock.now());
+        Ok(is_due || last.error.is_some() || last.pass != state.pass || self.is_behind(&state)?)
     }
 
     /// Marks rows for the next publication, and says how many.

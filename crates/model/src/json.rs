@@ -24,7 +24,7 @@ pub(crate) struct Label {
 
 impl Label {
     pub(crate) fn new(name: &str) -> Self {
-        let text = format!(",\"{name}\":");
+        let text = format!(",{}:", serde_json::Value::from(name));
         let padded = std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0));
         Self { padded: Some(padded).filter(|_| text.len() <= 32), text }
     }

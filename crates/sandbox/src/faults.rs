@@ -53,6 +53,16 @@ pub enum Effect {
     FailOnRow { id: String, status: u16 },
     /// Loader: takes the batch, and its reply leaves one row unaccounted for.
     Miscount,
+    /// Loader: rejects every row, each for two reasons.
+    RejectAll,
+    /// Loader: 202 with a job's `Location`. The batch takes effect when the job is asked after for this many times.
+    Job(u32),
+    /// Loader: 202 with the number of rows and the status `queued`, and the request has no effect.
+    Queued,
+    /// Loader: 207 with the number of rows and a list of errors, and the request has no effect.
+    MultiStatus,
+    /// Loader: 200 with as many accepted ids as there are rows, but other ones, and the request has no effect.
+    ForeignIds,
 }
 
 impl Effect {
@@ -78,7 +88,18 @@ impl Effect {
     }
 
     pub(crate) fn needs_loader(&self) -> bool {
-        matches!(self, Self::RejectRow(_) | Self::FailOnRow { .. } | Self::Miscount)
+        use Effect::*;
+        matches!(
+            self,
+            RejectRow(_)
+                | FailOnRow { .. }
+                | Miscount
+                | RejectAll
+                | Job(_)
+                | Queued
+                | MultiStatus
+                | ForeignIds
+        )
     }
 }
 
@@ -144,7 +165,7 @@ pub struct Faults {
 }
 
 /// What one request meets.
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Drawn {
     pub latency_millis: u64,
     pub rejected_rows: Vec<String>,

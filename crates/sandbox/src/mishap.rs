@@ -25,7 +25,10 @@ pub(crate) fn play(
     let pack = |reply: Reply| if gzip { reply.gzipped() } else { reply };
     let whole = |reply: Reply| Answer::Whole(pack(reply));
     let answer = match &drawn.effect {
-        None | Some(Effect::Latency(_) | Effect::RejectRow(_) | Effect::Miscount) => whole(serve()),
+        None | Some(Effect::Latency(_) | Effect::RejectRow(_) | Effect::Miscount | Effect::RejectAll) => {
+            whole(serve())
+        }
+        Some(Effect::Job(_) | Effect::Queued | Effect::MultiStatus | Effect::ForeignIds) => whole(serve()),
         Some(Effect::Status(status) | Effect::FailOnRow { status, .. }) => whole(error(*status, SCRIPTED)),
         Some(Effect::StatusAfter(status)) => {
             serve();

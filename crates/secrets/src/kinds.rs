@@ -28,33 +28,48 @@ pub enum Logon {
     },
 }
 
+const LOGON_FIELDS: [&str; 7] =
+    ["api_key", "username", "password", "token_url", "client_id", "client_secret", "scope"];
+
+impl Logon {
+    fn of(fields: &Fields<'_>) -> Result<Self, SecretError> {
+        let any = |names: &[&str]| names.iter().any(|field| fields.text(field).is_some());
+        let need =
+            |field: &str| fields.text(field).ok_or_else(|| fields.error(format!("lacks `{field}`. Add it")));
+        match (any(&["username", "password"]), any(&["token_url", "client_id", "client_secret"])) {
+            (false, false) => Ok(Self::None),
+            (true, false) => Ok(Self::Basic { username: need("username")?, password: need("password")? }),
+            (false, true) => Ok(Self::OAuth {
+                token_url: need("token_url")?.expose_secret().trim().to_owned(),
+                client_id: need("client_id")?,
+                client_secret: need("client_secret")?,
+                scope: fields.text("scope").map(|scope| scope.expose_secret().to_owned()),
+            }),
+            (true, true) => {
+                Err(fields.error("has both a user and OAuth client credentials. Keep one of them"))
+            }
+        }
+    }
+
+    fn add_to(&self, redactor: &mut Redactor) {
+        if let Self::Basic { username: user, password }
+        | Self::OAuth { client_id: user, client_secret: password, .. } = self
+        {
+            redactor.add_logon(user.expose_secret(), password.expose_secret());
+        }
+    }
+}
+
 impl SapSecret {
     pub fn load(source: &dyn SecretSource, name: &str) -> Result<Self, SecretError> {
         Self::parse(name, source.get(name)?.expose_secret())
     }
 
     pub fn parse(name: &str, json: &str) -> Result<Self, SecretError> {
-        let own = ["api_key", "username", "password", "token_url", "client_id", "client_secret", "scope"];
-        let fields = Fields::parse(name, json, &own)?;
-        let any = |names: &[&str]| names.iter().any(|field| fields.text(field).is_some());
-        let need =
-            |field: &str| fields.text(field).ok_or_else(|| fields.error(format!("lacks `{field}`. Add it")));
-        let logon = match (any(&["username", "password"]), any(&["token_url", "client_id", "client_secret"]))
-        {
-            (false, false) => Logon::None,
-            (true, false) => Logon::Basic { username: need("username")?, password: need("password")? },
-            (false, true) => Logon::OAuth {
-                token_url: need("token_url")?.expose_secret().trim().to_owned(),
-                client_id: need("client_id")?,
-                client_secret: need("client_secret")?,
-                scope: fields.text("scope").map(|scope| scope.expose_secret().to_owned()),
-            },
-            (true, true) => {
-                return Err(fields.error("has both a user and OAuth client credentials. Keep one of them"));
-            }
-        };
+        let fields = Fields::parse(name, json, &LOGON_FIELDS)?;
+        let logon = Logon::of(&fields)?;
         let api_key = fields.header("api_key")?;
-        if api_key.is_none() && matches!(logon, Logon::None) && !any(&["client_certificate"]) {
+        if api_key.is_none() && matches!(logon, Logon::None) && fields.text("client_certificate").is_none() {
             return Err(fields.error(
                 "holds no credentials. Give `api_key`, `username` and `password`, or `token_url`, `client_id` \
                  and `client_secret`",
@@ -65,20 +80,19 @@ impl SapSecret {
 
     pub fn redactor(&self) -> Redactor {
         let mut redactor = redactor_of([&self.api_key]);
-        if let Logon::Basic { username: user, password }
-        | Logon::OAuth { client_id: user, client_secret: password, .. } = &self.logon
-        {
-            redactor.add_logon(user.expose_secret(), password.expose_secret());
-        }
+        self.logon.add_to(&mut redactor);
         redactor
     }
 }
 
-/// The API needs `token`. SFTP needs `username`, `host_key`, and `private_key` or `password`.
+/// The API needs `token`, or what SAP's secret can hold. SFTP needs `username`, `host_key`, and `private_key` or `password`.
 #[derive(Debug, Clone)]
 pub struct LoaderSecret {
     pub name: String,
     pub token: Option<SecretString>,
+    pub api_key: Option<SecretString>,
+    /// An error here concerns only the API, since SFTP takes a user without a password.
+    pub logon: Result<Logon, SecretError>,
     pub username: Option<SecretString>,
     pub password: Option<SecretString>,
     pub private_key: Option<SecretString>,
@@ -95,11 +109,13 @@ impl LoaderSecret {
     }
 
     pub fn parse(name: &str, json: &str) -> Result<Self, SecretError> {
-        let own = ["token", "username", "password", "private_key", "passphrase", "host_key"];
-        let fields = Fields::parse(name, json, &own)?;
+        let own = ["token", "private_key", "passphrase", "host_key"];
+        let fields = Fields::parse(name, json, &[&own[..], &LOGON_FIELDS].concat())?;
         Ok(Self {
             name: name.to_owned(),
             token: fields.header("token")?,
+            api_key: fields.header("api_key")?,
+            logon: Logon::of(&fields),
             username: fields.text("username"),
             password: fields.text("password"),
             private_key: fields.text("private_key"),
@@ -111,7 +127,16 @@ impl LoaderSecret {
     }
 
     pub fn redactor(&self) -> Redactor {
-        redactor_of([&self.token, &self.username, &self.password, &self.private_key, &self.passphrase])
+        let mut redactor = redactor_of([
+            &self.token,
+            &self.api_key,
+            &self.username,
+            &self.password,
+            &self.private_key,
+            &self.passphrase,
+        ]);
+        self.logon.iter().for_each(|logon| logon.add_to(&mut redactor));
+        redactor
     }
 }
 

@@ -1,5 +1,6 @@
 //! The three secrets. Their `Debug` output and their errors hold no value.
 
+mod credentials;
 mod error;
 mod fields;
 mod kinds;
@@ -7,6 +8,7 @@ mod origin;
 mod redactor;
 mod source;
 
+pub use credentials::{Credentials, TokenError};
 pub use error::SecretError;
 pub use kinds::{LoaderSecret, Logon, SapSecret, TokenSecret};
 pub use origin::Origin;

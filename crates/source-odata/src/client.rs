@@ -47,6 +47,11 @@ impl Client {
         self.0.redact(text)
     }
 
+    /// What SAP wrote into its last error reply, once. It may name a debtor, so no error and no log holds it.
+    pub fn take_words(&self) -> Option<String> {
+        self.0.last_words.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take()
+    }
+
     /// Tells one user and password from another, and is far too short to give them away. `None` without a password.
     pub fn password_mark(&self) -> Option<u16> {
         self.0.failed_logons.as_ref().map(|failed| failed.mark)

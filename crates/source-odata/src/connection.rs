@@ -1,13 +1,13 @@
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use duebridge_clock::Clock;
 use duebridge_config::{Retry, Sap};
 use duebridge_http_client::{Backoff, Method, Request, Response, Transport};
 use duebridge_secrets::{ExposeSecret, SapSecret};
 
-use crate::auth::Credentials;
-use crate::failure::{Reaction, RequestFailure, log_words};
+use crate::auth::SapLogon;
+use crate::failure::{Reaction, RequestFailure, own_words};
 use crate::habits::Habits;
 use crate::logon::{Cookies, FailedLogons};
 use crate::metadata::MetadataError;
@@ -19,7 +19,7 @@ use crate::{EntityQuery, Error, ErrorKind, Kind, Metadata, Rows, Version};
 /// Makes single requests to one SAP system, with logon, retries and the rate cap.
 pub(crate) struct Connection {
     pub(crate) address: Address,
-    credentials: Credentials,
+    credentials: SapLogon,
     retry: Retry,
     rate: RateCap,
     pub(crate) sizes: PageSizes,
@@ -27,6 +27,8 @@ pub(crate) struct Connection {
     cookies: Cookies,
     /// Only a logon with a password has them.
     pub(crate) failed_logons: Option<FailedLogons>,
+    /// What SAP wrote into the last reply that ended a request.
+    pub(crate) last_words: Mutex<Option<String>>,
     transport: Arc<dyn Transport>,
     clock: Arc<dyn Clock>,
 }
@@ -61,8 +63,9 @@ impl Connection {
             },
             failed_logons: FailedLogons::of(&secret.logon),
             habits: Habits::default(),
+            last_words: Mutex::default(),
             cookies: Cookies::default(),
-            credentials: Credentials::new(secret, &sap.base_url)?,
+            credentials: SapLogon::new(secret, &sap.base_url)?,
             retry: *retry,
             rate: RateCap::new(sap.max_requests_per_second),
             sizes: PageSizes::new(sap.page_size),
@@ -212,7 +215,8 @@ impl Connection {
                 }
                 let mut redactor = self.credentials.redactor().clone();
                 self.cookies.values().iter().for_each(|value| redactor.add(value));
-                last_reply.iter().for_each(|reply| log_words(reply, &redactor));
+                let words = last_reply.as_ref().and_then(|reply| own_words(reply, &redactor));
+                *self.last_words.lock().unwrap_or_else(PoisonError::into_inner) = words;
             }
             let mut error = failure.into_error(backoff.attempts());
             error.status = status;

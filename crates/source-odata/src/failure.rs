@@ -205,8 +205,7 @@ impl ErrorBody {
             plain && (1..=100).contains(&text.len())
         };
         let (code, transaction) = (self.code.trim(), self.transaction.trim());
-        // No error code has as many digits as an account number.
-        if is_name(code) && code.bytes().filter(u8::is_ascii_digit).count() < 8 {
+        if is_name(code) && is_code(code) {
             summary.extend([", ", &redactor.text(code)]);
         }
         if is_name(transaction) {
@@ -216,12 +215,25 @@ impl ErrorBody {
     }
 }
 
-/// Writes an error reply's own words to the log, which stays with the customer.
-pub(crate) fn log_words(reply: &Response, redactor: &Redactor) {
+/// Whether a code has one of the forms that Gateway and API Management write, or is made of plain words.
+fn is_code(code: &str) -> bool {
+    let is_message =
+        code.rsplit_once('/').is_some_and(|(_, number)| number.len() == 3 && number.parse::<u16>().is_ok());
+    let is_known =
+        ["CX_", "/IW", "policies.", "oauth.", "steps.", "protocol.", "messaging.", "keymanagement."]
+            .iter()
+            .any(|start| code.starts_with(start));
+    // No code has as many digits as an account number.
+    ((is_message || is_known) && code.bytes().filter(u8::is_ascii_digit).count() < 8)
+        || duebridge_text::is_plain_code(code)
+}
+
+/// An error reply's own words.
+pub(crate) fn own_words(reply: &Response, redactor: &Redactor) -> Option<String> {
     let body = ErrorBody::in_body(&reply.body[..reply.body.len().min(MAX_SEARCHED)]);
     // The plain words of a success may be a token in a form that was not expected.
-    if !body.message.trim().is_empty() && (reply.status >= 300 || body.is_html || !body.code.is_empty()) {
-        let code = redactor.excerpt(&body.code, 100);
-        tracing::warn!(status = reply.status, code, "SAP says: {}", redactor.excerpt(&body.message, 400));
-    }
+    let is_error = reply.status >= 300 || body.is_html || !body.code.is_empty();
+    let words = [redactor.excerpt(&body.code, 100), redactor.excerpt(&body.message, 400)];
+    let words: Vec<String> = words.into_iter().filter(|words| is_error && !words.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join(": "))
 }

@@ -24,7 +24,7 @@ pub use metadata::{EntitySet, EntityType, Metadata, Navigation, Problem, Propert
 pub use paging::{Cursor, Page};
 pub use read::{
     ArchivedRun, ODataSource, PageArchive, Selection, check_services, gone_keyspace, last_day_of_debtor,
-    pages_of_item, thin_archive,
+    pages_of_item, pages_of_loads, thin_archive,
 };
 pub use rows::{Cell, Nested, Row, Rows};
 pub use values::{ValueError, read_date, read_decimal, read_time, read_timestamp};

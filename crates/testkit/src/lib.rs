@@ -6,7 +6,7 @@ pub mod script;
 mod seeds;
 mod threads;
 
-pub use postgres::test_database;
+pub use postgres::{pooled_test_database, test_database};
 pub use seeds::{Played, failure_of, play_seeds};
 pub use threads::ManualThreads;
 

@@ -18,3 +18,16 @@ pub fn test_database() -> String {
     create.join().expect("the server answers").expect("the user may create databases");
     url
 }
+
+/// The same through PgBouncer, where another client has left statements under the names that our driver would use.
+pub fn pooled_test_database() -> String {
+    let port = std::env::var("DUEBRIDGE_TEST_PGBOUNCER_PORT").expect("run by `cargo xtask interop postgres`");
+    let direct = test_database();
+    let (server, name) = direct.rsplit_once('/').expect("the URL names a database");
+    let (host, _) = server.rsplit_once(':').expect("the URL has a port");
+    let url = format!("{host}:{port}/{name}");
+    let statements: String = (0..2000).map(|number| format!("PREPARE s{number} AS SELECT;")).collect();
+    let neighbor = Pool::connect(&url, 1).expect("PgBouncer answers");
+    neighbor.get().expect("PgBouncer answers").batch_execute(&statements).expect("the names are free");
+    url
+}

@@ -3,6 +3,9 @@
 //! A byte order mark decides, then a declared charset. Bytes with neither are left to `chardetng`. No byte is
 //! ever replaced: what does not fit the encoding is an error.
 
+mod code;
+
+pub use code::is_plain_code;
 use std::io::{self, BufRead, Cursor, Seek};
 use std::path::Path;
 

@@ -4,6 +4,7 @@ pub mod aws;
 mod console;
 mod control_api;
 mod hub;
+mod loader_format;
 mod sap_mock;
 mod sap_sources;
 mod schemathesis;
@@ -14,6 +15,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
+use crate::pgbouncer::PgBouncer;
 use crate::postgres::Postgres;
 use crate::workspace;
 
@@ -29,11 +31,18 @@ const SUITES: &[(&str, Suite)] = &[
     ("crashes", || workspace::ignored_tests("crashes::", &[])),
     ("hub-api", hub::api),
     ("idocs", hub::public_idocs),
-    ("postgres", || workspace::ignored_tests("postgres", &Postgres::start()?.variables())),
+    ("loader-format", loader_format::run),
+    ("postgres", postgres),
     ("sap-mock", sap_mock::run),
     ("sap-sources", sap_sources::run),
     ("sftp", sftp::run),
 ];
+
+fn postgres() -> Result<()> {
+    let server = Postgres::start()?;
+    let pooler = PgBouncer::start(&server)?;
+    workspace::ignored_tests("postgres", &[&server.variables()[..], &[pooler.variable()]].concat())
+}
 
 /// Test against real programs
 #[derive(clap::Args)]

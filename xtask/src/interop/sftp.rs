@@ -1,6 +1,6 @@
-//! Every ignored test with `openssh` in its name, against real servers.
+//! Every ignored test with `openssh` or `asyncssh` in its name, against real servers.
 //!
-//! They run unprivileged. nss_wrapper and pam_wrapper show them a made-up account, so the machine's own
+//! OpenSSH's servers run unprivileged. nss_wrapper and pam_wrapper show them a made-up account, so the machine's own
 //! accounts and SSH settings are not involved.
 
 use std::fs;
@@ -45,15 +45,23 @@ pub fn run() -> Result<()> {
         prompting_port,
     )?;
 
+    let python = tools::python("asyncssh", &["asyncssh==2.25.0"])?.join("python");
+    let script = workspace::root().join("xtask/src/interop/asyncssh_servers.py");
+    let mut asyncssh = Service::start(command(python).arg(script).current_dir(home.path()))?;
+    let asyncssh_ports = asyncssh.wait_for_line(|line| line.starts_with('{').then(|| line.to_owned()))?;
+
     let variables = [
+        ("DUEBRIDGE_TEST_SFTP_ASYNCSSH_PORTS", &*asyncssh_ports),
         ("DUEBRIDGE_TEST_SFTP_PORT", &*port.to_string()),
         ("DUEBRIDGE_TEST_SFTP_PROMPTING_PORT", &prompting_port.to_string()),
         ("DUEBRIDGE_TEST_SFTP_HOME", &home.path().to_string_lossy()),
         ("DUEBRIDGE_TEST_SFTP_PASSWORD", PASSWORD),
         ("DUEBRIDGE_TEST_SFTP_PASSPHRASE", PASSPHRASE),
     ];
-    workspace::ignored_tests("openssh", &variables)
-        .inspect_err(|_| eprintln!("{}{}", plain.log(), prompting.log()))
+    ["openssh", "asyncssh"]
+        .into_iter()
+        .try_for_each(|filter| workspace::ignored_tests(filter, &variables))
+        .inspect_err(|_| eprintln!("{}{}{}", plain.log(), prompting.log(), asyncssh.log()))
 }
 
 fn make_keys(home: &Home) -> Result<()> {

@@ -23,6 +23,9 @@ const PAGE_SIZE: usize = 200;
 pub struct Checked {
     pub(super) ok: bool,
     checks: Vec<Check>,
+    /// What SAP wrote into its last error reply. It may name a debtor.
+    #[serde(default)]
+    sap_said: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,7 +56,8 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
     host.config.sap.page_size = host.config.sap.page_size.min(PAGE_SIZE);
     // Somebody is waiting for the answer.
     host.config.retry.attempts = host.config.retry.attempts.min(2);
-    let (mut checked, names) = (Checked { ok: true, checks: Vec::new() }, host.config.secrets.clone());
+    let (mut checked, names) =
+        (Checked { ok: true, checks: Vec::new(), sap_said: None }, host.config.secrets.clone());
     let resolves = |name: &str| format!("`{name}` resolves");
     checked.note("SAP's secret", dependencies.connect_sap(&mut host).map(|()| resolves(&names.sap)));
     checked.note(
@@ -81,6 +85,7 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
         today,
         deadline: None,
         retries: false,
+        heeds_pause: false,
     };
     // No secret goes to an address that a run would refuse.
     let opened = custody::admit(&host, None).and_then(|()| Workspace::open(&host, &model, purpose));
@@ -94,6 +99,9 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
         let mut has_logged_on = false;
         for (name, outcome) in check_services(sap, &host.selection(), &context) {
             has_logged_on |= checked.note(&name, outcome);
+        }
+        if let Some(words) = sap.take_words().filter(|_| !checked.ok) {
+            checked.sap_said = Some(words);
         }
         if has_logged_on && logon::has_refused_logons(&*store) {
             let cleared =
@@ -137,13 +145,16 @@ fn loader(host: &Host, workspace: &Workspace, checked: &mut Checked) {
         let framing = host.format.framing(&shape);
         let (object, key) = (&shape.object, format!("check{:032x}", fastrand::u128(..)));
         let body = [framing.head, framing.tail].concat();
-        let cause = match target.send(&Batch { object, sequence: 0, key: &key, rows: 0, body: &body }) {
+        let cause = match target.send(&Batch::new(object, 0, &key, 0, &body)) {
             Answer::Accepted { accepted: 0, rejected } if rejected.is_empty() => return Ok(()),
+            Answer::Pending { .. } => return Ok(()),
             Answer::Accepted { .. } => format!("it counted rows in an empty batch of {object}"),
             Answer::Refused { code, message } => {
                 format!("it refused an empty batch of {object}: {message} ({code})")
             }
-            Answer::ServerError { error } | Answer::Unaccounted { error } | Answer::Unavailable { error } => {
+            Answer::ServerError { error, .. }
+            | Answer::Unaccounted { error }
+            | Answer::Unavailable { error } => {
                 return Err(RunError::Failed(error));
             }
         };
@@ -161,6 +172,7 @@ impl fmt::Display for Checked {
             let lines: Vec<String> = detail.lines().map(plain).collect();
             writeln!(f, "{}  {name}: {}", if *ok { "ok    " } else { "FAILED" }, lines.join("\n        "))?;
         }
+        self.sap_said.iter().try_for_each(|words| writeln!(f, "SAP last said: {}", plain(words)))?;
         match self.checks.iter().filter(|check| !check.ok).count() {
             0 => writeln!(f, "All checks passed."),
             failed => writeln!(f, "{failed} failed. What depends on a failed check was not tried."),

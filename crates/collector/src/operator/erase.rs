@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::debtor::{parse_debtor, require_debtors};
 use super::maintenance::MaintenanceRun;
 use super::rejects::Reject;
+use super::view::is_shown;
 use crate::text::{Table, plain};
-use crate::{Host, RunError};
+use crate::{Host, RunError, sap_words};
 
 #[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -68,10 +69,12 @@ pub(super) fn erase(
             return Ok(model);
         }
         let erasure = workspace.pipeline.erase(&debtor)?;
+        workspace.pipeline.save(Checkpoint { position: None, records: sap_words::forget() })?;
         result.items = erasure.items;
         result.objects = erasure
             .deleted
             .into_iter()
+            .filter(|(row, _)| is_shown(host, &model, *row))
             .map(|(row, deleted)| Deleted { object: model.rows[row].name.clone(), deleted })
             .collect();
         result.refused = erasure

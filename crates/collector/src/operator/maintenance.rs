@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use duebridge_config::Status;
 use duebridge_engine::source::{RunContext, Source};
-use duebridge_engine::{Checkpoint, Debtor, Extent, Pass, Progress, Reset, Window};
+use duebridge_engine::{Checkpoint, Debtor, Extent, Pass, Progress, Reset};
 use jiff::Timestamp;
 
 use crate::error::Interrupt;
@@ -26,11 +26,6 @@ pub(super) struct MaintenanceRun<'a> {
     pub retries: bool,
 }
 
-/// A pass that keeps what an unfinished full read has summed so far.
-fn pass() -> Pass {
-    Pass { window: Window::default(), continues_read: true, refreshes: false }
-}
-
 impl<'a> MaintenanceRun<'a> {
     pub(super) fn new(name: &'a str, deadline: Option<Timestamp>) -> Self {
         Self { name, sends: true, flags: Flags::default(), deadline, retries: false }
@@ -49,10 +44,10 @@ impl<'a> MaintenanceRun<'a> {
             return Err(RunError::Busy);
         }
         let result = with_heartbeat(host, &lease, || {
-            let mut workspace = self.begin(host, &request)?;
+            let (mut workspace, pass) = self.begin(host, &request)?;
             workspace.pipeline.flush()?;
             // What the outbox held is not this command's doing, so its counts start afresh.
-            workspace.pipeline.begin(pass(), Checkpoint::default())?;
+            workspace.pipeline.begin(pass, Checkpoint::default())?;
             let result = work(&mut workspace);
             // The list of erased debtors may have changed, even if the work then failed.
             let told = custody::check_in(host, &mut workspace);
@@ -68,7 +63,7 @@ impl<'a> MaintenanceRun<'a> {
         })
     }
 
-    fn begin(&self, host: &Host, request: &RunRequest) -> Result<Workspace, RunError> {
+    fn begin(&self, host: &Host, request: &RunRequest) -> Result<(Workspace, Pass), RunError> {
         let now = host.clock.now();
         let today = host.day(now);
         let (mapping, _) = mapping::current(host)?;
@@ -78,6 +73,7 @@ impl<'a> MaintenanceRun<'a> {
             today,
             deadline: self.deadline,
             retries: self.retries,
+            heeds_pause: false,
         };
         let mut workspace = Workspace::open(host, &*mapping::compile(&mapping)?, purpose)?;
         let status = workspace.pipeline.status();
@@ -97,7 +93,9 @@ impl<'a> MaintenanceRun<'a> {
             ended: true,
             ..Run::default()
         };
-        workspace.begin(host, run, pass())?;
+        // It keeps what an unfinished full read has summed so far.
+        let pass = Pass { continues_read: true, ..workspace.pass(&run, &mapping) };
+        workspace.begin(host, run, pass.clone())?;
         custody::check_in(host, &mut workspace)?;
         if workspace.pipeline.status().reset.is_some_and(|reset| self.sends || reset == Reset::Wipe) {
             return Err(RunError::Failed(
@@ -106,7 +104,7 @@ impl<'a> MaintenanceRun<'a> {
                     .to_owned(),
             ));
         }
-        Ok(workspace)
+        Ok((workspace, pass))
     }
 }
 
@@ -134,6 +132,7 @@ pub(super) fn read_and_publish(
         }
     }
     workspace.pipeline.flush()?;
+    context.rows.iter().for_each(|&row_type| drop(workspace.note_refusal(row_type)));
     workspace.save()?;
     workspace.run.failure(|_| true).map_or(Ok(()), |error| Err(RunError::Failed(error).into()))
 }

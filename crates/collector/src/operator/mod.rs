@@ -16,7 +16,9 @@ mod refresh;
 mod rejects;
 mod resend;
 mod row;
+mod search;
 mod status;
+mod versions;
 mod view;
 
 use serde::{Deserialize, Serialize};
@@ -29,7 +31,7 @@ pub use preview::PreviewRequest;
 pub use refresh::RefreshRequest;
 pub use rejects::RejectsRequest;
 pub use resend::ResendRequest;
-pub use status::StatusRequest;
+pub use search::RowQuery;
 
 use crate::{Host, RunError, custody};
 
@@ -43,9 +45,12 @@ pub enum Request {
     /// Show what a run would send, with totals to sign off; send and store nothing
     #[command(after_help = "preview\npreview --run 20260302T050000Z-1a2b3c4d")]
     Preview(PreviewRequest),
-    /// Show the watermark, the last runs and what waits; or one row and its pages
-    #[command(after_help = "status\nstatus open_items 4711-0-1")]
-    Status(StatusRequest),
+    /// Show the watermark, the last runs and what waits; or some rows and their pages
+    #[command(after_help = "status\nstatus open_items 4711-0-1\nstatus --debtor 1000042")]
+    Status(RowQuery),
+    /// List each version of some rows that was sent, with its time, its run and the Loader's answer
+    #[command(after_help = "history open_items 4711-0-1\nhistory --reference 90012345")]
+    History(RowQuery),
     /// List every rejected, unmappable or held row with its reason
     #[command(after_help = "rejects --csv")]
     Rejects(RejectsRequest),
@@ -75,6 +80,8 @@ pub enum Response {
     Preview(preview::Preview),
     Status(status::Status),
     Row(row::RowStatus),
+    Rows(row::RowStatuses),
+    History(versions::Versions),
     /// One page.
     Rejects(rejects::Rejects),
     Refresh(refresh::Refreshed),
@@ -101,10 +108,9 @@ pub fn perform(
     Ok(match request {
         Request::Check => Response::Check(check::check(host, dependencies)),
         Request::Preview(request) => Response::Preview(preview::preview(host, request, dependencies)?),
-        Request::Status(StatusRequest { object: Some(object), id: Some(id) }) => {
-            Response::Row(row::status(&host, object, id)?)
-        }
-        Request::Status(_) => Response::Status(status::status(&host)?),
+        Request::Status(query) if query.is_empty() => Response::Status(status::status(&host)?),
+        Request::Status(query) => row::status(&host, query)?,
+        Request::History(query) => Response::History(versions::history(&host, query)?),
         Request::Rejects(request) => Response::Rejects(rejects::page(&host, request)?),
         Request::Refresh(request) => {
             dependencies.connect_sap(&mut host)?;

@@ -36,6 +36,8 @@ pub fn present(
             (Response::Preview(result), _) => (render(&result, json)?, result.error.is_some()),
             (Response::Status(result), _) => (render(&result, json)?, false),
             (Response::Row(result), _) => (render(&result, json)?, false),
+            (Response::Rows(result), _) => (render(&result, json)?, false),
+            (Response::History(result), _) => (render(&result, json)?, false),
             (Response::Refresh(result), _) => (render(&result, json)?, !result.found),
             (Response::Resend(result), _) => (render(&result, json)?, false),
             (Response::Erase(result), _) => (render(&result, json)?, !result.refused.is_empty()),

@@ -1,17 +1,16 @@
-//! `status OBJECT ID`: one row's state, and the pages that it came from.
+//! `status` for single rows: their state, and the pages that they came from.
 
 use std::fmt;
 
-use duebridge_engine::store::Chunks;
-use duebridge_engine::{CHUNK, RowState};
-use duebridge_model::RowTypeId;
 use duebridge_source_odata::{PageArchive, pages_of_item};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Response;
 use super::rejects::{Reject, kind_name};
-use super::view::{View, row_type, unknown_row};
-use crate::text::{plain, time};
+use super::search::{Found, RowQuery, Wanted};
+use super::view::View;
+use crate::text::{Table, plain, time};
 use crate::{Host, RunError};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,10 +35,25 @@ pub struct RowStatus {
     expired_pages: usize,
 }
 
-pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, RunError> {
-    let view = View::open(&host.store)?.ok_or_else(|| unknown_row(object, id))?;
-    let row_type = row_type(&view.model, object)?;
-    let (key, state) = find(&view, row_type, id.trim())?.ok_or_else(|| unknown_row(object, id))?;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RowStatuses(Vec<RowStatus>);
+
+/// One row for an id, and else a list.
+pub(super) fn status(host: &Host, query: &RowQuery) -> Result<Response, RunError> {
+    let view = View::open(&host.store)?.ok_or_else(|| query.not_found())?;
+    let search = query.bind(&view)?;
+    let found = search.rows(host.day(host.clock.now()))?;
+    let mut rows = found.into_iter().map(|row| describe(host, &view, row)).collect::<Result<Vec<_>, _>>()?;
+    match search.wanted {
+        _ if rows.is_empty() => Err(query.not_found()),
+        Wanted::Id(_) => Ok(Response::Row(rows.swap_remove(0))),
+        _ => Ok(Response::Rows(RowStatuses(rows))),
+    }
+}
+
+fn describe(host: &Host, view: &View, (row_type, key, state): Found) -> Result<RowStatus, RunError> {
+    let object = &view.model.rows[row_type].name;
     let json = view.ledgers.render(row_type, &key, &state.id, host.day(host.clock.now()))?;
     let name = match &state.error {
         Some(error) => kind_name(error.kind),
@@ -67,26 +81,27 @@ pub(super) fn status(host: &Host, object: &str, id: &str) -> Result<RowStatus, R
     })
 }
 
-/// The row, and the key of its item.
-fn find(view: &View, row_type: RowTypeId, id: &str) -> Result<Option<(String, RowState)>, RunError> {
-    let pick = |(key, rows): (String, Vec<RowState>)| Some((key, rows.into_iter().find(|row| row.id == id)?));
-    // Most ids start with their item's key, which saves the scan.
-    let parts: Vec<&str> = id.split('-').collect();
-    if let Some(parts) = parts.get(..view.model.items[view.model.rows[row_type].item].key_length()) {
-        let key = parts.join(duebridge_model::KEY_SEPARATOR.encode_utf8(&mut [0; 4]));
-        if (1..=duebridge_model::MAX_KEY_BYTES).contains(&key.len())
-            && !key.contains('\0')
-            && let Some(found) = pick((key.clone(), view.ledgers.rows(row_type, &key)?))
-        {
-            return Ok(Some(found));
+/// A single row in full, and several as a table.
+impl fmt::Display for RowStatuses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [only] = &self.0[..] {
+            return only.fmt(f);
         }
+        let lines = self.0.iter().map(|row| {
+            let (amount, error) =
+                (row.open_amount.clone(), row.error.as_ref().map(|error| error.code.clone()));
+            let blocked = row.blocked_for.join(", ");
+            [
+                row.object.clone(),
+                row.id.clone(),
+                row.state.clone(),
+                amount.unwrap_or_default(),
+                blocked,
+                error.unwrap_or_default(),
+            ]
+        });
+        Table::new(["Object", "Id", "State", ">Open at the Loader", "Blocked for", "Code"], lines).fmt(f)
     }
-    for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.scan(row_type, after, limit)) {
-        if let Some(found) = chunk?.into_iter().find_map(pick) {
-            return Ok(Some(found));
-        }
-    }
-    Ok(None)
 }
 
 impl fmt::Display for RowStatus {
@@ -116,7 +131,8 @@ impl fmt::Display for RowStatus {
             for (name, value) in row.iter().filter(|(_, value)| !value.is_null()) {
                 writeln!(
                     f,
-                    "  {name:width$}  {}",
+                    "  {:width$}  {}",
+                    plain(name),
                     plain(&value.as_str().map_or(value.to_string(), str::to_owned))
                 )?;
             }

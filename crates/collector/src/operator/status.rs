@@ -10,22 +10,12 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::view::View;
+use super::view::{View, is_shown};
 use crate::state::{POOL, State, TARGET};
 use crate::text::{Table, plain, time};
-use crate::{Host, RunError, history, manifest, mapping};
+use crate::{Host, RunError, history, manifest, mapping, sap_words};
 
 const RUNS_SHOWN: usize = 5;
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-pub struct StatusRequest {
-    /// Show one row of this object, such as open_items
-    #[arg(requires = "id")]
-    pub(super) object: Option<String>,
-    /// The row's id, as the Loader has it
-    pub(super) id: Option<String>,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
@@ -46,6 +36,9 @@ pub struct Status {
     unsent_manifests: u64,
     /// Newest first, each as its manifests.
     runs: Vec<Vec<Manifest>>,
+    /// What SAP wrote into an error reply in the last of them.
+    #[serde(default)]
+    sap_said: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -77,7 +70,9 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
         runs.insert(0, run.manifests.iter().cloned().chain([running]).collect());
     }
     runs.truncate(RUNS_SHOWN);
+    let failed = runs.first().and_then(|run| run.iter().find(|manifest| manifest.error.is_some()));
     Ok(Status {
+        sap_said: failed.map(|manifest| sap_words::of_run(store, &manifest.run_id)).transpose()?.flatten(),
         data_handler_id: host.config.id.clone(),
         paused: mapping.as_ref().is_some_and(|mapping| mapping.status == duebridge_config::Status::Paused),
         variant: mapping.map(|mapping| mapping.variant),
@@ -89,7 +84,7 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
             batches: pipeline.outbox.len(),
             rows: pipeline.outbox.iter().map(|batch| batch.rows).sum(),
         },
-        objects: View::open(&host.store)?.map_or(Ok(Vec::new()), |view| objects(&view))?,
+        objects: View::open(&host.store)?.map_or(Ok(Vec::new()), |view| objects(host, &view))?,
         set_aside: count(store, SET_ASIDE)?,
         erased_debtors: count(store, ERASED)?,
         unsent_manifests: count(store, history::UNSENT)?,
@@ -97,7 +92,7 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
     })
 }
 
-fn objects(view: &View) -> Result<Vec<Object>, RunError> {
+fn objects(host: &Host, view: &View) -> Result<Vec<Object>, RunError> {
     let object = |row_type: RowTypeId| {
         let (object, pending) = (view.model.rows[row_type].name.clone(), view.ledgers.has_pending(row_type)?);
         let mut counts = Object { object, pending, ..Object::default() };
@@ -113,7 +108,7 @@ fn objects(view: &View) -> Result<Vec<Object>, RunError> {
         }
         Ok(counts)
     };
-    view.model.rows.ids().map(object).collect()
+    view.model.rows.ids().filter(|&row| is_shown(host, &view.model, row)).map(object).collect()
 }
 
 fn count(store: &dyn Store, space: &str) -> Result<u64, RunError> {
@@ -167,22 +162,26 @@ impl fmt::Display for Status {
         let headings = ["Object", ">Held", ">Mass removal", ">Rejected", ">Unmappable", "Pending"];
         write!(f, "\n{}", Table::new(headings, objects))?;
 
-        let runs = self.runs.iter().filter_map(|run| Some((run, run.last()?))).map(|(run, last)| {
-            let status = match last.status {
-                RunStatus::Delivered => "delivered".to_owned(),
-                RunStatus::Running => format!("running, or killed, at {}", last.object),
-                RunStatus::Failed => format!("failed at {}", last.object),
-            };
-            let total = |count: fn(&Manifest) -> u64| run.iter().map(count).sum::<u64>().to_string();
-            [
-                last.run_id.clone(),
-                last.started_at.map(time).unwrap_or_default(),
-                total(|m| m.received),
-                total(|m| m.stored),
-                total(|m| m.rejected),
-                status,
-            ]
-        });
+        let runs = self
+            .runs
+            .iter()
+            .filter_map(|run| Some((run, run.iter().find(|it| it.error.is_some()).or(run.last())?)))
+            .map(|(run, last)| {
+                let status = match last.status {
+                    RunStatus::Delivered => "delivered".to_owned(),
+                    RunStatus::Running => format!("running, or killed, at {}", last.object),
+                    RunStatus::Failed => format!("failed at {}", last.object),
+                };
+                let total = |count: fn(&Manifest) -> u64| run.iter().map(count).sum::<u64>().to_string();
+                [
+                    last.run_id.clone(),
+                    last.started_at.map(time).unwrap_or_default(),
+                    total(|m| m.received),
+                    total(|m| m.stored),
+                    total(|m| m.rejected),
+                    status,
+                ]
+            });
         if !self.runs.is_empty() {
             write!(
                 f,
@@ -190,9 +189,11 @@ impl fmt::Display for Status {
                 Table::new(["Run", "Started", ">Read", ">Stored", ">Rejected", "Status"], runs)
             )?;
         }
-        match self.runs.first().and_then(|run| run.last()?.error.as_ref()) {
-            Some(error) => writeln!(f, "\nThe last run failed: {}", plain(error)),
-            None => Ok(()),
+        if let Some(error) =
+            self.runs.first().and_then(|run| run.iter().rev().find_map(|it| it.error.as_ref()))
+        {
+            writeln!(f, "\nThe last run failed: {}", plain(error))?;
         }
+        self.sap_said.iter().try_for_each(|words| writeln!(f, "SAP said: {}", plain(words)))
     }
 }

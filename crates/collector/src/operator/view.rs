@@ -9,7 +9,7 @@ use duebridge_model::{Model, RowTypeId};
 
 use super::overlay::Overlay;
 use crate::state::{POOL, State, TARGET};
-use crate::{RunError, mapping};
+use crate::{Host, RunError, mapping, sync_status};
 
 pub(super) struct View {
     pub model: Arc<Model>,
@@ -42,4 +42,9 @@ pub(super) fn unknown_row(object: &str, id: &str) -> RunError {
         "no row of {object} with the id {id:?} has been sent or held back. Give the id as the Loader has it, \
          without leading zeros. If SAP has the row, `refresh --debtor` reads it now"
     ))
+}
+
+/// Whether an object stands in a command's table. The optional one does only if it is sent.
+pub(super) fn is_shown(host: &Host, model: &Model, row_type: RowTypeId) -> bool {
+    !sync_status::is_object(model, row_type) || host.config.objects.contains(&model.rows[row_type].name)
 }

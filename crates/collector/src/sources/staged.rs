@@ -16,6 +16,7 @@ const MAX_STAGED: usize = 50;
 const ANSWERED: u8 = b'a';
 const FAILED: u8 = b'f';
 const LOGON_FAILED: u8 = b'l';
+const SKIPPED: u8 = b's';
 
 pub(super) struct Staged {
     pub source: Arc<dyn Source>,
@@ -45,6 +46,7 @@ impl Staged {
             Ok(reply) => (ANSWERED, reply.to_bytes(), reply.following()),
             Err(Error::Source(error)) => (FAILED, error.into_bytes(), None),
             Err(Error::Logon(error)) => (LOGON_FAILED, error.into_bytes(), None),
+            Err(Error::Skipped(error)) => (SKIPPED, error.into_bytes(), None),
             Err(error) => return Err(error),
         };
         let packed = zstd::bulk::compress(&[header(read, cursor), vec![outcome], bytes].concat(), 1);
@@ -78,7 +80,11 @@ impl Staged {
         if outcome != ANSWERED {
             self.archive.delete(&name)?;
             let error = String::from_utf8_lossy(&bytes).into_owned();
-            return Err(if outcome == LOGON_FAILED { Error::Logon(error) } else { Error::Source(error) });
+            return Err(match outcome {
+                LOGON_FAILED => Error::Logon(error),
+                SKIPPED => Error::Skipped(error),
+                _ => Error::Source(error),
+            });
         }
         Ok(Box::new(StagedReply {
             reply: self.source.restore(read, cursor, bytes)?,

@@ -1,4 +1,5 @@
 mod archive;
+mod bad_loader;
 mod changed_variant;
 mod clearing;
 mod custody;
@@ -12,6 +13,7 @@ mod simulation;
 mod slices;
 mod stale;
 mod strangers;
+mod sync_status;
 mod token_source;
 mod watermark;
 mod world;

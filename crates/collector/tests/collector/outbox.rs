@@ -4,7 +4,7 @@ use duebridge_sandbox::{Batch, Effect, Fault, ItemId};
 use crate::world::{Run, World};
 
 /// A debtor whom the Loader has, with `count` invoices that it does not.
-fn unsent_invoices(count: usize) -> (World, Vec<ItemId>) {
+pub fn unsent_invoices(count: usize) -> (World, Vec<ItemId>) {
     let mut world = World::empty();
     world.config.reconcile_every_days = 0;
     let account = world.sap(|sap| sap.add_debtor("Stadtbad", "1000"));
@@ -43,7 +43,7 @@ fn an_unanswered_batch_goes_again_under_its_key_before_anything_newer_and_counts
 }
 
 #[test]
-fn a_page_that_was_planned_while_the_batch_before_it_failed_is_neither_lost_nor_counted_twice() {
+fn a_batch_behind_one_that_failed_is_neither_lost_nor_counted_twice() {
     let effects = [
         Effect::NoAnswerAfter,
         Effect::Status(401),
@@ -55,9 +55,7 @@ fn a_page_that_was_planned_while_the_batch_before_it_failed_is_neither_lost_nor_
     {
         let (mut world, account, _) = World::with_invoice();
         (0..30).for_each(|_| _ = world.sap(|sap| sap.invoice(account, "100")).unwrap());
-        // Blocked items need not wait for the end of the read.
-        world.sap(|sap| sap.change_account(account, |terms| terms.direct_debit = true)).unwrap();
-        world.config.sap.page_size = 6;
+        (world.config.sap.page_size, world.config.delivery.batch_size) = (6, 6);
         world.fault(Fault::loader(effect.clone()).on("open_items").after(healthy).times(2));
         let first = world.attempt(Flags::default()).manifests;
         assert!(!world.sandbox().faults.fired().is_empty());
@@ -150,8 +148,7 @@ fn a_row_that_always_draws_a_500_is_rejected_after_two_failed_runs() {
     for count in [1, 20] {
         let (world, items) = unsent_invoices(count);
         world.fault(Fault::loader(Effect::FailOnRow { id: items[0].to_string(), status: 500 }));
-        assert!(!world.fail().1.contains("given up"));
-        assert!(world.fail().1.contains("given up"));
+        (0..2).for_each(|_| assert!(world.fail().1.contains("is kept")));
         let run = world.run();
         assert_eq!((run["open_items"].stored, run["open_items"].rejected), (count as u64 - 1, 1));
         assert_eq!(world.run()["open_items"].rejected, 1);

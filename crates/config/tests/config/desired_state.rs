@@ -38,7 +38,7 @@ fn what_is_left_out_takes_its_default_and_the_result_reads_back() {
     assert_eq!(written["retry"], json!({"attempts": 6, "max_wait_seconds": 60}));
     assert_eq!((state.sap.page_size, state.sap.overlap_days, state.delivery.batch_size), (5000, 3, 5000));
     assert_eq!((state.variant.as_str(), state.objects.len(), state.retention_days), ("s4-fica", 5, 90));
-    assert_eq!(state.delivery.api.path_for("debtors"), "/batches/debtors");
+    assert_eq!(state.delivery.api.route("debtors", false).1, "/batches/debtors");
     assert_eq!(DesiredState::from_json(written).unwrap(), state);
 }
 

@@ -80,6 +80,12 @@ fn servers_that_start_together_share_one_new_postgres_database() {
 }
 
 #[test]
+#[ignore = "run by cargo xtask interop"]
+fn servers_share_a_postgres_database_through_pgbouncer() {
+    opens_from_many_threads(Some(duebridge_testkit::pooled_test_database()));
+}
+
+#[test]
 fn no_file_holds_a_token() {
     let world = World::new(None);
     let secret = world.employee.token.rsplit('_').next().unwrap();

@@ -7,6 +7,7 @@ mod crashes;
 mod demo;
 mod frame;
 mod hub;
+mod loader_format;
 mod model;
 mod operator;
 mod released_data;

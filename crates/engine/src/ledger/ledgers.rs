@@ -69,7 +69,7 @@ impl Ledgers {
     }
 
     /// Whether the target has some row, as far as the start of each ledger shows.
-    pub(crate) fn has_any_row(&self) -> Result<bool, Error> {
+    pub fn has_any_row(&self) -> Result<bool, Error> {
         for row_type in self.pool.model().rows.ids() {
             if self.scan(row_type, None, CHUNK)?.iter().flat_map(|item| &item.1).any(RowState::at_target) {
                 return Ok(true);
@@ -237,8 +237,8 @@ impl Edits {
     }
 
     /// For an item without a ledger, whose rows are all accepted and in the order of their ids.
-    pub(crate) fn create<'a>(&mut self, key: &str, rows: impl Iterator<Item = &'a [u8]>) {
-        self.ledgers.put_with(key, |out| rows.for_each(|row| out.extend_from_slice(row)));
+    pub(crate) fn create(&mut self, key: &str, encode_rows: impl FnOnce(&mut Vec<u8>)) {
+        self.ledgers.put_with(key, encode_rows);
     }
 
     /// For about that many items.

@@ -25,7 +25,7 @@ pub struct RowState {
     pub(crate) stale_notice: bool,
     /// As last sent: an id for each parent of its row type, perhaps empty.
     pub parents: Vec<CompactString>,
-    /// It was in a batch that was given up after 500s.
+    /// The target has failed on a batch that it was in.
     pub(crate) suspect: bool,
     /// Its id is in the index of accepted parents.
     pub(crate) listed: bool,
@@ -153,6 +153,18 @@ impl RowState {
             None => (None, &self.parents[..]),
         };
         if row.whole() == Some(index) { whole } else { others.get(index) }
+    }
+
+    /// Whether the target has rejected the version with this hash, which is 0 for a delete.
+    pub(crate) fn is_rejected_as(&self, hash: u64) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind == RowErrorKind::Rejected && error.hash == hash)
+    }
+
+    /// Whether that version was held back because the target took no rows.
+    pub(crate) fn is_held_back_as(&self, hash: u64) -> bool {
+        self.error.as_ref().is_some_and(|error| {
+            error.kind == RowErrorKind::Held && error.code == crate::outbox::NOT_SENT && error.hash == hash
+        })
     }
 
     pub fn error_kind(&self) -> Option<RowErrorKind> {

@@ -13,11 +13,16 @@ use crate::store::{Group, WriteBatch};
 use crate::target::Rejection;
 use crate::{Error, Ledgers, Queued, RowError, RowErrorKind, RowState, keyspaces};
 
-pub(super) enum DeliveryResult<'a> {
+/// The code of a row that is held because the target takes no rows of its object.
+pub(crate) const NOT_SENT: &str = "not_sent";
+
+pub(crate) enum DeliveryResult<'a> {
     /// The target took every row but these, which are by id.
     Answered(HashMap<&'a str, &'a Rejection>),
-    /// Each row may or may not have been taken. `suspect` says that the target answered with a server error.
-    Unknown { suspect: bool },
+    /// Each row may or may not have been taken, and goes again with the next pass.
+    Unknown,
+    /// The batch was not sent, or no longer is, because its lane has been stopped.
+    HeldBack,
 }
 
 impl<'a> DeliveryResult<'a> {
@@ -66,45 +71,58 @@ pub(super) fn acknowledge(
         // Most rows are new and accepted, and then the batch holds their states as they are to be stored.
         let is_new = ledger.rows.is_empty() && rows.iter().all(|sent| sent.row.is_just_stored(pass));
         if all_accepted && is_new && !listed && !awaited {
-            edits.create(rows[0].key, rows.iter().map(|sent| sent.row.bytes));
+            edits.create(rows[0].key, |out| rows.iter().for_each(|sent| sent.encode_state(out)));
             tally.stored += rows.len() as u64;
             continue;
         }
-        for Sent { key, row, .. } in rows {
+        for row @ Sent { key, .. } in rows {
             let sent = row.state()?;
             let state = ledger.entry(&sent.id);
             let is_delete = sent.accepted.is_none();
             let mut sources = sent.counted.sources;
             let rejection = match result {
                 DeliveryResult::Answered(rejections) => rejections.get(&*sent.id),
-                DeliveryResult::Unknown { .. } => None,
+                DeliveryResult::Unknown | DeliveryResult::HeldBack => None,
             };
+            let is_unknown = matches!(result, DeliveryResult::Unknown);
+            let is_taken = matches!(result, DeliveryResult::Answered(_)) && rejection.is_none();
+            let may_be_taken = is_unknown || (batch.may_be_stored && !is_taken);
+            state.suspect |= is_unknown || (batch.suspect && !is_taken);
             if sent.stale_notice {
-                match (result, rejection) {
-                    (DeliveryResult::Unknown { suspect }, _) => {
-                        state.unknown = true;
-                        state.suspect |= suspect;
-                    }
-                    (_, Some(_)) => state.stale_notice = true,
-                    (_, None) => become_stale(state, sent),
+                state.unknown |= may_be_taken;
+                state.stale_notice |= rejection.is_some();
+                if is_taken {
+                    become_stale(state, sent);
                 }
                 continue;
             }
-            if is_delete && rejection.is_none() && listed {
+            if is_delete && (is_taken || may_be_taken) && listed {
                 edits.accepted.delete(&sent.id);
                 state.listed = false;
             }
             let is_refresh = sent.counted.outcome == RowOutcome::Refreshed;
+            if may_be_taken {
+                become_unknown(state, &sent);
+            }
             let outcome = match (result, rejection) {
-                (DeliveryResult::Unknown { suspect }, _) => {
-                    become_unknown(state, sent, *suspect);
+                (DeliveryResult::Unknown, _) => {
+                    state.error = None;
+                    state.counted = Counted::default();
                     flags.put(&keyspaces::dirty_flag(key, format_args!("u{}", batch.sequence)), &[]);
                     continue;
                 }
-                (_, Some(rejection)) => {
+                (DeliveryResult::HeldBack, _) if is_refresh && !state.unknown => RowOutcome::Unchanged,
+                (DeliveryResult::HeldBack, _) => {
+                    if !batch.lane.is_known || state.error.is_none() {
+                        let message = "the target has taken no rows of this object, so this one waits for the next pass";
+                        fail(state, sent, RowErrorKind::Held, NOT_SENT, message, now);
+                    }
+                    RowOutcome::Failed
+                }
+                (_, Some(Rejection { code, message, .. })) => {
                     // The target refuses what it is thought to have, so it may not have it.
                     state.unknown |= is_refresh;
-                    become_rejected(state, sent, rejection, now);
+                    fail(state, sent, RowErrorKind::Rejected, code, message, now);
                     RowOutcome::Failed
                 }
                 (_, None) => {
@@ -144,18 +162,15 @@ pub(super) fn acknowledge(
     Ok(writes)
 }
 
-fn become_unknown(state: &mut RowState, sent: RowState, suspect: bool) {
+fn become_unknown(state: &mut RowState, sent: &RowState) {
     state.unknown = true;
-    state.suspect |= suspect;
-    state.error = None;
-    state.counted = Counted::default();
     if let (Some(old), Some(new)) = (&mut state.accepted, &sent.accepted) {
         old.keep &= new.keep;
     }
     // The parents go with the version that would be blocked.
     if sent.open.is_some() || state.open.is_none() {
-        state.open = sent.open;
-        state.parents = sent.parents;
+        state.open.clone_from(&sent.open);
+        state.parents.clone_from(&sent.parents);
     }
 }
 
@@ -167,9 +182,12 @@ fn become_stale(state: &mut RowState, sent: RowState) {
     state.stale_notice = false;
 }
 
-fn become_rejected(state: &mut RowState, sent: RowState, rejection: &Rejection, now: Timestamp) {
-    let since = state.failing_since(RowErrorKind::Rejected, now);
-    let mut error = RowError::new(RowErrorKind::Rejected, &rejection.code, &rejection.message, since);
+fn fail(state: &mut RowState, sent: RowState, kind: RowErrorKind, code: &str, message: &str, now: Timestamp) {
+    let mut error = RowError::new(kind, code, message, state.failing_since(kind, now));
+    // An erasure and a search for a debtor's rows go by the parents.
+    if !state.at_target() {
+        state.parents = sent.parents;
+    }
     if let Some(refused) = sent.accepted {
         error.hash = refused.hash;
         error.balance = refused.balance;

@@ -1,166 +1,147 @@
 //! A batch as the outbox stores it: the exact bytes to send, and what each row will mean once it is answered.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
-use duebridge_model::{RowType, Type};
+use duebridge_model::codec::{Damaged, Reader, put_number, put_signed, put_text};
 use twox_hash::XxHash3_128;
 
 use crate::ledger::StoredRow;
-use crate::target::{Column, ColumnKind, Format, Framing, Shape};
 use crate::{Queued, RowState};
 
-const FORMAT: u8 = 1;
-/// After this many rows, their size is known well enough to grow once instead of a dozen times.
-const SAMPLE: usize = 32;
-/// A few huge rows at the start say little about the rest.
-const MAX_ROOM: usize = 16 << 20;
+const FORMAT: u8 = 2;
 
-/// The body, the list of its rows, then the body's length in eight bytes and the format in one.
+/// Stored as the packed body, the packed list of its rows, then the first one's length in eight bytes and the format
+/// in one. The journal keeps the two packed parts as they are.
 pub(crate) struct StoredBatch {
-    pub bytes: Vec<u8>,
-    body_length: usize,
+    pub body: Vec<u8>,
+    pub list: Vec<u8>,
+    pub packed_body: Vec<u8>,
+    pub packed_list: Vec<u8>,
+}
+
+/// The load that last changed a row's item. It is zero for a delete and for a block.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Origin {
+    pub load: u64,
+    /// In microseconds.
+    pub time: i64,
 }
 
 pub(crate) struct Sent<'a> {
     pub key: &'a str,
     /// Where it stands in the body.
     pub range: Range<usize>,
-    /// Its state if it is accepted. A delete has nothing `accepted`.
+    /// The row before the target's format was applied.
+    pub json: &'a [u8],
+    pub origin: Origin,
+    /// Its state if it is accepted, without the JSON. A delete has nothing `accepted`.
     pub row: StoredRow<'a>,
+    /// All that the list says of it.
+    pub entry: &'a [u8],
 }
 
 pub(super) fn digest(bytes: &[u8]) -> String {
     format!("{:032x}", XxHash3_128::oneshot(bytes))
 }
 
+pub(crate) fn pack(bytes: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(bytes, 1).expect("any bytes can be packed")
+}
+
+pub(crate) fn unpack(bytes: &[u8]) -> Result<Vec<u8>, Damaged> {
+    zstd::decode_all(bytes).or(Err(Damaged))
+}
+
+/// Appends a row's entry to a list, up to its state. `json` is empty where the body has those very bytes.
+pub(super) fn put_entry(key: &str, range: Range<usize>, json: &[u8], origin: Origin, list: &mut Vec<u8>) {
+    put_text(key, list);
+    for number in [range.start as u64, range.len() as u64, origin.load, json.len() as u64] {
+        put_number(number, list);
+    }
+    list.extend_from_slice(json);
+    put_signed(origin.time, list);
+}
+
 impl StoredBatch {
-    pub(crate) fn open(bytes: Vec<u8>, batch: &Queued) -> Option<Self> {
-        let (rest, [length @ .., FORMAT]) = bytes.split_last_chunk::<9>()? else { return None };
-        let body_length =
-            usize::try_from(u64::from_le_bytes(*length)).ok().filter(|&length| length <= rest.len())?;
-        (digest(&bytes) == batch.digest).then_some(Self { bytes, body_length })
+    pub(super) fn new(body: Vec<u8>, list: Vec<u8>) -> Self {
+        Self { packed_body: pack(&body), packed_list: pack(&list), body, list }
     }
 
-    pub(crate) fn body(&self) -> &[u8] {
-        &self.bytes[..self.body_length]
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let length = (self.packed_body.len() as u64).to_le_bytes();
+        [&self.packed_body[..], &self.packed_list, &length, &[FORMAT]].concat()
+    }
+
+    /// `None` if these are not the batch's bytes.
+    pub(super) fn open(bytes: &[u8], batch: &Queued) -> Option<Self> {
+        let (parts, [length @ .., format]) =
+            bytes.split_last_chunk::<9>().filter(|_| digest(bytes) == batch.digest)?;
+        let (body, list) = parts.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
+        match *format {
+            1 => Some(Self::new(body.to_vec(), list_of_format_1(list).ok()?)),
+            FORMAT => Some(Self {
+                body: unpack(body).ok()?,
+                list: unpack(list).ok()?,
+                packed_body: body.to_vec(),
+                packed_list: list.to_vec(),
+            }),
+            _ => None,
+        }
     }
 
     pub(crate) fn rows(&self) -> Result<Vec<Sent<'_>>, Damaged> {
-        let (mut reader, mut rows) =
-            (Reader::new(&self.bytes[self.body_length..self.bytes.len() - 9]), Vec::new());
-        rows.reserve(reader.rest().len() / 64);
+        Sent::list(&self.list, &self.body)
+    }
+}
+
+fn list_of_format_1(old: &[u8]) -> Result<Vec<u8>, Damaged> {
+    let (mut reader, mut list) = (Reader::new(old), Vec::new());
+    while !reader.rest().is_empty() {
+        let (key, range) = (reader.text()?, reader.number()? as usize..reader.number()? as usize);
+        put_entry(key, range, &[], Origin::default(), &mut list);
+        list.extend_from_slice(StoredRow::read(&mut reader)?.bytes);
+    }
+    Ok(list)
+}
+
+impl<'a> Sent<'a> {
+    /// Without the body, the rows may lack their JSON.
+    pub(crate) fn list(list: &'a [u8], body: &'a [u8]) -> Result<Vec<Self>, Damaged> {
+        let (mut reader, mut rows) = (Reader::new(list), Vec::with_capacity(list.len() / 64));
         while !reader.rest().is_empty() {
-            let (key, range) = (reader.text()?, reader.number()? as usize..reader.number()? as usize);
-            rows.push(Sent { key, range, row: StoredRow::read(&mut reader)? });
+            let entry = reader.rest();
+            let (key, start) = (reader.text()?, reader.number()? as usize);
+            let range = start..start.saturating_add(reader.number()? as usize);
+            let (load, json) = (reader.number()?, reader.counted_bytes()?);
+            let json = if json.is_empty() { body.get(range.clone()).unwrap_or_default() } else { json };
+            let (origin, row) = (Origin { load, time: reader.signed()? }, StoredRow::read(&mut reader)?);
+            rows.push(Self {
+                key,
+                range,
+                json,
+                origin,
+                row,
+                entry: &entry[..entry.len() - reader.rest().len()],
+            });
         }
         Ok(rows)
     }
-}
 
-#[derive(Default)]
-struct Open {
-    body: Vec<u8>,
-    list: Vec<u8>,
-    rows: usize,
-    /// Where it starts in the list.
-    last_row: usize,
-    suspect: bool,
-}
+    pub(crate) fn state(&self) -> Result<RowState, Damaged> {
+        let mut state = self.row.state()?;
+        state.open.iter_mut().for_each(|open| open.json = self.json.into());
+        Ok(state)
+    }
 
-/// Puts rows of one object, in the order of their items' keys, into batches.
-pub(crate) struct BatchBuilder {
-    format: Arc<dyn Format>,
-    shape: Shape,
-    pub framing: Framing,
-    batch_size: usize,
-    batches: Vec<Open>,
-}
-
-impl BatchBuilder {
-    pub(crate) fn new(format: &Arc<dyn Format>, row: &RowType, batch_size: usize) -> Self {
-        let shape = shape(row);
-        Self {
-            framing: format.framing(&shape),
-            format: format.clone(),
-            shape,
-            batch_size,
-            batches: Vec::new(),
+    /// Appends [its state](Self::state) as a ledger stores it. An open row's JSON comes last there.
+    pub(super) fn encode_state(&self, out: &mut Vec<u8>) {
+        match self.row.bytes.split_last().filter(|_| self.row.open.is_some()) {
+            Some((_, without_json)) => {
+                out.extend_from_slice(without_json);
+                put_number(self.json.len() as u64, out);
+                out.extend_from_slice(self.json);
+            }
+            None => out.extend_from_slice(self.row.bytes),
         }
     }
-
-    /// Each batch's bytes, with its entry for the outbox. The entry has no sequence number, key or pass yet.
-    pub(crate) fn finish(self) -> Result<Vec<(Queued, StoredBatch)>, Damaged> {
-        let finish = |Open { body: mut bytes, list, rows, last_row, suspect }| {
-            bytes.extend_from_slice(&self.framing.tail);
-            let body_length = bytes.len();
-            bytes.extend_from_slice(&list);
-            bytes.extend_from_slice(&(body_length as u64).to_le_bytes());
-            bytes.push(FORMAT);
-            let key_at = |at: usize| Reader::new(&list[at..]).text().map(str::to_owned);
-            let items = (key_at(0)?, key_at(last_row)?);
-            let object = self.shape.object.clone();
-            let batch = Queued { object, rows, digest: digest(&bytes), items, suspect, ..Queued::default() };
-            Ok((batch, StoredBatch { bytes, body_length }))
-        };
-        self.batches.into_iter().map(finish).collect()
-    }
-
-    pub(crate) fn add(&mut self, key: &str, state: &RowState, json: &[u8]) {
-        self.add_with(key, state, |format, shape, out| format.encode(shape, json, out));
-    }
-
-    pub(crate) fn add_delete(&mut self, key: &str, state: &RowState) {
-        let json = serde_json::json!({ "id": state.id, "deleted": true }).to_string();
-        self.add(
-            key,
-            &RowState { accepted: None, error: None, open: None, stale_notice: false, ..state.clone() },
-            json.as_bytes(),
-        );
-    }
-
-    pub(crate) fn add_with(
-        &mut self,
-        key: &str,
-        state: &RowState,
-        write: impl FnOnce(&dyn Format, &Shape, &mut Vec<u8>),
-    ) {
-        if self.batches.last().is_none_or(|open| open.rows >= self.batch_size) {
-            self.batches.push(Open { body: self.framing.head.clone(), ..Open::default() });
-        }
-        let Some(Open { body, list, rows, last_row, suspect }) = self.batches.last_mut() else { return };
-        if *rows > 0 {
-            self.framing.separator.iter().for_each(|&byte| body.push(byte));
-        }
-        let start = body.len();
-        write(&*self.format, &self.shape, body);
-        *last_row = list.len();
-        put_text(key, list);
-        put_number(start as u64, list);
-        put_number(body.len() as u64, list);
-        state.encode(list);
-        *suspect |= state.suspect;
-        *rows += 1;
-        if *rows == SAMPLE {
-            let room = |length: usize| (length / SAMPLE * self.batch_size / 8 * 9).min(MAX_ROOM);
-            body.reserve(room(body.len() + list.len()));
-            list.reserve(room(list.len()));
-        }
-    }
-}
-
-/// A row type as a target's [`Format`] sees it.
-pub fn shape(row: &RowType) -> Shape {
-    let kind = |kind: &Type| match kind {
-        Type::Any | Type::Text => ColumnKind::Text,
-        Type::Integer => ColumnKind::Integer,
-        Type::Decimal => ColumnKind::Decimal,
-        Type::Date => ColumnKind::Date,
-        Type::Timestamp => ColumnKind::Timestamp,
-        Type::Boolean => ColumnKind::Boolean,
-        Type::List(_) | Type::Record(_) => ColumnKind::Nested,
-    };
-    let columns = row.columns().map(|(name, of)| Column { name: name.to_owned(), kind: kind(of) });
-    Shape { object: row.name.clone(), columns: columns.collect() }
 }

@@ -3,7 +3,6 @@
 use duebridge_model::RowTypeId;
 
 use super::Outbox;
-use super::batch::StoredBatch;
 use crate::{Error, RowState, Totals};
 
 impl Outbox {
@@ -15,8 +14,7 @@ impl Outbox {
         }
         let object = self.ledgers.object(row_type);
         for batch in self.committer.state.outbox.iter().filter(|batch| batch.object == object) {
-            let bytes = self.destination.outbox.get(&self.blob_name(batch))?;
-            let Some(stored) = bytes.and_then(|bytes| StoredBatch::open(bytes, batch)) else { continue };
+            let Some(stored) = self.read(batch)? else { continue };
             let rows = stored.rows()?;
             let keys: Vec<&str> = rows.iter().map(|sent| sent.key).collect();
             for (sent, ledger) in rows.iter().zip(self.ledgers.read(row_type, &keys)?) {

@@ -19,6 +19,8 @@ pub(super) struct Given<'a> {
     pub renamed: bool,
     /// This pass has had the target's answer for it already.
     pub tried: bool,
+    /// This pass sends rejected rows again although they have not changed.
+    pub retries: bool,
 }
 
 pub(super) enum Decision {
@@ -55,11 +57,10 @@ pub(super) fn given(row: &Given<'_>, state: &RowState, to: &Destination, now: Ti
         let message = "it has changed since it was sent, and the target cannot update";
         return Decision::Fail(error(RowErrorKind::Conflict, "changed", message.to_owned()));
     }
-    if let Some(rejected) =
-        state.error.as_ref().filter(|old| old.kind == RowErrorKind::Rejected && old.hash == hash)
-        && (row.tried || row.premature || !to.retry_rejected)
-    {
-        return Decision::Fail(rejected.clone());
+    let stays = (state.is_rejected_as(hash) && (row.tried || row.premature || !row.retries))
+        || (state.is_held_back_as(hash) && row.tried);
+    if let Some(error) = state.error.as_ref().filter(|_| stays) {
+        return Decision::Fail(error.clone());
     }
     if row.renamed {
         let message = "the model has given it a new id, and it waits for the delete of the old one";

@@ -10,12 +10,12 @@ use crate::dependents::Dependents;
 use crate::keyspaces::starts_with_key;
 use crate::ledger::Ledger;
 use crate::lookups::{Finder, NewLinks};
-use crate::outbox::Outbox;
+use crate::outbox::{Origin, Outbox};
 use crate::state::Commit;
 use crate::store::Group;
 use crate::walk::Walk;
 use crate::window::{Counter, Covers};
-use crate::{Error, Ledgers, due, handler};
+use crate::{Error, due, handler};
 
 /// Parents are looked up for this many items at a time, which keeps their rendered rows in the processor's cache.
 const SLICE: usize = 250;
@@ -24,6 +24,7 @@ const SLICE: usize = 250;
 #[derive(Debug)]
 pub(crate) struct Work {
     pub key: CompactString,
+    /// Empty until it is needed, if it is to be read from the store.
     pub item: Item,
     /// Its rows' own source was read in this pass.
     pub read: bool,
@@ -31,14 +32,11 @@ pub(crate) struct Work {
     pub overwritten: bool,
 }
 
-/// The stored items of these keys, which are in order, as work that was not read.
-pub(crate) fn stored_work(ledgers: &Ledgers, row_type: RowTypeId, keys: &[&str]) -> Result<Vec<Work>, Error> {
-    let items = ledgers.pool.items(ledgers.pool.model().rows[row_type].item, keys)?;
-    Ok(keys
-        .iter()
-        .zip(items)
-        .map(|(key, item)| Work { key: (*key).into(), item, read: false, overwritten: false })
-        .collect())
+impl Work {
+    /// For a stored item that was not read.
+    pub(crate) fn stored(key: &str) -> Self {
+        Self { key: key.into(), item: Item::default(), read: false, overwritten: false }
+    }
 }
 
 /// Why items are compared.
@@ -59,16 +57,22 @@ pub(crate) fn publish_items(
     outbox: &mut Outbox,
     caches: &mut Caches,
     row_type: RowTypeId,
-    work: &[Work],
+    mut work: Vec<Work>,
     occasion: Occasion<'_>,
     mut commit: Commit,
 ) -> Result<(), Error> {
     let model = outbox.ledgers.pool.model().clone();
-    let mut diff = Diff::start(&model, outbox, caches, row_type, work, occasion)?;
-    for slice in work.chunks(SLICE) {
+    let mut diff = Diff::start(&model, outbox, caches, row_type, &work, occasion)?;
+    for slice in work.chunks_mut(SLICE) {
+        if !matches!(occasion, Occasion::Confirmed(_)) {
+            let keys: Vec<&str> = slice.iter().map(|work| work.key.as_str()).collect();
+            let items = outbox.ledgers.pool.items(model.rows[row_type].item, &keys)?;
+            slice.iter_mut().zip(items).for_each(|(work, item)| work.item = item);
+        }
         diff.render(outbox, caches, slice)?;
         let refused = diff.claim_ids(slice)?;
         diff.compare(outbox, caches, slice, &refused)?;
+        slice.iter_mut().for_each(|work| work.item = Item::default());
     }
     diff.finish(outbox, &mut commit)?;
     outbox.commit_and_send(commit)
@@ -235,6 +239,10 @@ impl<'a> Diff<'a> {
             let item = Compared {
                 key: &work.key,
                 is_live: work.item.is_live(),
+                origin: work
+                    .item
+                    .newest()
+                    .map_or_else(Origin::default, |it| Origin { load: it.load, time: it.time }),
                 is_out_of_scope: self.rows.is_out_of_scope(&work.item),
                 read: work.read,
                 own_parents: own_parents.get(index),

@@ -10,7 +10,7 @@ mod row_diff;
 mod stale;
 mod step;
 
-pub(crate) use diff::{Added, Diff, Occasion, Work, looks_up_own_source, publish_items, stored_work};
+pub(crate) use diff::{Added, Diff, Occasion, Work, looks_up_own_source, publish_items};
 pub(crate) use removal::Deletes;
 pub(crate) use step::Publication;
 pub use step::{Extent, Progress};

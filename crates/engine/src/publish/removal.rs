@@ -170,7 +170,7 @@ impl Deletes {
         Self {
             row_type,
             pass: outbox.committer.state.pass,
-            retry_rejected: outbox.destination.retry_rejected,
+            retry_rejected: outbox.retries_rejected(row_type),
             tally: outbox.committer.state.tally(outbox.ledgers.object(row_type)).clone(),
             builder: outbox.builder(row_type),
             edits: outbox.ledgers.edits(row_type),
@@ -192,15 +192,15 @@ impl Deletes {
     fn delete_or_hold(&mut self, key: &str, row: &mut RowState, hold: Option<RowError>) {
         let tried =
             self.tally.retract(row, self.pass).is_some_and(|earlier| earlier.outcome == RowOutcome::Failed);
-        let refused =
-            row.error.as_ref().is_some_and(|old| old.kind == RowErrorKind::Rejected && old.hash == 0);
+        let refused = row.is_rejected_as(0);
         match hold {
             Some(hold) => row.error = Some(Box::new(hold)),
             None if refused && (tried || !self.retry_rejected) => {}
+            None if tried && row.is_held_back_as(0) => {}
             None => {
                 self.tally.enter(Sources::default(), 1);
                 row.counted = Counted::default();
-                return self.builder.add_delete(key, row);
+                return self.builder.add_delete(key, row, refused);
             }
         }
         self.tally.count(

@@ -13,7 +13,7 @@ use super::parents::AcceptedParents;
 use crate::dependents::link;
 use crate::keyspaces::{self, Keyspaces};
 use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
-use crate::outbox::{BatchBuilder, Outbox};
+use crate::outbox::{BatchBuilder, Entry, Origin, Outbox};
 use crate::store::Group;
 use crate::window::{Counter, Seen};
 use crate::{
@@ -27,6 +27,7 @@ pub(super) const OVERWRITTEN: &str = "o";
 pub(super) struct Compared<'a> {
     pub key: &'a str,
     pub is_live: bool,
+    pub origin: Origin,
     /// It belongs to a balance group that is no longer read, so nothing is known of it any more.
     pub is_out_of_scope: bool,
     pub read: bool,
@@ -51,6 +52,7 @@ pub(super) struct RowDiff<'a> {
     pub has_withheld: bool,
     is_remapped: bool,
     refreshes: bool,
+    retries: bool,
     /// For each collection that holds raw items as they came: its slot, and the slot of their balance group.
     scope_slots: Vec<(usize, usize)>,
     /// The row types that the target is sent.
@@ -85,6 +87,7 @@ impl<'a> RowDiff<'a> {
             has_withheld: false,
             is_remapped: state.remapped.contains(&row.name),
             refreshes: state.refreshes,
+            retries: outbox.retries_rejected(row_type),
             scope_slots: scope_slots.filter(|_| !outbox.destination.groups.is_empty()).collect(),
             model,
             row,
@@ -222,7 +225,15 @@ impl<'a> RowDiff<'a> {
             None => {
                 let content = row.content.as_ref().map(|ready| (ready, hash));
                 let renamed = renames && !state.at_target();
-                let given = Given { content, waits_for, missing_parent, premature, renamed, tried };
+                let given = Given {
+                    content,
+                    waits_for,
+                    missing_parent,
+                    premature,
+                    renamed,
+                    tried,
+                    retries: self.retries,
+                };
                 decide::given(&given, state, &self.destination, self.now)
             }
         };
@@ -255,7 +266,8 @@ impl<'a> RowDiff<'a> {
         let Ok(ready) = &mut row.content else { return changed };
         let accepted = Some(AcceptedVersion { hash, keep: ready.keep, balance: ready.balance.take() });
         let parents = std::mem::take(&mut ready.parents);
-        let mut open = || Some(Box::new(OpenVersion { reasons: ready.reasons.take()?, json: json.into() }));
+        let mut open =
+            |json: &[u8]| Some(Box::new(OpenVersion { reasons: ready.reasons.take()?, json: json.into() }));
         let has_gone = earlier
             .map(|earlier| earlier.outcome)
             .filter(|outcome| matches!(outcome, RowOutcome::Stored | RowOutcome::Refreshed));
@@ -266,19 +278,20 @@ impl<'a> RowDiff<'a> {
             let sent = RowState {
                 id: row.id.clone(),
                 accepted,
-                open: open(),
+                open: open(&[]),
                 parents,
                 suspect: state.suspect,
                 counted,
                 ..RowState::default()
             };
-            self.builder.add(item.key, &sent, json);
+            let is_known = state.is_rejected_as(hash);
+            self.builder.add(&Entry { key: item.key, state: &sent, json, origin: item.origin, is_known });
             return changed;
         }
         // The row is the same, but a changed model may give it another balance or other parents.
         changed |= state.error.take().is_some() || state.accepted != accepted || state.parents != parents;
         if state.open.is_none() {
-            state.open = open();
+            state.open = open(json);
             changed |= state.open.is_some();
         }
         changed |= std::mem::take(&mut state.stale_notice);

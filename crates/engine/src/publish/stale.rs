@@ -5,7 +5,7 @@ use duebridge_model::{Blocking, RowTypeId};
 use twox_hash::XxHash3_64;
 
 use crate::ledger::STALE;
-use crate::outbox::Outbox;
+use crate::outbox::{Entry, Origin, Outbox};
 use crate::state::Commit;
 use crate::store::WriteBatch;
 use crate::{AcceptedVersion, Error, Ledgers, OpenVersion, RowState};
@@ -14,15 +14,21 @@ use crate::{AcceptedVersion, Error, Ledgers, OpenVersion, RowState};
 pub(super) fn block(outbox: &mut Outbox, row_type: RowTypeId, keys: &[String]) -> Result<(), Error> {
     let ledgers = outbox.ledgers.clone();
     let Some(blocking) = &ledgers.pool.model().rows[row_type].blocking else { return Ok(()) };
-    let mut builder = outbox.builder(row_type);
+    let (mut builder, retries) = (outbox.builder(row_type), outbox.retries_rejected(row_type));
     let mut edits = ledgers.edits(row_type);
     let found = ledgers.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
     for (key, mut ledger) in keys.iter().zip(found) {
-        let wanted = |row: &&RowState| {
-            row.needs_stale_notice() && (!row.stale_notice || outbox.destination.retry_rejected)
-        };
-        for notice in ledger.rows.iter().filter(wanted).filter_map(|row| notice(blocking, row)) {
-            builder.add(key, &notice, notice.open.as_ref().map_or(&[], |open| &open.json));
+        for row in ledger.rows.iter().filter(|row| row.needs_stale_notice() && (!row.stale_notice || retries))
+        {
+            if let Some((state, json)) = &notice(blocking, row) {
+                builder.add(&Entry {
+                    key,
+                    state,
+                    json,
+                    origin: Origin::default(),
+                    is_known: row.stale_notice,
+                });
+            }
         }
         // A crash may have left the entry behind.
         ledger.indexed[2] = true;
@@ -45,19 +51,20 @@ pub(super) fn abandon(ledgers: &Ledgers, row_type: RowTypeId, keys: &[String]) -
     Ok(edits.into_writes())
 }
 
-fn notice(blocking: &Blocking, row: &RowState) -> Option<RowState> {
+fn notice(blocking: &Blocking, row: &RowState) -> Option<(RowState, Vec<u8>)> {
     let old = row.open.as_ref()?;
     let json = blocking.with_reason(&old.json, STALE)?;
     let mut reasons: Vec<&str> = old.reasons().filter(|reason| *reason != STALE).chain([STALE]).collect();
     reasons.sort_unstable();
     let hash = XxHash3_64::oneshot(&json);
-    Some(RowState {
+    let state = RowState {
         id: row.id.clone(),
         accepted: Some(AcceptedVersion { hash, keep: false, balance: row.balance().cloned() }),
-        open: Some(Box::new(OpenVersion { reasons: reasons.join_compact(" "), json: json.into() })),
+        open: Some(Box::new(OpenVersion { reasons: reasons.join_compact(" "), json: Box::default() })),
         parents: row.parents.clone(),
         suspect: row.suspect,
         stale_notice: true,
         ..RowState::default()
-    })
+    };
+    Some((state, json))
 }

@@ -4,7 +4,7 @@ use duebridge_model::RowTypeId;
 use duebridge_model::codec::Reader;
 
 use super::Caches;
-use super::diff::{Occasion, publish_items, stored_work};
+use super::diff::{Occasion, Work, publish_items};
 use super::removal::remove;
 use super::row_diff::OVERWRITTEN;
 use super::stale;
@@ -61,7 +61,9 @@ enum Task {
     RetryRenamed(RowTypeId),
     EndRemapping(RowTypeId),
     Block(RowTypeId),
+    End(RowTypeId),
     SortLinks,
+    ExpireJournal,
 }
 
 pub(crate) struct Publication<'a> {
@@ -95,7 +97,7 @@ impl Publication<'_> {
                 .chain([Task::BeginReview])
                 .chain(rows.flat_map(|row| [Task::ReviewItems(row), Task::ReviewLedgers(row)]))
                 .chain(self.unsent_types().flat_map(|row| [Task::Abandon(row), Task::Block(row)]))
-                .chain([Task::EndPreparation])
+                .chain([Task::EndPreparation, Task::ExpireJournal])
                 .collect(),
             Extent::Review => rows.map(Task::ReviewReaders).chain([Task::EndReview]).collect(),
             Extent::Changes => rows.map(|row| Task::Pending(row, Occasion::Midway)).collect(),
@@ -108,7 +110,8 @@ impl Publication<'_> {
                 (rows.clone().flat_map(send))
                     .chain(rows.clone().rev().map(Task::Remove))
                     .chain(rows.clone().flat_map(|row| [Task::RetryRenamed(row), Task::EndRemapping(row)]))
-                    .chain(rows.map(Task::Block))
+                    .chain(rows.clone().map(Task::Block))
+                    .chain(rows.map(Task::End))
                     .chain([Task::SortLinks])
                     .collect()
             }
@@ -166,7 +169,7 @@ impl Publication<'_> {
             Task::EndReview => self.outbox.committer.state.unreadable_changed = false,
             Task::Pending(row_type, occasion) => return self.pending(row_type, occasion),
             Task::Retry(row_type)
-                if self.outbox.destination.retry_rejected
+                if self.outbox.retries_rejected(row_type)
                     || state.withheld.contains(self.outbox.ledgers.object(row_type)) =>
             {
                 return self.retry(row_type);
@@ -174,6 +177,13 @@ impl Publication<'_> {
             Task::EndRetry(row_type) => {
                 self.outbox.flush()?;
                 self.outbox.committer.state.withheld.remove(self.outbox.ledgers.object(row_type));
+            }
+            Task::End(row_type) => {
+                let Outbox { ledgers, committer, .. } = &mut *self.outbox;
+                let has_errors = !ledgers.rejects(row_type, None, 1)?.is_empty();
+                if committer.state.breakers.end_retry(ledgers.object(row_type), has_errors) {
+                    committer.save()?;
+                }
             }
             Task::RetryRenamed(row_type) if state.remapped.contains(self.outbox.ledgers.object(row_type)) => {
                 return self.retry(row_type);
@@ -186,6 +196,12 @@ impl Publication<'_> {
                 self.outbox.committer.state.remapped.remove(self.outbox.ledgers.object(row_type));
             }
             Task::Block(row_type) => return self.block(row_type),
+            Task::ExpireJournal => {
+                let Outbox { ledgers, committer, destination, .. } = &*self.outbox;
+                let expire =
+                    |row_type| ledgers.journal(row_type).expire(&committer.writer, destination.journal_days);
+                ledgers.pool.model().rows.ids().try_for_each(expire)?;
+            }
             Task::SortLinks => {
                 Readers { ledgers: &self.outbox.ledgers, committer: &mut self.outbox.committer }
                     .sort_if_many()?;
@@ -281,8 +297,7 @@ impl Publication<'_> {
             return Ok(Progress::Done);
         }
         let by_item = || flags.chunk_by(|a, b| flagged_key(&a.0) == flagged_key(&b.0));
-        let keys: Vec<&str> = by_item().map(|flags| flagged_key(&flags[0].0)).collect();
-        let mut work = stored_work(&ledgers, row_type, &keys)?;
+        let mut work: Vec<Work> = by_item().map(|flags| Work::stored(flagged_key(&flags[0].0))).collect();
         let overwritten = dirty_flag("", OVERWRITTEN);
         for (work, flags) in work.iter_mut().zip(by_item()) {
             let is_of_this_read = |pass: u64| pass >= self.outbox.committer.state.read_since.max(1);
@@ -292,7 +307,7 @@ impl Publication<'_> {
         let mut commit = Commit::default();
         let cleared = commit.after.then(&keyspace);
         flags.iter().for_each(|(flag, _)| cleared.delete(flag));
-        publish_items(self.outbox, self.caches, row_type, &work, occasion, commit).map(|()| Progress::More)
+        publish_items(self.outbox, self.caches, row_type, work, occasion, commit).map(|()| Progress::More)
     }
 
     fn block(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
@@ -319,13 +334,12 @@ impl Publication<'_> {
         }
         let mut commit = Commit::default();
         let outdated = commit.before.then(&ledgers.keyspaces.failed(ledgers.object(row_type)));
-        let mut keys = Vec::new();
+        let mut work = Vec::new();
         for (key, rows) in &chunk {
-            if rows.is_empty() { outdated.delete(key) } else { keys.push(key.as_str()) }
+            if rows.is_empty() { outdated.delete(key) } else { work.push(Work::stored(key)) }
         }
-        let work = stored_work(&ledgers, row_type, &keys)?;
         self.pass_keys(&chunk.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>());
-        publish_items(self.outbox, self.caches, row_type, &work, Occasion::Complete, commit)
+        publish_items(self.outbox, self.caches, row_type, work, Occasion::Complete, commit)
             .map(|()| Progress::More)
     }
 }

@@ -76,6 +76,7 @@ impl Rig {
             retry_rejected: false,
             allow_mass_removal: false,
             groups: Vec::new(),
+            journal_days: 400,
             forgets_items: false,
         };
         Self { engine, target, settings, destination, sequence: 0 }

@@ -171,3 +171,17 @@ fn other_hosts_are_reached_through_the_proxy_and_loopback_is_not() {
     assert_says(direct.join().unwrap(), &["GET /near"]);
     assert_says(proxy.join().unwrap(), &["sap.invalid"]);
 }
+
+#[test]
+fn a_delete_can_carry_a_body() {
+    let (port, server) = serve(|mut stream| {
+        let (head, mut body) = (read_head(&mut stream).unwrap(), [0; 3]);
+        stream.read_exact(&mut body).unwrap();
+        stream.write_all(b"HTTP/1.1 204 OK\r\n\r\n").unwrap();
+        (head, body)
+    });
+    let url = format!("http://127.0.0.1:{port}/");
+    transport().call(&Request { method: Method::Delete, url: &url, headers: &[], body: b"[1]" }).unwrap();
+    let (head, body) = server.join().unwrap();
+    assert!(head.starts_with("DELETE /") && &body == b"[1]", "{head}");
+}

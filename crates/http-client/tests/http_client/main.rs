@@ -1,3 +1,4 @@
 mod backoff;
 mod http;
+mod pinned;
 mod tls;

@@ -5,6 +5,7 @@ mod app;
 mod feeds;
 mod history;
 mod items;
+mod journal;
 mod pools;
 
 use std::sync::Arc;
@@ -50,6 +51,7 @@ pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
         .routes(routes!(history::get_publication))
         .routes(routes!(items::list_items))
         .routes(routes!(items::get_item, items::delete_item))
+        .routes(routes!(journal::list_versions))
         .routes(routes!(pools::resend))
         .routes(routes!(pools::purge))
         .route_layer(axum::middleware::from_fn_with_state(access::Token::new(token), access::check))

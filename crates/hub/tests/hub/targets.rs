@@ -162,3 +162,18 @@ fn one_pool_publishes_to_an_api_and_to_openssh() {
     let files: Vec<String> = files.collect();
     assert!(files.len() == 1 && files[0].contains("\n1,Müller,,01067,Dresden,DE,"), "{files:?}");
 }
+
+#[test]
+fn a_target_that_takes_no_row_fails_the_publication_and_gets_all_of_them_later() {
+    let world = World::new();
+    world.loader.lock().faults.add(Fault::loader(Effect::Status(400)));
+    world.load(
+        &(1..=100).fold("customer,name\n".to_owned(), |csv, number| csv + &format!("{number},Müller\n")),
+    );
+    assert_eq!((world.settle()["status"].clone(), batches(&world) <= 40), (json!("failed"), true));
+    world.loader.lock().faults.clear();
+    assert_eq!(pick(&world.settle(), "status stored"), json!(["completed", 100]));
+    let versions = world.get("/journal/loader/debtors/7");
+    let last = versions.as_array().unwrap().last().unwrap();
+    assert_eq!((&last["outcome"], &last["row"]["name"]), (&json!("stored"), &json!("Müller")));
+}

@@ -177,7 +177,7 @@ fn columns(node: &Node, blocking: Option<(&Blocking, usize)>, scope: &mut Scope<
         scope.push("", Type::Any, Vec::new());
         Ok(Column { name: name.to_owned(), label, text, value })
     };
-    let columns: Vec<Column> = node.named()?.into_iter().map(column).collect::<Checked<_>>()?;
+    let columns: Vec<Column> = node.labelled()?.into_iter().map(column).collect::<Checked<_>>()?;
     columns.iter().for_each(|_| scope.pop());
     columns.iter().for_each(|column| scope.push(&column.name, column.value.kind.clone(), Vec::new()));
     Ok(columns)

@@ -23,7 +23,18 @@ impl Node {
 
     /// A table whose keys are names of the author's choosing.
     pub(super) fn named(&self) -> Checked<Vec<(&str, &Self)>> {
-        let entries = self.names()?;
+        self.without_leftovers(self.names()?)
+    }
+
+    /// As [`named`](Self::named), for the fields of a target's rows. The target chooses their names, such as `Customer No.`.
+    pub(super) fn labelled(&self) -> Checked<Vec<(&str, &Self)>> {
+        self.without_leftovers(self.entries(|name, span| {
+            let fits = (1..=2 * MAX_NAME_BYTES).contains(&name.len()) && !name.chars().any(char::is_control);
+            if fits { Ok(name) } else { Err(span.fault("a field's name is 1 to 128 bytes on one line")) }
+        })?)
+    }
+
+    fn without_leftovers<'a>(&self, entries: Vec<(&'a str, &'a Self)>) -> Checked<Vec<(&'a str, &'a Self)>> {
         // `extends` has used up each `false` that took an entry out, so one that is left has matched none.
         match entries.iter().find(|(_, node)| matches!(node.content, Content::Boolean(false))) {
             Some((name, node)) if node.key_span.file != self.key_span.file => {
@@ -36,6 +47,10 @@ impl Node {
 
     /// Like [`named`](Self::named), where `false` is a value like any other.
     pub(super) fn names(&self) -> Checked<Vec<(&str, &Self)>> {
+        self.entries(check_name)
+    }
+
+    fn entries(&self, check_name: fn(&str, Span) -> Checked<&str>) -> Checked<Vec<(&str, &Self)>> {
         let entries = self.table()?;
         if let Some((_, node)) = entries.get_index(MAX_NAMES) {
             return Err(node

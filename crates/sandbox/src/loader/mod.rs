@@ -27,6 +27,16 @@ pub(crate) const TOKEN: &str = "sandbox-loader-token-71e0b9";
 struct KeyUse {
     fingerprint: u128,
     answer: Option<Reply>,
+    job: Option<Job>,
+}
+
+/// A batch that has been taken, and has had no effect yet.
+#[derive(Debug)]
+struct Job {
+    object: String,
+    rows: Vec<Fields>,
+    drawn: Drawn,
+    polls_left: u32,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +83,15 @@ impl Loader {
 
     pub(crate) fn handle(&mut self, request: &Request<'_>, faults: &mut Faults) -> Outcome {
         let path = request.path.strip_prefix(BASE_PATH).unwrap_or_default();
+        if let Some(key) = path.strip_prefix("/jobs/").filter(|_| request.method == "GET") {
+            let drawn = faults.draw(Side::Loader, "jobs", |_| false);
+            let serve = || {
+                self.options.envelope.check_token(request).map_or_else(|refusal| refusal, |()| self.poll(key))
+            };
+            return mishap::play(&drawn, request, false, serve, |status, text| {
+                Reply::problem(status, "scripted", text)
+            });
+        }
         let Some(object) = self.options.object_at(path).map(str::to_owned) else {
             let (template, objects) = (&self.options.envelope.path, self.options.objects.join(", "));
             return Reply::problem(404, "not_found", &format!("post to {template}, for one of {objects}"))
@@ -104,6 +123,49 @@ impl Loader {
         outcome
     }
 
+    fn poll(&mut self, key: &str) -> Reply {
+        let Some(used) = self.keys.get_mut(key) else {
+            return Reply::problem(404, "not_found", "there is no such job");
+        };
+        used.job.iter_mut().for_each(|job| job.polls_left = job.polls_left.saturating_sub(1));
+        let Some(Job { object, rows, drawn, .. }) = used.job.take_if(|job| job.polls_left == 0) else {
+            return used.answer.clone().unwrap_or_else(|| Reply::json(200, &json!({"status": "running"})));
+        };
+        let mut batch = Batch { object, key: key.to_owned(), status: Some(200), ..Batch::default() };
+        let reply = self.take(&rows, &Drawn { effect: None, ..drawn }, &mut batch);
+        batch.rows = rows.into_iter().filter(|_| self.options.keep_rows).map(Value::Object).collect();
+        self.batches.push(batch);
+        reply
+    }
+
+    /// The reply to a batch that has no effect for now.
+    fn put_off(&mut self, rows: &[Fields], drawn: &Drawn, batch: &Batch) -> Option<Reply> {
+        let (accepted, used) = (&self.options.envelope.accepted, self.keys.get_mut(&batch.key)?);
+        if let Some(Effect::Job(polls_left)) = drawn.effect {
+            used.job.get_or_insert(Job {
+                object: batch.object.clone(),
+                rows: rows.to_vec(),
+                drawn: drawn.clone(),
+                polls_left,
+            });
+        }
+        let queued = Reply::json(202, &json!({accepted: rows.len(), "status": "queued"}));
+        match &drawn.effect {
+            _ if used.job.is_some() => {
+                Some(queued.with("location", &format!("{BASE_PATH}/jobs/{}", batch.key)))
+            }
+            Some(Effect::Queued) => Some(queued),
+            Some(Effect::MultiStatus) => {
+                Some(Reply::json(207, &json!({accepted: rows.len(), "errors": [{"code": "scripted"}]})))
+            }
+            Some(Effect::ForeignIds) => Some(Reply::json(
+                200,
+                &json!({accepted: rows.iter().map(|row| format!("other-{}", id_of(row))).collect::<Vec<_>>()}),
+            )),
+            _ => None,
+        }
+    }
+
     fn note(&mut self, violation: Violation, detail: String) {
         self.violations.push(Breach { violation, batch: self.batches.len(), detail });
     }
@@ -116,18 +178,18 @@ impl Loader {
 
     fn admit(&mut self, request: &Request<'_>, batch: &Batch) -> Result<Vec<Fields>, Reply> {
         let envelope = &self.options.envelope;
-        if request.header(&envelope.auth_header).and_then(|sent| sent.strip_prefix(&envelope.auth_prefix))
-            != Some(TOKEN)
-        {
-            return Err(Reply::problem(401, "unauthorized", "the token is missing or wrong"));
-        }
+        envelope.check_token(request)?;
         if batch.key.is_empty() {
             let detail = format!("the header {} is required", envelope.idempotency_header);
             return Err(self.refuse(400, Violation::MissingKey, detail));
         }
         let fingerprint =
             XxHash3_128::oneshot_with_seed(XxHash3_64::oneshot(batch.object.as_bytes()), request.body);
-        if self.keys.entry(batch.key.clone()).or_insert(KeyUse { fingerprint, answer: None }).fingerprint
+        if self
+            .keys
+            .entry(batch.key.clone())
+            .or_insert(KeyUse { fingerprint, answer: None, job: None })
+            .fingerprint
             != fingerprint
         {
             return Err(self.refuse(
@@ -153,10 +215,14 @@ impl Loader {
             batch.replayed = true;
             return first_answer;
         }
+        if let Some(reply) = self.put_off(rows, drawn, batch) {
+            return reply;
+        }
         batch.applied = true;
+        let rejects_all = drawn.effect == Some(Effect::RejectAll);
         for row in rows {
             let id = id_of(row);
-            let result = if drawn.rejected_rows.iter().any(|rejected| rejected == id) {
+            let result = if rejects_all || drawn.rejected_rows.iter().any(|rejected| rejected == id) {
                 let message = "the sandbox was told to reject this row".to_owned();
                 Err((Rejection { id: id.to_owned(), code: "scripted", message }, None))
             } else if row.get("deleted") == Some(&Value::Bool(true)) {
@@ -174,12 +240,12 @@ impl Loader {
                 }
             }
         }
-        let reply = self.receipt(batch, drawn.effect == Some(Effect::Miscount));
+        let reply = self.receipt(batch, drawn.effect.as_ref());
         self.keys.entry(batch.key.clone()).and_modify(|used| used.answer = Some(reply.clone()));
         reply
     }
 
-    fn receipt(&self, batch: &Batch, miscount: bool) -> Reply {
+    fn receipt(&self, batch: &Batch, effect: Option<&Effect>) -> Reply {
         let names = &self.options.envelope;
         let mut rejected: Vec<Value> = batch
             .rejected
@@ -187,7 +253,10 @@ impl Loader {
             .map(|row| json!({&names.rejected_id: row.id, &names.rejected_code: row.code, &names.rejected_message: row.message}))
             .collect();
         let mut accepted = batch.accepted;
-        if miscount && rejected.pop().is_none() {
+        if effect == Some(&Effect::RejectAll) {
+            rejected.extend_from_within(..);
+        }
+        if effect == Some(&Effect::Miscount) && rejected.pop().is_none() {
             accepted = accepted.checked_sub(1).unwrap_or(1);
         }
         Reply::json(200, &json!({&names.accepted: accepted, &names.rejected: rejected}))

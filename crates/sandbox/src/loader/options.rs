@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::http::{Reply, Request};
 use crate::oracle::OBJECTS;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +79,7 @@ pub struct LoaderOptions {
 impl Default for LoaderOptions {
     fn default() -> Self {
         Self {
-            objects: OBJECTS.map(str::to_owned).into(),
+            objects: OBJECTS.into_iter().chain(["sync_status"]).map(str::to_owned).collect(),
             strictness: Strictness::Standard,
             envelope: Envelope::default(),
             max_rows: 5_000,
@@ -101,6 +102,15 @@ impl LoaderOptions {
             Ok(())
         } else {
             Err("envelope.path must start with / and hold {object}, like /batches/{object}".to_owned())
+        }
+    }
+}
+
+impl Envelope {
+    pub(super) fn check_token(&self, request: &Request<'_>) -> Result<(), Reply> {
+        match request.header(&self.auth_header).and_then(|sent| sent.strip_prefix(&self.auth_prefix)) {
+            Some(super::TOKEN) => Ok(()),
+            _ => Err(Reply::problem(401, "unauthorized", "the token is missing or wrong")),
         }
     }
 }

@@ -22,7 +22,7 @@ mod whole;
 
 pub use archive::PageArchive;
 pub use check::check_services;
-pub use provenance::{last_day_of_debtor, pages_of_item};
+pub use provenance::{last_day_of_debtor, pages_of_item, pages_of_loads};
 pub use query::Selection;
 pub use replay::ArchivedRun;
 pub use screen::thin_archive;

@@ -99,6 +99,8 @@ pub(super) struct Place {
     /// SAP's names of the optional fields that the service lacked when it was last asked.
     pub lacking: Option<Vec<String>>,
     pub census: Census,
+    /// How many documents a scan did not show, although a read by key then found them open.
+    pub overlooked: u64,
 }
 
 /// What a read of all rows has found of the stored ones.

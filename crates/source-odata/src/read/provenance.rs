@@ -20,15 +20,25 @@ pub fn pages_of_item(
     key: &str,
     item: &Item,
 ) -> Result<(Vec<String>, usize), Error> {
-    let versions: Vec<_> =
-        model.items[item_type].fields.fields().filter_map(|(_, slot, _)| item.version_of(slot)).collect();
+    let versions = model.items[item_type].fields.fields().filter_map(|(_, slot, _)| item.version_of(slot));
+    pages_of_loads(archive, model, item_type, key, &versions.map(|it| (it.load, it.time)).collect::<Vec<_>>())
+}
+
+/// The same for these loads, each given by its number and the time of the item's version.
+pub fn pages_of_loads(
+    archive: &PageArchive,
+    model: &Model,
+    item_type: ItemTypeId,
+    key: &str,
+    versions: &[(u64, i64)],
+) -> Result<(Vec<String>, usize), Error> {
     let mut days = archive.days()?;
     // A version that the source dates does not say when it was read.
     if !model.raws.iter().any(|raw| raw.has_own_versions()) {
         let read_on = |time: i64| Timestamp::from_microsecond(time).ok().map(day);
-        days.retain(|&day| versions.iter().any(|version| read_on(version.time) == Some(day)));
+        days.retain(|&day| versions.iter().any(|&(_, time)| read_on(time) == Some(day)));
     }
-    let loads: BTreeSet<u64> = versions.iter().map(|version| version.load).collect();
+    let loads: BTreeSet<u64> = versions.iter().map(|&(load, _)| load).collect();
     let (mut found, mut missing) = (Vec::new(), loads.clone());
     for day in days {
         for name in archive.names(day, None)? {

@@ -1,8 +1,10 @@
 //! Finds what no date delta can see. A scan changes no item: it only queues documents to be read again.
 
+use std::collections::HashSet;
+
 use duebridge_engine::source::Read;
 use duebridge_engine::store::WriteBatch;
-use duebridge_engine::{Content, Error};
+use duebridge_engine::{Content, Error, Records};
 use duebridge_model::{Update, Value};
 
 use super::convert::{PageRecords, grouped_updates, mapper};
@@ -142,4 +144,20 @@ pub(super) fn deleted_at_source(
     let wanted =
         updates.into_iter().enumerate().filter(|(index, _)| stored[*index] && open[documents[*index]]);
     Ok(wanted.map(|(_, update)| update).collect())
+}
+
+/// How many of the documents that a scan has missed are open in these pages, which were read by key.
+pub(super) fn overlooked(
+    read: &Read,
+    selection: &Selection,
+    pages: &PageRecords<'_>,
+    missed: &[(String, Lookup)],
+) -> u64 {
+    let Some(scanned) = selection.scanned(read).filter(|_| !missed.is_empty() && read.run.debtor.is_none())
+    else {
+        return 0;
+    };
+    let open = pages.iter().filter(|row| scanned.is_open(row));
+    let open: HashSet<String> = open.map(|row| Lookup::stored(read.raw(), &row).key()).collect();
+    missed.iter().filter(|(key, _)| open.contains(key)).count() as u64
 }

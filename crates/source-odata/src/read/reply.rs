@@ -83,12 +83,14 @@ impl Pages {
         &'a self,
         read: &'a Read,
         mut answered: Vec<(String, Lookup)>,
+        place: &mut Place,
         records: &mut WriteBatch,
     ) -> Result<Content<'a>, Error> {
         let raw = read.raw();
         let pages = self.records(read);
         let mut gone = reconcile::under_old_keys(read, &answered)?;
         answered.retain(|(_, lookup)| lookup.missed);
+        place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &answered);
         gone.extend(reconcile::deleted_at_source(read, &self.selection, &self.not_found(read, answered)?)?);
         lookups::queue_rereads(read, &self.selection, &pages, records)?;
         if self.fetch == Fetch::ByKey {
@@ -113,8 +115,9 @@ impl Reply for Pages {
         let mut records = WriteBatch::default();
         let answered =
             queue::take_answered(read, self.fetch, &self.place.position, &self.next, &mut records)?;
+        let mut place = self.place.clone().moved(Phase::Fetch(self.fetch), self.next.clone());
         let content = match self.fetch {
-            Fetch::Rows | Fetch::ByKey => self.load(read, answered, &mut records)?,
+            Fetch::Rows | Fetch::ByKey => self.load(read, answered, &mut place, &mut records)?,
             Fetch::Scan => reconcile::compare(read, &self.selection, &self.records(read), &mut records)?,
             Fetch::Metadata | Fetch::Thin => Content::Nothing,
             Fetch::Gone => Content::Records {
@@ -131,7 +134,7 @@ impl Reply for Pages {
                 Content::Nothing
             }
         };
-        Ok(Batch { content, cursor: self.cursor(), records })
+        Ok(Batch { content, cursor: Cursor::of(&place), records })
     }
 
     fn to_bytes(&self) -> Vec<u8> {

@@ -15,6 +15,9 @@ use super::screen::{self, Screen};
 use super::{fetch, foreign, lookups, optional, queue, reconcile, seen, whole};
 use crate::Client;
 
+/// A few documents may have been cleared and reopened between a scan and the read by key.
+const MOST_OVERLOOKED: u64 = 3;
+
 /// Reads the raw types that have an `odata` table.
 pub struct ODataSource {
     /// A host that loads what another has fetched has none.
@@ -160,6 +163,13 @@ impl Source for ODataSource {
         Ok(Gaps {
             lacking,
             unreliable: unreliable.or_else(|| place.census.complaint(raw)),
+            incomplete: (place.overlooked >= MOST_OVERLOOKED).then(|| {
+                format!(
+                    "SAP's list of the open rows of `{}` lacks {} documents that it shows as open when asked by key. Those \
+                     are up to date, but the list may lack others too. Have the service's filter and paging looked at",
+                    raw.name, place.overlooked
+                )
+            }),
             held: if place.census.is_held(read) { place.census.gone } else { 0 },
         })
     }

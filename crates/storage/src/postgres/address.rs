@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use duebridge_tls::Verify;
 use percent_encoding::percent_decode_str;
 use postgres::config::{Config, Host, SslMode};
-
-use super::tls::Verify;
 
 pub(super) struct Address {
     pub config: Config,

@@ -49,8 +49,8 @@ fn format(client: &mut impl GenericClient) -> Result<Option<i32>, postgres::Erro
     // A query sees a table that another start has just made; `to_regclass` may answer from a stale cache.
     let table =
         "SELECT FROM pg_tables WHERE tablename = 'duebridge_store_format' AND schemaname = current_schema()";
-    if client.query(table, &[])?.is_empty() {
+    if client.query_typed(table, &[])?.is_empty() {
         return Ok(None);
     }
-    client.query_one("SELECT version FROM duebridge_store_format", &[])?.try_get(0)
+    client.query_typed_one("SELECT version FROM duebridge_store_format", &[])?.try_get(0)
 }

@@ -2,11 +2,14 @@
 //!
 //! A block is a four-byte checksum and then records in key order: the key's length and the value's as
 //! varints, the key, the value. It is at most [`SIZE`] bytes long, or else holds a single record.
+//!
+//! Since format 2, a zero byte and the records packed with LZ4 may stand in their place. No key has the length zero.
 
 use twox_hash::XxHash3_64;
 
-/// Four blocks, with their keys, fill one page of the database.
-pub(super) const SIZE: usize = 4000;
+/// Before packing, which leaves about a quarter. A read by key unpacks a whole block.
+pub(super) const SIZE: usize = 8000;
+const PACKED: u8 = 0;
 const CHECKSUM: usize = 4;
 
 /// A key and its value.
@@ -19,10 +22,15 @@ pub(super) struct Damaged;
 pub(super) struct Entries<'a>(&'a [u8]);
 
 impl<'a> Entries<'a> {
-    pub fn of(block: &'a [u8]) -> Result<Self, Damaged> {
-        match block.split_first_chunk() {
-            Some((stored, records)) if *stored == checksum(records) => Ok(Self(records)),
-            _ => Err(Damaged),
+    /// A packed block is unpacked into `room`.
+    pub fn of(block: &'a [u8], room: &'a mut [u8; SIZE]) -> Result<Self, Damaged> {
+        match block.split_first_chunk().filter(|(stored, rest)| **stored == checksum(rest)).ok_or(Damaged)?.1
+        {
+            [PACKED, packed @ ..] => {
+                let length = lz4_flex::block::decompress_into(packed, room).or(Err(Damaged))?;
+                Ok(Self(&room[..length]))
+            }
+            records => Ok(Self(records)),
         }
     }
 
@@ -82,6 +90,7 @@ pub(super) fn pack<E>(
         buffer.extend_from_slice(value);
         let next_fits = entries.get(index + 1).is_some_and(|next| buffer.len() + packed_size(next) <= SIZE);
         if !next_fits || buffer.len() >= enough {
+            shrink(buffer);
             let sum = checksum(&buffer[CHECKSUM..]);
             buffer[..CHECKSUM].copy_from_slice(&sum);
             emit(key, buffer)?;
@@ -89,6 +98,19 @@ pub(super) fn pack<E>(
         }
     }
     Ok(())
+}
+
+/// Packs the block's records, if that saves a tenth. An oversized block must stay longer than any other.
+fn shrink(block: &mut Vec<u8>) {
+    let mut room = [0; lz4_flex::block::get_maximum_output_size(SIZE)];
+    if block.len() <= SIZE
+        && let Ok(length) = lz4_flex::block::compress_into(&block[CHECKSUM..], &mut room)
+        && length * 10 < (block.len() - CHECKSUM) * 9
+    {
+        block.truncate(CHECKSUM);
+        block.push(PACKED);
+        block.extend_from_slice(&room[..length]);
+    }
 }
 
 fn packed_size((key, value): &Entry<'_>) -> usize {

@@ -37,14 +37,14 @@ pub(super) fn get_many(
         order.sort_unstable_by_key(|&index| keys[index]);
     }
     let mut home = connection.prepare_cached(HOME)?;
-    let mut wanted = &order[..];
+    let (mut wanted, mut room) = (&order[..], [0; block::SIZE]);
     while let Some(&first) = wanted.first() {
         let mut rows = home.query(params![space, keys[first].as_bytes(), SIZE])?;
         let Some(row) = rows.next()? else { break };
         let (last, data) = last_and_data(row)?;
         let here = belonging(wanted, |&index| keys[index], last, data.is_some())?;
         if let Some(data) = data {
-            let mut entries = Entries::of(data)?;
+            let mut entries = Entries::of(data, &mut room)?;
             let mut entry = entries.next()?;
             for &index in &wanted[..here] {
                 while let Some((key, value)) = entry {
@@ -85,12 +85,13 @@ pub(super) fn scan(
     mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), Fault>,
 ) -> Result<Option<String>, Fault> {
     let (mut onwards, mut left) = (connection.prepare_cached(ONWARDS)?, limit);
+    let mut room = [0; block::SIZE];
     let mut rows = onwards.query(params![space, from, SIZE, until])?;
     while left > 0
         && let Some(row) = rows.next()?
         && let (last, Some(data)) = last_and_data(row)?
     {
-        let (mut entries, ends_here) = (Entries::of(data)?, last >= until);
+        let (mut entries, ends_here) = (Entries::of(data, &mut room)?, last >= until);
         while let Some((key, value)) = entries.next()? {
             if ends_here && key >= until {
                 return Ok(None);
@@ -130,7 +131,7 @@ fn find(
 
 /// Applies changes that are sorted by key, each key once.
 pub(super) fn apply(connection: &Connection, space: &str, mut changes: &[Change<'_>]) -> Result<(), Fault> {
-    let mut buffer = Vec::with_capacity(block::SIZE);
+    let (mut buffer, mut room) = (Vec::with_capacity(block::SIZE), [0; block::SIZE]);
     while let Some((first, _)) = changes.first() {
         let (stored, here, split) = match find(connection, HOME, params![space, first.as_bytes(), SIZE])? {
             Some(home) => {
@@ -142,6 +143,7 @@ pub(super) fn apply(connection: &Connection, space: &str, mut changes: &[Change<
         // An oversized neighbour stays as it is, and the changes get blocks of their own.
         let stored = stored.filter(|stored| stored.data.is_some());
         let old = stored.as_ref().and_then(|stored| stored.data.as_deref());
+        let old = old.map(|block| Entries::of(block, &mut room)).transpose()?;
         if let Some(entries) = merged(old, &changes[..here])? {
             replace(connection, space, stored.as_ref(), &entries, split, &mut buffer)?;
         }
@@ -151,8 +153,7 @@ pub(super) fn apply(connection: &Connection, space: &str, mut changes: &[Change<
 }
 
 /// The block's records after the changes, or `None` if they are the same as before.
-fn merged<'a>(old: Option<&'a [u8]>, changes: &[Change<'a>]) -> Result<Option<Vec<Entry<'a>>>, Fault> {
-    let mut old = old.map(Entries::of).transpose()?;
+fn merged<'a>(mut old: Option<Entries<'a>>, changes: &[Change<'a>]) -> Result<Option<Vec<Entry<'a>>>, Fault> {
     let mut next_old = || old.as_mut().map_or(Ok(None), Entries::next);
     let mut entries = Vec::with_capacity(changes.len() + 64);
     let mut differs = false;

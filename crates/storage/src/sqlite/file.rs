@@ -13,7 +13,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use super::fault::Fault;
 use crate::disk;
 
-pub(super) const FORMAT: i32 = 1;
+pub(super) const FORMAT: i32 = 2;
 const APPLICATION: i32 = i32::from_be_bytes(*b"DueS");
 const SCHEMA: &str = "
     CREATE TABLE blocks (id INTEGER PRIMARY KEY, space TEXT NOT NULL, last BLOB NOT NULL, data BLOB NOT NULL);
@@ -39,6 +39,9 @@ pub(super) fn open_or_create(folder: &Path, file: &Path) -> Result<Connection, F
         connection.execute_batch(&format!(
             "BEGIN; {SCHEMA} PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT;"
         ))?;
+    } else if connection.query_row("PRAGMA user_version", [], |row| row.get::<_, i32>(0))? < FORMAT {
+        // The blocks of format 1 are read as they are.
+        connection.execute_batch(&format!("PRAGMA user_version = {FORMAT}"))?;
     }
     Ok(connection)
 }
@@ -100,7 +103,7 @@ fn check_format(connection: &Connection, file: &Path) -> Result<bool, Fault> {
     )?;
     let is_set_up = match (application, format, tables) {
         (0, 0, 0) => false,
-        (APPLICATION, FORMAT, _) => true,
+        (APPLICATION, 1..=FORMAT, _) => true,
         (APPLICATION, newer, _) if newer > FORMAT => return Err(Fault::Newer(newer)),
         _ => return Err(Fault::Foreign),
     };

@@ -121,3 +121,12 @@ fn nothing_lands_after_the_lease_was_taken_from_a_busy_writer() {
         assert_eq!(new.get("items", "0").unwrap(), at_takeover);
     }
 }
+
+#[test]
+#[ignore = "run by cargo xtask interop"]
+fn it_keeps_the_contract_through_pgbouncer_with_an_old_kind_of_certificate() {
+    let url = duebridge_testkit::pooled_test_database();
+    for mode in ["prefer", "require"] {
+        check_store(&PostgresStore::open(&format!("{url}?sslmode={mode}"), mode).unwrap());
+    }
+}

@@ -43,19 +43,19 @@ fn it_keeps_the_contract() {
 fn blocks_stay_well_filled_and_go_when_empty() {
     let folder = tempdir().unwrap();
     let store = SqliteStore::open(folder.path()).unwrap();
-    let mean_size = || -> Option<f64> {
-        sql(folder.path()).query_row("SELECT avg(length(data)) FROM blocks", [], |row| row.get(0)).unwrap()
+    let blocks = || -> u32 {
+        sql(folder.path()).query_row("SELECT count(*) FROM blocks", [], |row| row.get(0)).unwrap()
     };
     for start in (0..4000).step_by(100) {
         write_all(&store, (start..start + 100).map(|number| number * 10), Some(&[1; 100])).unwrap();
     }
-    assert!(mean_size() > Some(3800.0));
+    assert!(blocks() <= 60, "a block has room for 70 of these records");
     for offset in 1..10 {
         write_all(&store, (offset * 41..40_000).step_by(350), Some(&[2; 100])).unwrap();
     }
-    assert!(mean_size() > Some(2000.0));
+    assert!(blocks() <= 140);
     write_all(&store, 0..40_000, None).unwrap();
-    assert_eq!(mean_size(), None);
+    assert_eq!(blocks(), 0);
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn writing_what_is_there_touches_no_page() {
 fn a_newer_foreign_or_broken_file_is_refused_untouched() {
     type Spoil = fn(&Path);
     let cases: [(Spoil, &str); 3] = [
-        (|folder| sql(folder).execute_batch("PRAGMA user_version = 2").unwrap(), "Upgrade Duebridge"),
+        (|folder| sql(folder).execute_batch("PRAGMA user_version = 3").unwrap(), "Upgrade Duebridge"),
         (|folder| sql(folder).execute_batch("PRAGMA application_id = 7").unwrap(), "another program's"),
         (|folder| std::fs::write(folder.join("state.sqlite"), [b'x'; 5000]).unwrap(), "Restore"),
     ];
@@ -206,7 +206,7 @@ fn a_write_without_room_fails_whole_and_names_the_remedy() {
     if let Some(folder) = std::env::var_os(CHILD_FOLDER) {
         let storage = duebridge_storage::open(folder.as_ref(), None, "").unwrap();
         put(&*storage.store, "before", b"kept").unwrap();
-        eprintln!("{}", write_all(&*storage.store, 0..5000, Some(&[1; 1000])).unwrap_err());
+        eprintln!("{}", write_all(&*storage.store, 0..500, Some(&[1; 10_000])).unwrap_err());
         eprintln!("{}", storage.raw.put("raw/page", &vec![1; 5_000_000]).unwrap_err());
         return put(&*storage.store, "after", b"fits").unwrap();
     }

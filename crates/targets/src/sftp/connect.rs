@@ -4,14 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duebridge_secrets::ExposeSecret;
-use russh::client::{self, AuthResult, Config, Handle, KeyboardInteractiveAuthResponse as Dialogue};
+use russh::client::{
+    self, AuthResult, Config, GexParams, Handle, KeyboardInteractiveAuthResponse as Dialogue,
+};
 use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
-use russh::{ChannelMsg, MethodKind, Preferred};
+use russh::{ChannelMsg, MethodKind, Preferred, cipher, kex};
 use russh_sftp::client::SftpSession;
 
 use super::account::Account;
 use super::error::UploadError;
 use super::host_key::{HostKeys, same_kind};
+use super::status;
 
 /// For connecting and signing in, and for each answer after that.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
@@ -72,7 +75,18 @@ pub(super) async fn connect(account: &Account) -> Result<(Handle<HostCheck>, Sft
         }
     }
     let config = russh_sftp::client::Config { request_timeout_secs: TIMEOUT.as_secs(), ..Default::default() };
-    Ok((ssh, SftpSession::new_with_config(channel.into_stream(), config).await?))
+    Ok((ssh, SftpSession::new_with_config(status::tolerant(channel.into_stream()), config).await?))
+}
+
+/// Adds to the library's algorithms those that OpenSSH's client also takes by default.
+fn client_config(host_key_kinds: &[Algorithm]) -> Result<Config, russh::Error> {
+    let mut preferred = Preferred { key: host_key_kinds.to_vec().into(), ..Preferred::DEFAULT };
+    let curves = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521];
+    let slow = preferred.kex.iter().position(|name| *name == kex::DH_GEX_SHA256).unwrap_or(0);
+    preferred.kex.to_mut().splice(slow..slow, curves);
+    preferred.cipher.to_mut().push(cipher::AES_128_GCM);
+    let gex = GexParams::new(2048, 3072, 8192)?;
+    Ok(Config { preferred, gex, nodelay: true, inactivity_timeout: Some(2 * TIMEOUT), ..Config::default() })
 }
 
 /// A server has several keys and shows one, so this asks for each kind that could match in turn.
@@ -81,9 +95,7 @@ async fn trusted_connection(account: &Account) -> Result<Handle<HostCheck>, Uplo
     kinds.sort_by_key(|kind| !account.host_keys.may_trust(kind));
     let mut shown = Vec::new();
     loop {
-        let preferred = Preferred { key: kinds.clone().into(), ..Preferred::DEFAULT };
-        let config =
-            Config { preferred, nodelay: true, inactivity_timeout: Some(2 * TIMEOUT), ..Config::default() };
+        let config = client_config(&kinds)?;
         let address = (account.host.as_str(), account.port);
         match client::connect(Arc::new(config), address, HostCheck(account.host_keys.clone())).await {
             Ok(ssh) => return Ok(ssh),

@@ -23,6 +23,15 @@ impl UploadError {
         Self { is_transient: true, ..Self::permanent(format!("gave no answer: {cause}"), remedy) }
     }
 
+    /// For a step that is needed only because a file is first written under another name.
+    pub fn of_step(step: &str, error: SftpError) -> Self {
+        if !is_denial(&error) {
+            return error.into();
+        }
+        let remedy = "Ask its operator to allow that, or set `delivery.sftp.write_directly` to true";
+        Self::permanent(format!("denies `{step}` in the folder"), remedy)
+    }
+
     pub fn not_stored(cause: impl Display) -> Self {
         let remedy = "Check the connection, and ask its operator whether the disk or quota is full";
         Self { is_transient: true, ..Self::permanent(format!("did not store the file: {cause}"), remedy) }
@@ -55,11 +64,16 @@ impl From<SftpError> for UploadError {
                 "has no such folder, or something there removes `.part` files",
                 "Create the folder or correct `delivery.url`; one under the user's home is sftp://host/~/folder",
             ),
-            StatusCode::PermissionDenied | StatusCode::OpUnsupported => Self::permanent(
+            _ if is_denial(&error) => Self::permanent(
                 "denies access to the folder",
-                "Ask its operator to let this user create, inspect, rename and delete files there",
+                "Ask its operator to let this user create files there",
             ),
             _ => Self::not_stored(error),
         }
     }
+}
+
+pub(super) fn is_denial(error: &SftpError) -> bool {
+    let SftpError::Status(status) = error else { return false };
+    matches!(status.status_code, StatusCode::PermissionDenied | StatusCode::OpUnsupported)
 }

@@ -4,8 +4,10 @@ mod account;
 mod connect;
 mod connection;
 mod error;
+mod folder;
 mod format;
 mod host_key;
+mod status;
 mod target;
 
 pub use format::CsvFormat;

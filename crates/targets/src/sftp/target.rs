@@ -14,6 +14,7 @@ use super::error::UploadError;
 pub(crate) struct SftpTarget {
     url: String,
     account: Account,
+    write_directly: bool,
     redactor: Redactor,
     retry: Retry,
     clock: Arc<dyn Clock>,
@@ -32,6 +33,7 @@ impl SftpTarget {
         Ok(Self {
             url: delivery.url.clone(),
             account: Account::new(&delivery.url, secret)?,
+            write_directly: delivery.sftp.write_directly,
             redactor: secret.redactor(),
             retry: *retry,
             clock,
@@ -40,12 +42,18 @@ impl SftpTarget {
     }
 
     /// Signs in, then writes, renames and removes a file in the folder. The error names cause and remedy.
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, batch: &Batch<'_>) -> Result<(), String> {
         let stem = format!("{}duebridge-check-{:08x}", self.account.folder, fastrand::u32(..));
-        self.with_retries(|connection| connection.rehearse(&stem))
+        self.with_retries(batch, |connection| {
+            connection.run(async |folder| folder.rehearse(&stem, self.write_directly).await)
+        })
     }
 
-    fn with_retries(&self, work: impl Fn(&mut Connection) -> Result<(), UploadError>) -> Result<(), String> {
+    fn with_retries(
+        &self,
+        batch: &Batch<'_>,
+        work: impl Fn(&mut Connection) -> Result<(), UploadError>,
+    ) -> Result<(), String> {
         let mut kept = self.connection.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         // That the server has closed an old connection is normal, and costs no attempt.
         if let Some(mut connection) = kept.take() {
@@ -56,7 +64,7 @@ impl SftpTarget {
                 return Ok(());
             }
         }
-        let mut backoff = Backoff::new(&self.retry, &*self.clock);
+        let mut backoff = Backoff::new(&self.retry, &*self.clock).unless(batch.interrupted);
         loop {
             match Connection::open(&self.account)
                 .and_then(|mut connection| work(&mut connection).map(|()| connection))
@@ -82,12 +90,14 @@ impl Target for SftpTarget {
     /// A batch of no rows is a [check](Self::check).
     fn send(&self, batch: &Batch<'_>) -> Answer {
         let outcome = if batch.rows == 0 {
-            self.check()
+            self.check(batch)
         } else {
             // Twenty digits hold any sequence, so names always sort in delivery order.
             let stem =
                 format!("{}{:020}-{}-{}", self.account.folder, batch.sequence, batch.object, batch.key);
-            self.with_retries(|connection| connection.deliver(&stem, batch.body))
+            self.with_retries(batch, |connection| {
+                connection.run(async |folder| folder.deliver(&stem, batch.body, self.write_directly).await)
+            })
         };
         match outcome {
             Ok(()) => Answer::Accepted { accepted: batch.rows, rejected: Vec::new() },

@@ -8,7 +8,7 @@ use serde_json::json;
 use duebridge_testkit::script::{Reply, Script, assert_says, clock, reset};
 
 const ACCEPTED: Reply = Ok((200, r#"{"accepted":2,"rejected":[]}"#));
-const BATCH: Batch<'_> = Batch { object: "open_items", sequence: 1, key: "k1", rows: 2, body: b"BODY" };
+const BATCH: Batch<'_> = Batch::new("open_items", 1, "k1", 2, b"BODY");
 
 fn usual() -> Delivery {
     Delivery { url: "https://loader.example/v1/".into(), ..Delivery::default() }
@@ -83,11 +83,12 @@ fn the_path_the_headers_and_the_replys_names_are_settings() {
 
 #[test]
 fn each_status_has_its_answer_and_its_number_of_attempts() {
-    let cases: [(&[u16], &str, usize); 5] = [
+    let cases: [(&[u16], &str, usize); 6] = [
         (&[400, 413, 422], "Refused", 1),
-        (&[301, 401, 403, 404, 405], "Unavailable", 1),
-        (&[408, 409, 429, 502, 503, 504], "Unavailable", 6),
-        (&[500], "ServerError", 6),
+        (&[301, 401, 405], "Unavailable", 1),
+        (&[429, 503], "Unavailable", 6),
+        (&[403, 404], "ServerError", 1),
+        (&[408, 409, 500, 502, 504], "ServerError", 6),
         (&[200, 204], "Unaccounted", 1),
     ];
     for (statuses, kind, attempts) in cases {
@@ -110,7 +111,7 @@ fn a_retry_has_the_same_key_and_bytes() {
 
 #[test]
 fn a_500_among_outages_does_not_condemn_the_batch() {
-    assert!(matches!(send(&usual(), &[reset(), Ok((500, ""))]).0, Answer::Unavailable { .. }));
+    assert!(matches!(send(&usual(), &[Ok((503, "")), Ok((500, ""))]).0, Answer::Unavailable { .. }));
     let (answer, seen) = send(&usual(), &[Err(TransportError::Permanent("certificate".into()))]);
     assert!(matches!(answer, Answer::Unavailable { .. }) && seen.len() == 1);
 }
@@ -141,7 +142,8 @@ fn free_text_never_becomes_a_code_and_the_token_never_a_message() {
 #[test]
 fn a_secret_without_a_token_or_for_another_origin_makes_no_target() {
     for (json, words) in [
-        (r#"{"username":"u"}"#, "lacks `token`"),
+        ("{}", "lacks `token`"),
+        (r#"{"username":"u"}"#, "lacks `password`"),
         (r#"{"token":"t","origin":"https://a.example"}"#, "origin"),
     ] {
         let secret = LoaderSecret::parse("loader", json).unwrap();

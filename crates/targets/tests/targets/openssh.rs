@@ -11,13 +11,13 @@ use crate::proxy::{Cut, Proxy};
 use crate::sftp::{send, target};
 use duebridge_testkit::names_in;
 
-const FIRST: &str = "00000000000000000001-debtors-k3y.csv";
+pub const FIRST: &str = "00000000000000000001-debtors-k3y.csv";
 
-fn setting(name: &str) -> String {
+pub fn setting(name: &str) -> String {
     std::env::var(format!("DUEBRIDGE_TEST_SFTP_{name}")).expect("run by `cargo xtask interop sftp`")
 }
 
-fn key_file(name: &str) -> String {
+pub fn key_file(name: &str) -> String {
     fs::read_to_string(format!("{}/{name}", setting("HOME"))).unwrap()
 }
 
@@ -199,7 +199,7 @@ fn a_batch_sent_again_leaves_its_file_alone_unless_that_is_damaged() {
 #[ignore = "run by cargo xtask interop"]
 fn an_empty_batch_tests_the_folder_and_leaves_nothing() {
     let inbox = Inbox::new(vec![]);
-    let empty = Batch { object: "debtors", sequence: 0, key: "k", rows: 0, body: b"id,deleted\r\n" };
+    let empty = Batch::new("debtors", 0, "k", 0, b"id,deleted\r\n");
     let check = |below: &str| {
         inbox.target_at(&format!("{}{below}", inbox.folder.display()), json!({}), 3).send(&empty)
     };

@@ -12,6 +12,10 @@ const FINGERPRINT: &str = "SHA256:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU";
 
 pub fn target(url: &str, secret: &Value, attempts: u32) -> Result<Arc<dyn Target>, SecretError> {
     let delivery = Delivery { method: DeliveryMethod::Sftp, url: url.into(), ..Delivery::default() };
+    target_of(delivery, secret, attempts)
+}
+
+pub fn target_of(delivery: Delivery, secret: &Value, attempts: u32) -> Result<Arc<dyn Target>, SecretError> {
     let secret = LoaderSecret::parse("loader", &secret.to_string())?;
     let clock = Arc::new(ManualClock::new(jiff::Timestamp::UNIX_EPOCH));
     Ok(duebridge_targets::delivery(&delivery, &Retry { attempts, ..Retry::default() }, secret, clock)?.1)
@@ -19,7 +23,7 @@ pub fn target(url: &str, secret: &Value, attempts: u32) -> Result<Arc<dyn Target
 
 /// Sends two rows.
 pub fn send(target: &dyn Target, sequence: u64, body: &[u8]) -> Result<(), String> {
-    match target.send(&Batch { object: "debtors", sequence, key: "k3y", rows: 2, body }) {
+    match target.send(&Batch::new("debtors", sequence, "k3y", 2, body)) {
         Answer::Accepted { accepted: 2, rejected } if rejected.is_empty() => Ok(()),
         Answer::Unavailable { error } => Err(error),
         other => panic!("{other:?}"),

@@ -77,6 +77,7 @@ pub(super) fn preview(
             (format!("{}@{}", mapping.variant, mapping.version), Some(mapping.model));
     }
     copy.config.control_plane_url = None;
+    copy.config.journal_days = 0;
     let (all, in_sap) = match &request.run {
         Some(run) => (replay(&copy, run, &request.flags, dependencies.deadline)?, None),
         None => {

@@ -2,6 +2,7 @@
 
 mod check;
 mod erase;
+mod history;
 mod looking;
 mod preview;
 mod repairing;

@@ -181,7 +181,7 @@ impl Universe {
         if std::mem::replace(&mut past.watermark, watermark) != watermark && watermark.is_some() {
             drop(past);
             // A source that fails keeps its own watermark, and the next run that reads it answers for all it has missed.
-            if !run.failures.is_empty() && watermark <= Some(run.to) {
+            if run.failures.keys().any(|name| !name.starts_with("delivery")) && watermark <= Some(run.to) {
                 return self.met("source_left_behind");
             }
             assert!(watermark <= Some(run.to), "watermark: {} moved it past {}", run.id, run.to);
@@ -295,7 +295,7 @@ impl Universe {
     }
 
     /// What must hold after every run, however it ended.
-    pub fn check_run(&self, run: &str, ending: Option<&Ending>) {
+    pub fn check_run(&self, run: &str, ending: Option<&Ending>, first_batch: usize) {
         let manifests = duebridge_collector::manifests(&*self.store, run).unwrap();
         for manifest in manifests.iter().filter(|manifest| manifest.status == RunStatus::Delivered) {
             assert!(manifest.adds_up(), "manifest: it does not add up: {}", serde_json::json!(manifest));
@@ -314,7 +314,7 @@ impl Universe {
                 self.check_watermark(&latest);
             }
         }
-        self.check_dunnable(&manifests);
+        self.check_dunnable(&manifests, first_batch);
         let sandbox = self.sandbox();
         if let Some(breach) = sandbox.loader.violations().first() {
             panic!("protocol: {:?}: {}", breach.violation, breach.detail);

@@ -16,7 +16,7 @@ fn dunnable_amount(row: &Value) -> Decimal {
 
 impl Universe {
     /// What the run knew is rendered afresh from the stored items, so the ledgers have no say in it.
-    pub fn check_dunnable(&self, manifests: &[Manifest]) {
+    pub fn check_dunnable(&self, manifests: &[Manifest], first_batch: usize) {
         let config = self.handler().config();
         let state = PipelineState::load(&*self.store, "sap", "loader").unwrap();
         // With a later object's manifest, the run has got through the open items, whatever its sources did.
@@ -46,5 +46,23 @@ impl Universe {
         });
         let reported: u64 = items.overstated.iter().map(|rows| rows.count).sum();
         assert!(rows.len() as u64 <= reported, "dunnable: {} reported {reported} of {rows:?}", items.run_id);
+
+        // Reporting a row is no excuse, unless the Loader has refused its block, or too many others.
+        let sandbox = self.sandbox();
+        let refused = sandbox.loader.batches()[first_batch..].iter().flat_map(|batch| {
+            let is_refused = |id: &&str| !batch.applied || batch.rejected.iter().any(|row| row.id == *id);
+            let blocks =
+                batch.rows.iter().filter(|row| row["dunning_block_reasons"].to_string().contains("stale"));
+            blocks.map(|row| row["id"].as_str().unwrap()).filter(is_refused).collect::<Vec<_>>()
+        });
+        let refused: Vec<&str> = refused.collect();
+        let is_outage =
+            manifests.iter().any(|it| it.error.as_ref().is_some_and(|it| it.contains("takes no rows")));
+        rows.retain(|id, _| !refused.contains(&&**id));
+        assert!(
+            rows.is_empty() || is_outage || refused.len() >= 10,
+            "dunnable: {} did not block {rows:?}",
+            items.run_id
+        );
     }
 }

@@ -25,6 +25,7 @@ impl Handler {
         config.variant = "variant.toml".to_owned();
         config.sap.page_size = rng.choice([2, 3, 5, 8, 13, 5000]).unwrap();
         config.delivery.batch_size = rng.choice([1, 2, 3, 5, 8, 5000]).unwrap();
+        config.delivery.max_concurrent_batches = rng.choice([1, 1, 3]).unwrap();
         config.sap.overlap_days = rng.choice([0, 0, 1, 3]).unwrap();
         config.retry.attempts = rng.u32(1..=2);
         config.reconcile_every_days = (changes == Changes::All || rng.u8(..4) == 0).into();
@@ -44,6 +45,9 @@ impl Handler {
         universe.met(if self.four_hosts { "four_hosts" } else { "one_host" });
         if !self.whole.company_codes.is_empty() {
             universe.met("company_codes");
+        }
+        if self.whole.delivery.max_concurrent_batches > 1 {
+            universe.met("concurrent_batches");
         }
         if self.whole.sap.start_date.is_some() {
             universe.met("start_date");

@@ -25,6 +25,7 @@ const KINDS: &str = "one_host four_hosts background_work_ran_early atomic_store 
     death_before death_after death_in_mid_write store_error_before store_error_after store_error_in_mid_write \
     archive_error step_retried busy lease_lost lease_lost_in_mid_write lease_lost_while_sending \
     clock_back clock_ahead midnight sap_changed_between_pages sap_fault loader_fault_before loader_fault_after \
+    concurrent_batches job queued multi_status foreign_ids reject_all object_refused \
     reject_row fail_on_row miscount batch_replayed batch_given_up control_plane_down paused mapping_changed \
     scope_changed full_read_resumed unmappable hidden_company_code row_held row_deleted watermark_checked \
     filter_ignored order_ignored state_restored second_folder stale_row_blocked locks_and_debits source_left_behind";

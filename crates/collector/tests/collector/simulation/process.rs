@@ -210,6 +210,7 @@ pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<End
     let request = RunRequest { id: format!("run-{}", universe.journal().runs), flags };
     universe.log(format!("{} begins at {} with {:?}", request.id, universe.now(), request.flags));
     universe.past().note_start(&request.id);
+    let first_batch = universe.sandbox().loader.batches().len();
     let process = Arc::new(Process {
         universe: universe.clone(),
         script: script.into(),
@@ -230,9 +231,12 @@ pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<End
         Some(Ending::Failed(error)) if error.to_string().contains("given up") => {
             universe.met("batch_given_up")
         }
+        Some(Ending::Failed(error)) if error.to_string().contains("takes no rows") => {
+            universe.met("object_refused")
+        }
         Some(Ending::Paused) => universe.met("paused"),
         _ => {}
     }
-    universe.check_run(&request.id, ending.as_ref());
+    universe.check_run(&request.id, ending.as_ref(), first_batch);
     ending
 }

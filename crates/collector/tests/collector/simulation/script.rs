@@ -118,7 +118,12 @@ fn sap_fault(rng: &mut Rng) -> Effect {
 
 fn loader_fault(rng: &mut Rng) -> Effect {
     use Effect::*;
-    let before = [400, 401, 409, 413, 500, 500, 503].map(Status).into_iter().chain([NoAnswer, RetryAfter(7)]);
+    let before =
+        [400, 401, 403, 409, 413, 500, 500, 503].map(Status).into_iter().chain([NoAnswer, RetryAfter(7)]);
     let after = [StatusAfter(500), StatusAfter(500), StatusAfter(504), NoAnswerAfter, CutBody, HalfBody];
-    rng.choice(before.chain(after).chain([Miscount, Miscount, LogonPage]).collect::<Vec<_>>()).unwrap()
+    let unclear = [Miscount, Miscount, LogonPage, Queued, MultiStatus, ForeignIds];
+    rng.choice(
+        before.chain(after).chain(unclear).chain([Job(1), Job(3), Job(3), RejectAll]).collect::<Vec<_>>(),
+    )
+    .unwrap()
 }

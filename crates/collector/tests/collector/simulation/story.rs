@@ -140,7 +140,7 @@ fn double_the_state(universe: &Arc<Universe>) {
     universe.note_restore();
 }
 
-/// Makes the Loader choke on a row, by preference on one that is about to be sent.
+/// Makes the Loader choke on a row, by preference on one that is about to be sent, or on all rows of its object.
 fn poison_a_row(universe: &Universe) {
     let mut rng = universe.rng();
     let due = universe.differences().into_iter().map(|difference| (difference.object, difference.id));
@@ -148,10 +148,13 @@ fn poison_a_row(universe: &Universe) {
         OBJECTS.map(|object| universe.sandbox().loader.rows(object).into_keys().map(move |id| (object, id)));
     let rows: Vec<_> = if rng.u8(..4) > 0 { due.collect() } else { held.into_iter().flatten().collect() };
     let Some((object, id)) = rng.choice(rows) else { return };
-    let effect = match rng.choice([None, Some(400), Some(500), Some(500)]).unwrap() {
-        Some(status) => Effect::FailOnRow { id, status },
-        None => Effect::RejectRow(id),
-    };
+    let effect =
+        match rng.choice([None, None, Some(400), Some(403), Some(404), Some(500), Some(502)]).unwrap() {
+            Some(status) if rng.u8(..4) == 0 => Effect::Status(status),
+            None if rng.u8(..4) == 0 => Effect::RejectAll,
+            Some(status) => Effect::FailOnRow { id, status },
+            None => Effect::RejectRow(id),
+        };
     universe.log(format!("poison in {object}: {effect:?}"));
     universe.past().poison.push((object, effect));
 }

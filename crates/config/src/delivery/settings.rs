@@ -1,12 +1,12 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::api::ApiSettings;
 use crate::rules::{bare_url, one_line, rule, within};
-use crate::wire::{empty_as_null, null_as_default, shortest_number};
-use crate::{Invalid, check_http_url, check_id};
+use crate::wire::{empty_as_null, is_default, null_as_default, shortest_number};
+use crate::{Invalid, check_http_url};
 
 /// Where rows go, and in what form.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -19,10 +19,16 @@ pub struct Delivery {
     pub url: String,
     #[schema(minimum = 1, maximum = 5000)]
     pub batch_size: usize,
+    /// How many batches of one object may be on their way to an API at once.
+    #[serde(skip_serializing_if = "is_one")]
+    #[schema(minimum = 1, maximum = 16)]
+    pub max_concurrent_batches: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub api: ApiSettings,
     #[serde(skip_serializing_if = "is_default")]
     pub csv: CsvSettings,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sftp: SftpSettings,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -33,33 +39,12 @@ pub enum DeliveryMethod {
     Sftp,
 }
 
-/// The shape of the Loader's API.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// How files are put on the SFTP server.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct ApiSettings {
-    /// Follows the address. `{object}` stands for the object's name.
-    pub path: String,
-    pub auth_header: String,
-    /// Stands before the token.
-    pub auth_prefix: String,
-    pub idempotency_header: String,
-    /// The Loader's name for an object, where it differs from ours.
-    pub object_names: BTreeMap<String, String>,
-    pub names: ApiNames,
-}
-
-/// The field names in the Loader's request and reply.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ApiNames {
-    pub rows: String,
-    pub id: String,
-    pub deleted: String,
-    pub accepted: String,
-    pub rejected: String,
-    pub rejected_id: String,
-    pub code: String,
-    pub message: String,
+pub struct SftpSettings {
+    /// Writes each file under its final name, for a server that denies renaming.
+    pub write_directly: bool,
 }
 
 /// How files for SFTP are written.
@@ -89,35 +74,14 @@ pub struct Retry {
     pub max_wait_seconds: f64,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+fn is_one(count: &usize) -> bool {
+    *count == 1
 }
 
 impl Default for Delivery {
     fn default() -> Self {
-        let (method, url, api, csv) = Default::default();
-        Self { method, url, batch_size: 5000, api, csv }
-    }
-}
-
-impl Default for ApiSettings {
-    fn default() -> Self {
-        Self {
-            path: "/batches/{object}".into(),
-            auth_header: "Authorization".into(),
-            auth_prefix: "Bearer ".into(),
-            idempotency_header: "Idempotency-Key".into(),
-            object_names: BTreeMap::new(),
-            names: ApiNames::default(),
-        }
-    }
-}
-
-impl Default for ApiNames {
-    fn default() -> Self {
-        let [rows, id, deleted, accepted, rejected, rejected_id, code, message] =
-            ["rows", "id", "deleted", "accepted", "rejected", "id", "code", "message"].map(String::from);
-        Self { rows, id, deleted, accepted, rejected, rejected_id, code, message }
+        let (method, url, api, csv, sftp) = Default::default();
+        Self { method, url, batch_size: 5000, max_concurrent_batches: 1, api, csv, sftp }
     }
 }
 
@@ -139,6 +103,12 @@ impl Delivery {
         let mut invalid = Invalid::default();
         invalid.check("url", self.check_url(allow_http));
         invalid.check("batch_size", within(self.batch_size, 1..=5000));
+        invalid.check("max_concurrent_batches", within(self.max_concurrent_batches, 1..=16));
+        invalid.require(
+            self.method == DeliveryMethod::Api || self.max_concurrent_batches == 1,
+            "max_concurrent_batches",
+            "must be 1 for SFTP, whose files have to arrive in the order of their names",
+        );
         invalid.nest("api", self.api.validate());
         invalid.nest("csv", self.csv.validate());
         invalid.into_result()
@@ -153,49 +123,6 @@ impl Delivery {
                 Err("must start with sftp://, or `method` must be \"api\"".into())
             }
         }
-    }
-}
-
-impl ApiSettings {
-    /// What follows the Loader's address for a batch of `object`.
-    pub fn path_for(&self, object: &str) -> String {
-        self.path.replace("{object}", self.object_names.get(object).map_or(object, String::as_str))
-    }
-
-    fn validate(&self) -> Result<(), Invalid> {
-        let mut invalid = Invalid::default();
-        let literal = self.path.replace("{object}", "");
-        let fits = self.path.starts_with('/')
-            && literal.len() < self.path.len().min(500)
-            && literal.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%?=&:,".contains(c));
-        invalid.require(fits, "path", "must start with `/`, hold `{object}` and be escaped as in a URL");
-        for (field, name) in
-            [("auth_header", &self.auth_header), ("idempotency_header", &self.idempotency_header)]
-        {
-            invalid.require(check_id(name).is_ok(), field, "must be the name of a header, such as X-Api-Key");
-        }
-        // Too short for most tokens, so that none is pasted here.
-        let prefix = &self.auth_prefix;
-        let fits =
-            prefix.len() <= 20 && prefix.chars().all(|c| c.is_ascii_alphabetic() || " -_=".contains(c));
-        invalid.require(
-            fits,
-            "auth_prefix",
-            "must be a word such as \"Bearer \"; the token belongs in the secret",
-        );
-        for (object, name) in &self.object_names {
-            invalid.check("object_names", check_id(object).and(check_id(name)));
-        }
-        let ApiNames { rows, id, deleted, accepted, rejected, rejected_id, code, message } = &self.names;
-        let fields = ["rows", "id", "deleted", "accepted", "rejected", "rejected_id", "code", "message"];
-        for (field, name) in
-            fields.iter().zip([rows, id, deleted, accepted, rejected, rejected_id, code, message])
-        {
-            invalid.check(format!("names.{field}"), one_line(name, 64));
-        }
-        invalid.require(id != deleted, "names.deleted", "must differ from `id`");
-        invalid.require(accepted != rejected, "names.rejected", "must differ from `accepted`");
-        invalid.into_result()
     }
 }
 
