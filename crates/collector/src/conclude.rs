@@ -63,8 +63,9 @@ fn final_manifest(
         }));
     }
     manifest.overstated = workspace.overstated(row_type)?;
-    // A read that began in an earlier run of another kind has not been summed.
-    let catches_up = row.source.and_then(|raw| state.sources.get(&model.raws[raw].name)?.owed).is_some();
+    // The sums of a read that began in an earlier run are not those of today.
+    let catches_up = !run.catching_up.is_empty() && run.mode == Mode::Full
+        || row.source.and_then(|raw| state.sources.get(&model.raws[raw].name)?.owed).is_some();
     if reconciles(model, row_type, run.mode)
         && !workspace.lacks_documents(row_type)
         && !catches_up
@@ -92,7 +93,8 @@ fn move_watermarks(host: &Host, workspace: &mut Workspace) {
     state.watermark = watermarks.into_iter().min().unwrap_or(Some(run.to));
     let day = Some(host.day(run.to));
     if run.mode >= Mode::Reconcile && !lacks_documents {
-        state.reconciled = day;
+        let has_no_totals = run.has_missed_rows || (run.mode == Mode::Full && !run.catching_up.is_empty());
+        state.reconciled = day.filter(|_| !has_no_totals);
     }
     if run.mode >= Mode::Deep && !lacks_documents {
         state.deep_reconciled = day;

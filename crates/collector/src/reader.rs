@@ -5,12 +5,16 @@ use std::sync::Arc;
 use duebridge_engine::source::{Cursor, Gaps, Mode, Read, RunContext, Source, Step};
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Error, Extent, Load, Progress, streams};
-use duebridge_model::{RawTypeId, ReadWhole, RowTypeId};
+use duebridge_model::{RawType, RawTypeId, ReadWhole, RowTypeId};
+use jiff::Timestamp;
 
 use crate::begin::first_day;
 use crate::state::Cursors;
 use crate::workspace::Workspace;
 use crate::{Host, Next, logon, sap_words, sync_status};
+
+/// Ends the name of the cursor with which a full read that took several runs is brought up to date.
+const CATCH_UP: &str = " since";
 
 pub(crate) struct Reader<'a> {
     pub sources: Vec<Arc<dyn Source>>,
@@ -48,10 +52,10 @@ impl<'a> Reader<'a> {
                 None => sync_status::load(self.host, workspace, raw_type).map(|()| Progress::Done),
             };
         }
-        let read = self.read(workspace, raw_type);
+        let (read, cursor_name) = self.read(workspace, raw_type);
         let outcome = match workspace.run.logon_failure.clone() {
             Some(error) => Err(Error::Logon(error)),
-            None => self.try_step(workspace, row_type, &read),
+            None => self.try_step(workspace, row_type, &read, &cursor_name),
         };
         if let Some(sap) = &self.host.sap
             && matches!(outcome, Ok(Progress::Done) | Err(Error::Logon(_)))
@@ -69,7 +73,7 @@ impl<'a> Reader<'a> {
             Err(Error::Logon(error)) => workspace.run.logon_failure.insert(error).clone(),
             Err(Error::Source(error)) => read.raw().explain_failure(&error),
             Err(Error::Skipped(error)) => {
-                self.cursors(workspace).remove(&read.raw().name);
+                self.cursors(workspace).remove(&cursor_name);
                 error
             }
             other => return other,
@@ -87,8 +91,18 @@ impl<'a> Reader<'a> {
         Ok(Progress::Done)
     }
 
-    /// The source's own watermark and what it owes decide how it is read.
-    fn read(&self, workspace: &Workspace, raw_type: RawTypeId) -> Read {
+    /// When the full read began that this run goes on with, if an earlier run began it.
+    fn resumed_from(&self, workspace: &Workspace, raw: &RawType) -> Option<Timestamp> {
+        let Workspace { run, state, .. } = workspace;
+        let owed = state.sources.get(&raw.name).and_then(|source| source.owed);
+        let since =
+            [Some((run.mode, run.to)), owed].into_iter().flatten().filter(|(mode, _)| *mode == Mode::Full);
+        let applies = self.own_cursors.is_none() && raw.read_whole() != ReadWhole::Always;
+        since.map(|(_, since)| since).min().filter(|since| applies && *since != run.started_at)
+    }
+
+    /// The source's own watermark and what it owes decide how it is read. Gives the name of the cursor too.
+    fn read(&self, workspace: &Workspace, raw_type: RawTypeId) -> (Read, String) {
         let mut context = self.context.clone();
         let source = workspace.state.sources.get(&workspace.model().raws[raw_type].name);
         if let Some(source) = source.filter(|_| self.own_cursors.is_none()) {
@@ -99,7 +113,17 @@ impl<'a> Reader<'a> {
                     first_day(self.host, watermark.min(workspace.run.to), &workspace.run.flags);
             }
         }
-        Read { raw_type, load: workspace.state.load + 1, run: Arc::new(context) }
+        let raw = &workspace.model().raws[raw_type];
+        let mut cursor_name = raw.name.clone();
+        if let Some(since) =
+            self.resumed_from(workspace, raw).filter(|_| workspace.run.catching_up.contains(&raw.name))
+        {
+            context.first_day = context.first_day.min(first_day(self.host, since, &workspace.run.flags));
+            (context.mode, context.after_failure) = (Mode::Delta, false);
+            context.id.push_str("-since");
+            cursor_name.push_str(CATCH_UP);
+        }
+        (Read { raw_type, load: workspace.state.load + 1, run: Arc::new(context) }, cursor_name)
     }
 
     fn try_step(
@@ -107,6 +131,7 @@ impl<'a> Reader<'a> {
         workspace: &mut Workspace,
         row_type: RowTypeId,
         read: &Read,
+        cursor_name: &str,
     ) -> Result<Progress, Error> {
         let raw_type = read.raw_type;
         let name = &read.raw().name;
@@ -115,20 +140,25 @@ impl<'a> Reader<'a> {
                 "nothing can read the raw type `{name}`; give it an `odata` table in the variant"
             )));
         };
-        let cursor = self.cursors(workspace).get(name).cloned().unwrap_or_default();
+        let cursor = self.cursors(workspace).get(cursor_name).cloned().unwrap_or_default();
         let gaps = source.gaps(read, &cursor)?;
         if self.follow_gaps(workspace, name, &gaps)? == Progress::More {
             return Ok(Progress::More);
         }
         match source.next(read, &cursor)? {
+            // What an earlier run has read may be days old, so the changes since then follow before any row goes.
+            Step::Done if cursor_name == name && self.resumed_from(workspace, read.raw()).is_some() => {
+                workspace.run.catching_up.insert(name.clone());
+                self.save(workspace, &format!("{name}{CATCH_UP}"), cursor, WriteBatch::default())?;
+            }
             Step::Done => return Ok(self.finish(workspace, read, gaps)),
-            Step::Fetch(cursor) => self.load(workspace, &*source, read, &cursor, row_type)?,
-            Step::Advance(cursor, records) => self.save(workspace, name, cursor, records)?,
+            Step::Fetch(cursor) => self.load(workspace, &*source, read, (cursor_name, &cursor), row_type)?,
+            Step::Advance(cursor, records) => self.save(workspace, cursor_name, cursor, records)?,
             Step::Publish(cursor) => {
                 let can_publish = streams(workspace.pool.model(), row_type, raw_type);
                 if !can_publish || workspace.pipeline.publish(Extent::Changes, &[row_type])? == Progress::Done
                 {
-                    self.save(workspace, name, cursor, WriteBatch::default())?;
+                    self.save(workspace, cursor_name, cursor, WriteBatch::default())?;
                 }
             }
         }
@@ -146,6 +176,7 @@ impl<'a> Reader<'a> {
             && source.lacking.replace(lacking.clone()).is_some_and(|before| before != *lacking)
         {
             source.owed = Some((Mode::Full, workspace.run.to));
+            workspace.run.catching_up.remove(name);
             return self
                 .save(workspace, name, Cursor::default(), WriteBatch::default())
                 .map(|()| Progress::More);
@@ -193,7 +224,7 @@ impl<'a> Reader<'a> {
         workspace: &mut Workspace,
         source: &dyn Source,
         read: &Read,
-        cursor: &Cursor,
+        (cursor_name, cursor): (&str, &Cursor),
         row_type: RowTypeId,
     ) -> Result<(), Error> {
         let reply = match source.fetch(read, cursor) {
@@ -203,7 +234,7 @@ impl<'a> Reader<'a> {
         };
         let batch = reply.batch(read)?;
         workspace.state.load = read.load;
-        self.cursors(workspace).insert(read.raw().name.clone(), batch.cursor);
+        self.cursors(workspace).insert(cursor_name.to_owned(), batch.cursor);
         let load = Load {
             sequence: read.load,
             arrival: read.run.arrival,

@@ -100,6 +100,8 @@ pub(crate) struct Run {
     /// Why some raw types could not be read or cannot be relied on, by their names, and why some objects could not be
     /// delivered.
     pub failures: BTreeMap<String, String>,
+    /// The raw types whose resumed full read has ended, and of which the changes since its start are read.
+    pub catching_up: BTreeSet<String>,
     /// A source's list has lacked some rows, so its totals say nothing.
     pub has_missed_rows: bool,
     /// SAP has refused the logon with this error, and is not asked again in this run.

@@ -1,5 +1,6 @@
 //! The raw type that the run itself gives: for each company code, the time up to which the Loader is complete.
 
+use duebridge_control_api::ReasonKind;
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Content, Error, Load};
 use duebridge_model::{Model, RawType, RawTypeId, Record, RowTypeId, Value};
@@ -26,6 +27,9 @@ pub(crate) fn load(host: &Host, workspace: &mut Workspace, raw_type: RawTypeId) 
         let mut rows = run.manifests.iter().flat_map(|manifest| &manifest.overstated);
         rows.any(|rows| rows.company_code == code || rows.company_code.is_empty())
     };
+    let reasons = run.manifests.iter().flat_map(|manifest| &manifest.reasons);
+    let undelivered =
+        reasons.filter(|reason| reason.kind != ReasonKind::Rule).map(|reason| reason.count as i64).sum();
     let configured = &host.config.company_codes;
     let codes = configured.iter().chain(state.company_codes.iter().filter(|_| configured.is_empty()));
     let record = |code: &String| -> Record {
@@ -34,6 +38,7 @@ pub(crate) fn load(host: &Host, workspace: &mut Workspace, raw_type: RawTypeId) 
             values[field.slot] = match &*field.name {
                 "company_code" => Value::text(code),
                 "complete_until" => Value::Timestamp(run.to),
+                "undelivered_rows" => Value::Integer(undelivered),
                 _ => Value::Null,
             };
         }

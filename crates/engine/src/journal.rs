@@ -122,10 +122,12 @@ impl Journal<'_> {
             return Ok(writes);
         }
         rejected.retain(|_, _| !batch.lane.is_known);
+        let now = || (committer.writer.settings.clock.now(), committer.state.run_id.clone());
+        let (sent_at, run_id) = batch.sent.clone().unwrap_or_else(now);
         let head = Head {
             format: FORMAT,
-            sent_at: batch.sent_at.unwrap_or_else(|| committer.writer.settings.clock.now()),
-            run_id: committer.state.run_id.clone(),
+            sent_at,
+            run_id,
             variant: batch.variant.clone(),
             key: batch.key.clone(),
             outcome,

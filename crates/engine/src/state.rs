@@ -85,6 +85,12 @@ impl PipelineState {
         Self::of(store, &Keyspaces::new(pool, target))
     }
 
+    /// The names of the targets that a pool has been published to.
+    pub fn targets(store: &dyn Store, pool: &str) -> Result<Vec<String>, Error> {
+        let names = store.scan(PIPELINES, &format!("{pool}/"), None, crate::CHUNK)?;
+        Ok(names.iter().map(|(name, _)| name[pool.len() + 1..].to_owned()).collect())
+    }
+
     pub(crate) fn of(store: &dyn Store, keyspaces: &Keyspaces) -> Result<Self, Error> {
         let Some(bytes) = store.get(PIPELINES, keyspaces.name())? else { return Ok(Self::default()) };
         let mut state: Self = serde_json::from_slice(&bytes)?;

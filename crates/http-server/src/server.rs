@@ -65,6 +65,11 @@ impl Server {
 
     /// Serves until SIGTERM or Ctrl-C, then stops. From `announce` on, a signal is sure to stop it cleanly.
     pub fn announce_and_run(self, announce: impl FnOnce()) -> io::Result<()> {
+        self.await_signal(announce)
+    }
+
+    /// The same, but it serves on until it is dropped.
+    pub fn await_signal(&self, announce: impl FnOnce()) -> io::Result<()> {
         self.runtime.block_on(signal(announce))?;
         tracing::info!("stopping once the requests under way are answered");
         Ok(())

@@ -20,9 +20,19 @@ use crate::signal::Signal;
 
 /// A running hub. Dropping it stops it, once the requests under way are answered.
 pub struct Hub {
+    closing: Closing,
     // The server stops first, so that its last requests still have their leases renewed.
     server: Server,
     _schedule: Schedule,
+}
+
+/// Ends the publications under way when it is dropped.
+struct Closing(Arc<Signal>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
 /// What `duebridge hub` takes as flags, and the handlers that it cannot take.
@@ -61,7 +71,9 @@ impl Hub {
 
     /// Like [`Self::run_until_signal`]. From `announce` on, a signal is sure to stop it cleanly.
     pub fn announce_and_run(self, announce: impl FnOnce()) -> std::io::Result<()> {
-        self.server.announce_and_run(announce)
+        let outcome = self.server.await_signal(announce);
+        drop(self.closing);
+        outcome
     }
 }
 
@@ -129,7 +141,11 @@ impl HubBuilder {
         mark_as_ours()?;
         let server =
             Server::start(address, api::router(pools.clone(), &token)).map_err(StartError::failed)?;
-        Ok(Hub { server, _schedule: Schedule::start(&pools).map_err(StartError::failed)? })
+        Ok(Hub {
+            closing: Closing(pools.signal.clone()),
+            server,
+            _schedule: Schedule::start(&pools).map_err(StartError::failed)?,
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use duebridge_engine::PipelineState;
 use duebridge_engine::store::Store;
 use duebridge_storage::Storage;
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,12 @@ fn stored(store: &dyn Store) -> Result<(Option<Vec<u8>>, Ownerships)> {
     let bytes = store.get("hub", "pools")?;
     let pools = bytes.as_deref().map(serde_json::from_slice).transpose()?;
     Ok((bytes, pools.unwrap_or_default()))
+}
+
+/// Whether a pool has been published, and to none of these targets.
+fn has_only_other_targets(store: &dyn Store, pool: &str, ours: &Ownership) -> Result<bool, StartError> {
+    let theirs = PipelineState::targets(store, pool).map_err(StartError::failed)?;
+    Ok(!theirs.is_empty() && !theirs.iter().any(|name| ours.targets.contains_key(name)))
 }
 
 /// Opens the state that belongs to these settings.
@@ -105,6 +112,12 @@ pub(crate) fn check<'a>(
                      hub, give it an `id`. If it is the same, start it once with an `id` and the earlier targets, and \
                      then change them; for a new `url` alone, `--moved keep` or `--moved resend` is enough",
                     theirs.targets, ours.targets
+                )));
+            }
+            None if is_shared && ours.id.is_none() && has_only_other_targets(store, &pool, &ours)? => {
+                return Err(StartError::configuration(format!(
+                    "the database has a pool `{pool}` from Duebridge 0.1.0, which was published to other targets than \
+                     these. Start the hub that it belongs to once with its old settings, and give any other hub an `id`"
                 )));
             }
             _ => drop(known.insert(pool, ours)),

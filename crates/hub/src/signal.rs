@@ -26,6 +26,8 @@ pub struct Signal {
 #[derive(Default)]
 struct State {
     counts: [u64; 2],
+    /// The server answers its last requests. They end sooner if they send nothing more.
+    closing: bool,
     stopping: bool,
 }
 
@@ -42,6 +44,14 @@ impl Signal {
     pub(crate) fn stop(&self) {
         lock(&self.state).stopping = true;
         self.changed.notify_all();
+    }
+
+    pub(crate) fn close(&self) {
+        lock(&self.state).closing = true;
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        lock(&self.state).closing
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

@@ -129,7 +129,7 @@ impl PoolTarget {
         let signal = self.connector.signal.clone();
         let settings = Settings {
             overlap: Some(self.threads.clone()),
-            interrupted: Arc::new(move || signal.is_stopping()),
+            interrupted: Arc::new(move || signal.is_closing()),
             ..held.settings(&self.calendar)
         };
         Pipeline::attach(&self.pool, settings, destination, moved)

@@ -66,6 +66,8 @@ pub fn decode_stream(
 ) -> Result<&'static str, DecodeError> {
     let encoding = match (Encoding::for_bom(source.fill_buf()?), declared.map(str::as_bytes)) {
         (Some((marked, _)), _) => marked,
+        // The library would take anything that is declared as ASCII for Windows-1252.
+        (None, Some(label)) if label.to_ascii_lowercase().ends_with(b"ascii") => encoding_rs::UTF_8,
         (None, Some(label)) => {
             Encoding::for_label_no_replacement(label).ok_or(DecodeError::UnknownCharset)?
         }

@@ -86,10 +86,6 @@ impl RowQuery {
     }
 }
 
-fn parts(id: &str) -> impl Iterator<Item = &str> {
-    id.split('-').map(unpad)
-}
-
 /// A reference as a caller reads it out, which is without leading zeros and in either case.
 pub(super) struct Reference {
     text: String,
@@ -150,7 +146,7 @@ impl Search<'_> {
         let View { model, ledgers, .. } = self.view;
         let key_length = model.items[model.rows[row_type].item].key_length();
         // Most ids start with their item's key, which saves the scan.
-        for id in [id.to_owned(), parts(id).collect::<Vec<_>>().join("-")] {
+        for id in [id.to_owned(), id.split('-').map(unpad).collect::<Vec<_>>().join("-")] {
             let key = id
                 .split('-')
                 .take(key_length)
@@ -165,7 +161,7 @@ impl Search<'_> {
         }
         let mut found = None;
         ledgers.for_each(row_type, |key, row| {
-            if row.id == id || (found.is_none() && parts(&row.id).eq(parts(id))) {
+            if row.id == id || (found.is_none() && row.has_id(id)) {
                 found = Some((row_type, key.to_owned(), row.clone()));
             }
         })?;
@@ -219,8 +215,7 @@ impl Search<'_> {
         match &self.wanted {
             Wanted::Id(id) => {
                 for row_type in self.row_types() {
-                    let mut entries =
-                        ledgers.journal(row_type).entries(&mut |_, row| parts(&row.id).eq(parts(id)))?;
+                    let mut entries = ledgers.journal(row_type).entries(&mut |_, row| row.has_id(id))?;
                     let is_exact = entries.iter().any(|entry| entry.id == *id);
                     entries.retain(|entry| !is_exact || entry.id == *id);
                     add(row_type, entries);

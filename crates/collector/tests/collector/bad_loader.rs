@@ -121,6 +121,7 @@ fn a_route_that_is_down_holds_up_the_other_objects_for_two_runs() {
     (0..2).for_each(|_| drop(world.fail()));
     let (run, error) = world.fail();
     assert!(error.contains("takes no rows of debtors") && run["payments"].stored == 1, "{error}");
+    (0..2).for_each(|_| assert_eq!(world.fail().0.0.len(), 5, "the later runs get past it too"));
     world.mend();
     world.run();
     world.assert_in_step();
@@ -216,4 +217,24 @@ fn batches_go_side_by_side_once_the_first_is_through() {
     let host = Host { loader: Some(Arc::new(Before(host.loader.clone().unwrap(), meet, 3))), ..host };
     assert_eq!(duebridge_collector::run(&host, &world.request(Flags::default())).ending, Ending::Delivered);
     world.assert_in_step();
+}
+
+#[test]
+fn one_debtors_many_bad_rows_do_not_hide_another_debtors_good_one() {
+    let (world, items) = unsent_invoices(60);
+    let other = world.sap(|sap| sap.add_debtor("Hallenbad", "1000"));
+    let good = world.sap(|sap| sap.invoice(other, "7")).unwrap();
+    items
+        .iter()
+        .for_each(|it| world.fault(Fault::loader(Effect::FailOnRow { id: it.to_string(), status: 400 })));
+    assert_eq!((world.run()["open_items"].rejected, world.row("open_items", good).is_null()), (60, false));
+}
+
+#[test]
+fn a_loader_that_fails_on_an_empty_batch_still_has_its_bad_row_found() {
+    let (world, items) = unsent_invoices(5);
+    world.fault(Fault::loader(Effect::FailOnRow { id: items[0].to_string(), status: 403 }));
+    (0..2).for_each(|_| drop(world.fail()));
+    world.fault(Fault::loader(Effect::Status(500)).once());
+    assert_eq!(world.run()["open_items"].stored, 4);
 }

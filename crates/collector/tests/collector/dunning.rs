@@ -229,3 +229,21 @@ fn locks_that_were_read_count_for_nothing_once_they_are_declared_unused() {
     world.run();
     assert_eq!(world.reasons(item), "direct_debit");
 }
+
+#[test]
+fn a_full_read_that_is_resumed_days_later_sends_what_is_true_then() {
+    let (mut world, account, item) = World::with_invoice();
+    let other = world.sap(|sap| (0..8).map(|_| sap.invoice(account, "5").unwrap()).last().unwrap());
+    world.config.sap.page_size = 3;
+    world.fault(Fault::sap(Effect::Status(503)).on("BPItem").after(2));
+    world.fail();
+    world.mend();
+    world.pass_days(2);
+    world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.sap(|sap| sap.change_account(account, |terms| terms.direct_debit = true)).unwrap();
+    world.pass_days(10);
+    assert_eq!(world.run()["open_items"].reconciliation, None);
+    assert_eq!(world.reasons(other), "direct_debit");
+    world.assert_in_step();
+    assert!(world.run()["open_items"].reconciliation.is_some());
+}

@@ -183,3 +183,14 @@ fn a_deep_reconciliation_sends_a_stale_block_again() {
     world.run_with(Flags { reconcile: true, ..Flags::default() });
     assert_eq!(world.reasons(item), "stale");
 }
+
+#[test]
+fn a_plan_that_the_loader_will_not_block_is_overstated_with_its_amount() {
+    let (world, _, item) = World::with_invoice();
+    let plan = world.sap(|sap| sap.issue_plan(&[item], 3)).unwrap();
+    world.run();
+    world.sap(|sap| sap.hide_company_code("1000"));
+    world.fault(Fault::loader(Effect::RejectRow(plan.to_string())));
+    world.pass_days(1);
+    assert_eq!(world.run()["installment_plans"].overstated[0].to_string(), "1 row with 100.00 EUR in 1000");
+}

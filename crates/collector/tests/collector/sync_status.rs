@@ -27,4 +27,5 @@ fn it_goes_last_and_moves_only_for_a_company_code_that_is_complete() {
     world.fault(Fault::loader(Effect::RejectRow(item.to_string())));
     let last = json!(world.run_in_steps()["sync_status"].watermark_to);
     assert_eq!(times(), [first, last]);
+    assert_eq!(world.row("sync_status", "2000")["undelivered_rows"], 1);
 }

@@ -147,5 +147,5 @@ fn a_read_that_failed_goes_on_from_its_last_token() {
     *log.fails_at.lock().unwrap() = None;
     assert_eq!(run(), Ending::Delivered);
     assert_eq!(names(&world), ["Ada", "Ben", "Cem"]);
-    assert_eq!(*log.asked.lock().unwrap(), [0, 2]);
+    assert_eq!(*log.asked.lock().unwrap(), [0, 2, 3]);
 }

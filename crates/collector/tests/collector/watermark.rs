@@ -35,16 +35,15 @@ fn a_first_read_goes_on_where_it_failed_and_its_watermark_is_the_first_attempts_
     world.pass_days(1);
 
     let resumed = world.run();
-    assert_eq!(resumed["debtors"].received, 0);
+    assert_eq!(resumed["debtors"].stored, 0);
     assert!(failed["open_items"].received > 0);
-    assert_eq!(
-        failed["open_items"].received + resumed["open_items"].received,
-        world.sap(|sap| sap.item_rows()) as u64
-    );
+    // The rest, and the days of the overlap once more.
+    assert!(resumed["open_items"].received < world.sap(|sap| sap.item_rows()) as u64 - 100);
+    let next = world.run();
     assert!(
-        resumed["open_items"].reconciliation.as_ref().unwrap().iter().all(|line| line.difference().is_zero())
+        next["open_items"].reconciliation.as_ref().unwrap().iter().all(|line| line.difference().is_zero())
     );
-    assert_eq!(world.run()["debtors"].watermark_from, failed["debtors"].started_at);
+    assert_eq!(next["debtors"].watermark_from, failed["debtors"].started_at);
     world.assert_in_step();
 }
 

@@ -93,10 +93,10 @@ impl Default for JobSettings {
             path: None,
             state: "status".into(),
             pending: words(
-                "queued pending scheduled submitted waiting started running processing in_progress",
+                "queued pending scheduled submitted waiting started running processing validating in_progress",
             ),
             done: words("done ok complete completed finished success succeeded"),
-            failed: words("failed failure error aborted canceled cancelled"),
+            failed: words("failed failure error aborted rolled_back canceled cancelled"),
             timeout_seconds: 1800,
         }
     }

@@ -167,6 +167,11 @@ impl RowState {
         })
     }
 
+    /// Whether this is its id, but for leading zeros in the parts between hyphens.
+    pub fn has_id(&self, id: &str) -> bool {
+        self.id.split('-').map(duebridge_model::unpad).eq(id.split('-').map(duebridge_model::unpad))
+    }
+
     pub fn error_kind(&self) -> Option<RowErrorKind> {
         self.error.as_ref().map(|error| error.kind)
     }

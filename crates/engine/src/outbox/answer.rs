@@ -7,10 +7,10 @@ use twox_hash::XxHash3_64;
 
 use super::Outbox;
 use super::acknowledge::{DeliveryResult, acknowledge};
-use super::batch::{StoredBatch, digest};
-use super::breaker::Breakers;
+use super::batch::{Sent, StoredBatch, digest};
 use super::queued::{Cargo, Job};
 use crate::state::Commit;
+use crate::store::WriteBatch;
 use crate::target::{Answer, Batch, Patience, Rejection};
 use crate::{Error, Queued};
 
@@ -20,6 +20,7 @@ const PASSES_TO_KEEP: u32 = 2;
 const ATTEMPTS: u32 = 6;
 /// After this many failures in a row, halves go to the back, so that bad neighbours do not hold up the good rows.
 const LONG_STREAK: u32 = 32;
+const UNACCOUNTED: &str = "unaccounted";
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 
 pub(super) struct Front<'a> {
@@ -64,14 +65,9 @@ impl Front<'_> {
             Answer::Unaccounted { error } => self.unaccounted(&error),
             Answer::Unavailable { error } => {
                 self.outbox.committer.writer.check_interrupt()?;
-                self.outbox.committer.state.outbox[0].sent_at = self.batch.sent_at;
-                self.outbox.committer.save().and(Err(Error::Target(kept(&error))))
+                self.leave(true).and(Err(Error::Target(kept(&error))))
             }
         }
-    }
-
-    fn breakers(&mut self) -> &mut Breakers {
-        &mut self.outbox.committer.state.breakers
     }
 
     fn note_failure(&mut self, requests: u32, cause: &str) {
@@ -85,7 +81,7 @@ impl Front<'_> {
     /// Whether there is reason to think that a failure lies with the batch or its route, and will not pass by itself.
     fn is_expected(&self) -> bool {
         let breakers = &self.outbox.committer.state.breakers;
-        self.batch.suspect || breakers.is_isolating || breakers.has_outage()
+        self.batch.suspect || breakers.expects_failures(&self.batch.object)
     }
 
     fn account(mut self, accepted: usize, rejected: &[Rejection]) -> Result<(), Error> {
@@ -124,7 +120,7 @@ impl Front<'_> {
             self.note_failure(1, error);
             self.hold_back()
         } else if self.is_expected() {
-            self.blame("unaccounted".to_owned(), error, 1, Self::give_up)
+            self.blame(UNACCOUNTED.to_owned(), error, 1, Self::give_up)
         } else {
             self.give_up(error)
         }
@@ -139,38 +135,45 @@ impl Front<'_> {
         otherwise: fn(Self, &str) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.note_failure(requests, error);
-        match self.working_routes()? {
+        let routes = self.working_routes(&code)?;
+        if !matches!(routes, Routes::None) {
+            self.outbox.committer.state.breakers.note_blame(&self.batch.object);
+        }
+        match routes {
             Routes::None => otherwise(self, error),
             Routes::OnlyOthers => self.hold_back(),
             Routes::ThisOne => {
-                self.breakers().is_isolating = true;
                 self.batch.suspect = true;
                 self.isolate(code, "the target fails on any batch with this row, and takes others".to_owned())
             }
         }
     }
 
-    fn working_routes(&mut self) -> Result<Routes, Error> {
+    fn working_routes(&mut self, code: &str) -> Result<Routes, Error> {
         let Some(own) = self.row_type() else { return Ok(Routes::ThisOne) };
         if !self.outbox.committer.state.breakers.trial(&self.batch).must_check_route() {
             return Ok(Routes::ThisOne);
         }
         self.outbox.in_flight.settle();
-        if self.takes_empty_batch(own, self.batch.lane.cargo)? {
+        if self.takes_empty_batch(own, self.batch.lane.cargo, code)? {
             self.outbox.committer.state.breakers.trial(&self.batch).note_route_works();
             return Ok(Routes::ThisOne);
         }
+        // The application itself has answered, and it may fail on any empty batch.
+        if code == "http_500" {
+            return Ok(Routes::OnlyOthers);
+        }
         let is_deletes = self.batch.lane.cargo == Cargo::Deletes;
         for other in self.outbox.ledgers.pool.route(&self.outbox.destination.name) {
-            if (other != own || is_deletes) && self.takes_empty_batch(other, Cargo::Rows)? {
+            if (other != own || is_deletes) && self.takes_empty_batch(other, Cargo::Rows, code)? {
                 return Ok(Routes::OnlyOthers);
             }
         }
         Ok(Routes::None)
     }
 
-    /// A target that refuses a batch for being empty has at least read it.
-    fn takes_empty_batch(&self, row_type: RowTypeId, cargo: Cargo) -> Result<bool, Error> {
+    /// A target that treats an empty batch otherwise than the one that has failed with `code` does look at the rows.
+    fn takes_empty_batch(&self, row_type: RowTypeId, cargo: Cargo, code: &str) -> Result<bool, Error> {
         let Outbox { committer, ledgers, destination, .. } = &*self.outbox;
         committer.writer.check_interrupt()?;
         let (builder, object) = (self.outbox.builder(row_type), ledgers.object(row_type));
@@ -186,7 +189,9 @@ impl Front<'_> {
         Ok(match destination.target.as_ref().ok_or(Error::NeedsTarget)?.send(&empty) {
             Answer::Accepted { accepted, rejected } => accepted == 0 && rejected.is_empty(),
             Answer::Refused { .. } | Answer::Pending { .. } => true,
-            Answer::ServerError { .. } | Answer::Unaccounted { .. } | Answer::Unavailable { .. } => false,
+            Answer::Unaccounted { .. } => code != UNACCOUNTED,
+            Answer::ServerError { code: own, .. } => own == "http_500" && own != code,
+            Answer::Unavailable { .. } => false,
         })
     }
 
@@ -217,8 +222,15 @@ impl Front<'_> {
             return self
                 .replace(&|row| if row < rows.div_ceil(2) { Piece::First } else { Piece::Second }, place);
         }
-        let sample = XxHash3_64::oneshot_with_seed(pass, &self.batch.sequence.to_le_bytes()) % rows as u64;
-        self.replace(&|row| if row as u64 == sample { Piece::First } else { Piece::Rest }, 1)
+        // One debtor may have hundreds of bad rows, so each parent has the same chance, and then each of its rows.
+        let draw = |bytes: &[u8]| XxHash3_64::oneshot_with_seed(pass << 32 ^ self.batch.sequence, bytes);
+        let mut sample = ((u64::MAX, u64::MAX), 0);
+        for (place, sent) in self.stored.rows()?.iter().enumerate() {
+            let row = sent.row.state()?;
+            let parent = row.parents.first().map_or("", |id| id);
+            sample = sample.min(((draw(parent.as_bytes()), draw(row.id.as_bytes())), place));
+        }
+        self.replace(&|row| if row == sample.1 { Piece::First } else { Piece::Rest }, 1)
     }
 
     /// Replaces the batch by its pieces, which go to `place` in the outbox.
@@ -255,8 +267,7 @@ impl Front<'_> {
         let job = Some(Job { address, pass, since });
         if self.batch.job != job {
             self.batch.job = job;
-            self.outbox.committer.state.outbox[0] = self.batch.clone();
-            self.outbox.committer.save()?;
+            self.leave(true)?;
         }
         let waited = now.duration_since(since).unsigned_abs();
         if waited >= patience.in_all {
@@ -281,11 +292,31 @@ impl Front<'_> {
     }
 
     /// Fails the pass. The next one sends the same bytes under the same key, or asks after the same job.
-    fn keep(self, error: &str) -> Result<(), Error> {
-        let state = &mut self.outbox.committer.state;
-        state.outbox[0] = Queued { failed_passes: self.batch.failed_passes.saturating_add(1), ..self.batch };
-        state.failure = Some(kept(error));
-        self.outbox.committer.save().and(Err(Error::Target(kept(error))))
+    fn keep(mut self, error: &str) -> Result<(), Error> {
+        self.batch.failed_passes = self.batch.failed_passes.saturating_add(1);
+        self.outbox.committer.state.failure = Some(kept(error));
+        self.leave(self.batch.may_be_stored).and(Err(Error::Target(kept(error))))
+    }
+
+    /// Leaves the batch in the outbox, with what is now known of it. The journal's entry is replaced by the answer.
+    fn leave(&mut self, may_be_stored: bool) -> Result<(), Error> {
+        let is_first_time = self.outbox.committer.state.outbox[0].sent.is_none();
+        self.outbox.committer.state.outbox[0] = self.batch.clone();
+        let mut commit = Commit::default();
+        if may_be_stored && is_first_time {
+            commit.before = self.journal_entry(&self.stored.rows()?, &DeliveryResult::Unknown)?;
+        }
+        self.outbox.committer.commit(commit)
+    }
+
+    fn journal_entry(&self, rows: &[Sent<'_>], result: &DeliveryResult<'_>) -> Result<WriteBatch, Error> {
+        let Outbox { ledgers, committer, destination, .. } = &*self.outbox;
+        match self.row_type().filter(|_| destination.journal_days > 0) {
+            Some(row_type) => {
+                ledgers.journal(row_type).record(committer, &self.batch, &self.stored, rows, result)
+            }
+            None => Ok(WriteBatch::default()),
+        }
     }
 
     fn give_up(self, error: &str) -> Result<(), Error> {
@@ -317,12 +348,9 @@ impl Front<'_> {
         let mut commit = Commit::default();
         // If the model has lost the object since the batch was made, there is no state to keep.
         if let Some(row_type) = self.row_type() {
-            let Outbox { ledgers, committer, destination, .. } = &mut *self.outbox;
             let rows = self.stored.rows()?;
-            if destination.journal_days > 0 {
-                commit.before =
-                    ledgers.journal(row_type).record(committer, &self.batch, &self.stored, &rows, result)?;
-            }
+            commit.before = self.journal_entry(&rows, result)?;
+            let Outbox { ledgers, committer, .. } = &mut *self.outbox;
             commit.before.append(acknowledge(ledgers, committer, row_type, &self.batch, &rows, result)?);
         }
         self.outbox.dequeue(commit)

@@ -34,7 +34,9 @@ pub(crate) struct Breakers {
     /// Of this pass.
     lanes: Vec<Trial>,
     /// A batch has failed too often to be simply kept, so this pass looks for the row at fault in any that fails.
-    pub is_isolating: bool,
+    is_isolating: bool,
+    /// The objects whose rows or route have been found at fault, for as long as some of their rows have an error.
+    blamed: BTreeSet<String>,
     /// The objects whose rejected rows this pass tries again in any case.
     retrying: BTreeSet<String>,
     /// For each object, how many new rows the target has refused in the passes since it last took one.
@@ -94,7 +96,8 @@ impl Breakers {
 
     /// The object's rows that have an error have been tried again. Says whether that changes anything here.
     pub(crate) fn end_retry(&mut self, object: &str, has_errors_left: bool) -> bool {
-        self.retrying.remove(object) | (!has_errors_left && self.refused.remove(object).is_some())
+        self.retrying.remove(object)
+            | (!has_errors_left && (self.refused.remove(object).is_some() | self.blamed.remove(object)))
     }
 
     pub(super) fn find(&self, batch: &Queued) -> Option<&Trial> {
@@ -109,6 +112,16 @@ impl Breakers {
             self.lanes.len() - 1
         });
         &mut self.lanes[place]
+    }
+
+    pub(super) fn note_blame(&mut self, object: &str) {
+        self.is_isolating = true;
+        self.blamed.insert(object.to_owned());
+    }
+
+    /// Whether a failure is looked into at once, so that a lasting fault does not hold up two runs of every three.
+    pub(super) fn expects_failures(&self, object: &str) -> bool {
+        self.is_isolating || self.has_outage() || self.blamed.contains(object)
     }
 
     pub(super) fn has_outage(&self) -> bool {
@@ -199,8 +212,9 @@ impl Breakers {
         let stopped = lanes.clone().find(|trial| trial.shows_outage());
         let trial = stopped.or_else(|| lanes.find(|trial| is_outage && trial.failed > 0))?;
         Some(format!(
-            "the Loader takes no rows of {object}: {}. They are listed as rejected or held, and go again next time. \
+            "the Loader takes no {}rows of {object}: {}. They are listed as rejected or held, and go again next time. \
              Read the Loader's own words there, and compare its format with `delivery.api` and the variant",
+            if trial.has_accepted { "more " } else { "" },
             trial.cause
         ))
     }

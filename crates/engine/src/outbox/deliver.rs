@@ -233,7 +233,7 @@ impl Outbox {
                 request.make()
             }
         };
-        batch.sent_at = Some(exchange.sent_at);
+        batch.sent.get_or_insert_with(|| (exchange.sent_at, self.committer.state.run_id.clone()));
         Front { outbox: self, batch, stored: exchange.stored }.follow(exchange.answer, exchange.was_retried)
     }
 

@@ -29,14 +29,14 @@ pub(super) struct Exchange {
 
 impl Request {
     pub(super) fn make(self) -> Exchange {
-        let Queued { object, sequence, key, rows, lane, job, sent_at, .. } = &self.batch;
+        let Queued { object, sequence, key, rows, lane, job, .. } = &self.batch;
         let batch = Batch {
             deletes: lane.cargo == Cargo::Deletes,
             suspect: self.suspect && job.is_none(),
             interrupted: &*self.settings.interrupted,
             ..Batch::new(object, *sequence, key, *rows, &self.stored.body)
         };
-        let sent_at = sent_at.unwrap_or_else(|| self.settings.clock.now());
+        let sent_at = self.settings.clock.now();
         let answer = match job {
             Some(job) => self.target.poll(&batch, &job.address),
             None => self.target.send(&batch),

@@ -28,8 +28,8 @@ pub struct Queued {
     pub(crate) may_be_stored: bool,
     /// It is what is left of a refused batch once a row was taken out, so it is cut further and not sent.
     pub(crate) is_rest: bool,
-    /// When it was first sent, if that did not settle it.
-    pub(crate) sent_at: Option<Timestamp>,
+    /// When it was first sent, and by which run.
+    pub(crate) sent: Option<(Timestamp, String)>,
     pub(crate) job: Option<Job>,
 }
 

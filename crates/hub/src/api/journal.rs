@@ -19,7 +19,7 @@ pub(super) struct RowPath {
     /// One of the model's row types.
     #[param(example = "debtors")]
     object: String,
-    /// The row's id, as the target has it.
+    /// The row's id, with or without leading zeros.
     id: String,
 }
 
@@ -75,6 +75,7 @@ pub(super) async fn list_versions(
     let target = position("target", &target, targets.iter().map(|target| target.name.as_str()))?;
     let row_type =
         RowTypeId::at(position("row type", &object, pool.items.model().rows.iter().map(|row| &*row.name))?);
-    let read = move || Ok(targets[target].ledgers.journal(row_type).entries(&mut |_, row| row.id == id)?);
+    let read =
+        move || Ok(targets[target].ledgers.journal(row_type).entries(&mut |_, row| row.has_id(&id))?);
     Ok(Json(on_own_thread(read).await?.into_iter().map(Into::into).collect()))
 }

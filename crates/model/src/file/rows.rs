@@ -78,12 +78,19 @@ fn row(
     let parents = parents(section, earlier, item, &mut scope)?;
     let keep = section.condition("keep", &mut scope)?;
     let balance = section.read("balance", |node| {
-        let section = node.section(&[&BALANCE_PARTS[..], &["source", "factor"]].concat())?;
+        let section = node.section(&[&BALANCE_PARTS[..], &["source", "factor", "purpose"]].concat())?;
         let factor = section.read("factor", |node| match node.content {
             Content::Integer(factor) if factor != 0 => Ok(factor.into()),
             _ => Err(node.span.fault("this must be a whole number other than 0, such as 100 for cents")),
         })?;
-        Ok(BalanceRule { at_target: balance(&section, &mut scope)?, at_source, factor })
+        let purpose =
+            section.read("purpose", |node| node.pick("purpose", ["reconcile", "report"].into_iter()))?;
+        Ok(BalanceRule {
+            at_target: balance(&section, &mut scope)?,
+            at_source,
+            factor,
+            is_reconciled: purpose != Some(1),
+        })
     })?;
     read_first(&mut reads, raws, &scope.lookups, item);
     read_known_first(&mut reads, raws);

@@ -45,6 +45,8 @@ pub(crate) struct BalanceRule {
     pub at_source: Option<[Expr; 4]>,
     /// How many of the row's units make one of the source's.
     pub factor: Option<rust_decimal::Decimal>,
+    /// If not, the amount only says how much a row that is out of date overstates.
+    pub is_reconciled: bool,
 }
 
 #[derive(Debug)]
@@ -81,8 +83,9 @@ impl RowType {
         self.columns.iter().map(|column| (column.name.as_str(), &column.value.kind))
     }
 
+    /// Whether its open amounts are summed and compared with the source's.
     pub fn has_balance(&self) -> bool {
-        self.balance.is_some()
+        self.balance.as_ref().is_some_and(|rule| rule.is_reconciled)
     }
 
     /// Which of its parents it is a part of.

@@ -60,11 +60,18 @@ impl Item {
 
     /// The fields of a collection's live elements, in key order.
     pub fn elements(&self, slot: usize) -> impl Iterator<Item = &crate::Record> {
+        self.keyed_elements(slot).map(|(_, values)| values)
+    }
+
+    fn keyed_elements(&self, slot: usize) -> impl Iterator<Item = (&str, &crate::Record)> {
         let collection = match self.cells.get(slot) {
             Some(Cell::Collection(collection)) => Some(collection),
             _ => None,
         };
-        collection.into_iter().flat_map(Collection::live).map(|element| &element.values)
+        collection
+            .into_iter()
+            .flat_map(Collection::live)
+            .map(|element| (element.key.as_str(), &element.values))
     }
 
     /// Whether both say the same, whatever their versions.
@@ -73,7 +80,7 @@ impl Item {
         let same = |slot| match (self.cells.get(slot), other.cells.get(slot)) {
             (Some(Cell::Attribute(_, a)), Some(Cell::Attribute(_, b))) => a == b,
             (Some(Cell::Attribute(..)), _) | (_, Some(Cell::Attribute(..))) => false,
-            _ => self.elements(slot).eq(other.elements(slot)),
+            _ => self.keyed_elements(slot).eq(other.keyed_elements(slot)),
         };
         self.is_live() == other.is_live() && (0..self.cells.len().max(other.cells.len())).all(same)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use duebridge_engine::source::Read;
+use duebridge_engine::source::{Mode, Read};
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Content, Error, Records};
 use duebridge_model::{Update, Value};
@@ -153,8 +153,9 @@ pub(super) fn overlooked(
     pages: &PageRecords<'_>,
     missed: &[(String, Lookup)],
 ) -> u64 {
-    let Some(scanned) = selection.scanned(read).filter(|_| !missed.is_empty() && read.run.debtor.is_none())
-    else {
+    // A full read may take days, in which many documents are reopened.
+    let is_scan = matches!(read.run.mode, Mode::Reconcile | Mode::Deep) && read.run.debtor.is_none();
+    let Some(scanned) = selection.scanned(read).filter(|_| !missed.is_empty() && is_scan) else {
         return 0;
     };
     let open = pages.iter().filter(|row| scanned.is_open(row));

@@ -98,3 +98,8 @@ pub(super) fn unseen_items(
         return Ok((next, count));
     }
 }
+
+/// Whether the scan has shown no document at all.
+pub(super) fn is_empty(read: &Read) -> Result<bool, Error> {
+    Ok(read.run.pool.store().scan(&keyspace_of(read.raw()), "", None, 1)?.is_empty())
+}

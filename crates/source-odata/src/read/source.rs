@@ -8,7 +8,7 @@ use duebridge_engine::store::WriteBatch;
 use duebridge_model::{RawType, ReadWhole};
 
 use super::archive::PageArchive;
-use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases};
+use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases, reads_whole};
 use super::query::{Selection, entity_query};
 use super::reply::Pages;
 use super::screen::{self, Screen};
@@ -49,7 +49,8 @@ fn advance(
 ) -> Result<Option<Position>, Error> {
     let pool = &read.run.pool;
     match phase {
-        Phase::Prepare if place.full_read.is_some() => {}
+        Phase::Prepare
+            if place.full_read.is_some() || (read.run.mode == Mode::Delta && !reads_whole(read)) => {}
         Phase::Prepare => {
             seen::forget(read, records)?;
             if read.run.mode == Mode::Full && read.raw().read_whole() != ReadWhole::Always {
@@ -163,7 +164,7 @@ impl Source for ODataSource {
         Ok(Gaps {
             lacking,
             unreliable: unreliable.or_else(|| place.census.complaint(raw)),
-            incomplete: (place.overlooked >= MOST_OVERLOOKED).then(|| {
+            incomplete: (place.overlooked >= MOST_OVERLOOKED || (place.overlooked > 0 && seen::is_empty(read)?)).then(|| {
                 format!(
                     "SAP's list of the open rows of `{}` lacks {} documents that it shows as open when asked by key. Those \
                      are up to date, but the list may lack others too. Have the service's filter and paging looked at",

@@ -19,7 +19,12 @@ pub(super) enum JobState {
 }
 
 pub(super) fn state(settings: &JobSettings, body: &Value) -> JobState {
-    let Some(state) = text(body, &settings.state) else { return JobState::Unstated };
+    if body["done"] == false {
+        return JobState::Pending;
+    }
+    let Some(state) = text(body, &settings.state).or_else(|| text(body, "state")) else {
+        return JobState::Unstated;
+    };
     let lists = [
         (&settings.failed, JobState::Failed),
         (&settings.done, JobState::Done),

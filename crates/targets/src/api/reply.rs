@@ -21,8 +21,9 @@ pub(super) struct Replies<'a> {
 }
 
 impl Replies<'_> {
-    pub(super) fn account(&self, status: u16, body: &Value) -> Result<Answer, String> {
+    pub(super) fn account(&self, status: u16, body: &Value, is_of_job: bool) -> Result<Answer, String> {
         match self.settings.reply {
+            ReplyForm::Status if is_of_job && reports_errors(body) => Err("ends the job with errors".into()),
             ReplyForm::Counts => self.counts(status, body),
             ReplyForm::Results => self.results(body),
             ReplyForm::Status if status == 207 => {
@@ -106,9 +107,12 @@ impl Replies<'_> {
             }
             let is_success =
                 outcome == "true" || outcome.parse().is_ok_and(|status: u16| (200..300).contains(&status));
-            if !is_success && !is_among(&outcome, &settings.stored) {
+            if reports_errors(entry) || (!is_success && !is_among(&outcome, &settings.stored)) {
                 rejections.add(id, self.reason(entry, "rejected"));
             }
+        }
+        if rejections.0.is_empty() && reports_errors(body) {
+            return Err("reports errors, but for no row".into());
         }
         if !open.is_empty() {
             return Err(format!("has no result for {} of the rows", open.len()));

@@ -152,6 +152,14 @@ impl ApiTarget {
             return Err(Failure::of_reply("is cut off", REPLY_REMEDY).transient());
         }
 
+        match parsed {
+            Err(Unreadable::TooLarge) => return Err(Failure::too_large()),
+            Err(_) if is_poll && !reply.body.is_empty() && reply.status != 202 => {
+                return Err(Failure::of_reply("is not JSON", REPLY_REMEDY));
+            }
+            _ => {}
+        }
+
         let state = job::state(&self.settings.job, body);
         let named = job::address_in(&self.settings.job, &self.base, body);
         let is_pending = match state {
@@ -162,7 +170,10 @@ impl ApiTarget {
         };
         let address = named.or_else(|| job::location(reply));
         let address = address.filter(|_| is_pending);
-        let success_is_enough = self.settings.reply == ReplyForm::Status && !is_poll && address.is_none();
+        let success_is_enough = self.settings.reply == ReplyForm::Status
+            && !is_poll
+            && address.is_none()
+            && self.settings.job.address.is_none();
         if is_pending && !success_is_enough {
             return self.pending(
                 request.url,
@@ -171,14 +182,13 @@ impl ApiTarget {
             );
         }
 
-        let account = replies.account(reply.status, body);
+        let account = replies.account(reply.status, body, is_poll);
         if state == JobState::Failed && !matches!(account, Ok(Answer::Accepted { accepted: 0, .. })) {
             // Nobody knows which rows a failed job has kept, so all go again in smaller batches.
             return Ok(replies.refusal(body, &reply.body, "job_failed"));
         }
         account.map_err(|cause| match parsed {
             Ok(_) => Failure::of_reply(&cause, REPLY_REMEDY),
-            Err(Unreadable::TooLarge) => Failure::too_large(),
             Err(_) => Failure::of_reply("is not JSON", REPLY_REMEDY),
         })
     }

@@ -124,3 +124,17 @@ fn basic_and_oauth_take_the_fields_of_saps_secret() {
     assert_eq!([oauth.send(&batch(b"[]")), oauth.send(&batch(b"[]"))], [ALL_STORED, ALL_STORED]);
     assert_says(&script.seen()[4], &["Authorization: Bearer second\n"]);
 }
+
+#[test]
+fn a_job_is_not_done_by_its_status_alone() {
+    let replies = [
+        r#"{"status":"completed","failed":1}"#,
+        "<html>Sign in</html>",
+        r#"{"state":"running"}"#,
+        r#"{"done":false}"#,
+    ];
+    for reply in replies.into_iter().chain([r#"{"status":"completed"}"#]) {
+        let (target, _) = target(&documented(1), r#"{"token":"token-4711"}"#, &[Ok((200, reply))]);
+        assert_eq!(target.poll(&batch(b"[]"), "/jobs/1") == ALL_STORED, !replies.contains(&reply), "{reply}");
+    }
+}

@@ -117,9 +117,12 @@ impl<'a> Comparison<'a> {
     pub(super) fn object(&mut self, object: &str) -> Result<Difference, RunError> {
         let ([mut before, mut after], mut difference) =
             (self.views.map(|view| Side::new(view, object)), Difference::default());
+        let models = self.views.into_iter().flatten().map(|view| &view.model);
+        let is_summed =
+            models.flat_map(|model| model.rows.iter()).any(|row| row.name == object && row.has_balance());
         while let Some(key) = [before.next_key()?, after.next_key()?].into_iter().flatten().min() {
             let sides = [before.take(&key), after.take(&key)];
-            for (rows, totals) in sides.iter().zip(&mut self.totals) {
+            for (rows, totals) in sides.iter().zip(&mut self.totals).filter(|_| is_summed) {
                 rows.iter().for_each(|row| totals.add_row(row));
             }
             for id in sides.iter().flatten().map(|row| &row.id).collect::<BTreeSet<_>>() {

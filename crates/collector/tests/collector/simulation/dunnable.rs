@@ -57,7 +57,7 @@ impl Universe {
         });
         let refused: Vec<&str> = refused.collect();
         let is_outage =
-            manifests.iter().any(|it| it.error.as_ref().is_some_and(|it| it.contains("takes no rows")));
+            manifests.iter().any(|it| it.error.as_ref().is_some_and(|it| it.contains("Loader takes no")));
         rows.retain(|id, _| !refused.contains(&&**id));
         assert!(
             rows.is_empty() || is_outage || refused.len() >= 10,

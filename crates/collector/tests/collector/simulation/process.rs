@@ -231,7 +231,7 @@ pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<End
         Some(Ending::Failed(error)) if error.to_string().contains("given up") => {
             universe.met("batch_given_up")
         }
-        Some(Ending::Failed(error)) if error.to_string().contains("takes no rows") => {
+        Some(Ending::Failed(error)) if error.to_string().contains("Loader takes no") => {
             universe.met("object_refused")
         }
         Some(Ending::Paused) => universe.met("paused"),
