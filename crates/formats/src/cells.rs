@@ -13,8 +13,45 @@ pub struct Parsed<'a> {
     /// Its raw type and fields, or why it has none.
     pub content: Result<(RawTypeId, Record), String>,
     pub stamp: Stamp,
-    /// What makes a second one a duplicate.
-    pub identity: Option<String>,
+    pub identity: Option<Identity>,
+}
+
+/// What makes a second IDoc a duplicate. The number alone does not, since a copy of a system hands out the
+/// same numbers again.
+pub struct Identity {
+    /// The sender, the client and the `DOCNUM`.
+    pub number: String,
+    /// A hash of the segments.
+    pub content: u64,
+}
+
+/// A row of a list or an object of JSON.
+pub(super) struct Row<'a> {
+    pub line: u64,
+    pub source: &'a str,
+    /// One for each field, or why the row is set aside.
+    pub cells: Result<Vec<Cell<'a>>, &'static str>,
+}
+
+/// Bounds the memory of one raw item. An empty segment takes a few bytes of text, but a cell for each field.
+#[derive(Default)]
+pub(super) struct CellBudget {
+    spent: usize,
+}
+
+impl CellBudget {
+    const CELLS: usize = 2_000_000;
+    /// What a record costs besides its fields, in cells.
+    const RECORD: usize = 6;
+
+    /// The error is the cell that stands for the whole list.
+    pub(super) fn take_record(&mut self, fields: &[RawField]) -> Result<(), Cell<'static>> {
+        self.spent += fields.len() + Self::RECORD;
+        match self.spent <= Self::CELLS {
+            true => Ok(()),
+            false => Err(Cell::Unreadable("has too many records for one raw item; send them in several")),
+        }
+    }
 }
 
 /// What a source has for one field.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -27,6 +27,14 @@ impl Moment {
     pub(super) fn timestamp(self, zone: &TimeZone) -> Option<Timestamp> {
         let local = self.date.to_datetime(self.time);
         self.offset.map_or_else(|| zone.to_timestamp(local), |offset| offset.to_timestamp(local)).ok()
+    }
+
+    /// When the clocks were put back, if this time of day came twice because of that.
+    pub(super) fn clock_change(self, zone: &TimeZone) -> Option<Timestamp> {
+        let local = zone.to_ambiguous_timestamp(self.date.to_datetime(self.time));
+        let is_repeated = self.offset.is_none() && matches!(local.offset(), AmbiguousOffset::Fold { .. });
+        let first = local.earlier().ok().filter(|_| is_repeated)?;
+        Some(zone.following(first).next()?.timestamp())
     }
 
     /// An instant such as `2026-03-30T22:00:00Z` stands for the day that it is in `zone`.

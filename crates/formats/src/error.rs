@@ -5,6 +5,8 @@ use std::io;
 /// The longest row, JSON object or IDoc.
 pub const MAX_ITEM_BYTES: usize = 16 << 20;
 pub(crate) const MAX_DEPTH: usize = 64;
+/// As many as a spreadsheet has.
+pub(crate) const MAX_COLUMNS: usize = 16_384;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {

@@ -8,28 +8,28 @@ use duebridge_model::{RawField, RawKind};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::cells::{Cell, Ignored, field_named};
+use super::cells::{Cell, CellBudget, Ignored, Row, field_named};
 use super::error::{Cause, InputError, MAX_DEPTH, MAX_ITEM_BYTES};
-use super::text::{Text, count_lines};
+use super::text::{Text, TextReader, count_lines};
 
-/// Calls `each` with the line, the text and the cells of every object.
+/// Calls `each` with every object.
 pub(super) fn rows<E: From<InputError>>(
     text: &mut Text,
     fields: &[RawField],
     ignored: &mut Ignored,
-    mut each: impl FnMut(u64, &str, &[Cell<'_>]) -> Result<(), E>,
+    mut each: impl FnMut(Row<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
     let reader = text.reader().map_err(InputError::from)?;
     let mut objects = Objects { reader, line: 1, place: Place::Start, object: Vec::new() };
     while let Some((line, object)) = objects.next()? {
-        let cells = cells(object, fields, ignored).map_err(|error| {
+        let cells = cells(object, fields, ignored, &mut CellBudget::default()).map_err(|error| {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
             let line = line + error.line().saturating_sub(1) as u64;
             Cause::Malformed
                 .at(line, format!("this is not valid JSON: {cause}; correct it and send all again"))
         })?;
-        each(line, object, &cells)?;
+        each(Row { line, source: object, cells: Ok(cells) })?;
     }
     Ok(())
 }
@@ -45,14 +45,14 @@ enum Place {
 }
 
 /// Finds where objects start and end, and leaves what is inside them to `serde_json`.
-struct Objects<R> {
-    reader: R,
+struct Objects<'a> {
+    reader: TextReader<'a>,
     line: u64,
     place: Place,
     object: Vec<u8>,
 }
 
-impl<R: BufRead> Objects<R> {
+impl Objects<'_> {
     fn next(&mut self) -> Result<Option<(u64, &str)>, InputError> {
         use Place::*;
         loop {
@@ -86,6 +86,7 @@ impl<R: BufRead> Objects<R> {
 
     fn object(&mut self, then: Place) -> Result<Option<(u64, &str)>, InputError> {
         self.object.clear();
+        self.reader.start_item();
         let (mut depth, mut in_string, mut escaped, mut ended) = (0, false, false, false);
         while !ended {
             let block = self.reader.fill_buf()?;
@@ -124,15 +125,17 @@ pub(super) fn cells<'a>(
     object: &'a str,
     fields: &[RawField],
     ignored: &mut Ignored,
+    budget: &mut CellBudget,
 ) -> serde_json::Result<Vec<Cell<'a>>> {
     let mut deserializer = serde_json::Deserializer::from_str(object);
-    let cells = deserializer.deserialize_map(Members { fields, ignored })?;
+    let cells = deserializer.deserialize_map(Members { fields, ignored, budget })?;
     deserializer.end().map(|()| cells)
 }
 
 struct Members<'a> {
     fields: &'a [RawField],
     ignored: &'a mut Ignored,
+    budget: &'a mut CellBudget,
 }
 
 #[derive(serde::Deserialize)]
@@ -151,7 +154,7 @@ impl<'de> Visitor<'de> for Members<'_> {
             match field_named(self.fields, &name) {
                 None => self.ignored.note(&name),
                 Some(index) if matches!(cells[index], Cell::Missing) => {
-                    cells[index] = cell(value, &self.fields[index], self.ignored);
+                    cells[index] = cell(value, &self.fields[index], self.ignored, self.budget);
                 }
                 Some(index) => cells[index] = Cell::Unreadable("stands twice in one object"),
             }
@@ -160,7 +163,7 @@ impl<'de> Visitor<'de> for Members<'_> {
     }
 }
 
-fn cell<'a>(value: &'a RawValue, field: &RawField, ignored: &mut Ignored) -> Cell<'a> {
+fn cell<'a>(value: &'a RawValue, field: &RawField, ignored: &mut Ignored, budget: &mut CellBudget) -> Cell<'a> {
     let text = value.get();
     match (text.as_bytes().first(), &field.kind) {
         (Some(b'n'), _) => Cell::Clear,
@@ -168,9 +171,12 @@ fn cell<'a>(value: &'a RawValue, field: &RawField, ignored: &mut Ignored) -> Cel
             .map_or(Cell::Unreadable("holds half a Unicode character"), |Borrowed(text)| Cell::written(text)),
         (Some(first), RawKind::Nested { fields, .. }) => {
             let objects = if *first == b'[' { Vec::<&RawValue>::deserialize(value) } else { Ok(vec![value]) };
+            if let Err(spent) = objects.iter().flatten().try_for_each(|_| budget.take_record(fields)) {
+                return spent;
+            }
             objects
                 .and_then(|objects| {
-                    objects.iter().map(|object| cells(object.get(), fields, ignored)).collect()
+                    objects.iter().map(|object| cells(object.get(), fields, ignored, budget)).collect()
                 })
                 .map_or(Cell::Unreadable("must be a list of objects"), Cell::Rows)
         }

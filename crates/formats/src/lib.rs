@@ -2,24 +2,25 @@
 
 mod cells;
 mod columns;
-mod csv;
 mod dates;
 mod error;
 mod file;
 mod idoc;
 mod json;
+mod list;
 mod numbers;
 mod spool;
 mod text;
+mod workbook;
 mod write;
-mod xml;
 
-pub use cells::{Parsed, same_name};
+pub use cells::{Identity, Parsed, same_name};
 pub use columns::Conventions;
 pub use dates::DateOrder;
 pub use error::{BodyError, Cause, InputError, MAX_ITEM_BYTES};
 pub use file::{File, read_object};
-pub use idoc::read_idocs;
+pub use idoc::{Soap, read_idocs};
+pub use list::{ListHints, Quoting, Separator, SkippedLines};
 pub use numbers::DecimalMark;
 pub use spool::Spool;
 pub use text::Text;

@@ -15,15 +15,27 @@ const BLOCK: usize = 64 << 10;
 pub struct Spool {
     file: SpooledTempFile,
     folder: PathBuf,
+    size: u64,
+    limit_mib: u64,
 }
 
 impl Spool {
-    pub fn new(folder: &Path) -> Self {
-        Self { file: tempfile::spooled_tempfile_in(IN_MEMORY, folder), folder: folder.to_owned() }
+    pub fn new(folder: &Path, limit_mib: u64) -> Self {
+        let file = tempfile::spooled_tempfile_in(IN_MEMORY, folder);
+        Self { file, folder: folder.to_owned(), size: 0, limit_mib }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.size += bytes.len() as u64;
         self.file.write_all(bytes)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(super) fn limit_mib(&self) -> u64 {
+        self.limit_mib
     }
 
     /// Calls `each` with all of it, block by block, and last with an empty block.
@@ -43,37 +55,42 @@ impl Spool {
         }
     }
 
-    pub fn check_size(bytes: u64, limit_mib: u64) -> Result<(), InputError> {
-        if bytes <= limit_mib << 20 {
+    pub fn check_size(&self) -> Result<(), InputError> {
+        self.check_room(self.size)
+    }
+
+    /// Whether a body of this length would keep the limit.
+    pub fn check_room(&self, bytes: u64) -> Result<(), InputError> {
+        if bytes <= self.limit_mib << 20 {
             return Ok(());
         }
         let remedy = "send it in parts, or raise `max_body_mib`";
-        Err(Cause::TooLarge.because(format!("the body is over the limit of {limit_mib} MiB; {remedy}")))
+        Err(Cause::TooLarge.because(format!("the body is over the limit of {} MiB; {remedy}", self.limit_mib)))
     }
 
     /// The content of a gzip body, which must keep the limit too; any other body as it is.
-    pub fn unpacked(mut self, limit_mib: u64) -> Result<Self, InputError> {
+    pub fn unpacked(mut self) -> Result<Self, InputError> {
         if !self.head()?.starts_with(&[0x1f, 0x8b]) {
             return Ok(self);
         }
         self.file.rewind()?;
-        let (mut content, mut packed) = (self.another(), MultiGzDecoder::new(self.file));
-        let (mut block, mut size) = (vec![0; BLOCK], 0);
+        let mut content = self.another();
+        let mut packed = MultiGzDecoder::new(self.file);
+        let mut block = vec![0; BLOCK];
         loop {
             let broken = |_| Cause::Malformed.because("the gzip body is damaged or cut off; send it again");
             let length = packed.read(&mut block).map_err(broken)?;
             if length == 0 {
                 return Ok(content);
             }
-            size += length as u64;
-            Self::check_size(size, limit_mib)?;
             content.append(&block[..length])?;
+            content.check_size()?;
         }
     }
 
     /// An empty one in the same folder.
     pub(super) fn another(&self) -> Self {
-        Self::new(&self.folder)
+        Self::new(&self.folder, self.limit_mib)
     }
 
     /// From the start.

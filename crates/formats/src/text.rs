@@ -1,6 +1,7 @@
 //! A body in any usual encoding, as UTF-8 whose lines end in `\n`.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use duebridge_text::{DecodeError, decode_stream};
 use quick_xml::events::Event;
@@ -8,15 +9,42 @@ use tempfile::SpooledTempFile;
 
 use super::error::{Cause, InputError};
 use super::spool::Spool;
+use super::workbook;
 
-/// Valid UTF-8 without a byte order mark or a carriage return.
-pub struct Text(Spool);
+/// A large raw item takes ten times its size while it is read, so the bodies that have one take turns.
+static LARGE_ITEMS: Mutex<()> = Mutex::new(());
+const LARGE_ITEM_BYTES: usize = 32 << 10;
+
+fn wait_for_turn() -> MutexGuard<'static, ()> {
+    LARGE_ITEMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Valid UTF-8 without a byte order mark.
+pub struct Text {
+    spool: Spool,
+    /// What the body was read as. A workbook has none.
+    pub encoding: Option<&'static str>,
+    /// A workbook's sheets other than the one that was read.
+    pub ignored_sheets: Vec<String>,
+}
 
 impl Text {
-    /// `charset` is what the request declares. An XML declaration is nearer to the bytes, and comes first.
-    pub fn decode(mut body: Spool, charset: Option<&str>) -> Result<Self, InputError> {
+    /// Like [`Text::decode`], but a workbook gives its first sheet. `list_charset` is for a list that declares
+    /// none; JSON is UTF-8 whatever the same sender's lists are.
+    pub fn of_file(body: &mut Spool, charset: Option<&str>, list_charset: Option<&str>) -> Result<Self, InputError> {
         let head = body.head()?;
-        refuse_binary(&head)?;
+        if !workbook::is_workbook(&head) {
+            return Self::decode(body, charset.or(list_charset.filter(|_| !starts_as_json(&head))));
+        }
+        let _turn = wait_for_turn();
+        let (spool, ignored_sheets) = workbook::first_sheet(body)?;
+        Ok(Self { spool, encoding: None, ignored_sheets })
+    }
+
+    /// `charset` is what the request declares. An XML declaration is nearer to the bytes, and comes first.
+    pub fn decode(body: &mut Spool, charset: Option<&str>) -> Result<Self, InputError> {
+        let head = body.head()?;
+        refuse_other_formats(&head)?;
         let mut text = body.another();
         let mut after_return = false;
         let decoded = decode_stream(body.reader()?, xml_charset(&head).as_deref().or(charset), |piece| {
@@ -26,7 +54,10 @@ impl Text {
             text.append(rest.replace("\r\n", "\n").replace('\r', "\n").replace('\u{1a}', "").as_bytes())
         });
         match decoded {
-            Ok(_) => Ok(Self(text)),
+            Ok(encoding) => {
+                refuse_other_formats(&text.head()?)?;
+                Ok(Self { spool: text, encoding: Some(encoding), ignored_sheets: Vec::new() })
+            }
             Err(DecodeError::Io(error)) => Err(error.into()),
             Err(error @ DecodeError::UnknownCharset) => Err(Cause::Unsupported.because(error.to_string())),
             Err(error @ (DecodeError::Invalid { line, .. } | DecodeError::CutOff { line })) => {
@@ -35,14 +66,18 @@ impl Text {
         }
     }
 
-    pub(super) fn reader(&mut self) -> io::Result<BufReader<&mut SpooledTempFile>> {
-        self.0.reader()
+    pub(super) fn is_sheet(&self) -> bool {
+        self.encoding.is_none()
+    }
+
+    pub(super) fn reader(&mut self) -> io::Result<TextReader<'_>> {
+        Ok(TextReader { inner: self.spool.reader()?, item_bytes: 0, turn: None })
     }
 
     /// The first few characters that are not white space.
     pub(super) fn opening(&mut self) -> Result<Vec<u8>, InputError> {
         let visible = |byte: &io::Result<u8>| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace);
-        let opening = self.reader()?.bytes().filter(visible).take(8).collect::<io::Result<Vec<u8>>>()?;
+        let opening = self.spool.reader()?.bytes().filter(visible).take(8).collect::<io::Result<Vec<u8>>>()?;
         if opening.is_empty() {
             return Err(Cause::Malformed.at(1, "the body is empty; check the export that made it"));
         }
@@ -50,14 +85,67 @@ impl Text {
     }
 }
 
-fn refuse_binary(head: &[u8]) -> Result<(), InputError> {
-    let holds = |part: &str| memchr::memmem::find(head, part.as_bytes()).is_some();
-    let cause = match head {
-        [b'P', b'K', 3, 4, ..] => "this is a workbook or a ZIP archive; save it as CSV and send that",
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => "this is a workbook; save it as CSV and send that",
-        _ if holds("=\"urn:schemas-microsoft-com:office") => {
-            "this is a workbook; save it as CSV and send that"
+pub(super) struct TextReader<'a> {
+    inner: BufReader<&'a mut SpooledTempFile>,
+    item_bytes: usize,
+    /// It is kept to the end, as the buffers that have grown are.
+    turn: Option<MutexGuard<'static, ()>>,
+}
+
+impl TextReader<'_> {
+    /// Says that what is read from here on belongs to the next raw item.
+    pub(super) fn start_item(&mut self) {
+        self.item_bytes = 0;
+    }
+
+    pub(super) fn buffer(&self) -> &[u8] {
+        self.inner.buffer()
+    }
+}
+
+impl Read for TextReader<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(out)
+    }
+}
+
+impl BufRead for TextReader<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.inner.fill_buf()
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.inner.consume(length);
+        self.item_bytes += length;
+        if self.item_bytes > LARGE_ITEM_BYTES {
+            self.turn.get_or_insert_with(wait_for_turn);
         }
+    }
+}
+
+/// A title or a header may stand in brackets too, but starts with a letter.
+pub(super) fn starts_as_json(head: &[u8]) -> bool {
+    match head.trim_ascii_start() {
+        [b'[', b'A'..=b'Z' | b'a'..=b'z', ..] => false,
+        [b'[' | b'{', ..] | [b'/', b'/' | b'*', ..] => true,
+        _ => false,
+    }
+}
+
+fn refuse_other_formats(head: &[u8]) -> Result<(), InputError> {
+    let holds = |part: &str| memchr::memmem::find(head, part.as_bytes()).is_some();
+    let start = head.trim_ascii_start();
+    let cause = match head {
+        _ if workbook::is_workbook(head) => "this is a workbook or a ZIP archive; send a workbook to the feed's `items` route",
+        _ if start.starts_with(b"MIME-Version:") || start.starts_with(b"<") && holds("urn:schemas-microsoft-com:office") => {
+            "this is a web page or XML that Excel opens (MHTML), not a workbook. In SAP GUI, export the list as \
+             \"Office Open XML (XLSX)\" or \"Text with Tabs\"; or open the file and save it as CSV or .xlsx"
+        }
+        _ if start.starts_with(b"EDI_DC") => {
+            "this is a flat-file IDoc. In transaction WE21, send through a port of the kind \"XML HTTP\" with \
+             the content type \"Text/XML\", or \"XML File\" in place of \"File\""
+        }
+        _ if start.starts_with(b"{\\rtf") => "this is rich text; save the list as \"Text with Tabs\" or as CSV",
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
             "the body is compressed; send it plain, or in gzip once"
         }

@@ -6,12 +6,14 @@ use std::ops::Range;
 use quick_xml::events::{BytesRef, Event};
 use quick_xml::{Reader, escape};
 
-use super::cells::trim;
-use super::error::{Cause, InputError, MAX_DEPTH, MAX_ITEM_BYTES};
-use super::text::{Text, count_lines};
+use crate::cells::trim;
+use crate::error::{Cause, InputError, MAX_DEPTH, MAX_ITEM_BYTES};
+use crate::text::{Text, TextReader, count_lines};
 
 /// Keeps a tree of empty tags from taking ten times the memory of its text.
 const MAX_ELEMENTS: usize = 1_000_000;
+/// The hub holds the numbers of a body's IDocs in memory.
+const MAX_IDOCS: usize = 200_000;
 
 /// Elements in document order.
 #[derive(Default)]
@@ -99,7 +101,8 @@ pub(super) fn each_idoc<E: From<InputError>>(
     let (mut buffer, mut tree) = (Vec::new(), Tree::default());
     // The open elements outside of an IDoc, and those inside.
     let (mut outside, mut inside) = (Vec::<String>::new(), Vec::<usize>::new());
-    let (mut any_root, mut any_idoc) = (false, false);
+    let mut any_root = false;
+    let mut idocs = 0;
     loop {
         if inside.is_empty() {
             reader.get_mut().forget();
@@ -145,7 +148,11 @@ pub(super) fn each_idoc<E: From<InputError>>(
                             element: Element { tree: &tree, index },
                         })?;
                         tree.clear();
-                        any_idoc = true;
+                        idocs += 1;
+                        if idocs > MAX_IDOCS {
+                            let cause = "the body has more than 200,000 IDocs; send them in smaller packets";
+                            return Err(Cause::TooLarge.at(recorder.line, cause).into());
+                        }
                     }
                 }
             },
@@ -163,7 +170,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
             Ok(Event::Eof) if !outside.is_empty() || !inside.is_empty() => {
                 return malformed("the document ends inside an element, so it is cut off; send it again");
             }
-            Ok(Event::Eof) if any_idoc => return Ok(()),
+            Ok(Event::Eof) if idocs > 0 => return Ok(()),
             Ok(Event::Eof) => {
                 return Err(Cause::Unrecognized
                     .at(1, "the document has no `IDOC` element; send IDoc XML")
@@ -180,14 +187,14 @@ fn character(reference: &BytesRef<'_>) -> Option<char> {
 }
 
 /// Keeps what the parser has read since it was last told to forget, and ends the input when that is too much.
-struct Recorder<R> {
-    inner: R,
+struct Recorder<'a> {
+    inner: TextReader<'a>,
     /// Of the start of `passed`.
     line: u64,
     passed: Vec<u8>,
 }
 
-impl<R> Recorder<R> {
+impl Recorder<'_> {
     fn last_line(&self) -> u64 {
         self.line + count_lines(&self.passed)
     }
@@ -195,10 +202,11 @@ impl<R> Recorder<R> {
     fn forget(&mut self) {
         self.line = self.last_line();
         self.passed.clear();
+        self.inner.start_item();
     }
 }
 
-impl<R: Read> Read for Recorder<io::BufReader<R>> {
+impl Read for Recorder<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.fill_buf()?.read(out)?;
         self.consume(length);
@@ -206,7 +214,7 @@ impl<R: Read> Read for Recorder<io::BufReader<R>> {
     }
 }
 
-impl<R: Read> BufRead for Recorder<io::BufReader<R>> {
+impl BufRead for Recorder<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.passed.len() > MAX_ITEM_BYTES { Ok(&[]) } else { self.inner.fill_buf() }
     }

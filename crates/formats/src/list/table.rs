@@ -1,0 +1,98 @@
+//! Holds rows to the header above them.
+
+use duebridge_model::RawField;
+
+use super::dialect::{Dialect, Piece, Style, split_under};
+use super::header::{Header, filled};
+use super::totals;
+use crate::cells::trim;
+use crate::error::{Cause, InputError};
+
+pub(super) struct Table {
+    pub header: Header,
+    dialect: Dialect,
+    /// How many cells the row before had, if that was too few.
+    short_before: Option<usize>,
+}
+
+impl Table {
+    pub(super) fn new(header: Header, dialect: Dialect) -> Self {
+        Self { header, dialect, short_before: None }
+    }
+
+    pub(super) fn reason_to_set_aside(&self, text: &str, pieces: &[Piece<'_>], fields: &[RawField]) -> Option<&'static str> {
+        let is_outside = match self.dialect.style {
+            Style::Ruled => !trim(text).starts_with('|'),
+            _ => self.dialect.separator == b'\t' && pieces.len() == 1 && self.header.width > 1 && text.ends_with('\n'),
+        };
+        let outside = is_outside.then_some("this line is no row of the table");
+        totals::reason(pieces, &self.header, fields).or(outside)
+    }
+
+    /// Refuses a row that shows its quotes to be read the wrong way. A doubled quote is the sign of a writer
+    /// that quotes. Without one, a quote that opens one name and another that ends a later one would swallow
+    /// all that stands between them.
+    pub(super) fn check_quotes(&self, text: &str, pieces: &[Piece<'_>], line: u64) -> Result<(), InputError> {
+        let separator = char::from(self.dialect.separator);
+        let swallows = |piece: &Piece<'_>| piece.text.contains(separator) && !piece.text.contains('"');
+        let is_doubtful = match self.dialect.style {
+            Style::Unquoted => filled(pieces).any(|text| text.starts_with('"') && text.contains("\"\"")),
+            Style::Quoted if !pieces.iter().any(swallows) => false,
+            Style::Quoted if separator == '\t' => {
+                let spans_lines = pieces.iter().any(|piece| swallows(piece) && piece.text.contains('\n'));
+                spans_lines || pieces.len() < self.header.fields.len()
+            }
+            Style::Quoted => {
+                // Two lines of an address with a comma in the second look like two rows of two cells.
+                let could_be_rows = self.header.width > 2 || separator != ',';
+                let is_whole_row = |line: &str| line.split(separator).count() == self.header.width;
+                could_be_rows && text.lines().count() > 1 && text.lines().all(is_whole_row)
+            }
+            Style::Ruled | Style::Sheet => false,
+        };
+        let cause = "a quote here may enclose a value or belong to it; send the file again with `?quoting=csv` or \
+                     `?quoting=none`";
+        if is_doubtful { Err(Cause::Ambiguous.at(line, cause)) } else { Ok(()) }
+    }
+
+    /// The row's cells, if each is sure to stand under its own column.
+    pub(super) fn fit<'a>(
+        &mut self,
+        text: &'a str,
+        pieces: Vec<Piece<'a>>,
+        line: u64,
+        quoting_is_open: bool,
+    ) -> Result<Vec<Piece<'a>>, InputError> {
+        let Header { width, ref fields, is_indented, .. } = self.header;
+        let count = pieces.len();
+        let short_before = std::mem::replace(&mut self.short_before, (count < fields.len()).then_some(count));
+        let has_nameless_value = filled(pieces.get(fields.len()..).unwrap_or_default()).next().is_some();
+        // SAP leaves out the tabs of empty cells at the end. A value with a line break gives short rows too,
+        // but then the second lacks the indent, or both together make one row.
+        let may_be_short = self.dialect.separator == b'\t'
+            && text.ends_with('\n')
+            && match is_indented {
+                true => text.starts_with('\t'),
+                false if self.dialect.style == Style::Unquoted && quoting_is_open => false,
+                false => short_before.is_none_or(|before| before + count - 1 != fields.len()),
+            };
+        let remedy = match self.dialect.style {
+            Style::Ruled if count == width && !has_nameless_value => return Ok(pieces),
+            Style::Ruled => match split_under(&self.header.text, text) {
+                Some(pieces) => return Ok(pieces),
+                None => "its bars do not stand under the header's, so the file is cut off or was edited",
+            },
+            Style::Sheet if has_nameless_value => "give each column that has values a heading",
+            Style::Sheet => return Ok(pieces),
+            // Even an empty cell too many: a stray separator has then shifted the ones before it.
+            _ if has_nameless_value || count > width => "put quotes around a value that holds the separator",
+            _ if count < fields.len() && !may_be_short => {
+                "the file is cut off, or a value with a line break lacks its quotes"
+            }
+            _ => return Ok(pieces),
+        };
+        let named = if count == width { fields.len() } else { width };
+        let cause = format!("the header in line {} has {named} cells, and this row has {count}", self.header.line);
+        Err(Cause::Malformed.at(line, format!("{cause}; {remedy}")))
+    }
+}
