@@ -1,6 +1,7 @@
 //! The hub's settings file.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::path::Path;
 
 use duebridge_config::{
@@ -8,6 +9,7 @@ use duebridge_config::{
     check_secret_name, check_time_zone, from_value, parse_document,
 };
 use duebridge_engine::IntermediateStates;
+use duebridge_formats::{Quoting, Separator};
 use duebridge_model::{Model, RowTypeId, bundled};
 use serde::Deserialize;
 
@@ -40,6 +42,11 @@ pub struct PoolConfig {
     pub targets: Vec<String>,
     pub compose: Trigger,
     pub publish: Trigger,
+    /// These four are for lists that leave them open.
+    pub separator: Option<Separator>,
+    pub header_line: Option<NonZero<u32>>,
+    pub quoting: Option<Quoting>,
+    pub encoding: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -87,8 +94,17 @@ impl Default for Config {
 
 impl Default for PoolConfig {
     fn default() -> Self {
-        let (feeds, targets, compose, publish) = Default::default();
-        Self { feeds, time_zone: "Europe/Berlin".into(), targets, compose, publish }
+        Self {
+            feeds: Vec::new(),
+            time_zone: "Europe/Berlin".into(),
+            targets: Vec::new(),
+            compose: Trigger::Auto,
+            publish: Trigger::Auto,
+            separator: None,
+            header_line: None,
+            quoting: None,
+            encoding: None,
+        }
     }
 }
 

@@ -30,7 +30,7 @@ const LOADS_AT_ONCE: usize = 8;
         description = "Loads files and IDocs, composes them into items, and publishes those. \
                        The token goes as Bearer, or as the password of Basic."
     ),
-    components(schemas(duebridge_formats::DecimalMark, duebridge_formats::DateOrder, crate::items::Filter))
+    components(schemas(duebridge_formats::DecimalMark, duebridge_formats::DateOrder, duebridge_formats::Quoting, crate::items::Filter))
 )]
 struct Api;
 
@@ -39,7 +39,7 @@ pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
         Arc::new(app::HubApp { pools: pools.all.clone(), loading: Semaphore::new(LOADS_AT_ONCE).into() });
     let routes = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(feeds::load_items))
-        .routes(routes!(feeds::load_idocs))
+        .routes(routes!(feeds::load_idocs, feeds::test_connection))
         .routes(routes!(pools::list_pools))
         .routes(routes!(pools::get_pool))
         .routes(routes!(history::list_loads))

@@ -1,8 +1,9 @@
 //! Reads a request's body as raw items.
 
-use duebridge_formats::{Conventions, File, Parsed, Spool, Text, read_idocs};
+use duebridge_formats::{Conventions, File, ListHints, Parsed, Spool, Text, read_idocs};
 use duebridge_model::{Model, RawTypeId};
 
+use super::entry::Load;
 use crate::error::Result;
 
 /// All that a request says besides its body.
@@ -11,7 +12,10 @@ pub(crate) struct Request {
     /// IDocs name their own.
     pub raw_type: Option<RawTypeId>,
     pub conventions: Conventions,
+    pub hints: ListHints,
     pub charset: Option<String>,
+    /// The pool's, for a list that declares none.
+    pub list_charset: Option<String>,
     pub idempotency_key: Option<String>,
 }
 
@@ -22,18 +26,25 @@ pub(crate) enum Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn open(unpacked: Spool, request: &'a Request, model: &'a Model) -> Result<Self> {
-        let text = Text::decode(unpacked, request.charset.as_deref())?;
-        Ok(match request.raw_type {
-            Some(raw_type) => Self::File(File::survey(text, model, raw_type, &request.conventions)?.into()),
-            None => Self::Idocs { text, model, request },
-        })
+    pub(crate) fn open(unpacked: &mut Spool, request: &'a Request, model: &'a Model) -> Result<Self> {
+        let charset = request.charset.as_deref();
+        let Some(raw_type) = request.raw_type else {
+            return Ok(Self::Idocs { text: Text::decode(unpacked, charset)?, model, request });
+        };
+        let text = Text::of_file(unpacked, charset, request.list_charset.as_deref())?;
+        Ok(Self::File(File::survey(text, model, raw_type, &request.conventions, request.hints)?.into()))
     }
 
-    pub(crate) fn ignored_columns(&self) -> &[String] {
+    /// Tells the sender how the body was read, and what in it is no raw item.
+    pub(crate) fn describe(&self, load: &mut Load) {
         match self {
-            Self::File(file) => file.ignored_columns(),
-            Self::Idocs { .. } => &[],
+            Self::File(file) => {
+                load.encoding = file.text.encoding.map(str::to_owned);
+                load.ignored_columns = file.ignored_columns().to_vec();
+                load.ignored_sheets = file.text.ignored_sheets.clone();
+                load.skipped_lines = file.skipped_lines;
+            }
+            Self::Idocs { text, .. } => load.encoding = text.encoding.map(str::to_owned),
         }
     }
 

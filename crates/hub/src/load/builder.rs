@@ -1,14 +1,12 @@
 //! What becomes of each raw item of a load: it is a duplicate, is set aside, or is queued as updates.
 
-use std::collections::BTreeSet;
-
 use duebridge_formats::Parsed;
 
+use super::duplicates::Duplicates;
 use super::entry::{ItemError, Load};
 use super::mapping::LoadMapper;
 use crate::error::Result;
 use crate::queue::Staging;
-use crate::records::{Keyspace, Records};
 use crate::set_aside::SetAside;
 
 const LISTED_ERRORS: usize = 10;
@@ -17,9 +15,7 @@ const KEPT_TEXT_BYTES: usize = 256 << 10;
 pub(super) struct LoadBuilder<'a> {
     pub load: Load,
     pub staging: Staging<'a>,
-    /// Of the IDocs that are queued. One that is set aside may come again once its cause is mended.
-    pub identities: BTreeSet<String>,
-    pub records: &'a Records,
+    pub duplicates: Duplicates<'a>,
     pub mapper: LoadMapper<'a>,
 }
 
@@ -30,15 +26,19 @@ impl LoadBuilder<'_> {
     ) -> Result<()> {
         self.load.count += 1;
         if let Some(identity) = &identity
-            && (self.identities.contains(identity)
-                || self.records.store.get(&self.records.keyspace(Keyspace::Seen), identity)?.is_some())
+            && self.duplicates.contains(identity, stamp.time)?
         {
             self.load.duplicates += 1;
             return Ok(());
         }
         match content.and_then(|(raw_type, record)| self.mapper.map(raw_type, &record, &stamp)) {
+            // It is not remembered, so that it can come again for a model that wants it.
+            Ok([]) => {
+                self.load.filtered += 1;
+                self.staging.add(&[])
+            }
             Ok(updates) => {
-                self.identities.extend(identity);
+                identity.iter().for_each(|identity| self.duplicates.add(identity));
                 self.staging.add(updates)
             }
             Err(reason) => self.set_aside(line, reason, source),

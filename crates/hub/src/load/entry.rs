@@ -1,5 +1,6 @@
 //! A load as the history keeps it, and as its request is answered.
 
+use duebridge_formats::SkippedLines;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,15 +13,25 @@ use crate::records::Keyspace;
 pub(crate) struct Load {
     /// Rises within the pool, with gaps.
     pub load_id: u64,
-    /// The raw items in the body, with the duplicates and those set aside.
+    /// The raw items in the body, with the duplicates, the filtered and those set aside.
     pub count: u64,
     pub set_aside: u64,
     /// IDocs that were loaded before.
     pub duplicates: u64,
+    /// Raw items that the model leaves out by a `when`, such as the address of a vendor.
+    #[serde(default)]
+    pub filtered: u64,
     /// Why the first ten were set aside.
     pub errors: Vec<ItemError>,
     /// Columns and keys that the raw type does not have.
     pub ignored_columns: Vec<String>,
+    /// A workbook's sheets other than the first.
+    #[serde(default)]
+    pub ignored_sheets: Vec<String>,
+    #[serde(default)]
+    pub skipped_lines: SkippedLines,
+    /// What the bytes were read as.
+    pub encoding: Option<String>,
     pub source: Source,
     pub feed: Option<String>,
     pub raw_type: Option<String>,

@@ -7,6 +7,7 @@ use duebridge_formats::Spool;
 
 use super::body::{Body, Request};
 use super::builder::LoadBuilder;
+use super::duplicates::Duplicates;
 use super::entry::{Load, Source};
 use super::idempotency::Claim;
 use super::mapping::Mapping;
@@ -15,7 +16,6 @@ use crate::history::History;
 use crate::leases::NamedLease;
 use crate::metrics::Metrics;
 use crate::queue::Staging;
-use crate::records::Keyspace;
 use crate::signal::{News, Signal};
 
 /// The way into one pool.
@@ -32,13 +32,12 @@ pub(crate) struct Ingest {
 }
 
 impl Ingest {
-    /// Returns once the load is durable.
-    pub(crate) fn load(&self, request: &Request, body: Spool) -> Result<Load> {
+    /// Returns once the load is durable. `body` is unpacked already.
+    pub(crate) fn load(&self, request: &Request, body: &mut Spool) -> Result<Load> {
         let model = &self.mapping.model;
         let records = &self.history.records;
-        let mut body = body.unpacked(self.max_body_mib)?;
         let raw_type = request.raw_type.map(|raw_type| model.raws[raw_type].name.clone());
-        let claim = Claim::of(request, raw_type.as_deref(), &mut body)?;
+        let claim = Claim::of(request, raw_type.as_deref(), body)?;
         if let Some(earlier) = self.earlier_load(claim.as_ref())? {
             return Ok(earlier);
         }
@@ -51,14 +50,13 @@ impl Ingest {
                     feed: Some(request.feed.clone()),
                     raw_type: raw_type.clone(),
                     idempotency_key: request.idempotency_key.clone(),
-                    ignored_columns: body.ignored_columns().to_vec(),
                     ..Load::new(number, if raw_type.is_some() { Source::Items } else { Source::Idocs })
                 },
                 staging: Staging::new(records, &self.spool, number),
-                identities: Default::default(),
+                duplicates: Duplicates::new(&self.history),
                 mapper: self.mapping.of_load(number, &request.conventions),
-                records,
             };
+            body.describe(&mut builder.load);
             body.read(|parsed| builder.take(parsed))?;
             if let Some(load) = self.commit(builder, claim.as_ref())? {
                 return Ok(load);
@@ -72,25 +70,20 @@ impl Ingest {
 
     /// Gives `None` if one of the load's IDocs has been loaded meanwhile.
     fn commit(&self, builder: LoadBuilder<'_>, claim: Option<&Claim>) -> Result<Option<Load>> {
-        let LoadBuilder { load, mut staging, identities, records, .. } = builder;
+        let LoadBuilder { load, mut staging, duplicates, .. } = builder;
+        let records = &self.history.records;
         staging.seal(&self.mapping.model)?;
-        let exclusive = claim.is_some() || !identities.is_empty();
+        let exclusive = claim.is_some() || duplicates.has_queued();
         let held = exclusive.then(|| self.lease.wait()).transpose()?;
         if let Some(earlier) = self.earlier_load(claim)? {
             return Ok(Some(earlier));
         }
-        let identities: Vec<&str> = identities.iter().map(String::as_str).collect();
-        let mut overtaken = false;
-        records
-            .store
-            .get_many(&records.keyspace(Keyspace::Seen), &identities, &mut |_, _| overtaken = true)?;
-        if overtaken {
+        if duplicates.is_overtaken()? {
             return Ok(None);
         }
         let mut changes = staging.finish(self.history.clock.now())?;
         self.history.record(&load, &mut changes)?;
-        let seen = changes.then(&records.keyspace(Keyspace::Seen));
-        identities.iter().for_each(|identity| seen.put(identity, &[]));
+        duplicates.record(&mut changes)?;
         if let Some(claim) = claim {
             claim.record(records, &load, &mut changes)?;
         }

@@ -9,6 +9,14 @@ use crate::calendar::Calendar;
 use crate::grouping::{self, GroupingHandler};
 use crate::history::SequenceNumber;
 
+/// How far a source's time may be ahead of the hub's. A wrong time zone is less.
+const AHEAD_MICROSECONDS: i64 = 24 * 3600 * 1_000_000;
+
+/// The latest time that a version can have in earnest. Nothing would ever replace a value from the year 2062.
+pub(crate) fn latest_version(now: SequenceNumber) -> i64 {
+    now.time.as_microsecond() + AHEAD_MICROSECONDS
+}
+
 /// All that decides which updates a pool's raw items become.
 #[derive(Clone)]
 pub(crate) struct Mapping {
@@ -23,6 +31,7 @@ pub(crate) struct LoadMapper<'a> {
     conventions: &'a Conventions,
     mapper: Mapper<'a>,
     updates: Vec<Update>,
+    latest: i64,
 }
 
 impl Mapping {
@@ -33,7 +42,7 @@ impl Mapping {
     ) -> LoadMapper<'a> {
         let arrival = load.time.as_microsecond();
         let mapper = Mapper::new(&self.model, load.id, arrival, self.calendar.today(), Unreadable::SetAside);
-        LoadMapper { mapping: self, conventions, mapper, updates: Vec::new() }
+        LoadMapper { mapping: self, conventions, mapper, updates: Vec::new(), latest: latest_version(load) }
     }
 }
 
@@ -56,6 +65,9 @@ impl LoadMapper<'_> {
                     grouping::apply(&**handler, &self.mapping.model, raw_type, record, self.conventions)?;
                 grouped.iter().try_for_each(|(raw_type, record)| map(*raw_type, record))?;
             }
+        }
+        if self.updates.iter().filter_map(|update| update.change.newest()).any(|it| it.time > self.latest) {
+            return Err("its time of change is more than a day in the future; correct it and send it again".into());
         }
         Ok(&self.updates)
     }

@@ -2,6 +2,7 @@
 
 mod body;
 mod builder;
+mod duplicates;
 mod entry;
 mod idempotency;
 mod ingest;

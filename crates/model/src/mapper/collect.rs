@@ -32,8 +32,8 @@ pub(super) fn collect<'e>(
         let version = load.next(&version);
         match element(load, collect, &version, env) {
             Ok(None) => {}
-            Ok(Some(element)) => collection.insert(element),
-            Err(reason) if collect.snapshot => collection.insert(spoiled(collect, version, reason, env)),
+            Ok(Some(element)) => collection.elements.push(element),
+            Err(reason) if collect.snapshot => collection.elements.push(spoiled(collect, version, reason, env)),
             Err(reason) => return Err(reason),
         }
         Ok(())

@@ -42,6 +42,22 @@ impl Collection {
         self.elements.iter().fold(self.snapshot.as_ref(), newer)
     }
 
+    /// Puts elements that were pushed in any order into that of their keys, and merges those with one key.
+    /// Two runs that are each in order take linear time.
+    pub(crate) fn restore_order(&mut self) {
+        if self.elements.is_sorted_by(|a, b| a.key < b.key) {
+            return;
+        }
+        self.elements.sort_by(|a, b| a.key.cmp(&b.key));
+        self.elements.dedup_by(|later, earlier| {
+            let same = later.key == earlier.key;
+            if same {
+                earlier.merge(std::mem::take(later));
+            }
+            same
+        });
+    }
+
     #[inline]
     pub(crate) fn insert(&mut self, element: Element) {
         if self.elements.last().is_none_or(|last| last.key < element.key) {
@@ -61,7 +77,13 @@ impl Collection {
             other.snapshot = self.snapshot.clone();
             other.trim(None);
         }
-        other.elements.into_iter().for_each(|element| self.insert(element));
+        // Each insertion moves all that follows it, which only pays for a few.
+        if other.elements.len() <= 8 {
+            return other.elements.into_iter().for_each(|element| self.insert(element));
+        }
+        self.elements.reserve_exact(other.elements.len());
+        self.elements.append(&mut other.elements);
+        self.restore_order();
     }
 
     /// Drops what the snapshot or the item's tombstone has overtaken.
