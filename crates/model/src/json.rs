@@ -188,6 +188,18 @@ pub(crate) fn write(value: &Value, kind: &Type, out: &mut Vec<u8>) -> Result<(),
             }
             out.push(b']');
         }
+        (Value::List(pairs), Type::Map(value_kind)) => {
+            out.push(b'{');
+            for (index, pair) in pairs.iter().map(Value::parts).enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                write_text(crate::field(pair, 0).as_str(), out);
+                out.push(b':');
+                write(crate::field(pair, 1), value_kind, out)?;
+            }
+            out.push(b'}');
+        }
         (Value::Record(fields), Type::Record(record)) => {
             out.push(b'{');
             for (index, member) in record.members.iter().enumerate() {

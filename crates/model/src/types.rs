@@ -12,6 +12,8 @@ pub enum Type {
     Timestamp,
     Boolean,
     List(Arc<Type>),
+    /// Values by text keys. It is held as a list of pairs, and written as a JSON object.
+    Map(Arc<Type>),
     Record(Arc<RecordType>),
 }
 
@@ -54,13 +56,13 @@ impl Type {
     }
 
     pub(crate) fn is_scalar(&self) -> bool {
-        !matches!(self, Self::List(_) | Self::Record(_))
+        !matches!(self, Self::List(_) | Self::Map(_) | Self::Record(_))
     }
 
     /// How many types it is made of, and how deep they lie.
     pub(crate) fn extent(&self) -> (usize, usize) {
         let (size, depth) = match self {
-            Self::List(element) => element.extent(),
+            Self::List(element) | Self::Map(element) => element.extent(),
             Self::Record(record) => {
                 let members = record.members.iter().map(|member| member.kind.extent());
                 members.fold((0, 0), |all, one| (all.0 + one.0, all.1.max(one.1)))
@@ -105,6 +107,7 @@ impl Type {
         match self {
             Self::Any => None,
             Self::List(element) => element.signature().map(|inner| format!("[{inner}]")),
+            Self::Map(value) => value.signature().map(|inner| format!("{{{inner}}}")),
             Self::Record(record) => record.path.clone(),
             scalar => Some(scalar.to_string()),
         }
@@ -139,6 +142,7 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::List(element) => write!(f, "list of {element}"),
+            Self::Map(value) => write!(f, "map of {value}"),
             Self::Record(_) => f.write_str("record"),
             scalar => f.write_str(
                 SCALARS.into_iter().find(|(_, kind)| kind == scalar).map_or("null", |(name, _)| name),

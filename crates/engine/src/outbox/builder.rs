@@ -168,7 +168,7 @@ pub fn shape(row: &RowType) -> Shape {
         Type::Date => ColumnKind::Date,
         Type::Timestamp => ColumnKind::Timestamp,
         Type::Boolean => ColumnKind::Boolean,
-        Type::List(_) | Type::Record(_) => ColumnKind::Nested,
+        Type::List(_) | Type::Map(_) | Type::Record(_) => ColumnKind::Nested,
     };
     let columns = row.columns().map(|(name, of)| Column { name: name.to_owned(), kind: kind(of) });
     Shape { object: row.name.clone(), columns: columns.collect() }

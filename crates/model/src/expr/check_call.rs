@@ -1,5 +1,6 @@
 //! Types calls: functions, list methods, look-up tables and look-ups of other items.
 
+use super::check_reshape::{RESHAPES, check_reshape};
 use super::compiled::{LOOPS, Loop};
 use super::functions::{FUNCTIONS, Function};
 use super::parser::{Form, Syntax};
@@ -31,6 +32,9 @@ impl Scope<'_> {
         if let Some((_, method)) = LOOPS.iter().find(|(known, _)| *known == name) {
             return self.check_loop(name, *method, span, parts);
         }
+        if let Some(reshape) = RESHAPES.into_iter().find(|(known, _)| *known == name) {
+            return check_reshape(self, reshape, span, parts);
+        }
         if GENERIC.contains(&name) {
             return self.check_generic(name, span, parts);
         }
@@ -51,8 +55,12 @@ impl Scope<'_> {
                 usages.join(" or ")
             )));
         }
-        let known =
-            FUNCTIONS.iter().map(|function| function.name).chain(LOOPS.map(|(name, _)| name)).chain(GENERIC);
+        let known = FUNCTIONS
+            .iter()
+            .map(|function| function.name)
+            .chain(LOOPS.map(|(name, _)| name))
+            .chain(GENERIC)
+            .chain(RESHAPES.map(|(name, _)| name));
         Err(span.unknown(
             "function or table",
             name,

@@ -7,6 +7,7 @@ use compact_str::CompactString;
 
 use super::functions::Function;
 use super::operators::{Arithmetic, Comparison};
+use super::reshape::Reshape;
 use crate::{ItemTypeId, RawTypeId, Type, Value};
 
 /// With a tag of its own, since one that is hidden in a field's spare values is slower to read.
@@ -30,6 +31,7 @@ pub(crate) enum Expr {
     Arithmetic(Arithmetic, Box<[Expr; 2]>),
     Conditional(Box<[Expr; 3]>),
     Call(&'static Function, Vec<Expr>),
+    Reshape(Reshape, Box<[Expr; 2]>),
     Loop(Loop, Box<[Expr; 2]>),
     Table(Arc<Table>, Box<Expr>),
     Lookup {

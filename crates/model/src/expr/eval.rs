@@ -112,6 +112,14 @@ impl Expr {
                 }
                 function.apply(&values[..arguments.len()])
             }
+            Self::Reshape(reshape, arguments) => {
+                let [value, separator] = [arguments[0].eval(env), arguments[1].eval(env)];
+                env.steps += weight(value) * reshape.passes();
+                match examine([value, separator], env) {
+                    Some(bad) => return bad,
+                    None => reshape.apply(value, separator),
+                }
+            }
             Self::Table(table, key) => {
                 let key = sound!(key.eval_charged(env));
                 match (table.entries.get(key.as_str()).or(table.default.as_ref()), key) {

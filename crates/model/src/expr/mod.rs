@@ -3,6 +3,7 @@
 
 mod check;
 mod check_call;
+mod check_reshape;
 mod compiled;
 mod env;
 mod eval;
@@ -11,6 +12,7 @@ mod lexer;
 mod lists;
 mod operators;
 mod parser;
+mod reshape;
 mod scope;
 mod text;
 

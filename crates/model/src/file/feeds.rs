@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::each::each;
 use super::section::Section;
 use crate::error::{Checked, Span};
 use crate::expr::{COPY_STEPS, Expr, Globals, Scope, Typed};
@@ -84,17 +85,6 @@ pub(super) struct ItemBuilder<'a> {
     collections: BTreeMap<String, (usize, Elements)>,
 }
 
-/// Compiles `each`, and brings its elements' fields into the scope.
-fn each(section: &Section<'_>, scope: &mut Scope<'_>) -> Checked<Option<(Expr, Arc<RecordType>)>> {
-    section.read("each", |node| {
-        let list = node.expression(scope, &Type::Any)?;
-        let record =
-            list.kind.element_record().ok_or_else(|| node.span.fault("`each` needs a list of records"))?;
-        scope.push_fields(record);
-        Ok((list.expr, record.clone()))
-    })
-}
-
 /// Compiles `key`, `when` and `delete`, and leaves `sets` empty. Also gives the source's fields behind each
 /// part of the key.
 fn change(
@@ -145,11 +135,11 @@ impl<'a> ItemBuilder<'a> {
         globals: &Globals,
     ) -> Checked<Feed> {
         let mut scope = Scope::new(globals, raw);
-        let (each, inner) = each(section, &mut scope)?.unzip();
+        let (each, inner) = each(section, &mut scope, 1)?;
         let source = Copyable {
-            slot: usize::from(each.is_some()),
+            slot: each.len(),
             record: inner.unwrap_or_else(|| raw.clone()),
-            key: raw_key.filter(|_| each.is_none()),
+            key: raw_key.filter(|_| each.is_empty()),
         };
         let lets = section.lets(&mut scope)?;
         let (mut change, origins) = change(section, None, &mut scope)?;
@@ -203,9 +193,9 @@ impl<'a> ItemBuilder<'a> {
         depth: usize,
     ) -> Checked<Collect> {
         let section = node.section(&["each", "when", "key", "delete", "snapshot", "copy", "set"])?;
-        let (each, inner) = each(&section, &mut scope)?.unzip();
-        let source = inner.map_or(source, |record| Copyable { slot: depth, record, key: None });
-        let (mut change, _) = change(&section, source.key.filter(|_| each.is_none()), &mut scope)?;
+        let (each, inner) = each(&section, &mut scope, depth)?;
+        let source = inner.map_or(source, |record| Copyable { slot: depth + each.len() - 1, record, key: None });
+        let (mut change, _) = change(&section, source.key.filter(|_| each.is_empty()), &mut scope)?;
         let copy = section.flag("copy")?;
         let (slot, element) = self.collections.entry(name.to_owned()).or_insert_with(|| {
             let draft = RecordBuilder { path: format!("{}.{name}", self.item.path), members: Vec::new() };

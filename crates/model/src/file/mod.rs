@@ -2,6 +2,7 @@
 
 mod blocking;
 mod conditions;
+mod each;
 mod examples;
 mod feeds;
 mod globals;

@@ -23,12 +23,12 @@ pub(super) fn collect<'e>(
     let mut version = version.clone();
     if collect.snapshot {
         // A nested list is a snapshot by itself; flat raw items make one together.
-        if collect.each.is_none() {
+        if collect.each.is_empty() {
             version = load.snapshots.version(feed.item, collect.slot, key, version);
         }
         collection.snapshot = Some(version.clone());
     }
-    for_each(collect.each.as_ref(), env, |env| {
+    for_each(&collect.each, env, |env| {
         let version = load.next(&version);
         match element(load, collect, &version, env) {
             Ok(None) => {}

@@ -50,7 +50,7 @@ pub(super) fn map_feeds<'e>(
         version.counter = Some(Arc::new(compact_str::format_compact!("{counter:0>COUNTER_WIDTH$}")));
     }
     for feed in &raw.feeds {
-        for_each(feed.each.as_ref(), env, |env| {
+        for_each(&feed.each, env, |env| {
             bind(feed, env);
             let wanted = holds(feed.change.when.as_ref(), true, env)?;
             if wanted { map_feed(load, feed, &version, env, out) } else { Ok(()) }

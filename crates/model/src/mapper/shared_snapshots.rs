@@ -58,8 +58,8 @@ pub(super) fn empty_snapshots<'e>(
 
 /// The snapshots that the raw items of one load make together.
 fn shared_snapshots(raw: &RawType) -> impl Iterator<Item = (&Feed, &Collect)> {
-    raw.feeds.iter().filter(|feed| feed.each.is_none()).flat_map(|feed| {
-        let shared = feed.collects.iter().filter(|collect| collect.snapshot && collect.each.is_none());
+    raw.feeds.iter().filter(|feed| feed.each.is_empty()).flat_map(|feed| {
+        let shared = feed.collects.iter().filter(|collect| collect.snapshot && collect.each.is_empty());
         shared.map(move |collect| (feed, collect))
     })
 }

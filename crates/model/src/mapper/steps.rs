@@ -29,26 +29,41 @@ pub(super) fn bind<'e>(feed: &'e Feed, env: &mut Env<'e>) {
     }
 }
 
-/// Calls `body` with each element of `list` on the stack, or just once if there is no list.
+/// Calls `body` with an element of each list of the path on the stack, or just once if the path is empty.
 #[inline(always)]
 pub(super) fn for_each<'e>(
-    list: Option<&'e Expr>,
+    path: &'e [Expr],
     env: &mut Env<'e>,
     mut body: impl FnMut(&mut Env<'e>) -> Mapped<()>,
 ) -> Mapped<()> {
     let depth = env.stack.len();
-    match list.map(|list| list.eval(env)) {
+    match path.split_first() {
         None => body(env)?,
-        Some(Value::Bad(reason)) => return Err(reason.clone()),
-        Some(list) => {
-            for element in list.parts() {
-                env.stack.truncate(depth);
-                env.stack.push(element);
-                body(env)?;
-            }
-        }
+        Some((list, rest)) => descend(list, rest, env, &mut body)?,
     }
     env.stack.truncate(depth);
+    Ok(())
+}
+
+fn descend<'e>(
+    list: &'e Expr,
+    rest: &'e [Expr],
+    env: &mut Env<'e>,
+    body: &mut impl FnMut(&mut Env<'e>) -> Mapped<()>,
+) -> Mapped<()> {
+    let depth = env.stack.len();
+    let list = list.eval(env);
+    if let Value::Bad(reason) = list {
+        return Err(reason.clone());
+    }
+    for element in list.parts() {
+        env.stack.truncate(depth);
+        env.stack.push(element);
+        match rest.split_first() {
+            None => body(env)?,
+            Some((inner, rest)) => descend(inner, rest, env, body)?,
+        }
+    }
     Ok(())
 }
 

@@ -7,7 +7,8 @@ use crate::expr::Expr;
 #[derive(Debug)]
 pub(crate) struct Feed {
     pub item: ItemTypeId,
-    pub each: Option<Expr>,
+    /// The nested lists that it runs through, the outermost first.
+    pub each: Vec<Expr>,
     pub lets: Vec<Expr>,
     pub change: Change,
     pub collects: Vec<Collect>,
@@ -31,7 +32,8 @@ pub(crate) struct Change {
 #[derive(Debug)]
 pub(crate) struct Collect {
     pub slot: usize,
-    pub each: Option<Expr>,
+    /// The nested lists that it runs through, the outermost first.
+    pub each: Vec<Expr>,
     /// Its elements replace all that the collection held before.
     pub snapshot: bool,
     /// The element is the raw record in this slot of the stack, as it is.

@@ -37,6 +37,79 @@ fn operators_bind_as_usual() {
 }
 
 #[test]
+fn texts_and_lists_are_reshaped() {
+    check(
+        r#"
+        split(' a, b', ',').map(x, trim(x)) => ["a","b"]
+        [size(split(blank, ',')), size(split(missing, ','))] => [0,0]
+        split(name, blank) => !empty separator
+        [matches(name, '^M.ller$'), matches(name, 'll'), matches(name, '^ll'), matches(blank, '^$')] => [true,true,false,true]
+        matches(missing, 'a') ? 1 : 0 => 0
+        flatten(lines.group_by(x, x.kind)).map(x, x.kind) => ["b","b","a"]
+        distinct(lines.map(x, x.kind)) => ["b","a"]
+        distinct([1.0, 1.00, 2]) => ["1.0","2"]
+        distinct([amount, broken]) => !is no decimal
+        lines.to_map(x, x.kind, x.amount) => {"a":"0.20","b":"0.10"}
+        [1, 1].to_map(x, 'a"b', [x]) => {"a\"b":[1]}
+        lines.filter(x, false).to_map(x, x.kind, 1) => {}
+        lines.to_map(x, 'same', x.amount) => !two different values
+        lines.to_map(x, blank, 1) => !without a key"#,
+    );
+    for (expression, hint) in [
+        ("matches(name, '(')", "regular expression"),
+        ("matches(name, '(a{900}){900}')", "regular expression"),
+        ("matches(name, name)", "in quotes"),
+        ("flatten(codes)", "list of lists"),
+    ] {
+        let error = crate::mistake(&with_field(expression)).to_string();
+        assert!(error.contains(hint), "{error}");
+    }
+}
+
+#[test]
+fn each_follows_a_path_and_sees_the_fields_on_the_way() {
+    let text = r#"
+        [raw.material.fields]
+        no = "text"
+        plants.fields = { plant = "text", note = "text", stores.fields = { store = "text", note = "text" } }
+
+        [items.stock]
+        key = ["place"]
+        from.material = { each = "plants.stores", key = ["join('/', no, plant, store)"], copy = true }
+
+        [items.material]
+        key = ["number"]
+        [items.material.from.material]
+        key = ["no"]
+        let.prefix = "'@'"
+        collect.stores = { each = "plants.stores", key = ["plant", "store"], set.place = "prefix + plant + store" }
+
+        [rows.stocks]
+        from = "stock"
+        id = "place"
+        fields.note = "note"
+
+        [rows.materials]
+        from = "material"
+        id = "number"
+        fields.places = "join(' ', stores.map(s, s.place))"
+
+        [[examples]]
+        name = "Two plants with stores, and one without"
+        load.material = [{ no = "1", plants = [
+          { plant = "A", note = "outer", stores = [{ store = "x", note = "inner" }, { store = "y" }] },
+          { plant = "B" },
+          { plant = "C", stores = [{ store = "x" }] },
+        ] }]
+        rows.stocks = [{ id = "1/A/x", note = "inner" }, { id = "1/A/y", note = "" }, { id = "1/C/x" }]
+        rows.materials = [{ id = "1", places = "@Ax @Ay @Cx" }]
+    "#;
+    let results = compile(text).test("test.toml", text).unwrap();
+    assert_eq!((results.len(), &results[0].differences[..]), (1, &[][..]));
+    assert!(crate::mistake(&text.replace("plants.stores", "plants.stors")).to_string().contains("`stores`"));
+}
+
+#[test]
 fn money_is_exact_or_refused() {
     check(
         r#"
