@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use duebridge_model::RowTypeId;
+use duebridge_model::{ItemTypeId, RowTypeId};
 
 use crate::dependents::Dependents;
 use crate::keyspaces::looked_up;
@@ -63,6 +63,28 @@ pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -
     for row_type in model.rows.ids().rev() {
         let mut is_theirs = |key: &str, row: &RowState| versions.includes_version(row_type, key, row);
         ledgers.journal(row_type).erase(&outbox.committer.writer, &mut is_theirs)?;
+    }
+    Ok(erasure)
+}
+
+pub(crate) fn erase_rows(
+    outbox: &mut Outbox,
+    items: &BTreeMap<ItemTypeId, BTreeSet<String>>,
+) -> Result<Erasure, Error> {
+    outbox.flush()?;
+    let ledgers = outbox.ledgers.clone();
+    let mut erasure = Erasure::default();
+    for (row_type, row) in ledgers.pool.model().rows.entries().rev() {
+        let Some(picked) = items.get(&row.item) else { continue };
+        if erasure.refused.is_empty() {
+            let keys: Vec<&str> = picked.iter().map(String::as_str).collect();
+            unlink_from_parents(outbox, row_type, &keys)?;
+            let ids = ledgers.read(row_type, &keys)?.into_iter().map(|it| it.rows.into_iter().map(|row| row.id.into()));
+            let rows = picked.iter().cloned().zip(ids.map(Iterator::collect)).collect();
+            let deleted = delete_rows(outbox, row_type, &rows, &mut erasure.refused)?;
+            erasure.deleted.insert(0, (row_type, deleted));
+        }
+        ledgers.journal(row_type).erase(&outbox.committer.writer, &mut |key, _| picked.contains(key))?;
     }
     Ok(erasure)
 }

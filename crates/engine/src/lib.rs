@@ -46,7 +46,7 @@ pub use handler::{PublicationHandler, Verdict};
 pub use journal::{Journal, JournalEntry, Outcome};
 pub use keyspaces::{ERASED, SET_ASIDE};
 pub use ledger::{AcceptedVersion, Ledgers, OpenVersion, RowError, RowErrorKind, RowState};
-pub use load::{Content, Load, Records, SetAside, group, streams};
+pub use load::{Content, Effect, Load, Records, SetAside, group, streams};
 pub use outbox::{Queued, shape};
 pub use pipeline::Pipeline;
 pub use pool::{Engine, Pool, Route};

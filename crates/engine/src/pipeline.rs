@@ -1,8 +1,9 @@
 //! The one way to change a pool's items and a target's rows.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use duebridge_model::RowTypeId;
+use duebridge_model::{ItemTypeId, RowTypeId};
 
 use crate::load::{RecordLoad, compose_in_parallel, missed_flags};
 use crate::outbox::Outbox;
@@ -11,7 +12,7 @@ use crate::resend::Resend;
 use crate::state::{Commit, Committer};
 use crate::writer::Writer;
 use crate::{
-    Checkpoint, Content, Debtor, Destination, Erasure, Error, Extent, Ledgers, Load, Moved, Pass,
+    Checkpoint, Content, Debtor, Destination, Effect, Erasure, Error, Extent, Ledgers, Load, Moved, Pass,
     PipelineState, Pool, Progress, Reset, RowState, Settings, Totals, streams,
 };
 
@@ -74,12 +75,13 @@ impl Pipeline {
         pool: &Pool,
         settings: Settings,
         sequence: u64,
+        effect: Effect,
         count: usize,
         update: &(dyn Fn(usize) -> Result<duebridge_model::Update, Error> + Sync),
         checkpoint: impl FnOnce() -> Result<Checkpoint, E>,
     ) -> Result<(), E> {
         let mut before = missed_flags(pool)?;
-        before.append(compose_in_parallel(pool, sequence, settings.today, count, update)?);
+        before.append(compose_in_parallel(pool, sequence, settings.today, effect, count, update)?);
         let mut committer = Committer {
             writer: writer(pool, settings),
             state: PipelineState::default(),
@@ -195,6 +197,12 @@ impl Pipeline {
     /// Takes a debtor out of the items and the target, and drops their raw items from every later load.
     pub fn erase(&mut self, debtor: &Debtor) -> Result<Erasure, Error> {
         crate::erase::erase(&mut self.outbox, &mut self.caches, debtor)
+    }
+
+    /// Takes the rows of these items, which the pool no longer has, out of the target and the journal.
+    pub fn erase_rows(&mut self, items: &BTreeMap<ItemTypeId, BTreeSet<String>>) -> Result<Erasure, Error> {
+        self.caches.parents.clear();
+        crate::erase::erase_rows(&mut self.outbox, items)
     }
 
     /// Deletes every record in a keyspace of the caller's.

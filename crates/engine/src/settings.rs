@@ -24,6 +24,8 @@ pub struct Settings {
     /// How many raw items are composed and compared at a time. Each such slice costs two reads of the store, so a
     /// host whose store is far away takes more.
     pub slice: usize,
+    /// How many bytes of stored items one step of a publication takes at most, for a host whose items may be large.
+    pub step_bytes: Option<usize>,
     /// Long calls end in [`Error::OutOfTime`](crate::Error::OutOfTime) once this has passed, having made some progress.
     pub deadline: Option<Timestamp>,
     /// Is asked between two requests to the target and during a wait, from any thread. Once it says yes, calls end in
@@ -41,6 +43,7 @@ impl Settings {
             today,
             overlap: None,
             slice: 64,
+            step_bytes: None,
             deadline: None,
             interrupted: Arc::new(|| false),
         }

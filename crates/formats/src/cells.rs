@@ -1,6 +1,7 @@
 //! What every reader gives: a cell for each field of the raw type, not yet typed.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use duebridge_model::{RawField, RawTypeId, Record, Stamp};
 
@@ -8,12 +9,25 @@ use duebridge_model::{RawField, RawTypeId, Record, Stamp};
 pub struct Parsed<'a> {
     /// Where it starts in the body.
     pub line: u64,
+    /// The place of its first byte in the [`Text`](crate::Text).
+    pub start: u64,
     /// Its text, which is kept if it is set aside.
     pub source: &'a str,
     /// Its raw type and fields, or why it has none.
     pub content: Result<(RawTypeId, Record), String>,
     pub stamp: Stamp,
     pub identity: Option<Identity>,
+}
+
+impl Parsed<'_> {
+    pub fn span(&self) -> Range<u64> {
+        self.start..self.start + self.source.len() as u64
+    }
+
+    /// Whether this is all that [`Text::without`](crate::Text::without) leaves of a JSON object or an IDoc.
+    pub fn is_gap(&self) -> bool {
+        matches!(self.source, "{}" | "<IDOC/>")
+    }
 }
 
 /// What makes a second IDoc a duplicate. The number alone does not, since a copy of a system hands out the
@@ -28,6 +42,7 @@ pub struct Identity {
 /// A row of a list or an object of JSON.
 pub(super) struct Row<'a> {
     pub line: u64,
+    pub start: u64,
     pub source: &'a str,
     /// One for each field, or why the row is set aside.
     pub cells: Result<Vec<Cell<'a>>, &'static str>,

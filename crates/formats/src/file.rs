@@ -79,9 +79,9 @@ impl<'a> File<'a> {
         &mut self,
         mut each: impl FnMut(Parsed<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        rows(&mut self.text, self.list.as_ref(), self.raw, &mut self.ignored, |Row { line, source, cells }| {
+        rows(&mut self.text, self.list.as_ref(), self.raw, &mut self.ignored, |Row { line, start, source, cells }| {
             let content = cells.map(|cells| (self.raw_type, self.columns.record(&cells))).map_err(str::to_owned);
-            each(Parsed { line, source, content, stamp: Stamp::default(), identity: None })
+            each(Parsed { line, start, source, content, stamp: Stamp::default(), identity: None })
         })
         .map(drop)
     }

@@ -21,7 +21,7 @@ pub(super) fn rows<E: From<InputError>>(
 ) -> Result<(), E> {
     let reader = text.reader().map_err(InputError::from)?;
     let mut objects = Objects { reader, line: 1, place: Place::Start, object: Vec::new() };
-    while let Some((line, object)) = objects.next()? {
+    while let Some(Object { line, start, text: object }) = objects.next()? {
         let cells = cells(object, fields, ignored, &mut CellBudget::default()).map_err(|error| {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
@@ -29,9 +29,15 @@ pub(super) fn rows<E: From<InputError>>(
             Cause::Malformed
                 .at(line, format!("this is not valid JSON: {cause}; correct it and send all again"))
         })?;
-        each(Row { line, source: object, cells: Ok(cells) })?;
+        each(Row { line, start, source: object, cells: Ok(cells) })?;
     }
     Ok(())
+}
+
+struct Object<'a> {
+    line: u64,
+    start: u64,
+    text: &'a str,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +59,7 @@ struct Objects<'a> {
 }
 
 impl Objects<'_> {
-    fn next(&mut self) -> Result<Option<(u64, &str)>, InputError> {
+    fn next(&mut self) -> Result<Option<Object<'_>>, InputError> {
         use Place::*;
         loop {
             let byte = self.reader.fill_buf()?.first().copied();
@@ -84,7 +90,7 @@ impl Objects<'_> {
         }
     }
 
-    fn object(&mut self, then: Place) -> Result<Option<(u64, &str)>, InputError> {
+    fn object(&mut self, then: Place) -> Result<Option<Object<'_>>, InputError> {
         self.object.clear();
         self.reader.start_item();
         let (mut depth, mut in_string, mut escaped, mut ended) = (0, false, false, false);
@@ -117,7 +123,7 @@ impl Objects<'_> {
         let start = self.line;
         (self.line, self.place) = (start + count_lines(&self.object), then);
         let object = str::from_utf8(&self.object).map_err(std::io::Error::other)?;
-        Ok(Some((start, object)))
+        Ok(Some(Object { line: start, start: self.reader.item_start(), text: object }))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Numbers as people and SAP write them: `1.234,56`, `1,234.56`, `1 234,56`, `12,50-`, `(12.50)`, `1.2E+3`.
 
 use rust_decimal::Decimal;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DecimalMark {
     #[serde(alias = ".")]

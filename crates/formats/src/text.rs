@@ -1,13 +1,14 @@
 //! A body in any usual encoding, as UTF-8 whose lines end in `\n`.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use duebridge_text::{DecodeError, decode_stream};
 use quick_xml::events::Event;
 use tempfile::SpooledTempFile;
 
-use super::error::{Cause, InputError};
+use super::error::{Cause, InputError, MAX_ITEM_BYTES};
 use super::spool::Spool;
 use super::workbook;
 
@@ -66,12 +67,65 @@ impl Text {
         }
     }
 
-    pub(super) fn is_sheet(&self) -> bool {
+    /// From the [blocks](Text::blocks) of another.
+    pub fn restored(spool: Spool, is_sheet: bool) -> Self {
+        Self { spool, encoding: (!is_sheet).then_some("UTF-8"), ignored_sheets: Vec::new() }
+    }
+
+    pub fn is_sheet(&self) -> bool {
         self.encoding.is_none()
     }
 
+    /// Gives all of it in blocks of at most `size` bytes.
+    pub fn blocks(&mut self, size: u64) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+        let mut reader = self.spool.reader()?;
+        Ok(std::iter::from_fn(move || {
+            let mut block = Vec::new();
+            let length = (&mut reader).take(size).read_to_end(&mut block);
+            length.map(|length| (length > 0).then_some(block)).transpose()
+        }))
+    }
+
+    pub fn any_line(&mut self, is_wanted: impl Fn(&str) -> bool) -> io::Result<bool> {
+        let mut reader = self.spool.reader()?;
+        let mut line = Vec::new();
+        // JSON may be one line of any length.
+        while (&mut reader).take(MAX_ITEM_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+            if is_wanted(&String::from_utf8_lossy(&line)) {
+                return Ok(true);
+            }
+            line.clear();
+        }
+        Ok(false)
+    }
+
+    /// The same text without the raw items at these [spans](crate::Parsed::span), which are in order. All other
+    /// raw items keep their lines.
+    pub fn without(&mut self, spans: &[Range<u64>]) -> Result<Self, InputError> {
+        let opening = self.opening()?;
+        let gap = match opening[0] {
+            b'<' => "<IDOC/>",
+            _ if starts_as_json(&opening) => "{}",
+            _ => "",
+        };
+        let is_sheet = self.is_sheet();
+        let mut rest = self.spool.another();
+        let mut reader = self.spool.reader()?;
+        let mut position = 0;
+        for span in spans {
+            io::copy(&mut (&mut reader).take(span.start - position), &mut rest)?;
+            let mut removed = Vec::new();
+            (&mut reader).take(span.end - span.start).read_to_end(&mut removed)?;
+            removed.retain(|&byte| byte == b'\n');
+            rest.append(&[gap.as_bytes(), &removed].concat())?;
+            position = span.end;
+        }
+        io::copy(&mut reader, &mut rest)?;
+        Ok(Self::restored(rest, is_sheet))
+    }
+
     pub(super) fn reader(&mut self) -> io::Result<TextReader<'_>> {
-        Ok(TextReader { inner: self.spool.reader()?, item_bytes: 0, turn: None })
+        Ok(TextReader { inner: self.spool.reader()?, item_start: 0, item_bytes: 0, turn: None })
     }
 
     /// The first few characters that are not white space.
@@ -87,6 +141,7 @@ impl Text {
 
 pub(super) struct TextReader<'a> {
     inner: BufReader<&'a mut SpooledTempFile>,
+    item_start: u64,
     item_bytes: usize,
     /// It is kept to the end, as the buffers that have grown are.
     turn: Option<MutexGuard<'static, ()>>,
@@ -95,7 +150,11 @@ pub(super) struct TextReader<'a> {
 impl TextReader<'_> {
     /// Says that what is read from here on belongs to the next raw item.
     pub(super) fn start_item(&mut self) {
-        self.item_bytes = 0;
+        self.item_start += std::mem::take(&mut self.item_bytes) as u64;
+    }
+
+    pub(super) fn item_start(&self) -> u64 {
+        self.item_start
     }
 
     pub(super) fn buffer(&self) -> &[u8] {

@@ -7,6 +7,7 @@ use crate::calendar::Calendar;
 use crate::compose::Composition;
 use crate::error::Result;
 use crate::history::{self, Entry, History};
+use crate::kept::KeptLoads;
 use crate::load::{Load, forget_key};
 use crate::publication::Publication;
 use crate::queue::{Queue, discard_abandoned};
@@ -16,6 +17,7 @@ use crate::set_aside;
 pub(crate) struct CleanUp {
     pub history: History,
     pub queue: Queue,
+    pub kept: KeptLoads,
     pub calendar: Calendar,
     pub retention_days: u32,
 }
@@ -35,6 +37,7 @@ impl CleanUp {
             if load.set_aside > 0 {
                 set_aside::forget(records, load.load_id)?;
             }
+            self.kept.forget(load.load_id, changes)?;
             forget_key(records, load, changes);
             Ok(true)
         })

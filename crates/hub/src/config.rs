@@ -11,6 +11,7 @@ use duebridge_config::{
 use duebridge_engine::IntermediateStates;
 use duebridge_formats::{Quoting, Separator};
 use duebridge_model::{Model, RowTypeId, bundled};
+use duebridge_text::DecodeError;
 use serde::Deserialize;
 
 use crate::error::StartError;
@@ -174,6 +175,9 @@ impl Config {
             let at = |field: &str| format!("pools.{name}.{field}");
             faults.check(format!("pools.{name}"), check_id(name));
             faults.check(at("time_zone"), check_time_zone(&pool.time_zone));
+            if let Err(unknown @ DecodeError::UnknownCharset) = duebridge_text::decode(b"", pool.encoding.as_deref()) {
+                faults.add(at("encoding"), unknown.to_string());
+            }
             for feed in &pool.feeds {
                 faults.check(at("feeds"), check_id(feed));
                 let twice = format!("names `{feed}` again; a feed belongs to one pool");

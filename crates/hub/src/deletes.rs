@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
+use duebridge_engine::Effect;
 use duebridge_engine::store::WriteBatch;
 use duebridge_model::{Item, ItemTypeId, Update, Version};
 
 use crate::canonical::CanonicalItems;
-use crate::compose::Composition;
+use crate::compose::{Composition, Compositions};
 use crate::error::Result;
 use crate::history::History;
+use crate::kept::{self, Kept};
 use crate::load::{Load, Source};
 use crate::queue::Queue;
+use crate::records::Keyspace;
 use crate::signal::{News, Signal};
 
 pub(crate) struct Deletes {
     pub queue: Queue,
     pub items: CanonicalItems,
     pub history: History,
+    pub compositions: Arc<Compositions>,
     pub signal: Arc<Signal>,
 }
 
@@ -24,16 +28,20 @@ impl Deletes {
     /// Deletes an item at once, above all that is stored or queued for it. Gives `None` if nothing is.
     pub(crate) fn delete(&self, item_type: ItemTypeId, key: &str) -> Result<Option<Load>> {
         let held = self.items.lease.wait()?;
+        let latest = self.compositions.prepare(&held)?.latest_version();
         let number = self.history.next_number::<Load>()?;
         let Some(newest) = self.newest_version(item_type, key)? else { return Ok(None) };
-        let time = number.time.as_microsecond().max(newest.time + 1);
+        // A later time is one that 0.1.0 has queued, and the composition moves it back.
+        let time = number.time.as_microsecond().max(if newest.time > latest { 0 } else { newest.time + 1 });
         let change = Item::tombstone(Version { time, load: number.id, ..Version::default() });
         let update = Update { item_type, key: key.into(), change };
         let load = Load { count: 1, ..Load::new(number, Source::Delete) };
         let mut records = WriteBatch::default();
         self.history.record(&load, &mut records)?;
+        let kept = Kept::Delete { item_type: self.items.model().items[item_type].name.clone(), key: key.into(), time };
+        self.history.records.put(Keyspace::Kept, &kept::key(number.id), &kept, &mut records)?;
         let sequence = self.history.next_number::<Composition>()?.id;
-        self.items.merge(&held, sequence, 1, &|_| Ok(update.clone()), || Ok(records))?;
+        self.items.apply(&held, sequence, Effect::Merge, 1, &|_| Ok(update.clone()), || Ok(records))?;
         self.signal.announce(News::Composed);
         Ok(Some(load))
     }

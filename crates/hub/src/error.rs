@@ -40,6 +40,8 @@ pub(crate) enum Error {
     Busy(&'static str),
     #[error("this `Idempotency-Key` was used for another request; give each new body a new key")]
     KeyReused,
+    #[error("{0}. This is not finished; send the same request again")]
+    Unfinished(String),
 }
 
 macro_rules! from_engine {
@@ -66,6 +68,7 @@ impl From<Error> for Problem {
         match error {
             Error::Input(InputError::Body(error)) => refused(error),
             Error::Input(_) | Error::Engine(_) => Self::unavailable(error),
+            Error::Unfinished(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "unfinished", error.to_string()),
             Error::Busy(_) => Self::new(StatusCode::CONFLICT, "busy", error.to_string()),
             Error::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", error.to_string()),
         }

@@ -27,6 +27,12 @@ pub(crate) struct SequenceNumber {
 }
 
 impl SequenceNumber {
+    /// The latest time that a version can have in earnest, in microseconds. Nothing would ever replace a value from the
+    /// year 2062. A day ahead is more than any wrong time zone gives.
+    pub(crate) fn latest_version(self) -> i64 {
+        self.time.as_microsecond() + 24 * 3600 * 1_000_000
+    }
+
     fn next(self, now: Timestamp) -> Self {
         // Versions count in microseconds.
         let now = Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now);
@@ -62,6 +68,23 @@ impl History {
         }
     }
 
+    /// The last that was given out.
+    pub(crate) fn last_number<T: Entry>(&self) -> Result<SequenceNumber> {
+        Ok(self.records.get(Keyspace::Counters, T::KEYSPACE.name())?.unwrap_or_default())
+    }
+
+    /// Oldest first.
+    pub(crate) fn ids<T: Entry>(&self) -> Result<Vec<u64>> {
+        let mut ids = self.entries::<T>(None).map(|entry| Ok(entry?.number().id)).collect::<Result<Vec<_>>>()?;
+        ids.reverse();
+        Ok(ids)
+    }
+
+    /// Stores a changed entry by itself.
+    pub(crate) fn save<T: Entry>(&self, entry: &T) -> Result<()> {
+        self.records.save(T::KEYSPACE, &key(entry.number().id), entry)
+    }
+
     pub(crate) fn record<T: Entry>(&self, entry: &T, changes: &mut WriteBatch) -> Result<()> {
         self.records.put(T::KEYSPACE, &key(entry.number().id), entry, changes)
     }
@@ -82,8 +105,7 @@ impl History {
         &self,
         time: Timestamp,
     ) -> Result<impl Iterator<Item = Result<T>>> {
-        let last: SequenceNumber =
-            self.records.get(Keyspace::Counters, T::KEYSPACE.name())?.unwrap_or_default();
+        let last = self.last_number::<T>()?;
         // All up to `old` are old enough, and none from `young` on.
         let (mut old, mut young) = (0, last.id + 1);
         while old + 1 < young {

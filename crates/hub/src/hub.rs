@@ -134,6 +134,7 @@ impl HubBuilder {
             connect,
             signal,
             handlers: self.handlers,
+            sqlite: self.database.is_none().then(|| self.data.clone()),
             spool: self.data,
         };
         let pools = Arc::new(Pools::open(&config, &model, &dependencies)?);

@@ -17,16 +17,20 @@ use crate::compose::Compositions;
 use crate::config::{Config, PoolConfig};
 use crate::connector::{Connect, Connector};
 use crate::deletes::Deletes;
+use crate::erase::Erasures;
+use crate::erased::ErasedList;
 use crate::error::{Error, Result, StartError};
 use crate::grouping::GroupingHandler;
 use crate::history::History;
 use crate::items::ItemViews;
+use crate::kept::KeptLoads;
 use crate::leases::Leases;
-use crate::load::{Ingest, Load, Mapping};
+use crate::load::{Ingest, Load, Mapping, Reread, SeenIdocs};
 use crate::metrics::Metrics;
 use crate::publish::Publications;
 use crate::queue::Queue;
 use crate::records::Records;
+use crate::replay::Replays;
 use crate::signal::Signal;
 use crate::status::PoolStatus;
 use crate::target::PoolTarget;
@@ -52,6 +56,8 @@ pub(crate) struct HubDependencies {
     pub handlers: Handlers,
     /// The folder for bodies on their way in.
     pub spool: PathBuf,
+    /// The folder of the state, if that is in SQLite.
+    pub sqlite: Option<PathBuf>,
 }
 
 /// A hub without its server and its threads.
@@ -69,10 +75,12 @@ pub(crate) struct Pool {
     pub queue: Queue,
     pub items: CanonicalItems,
     pub ingest: Ingest,
-    pub compositions: Compositions,
+    pub compositions: Arc<Compositions>,
     pub publications: Publications,
     pub views: ItemViews,
     pub deletes: Deletes,
+    pub replays: Replays,
+    pub erasures: Erasures,
     pub clean_up: CleanUp,
 }
 
@@ -117,7 +125,7 @@ impl Pools {
         engine: &Engine,
         dependencies: &HubDependencies,
     ) -> Result<Pool, StartError> {
-        let HubDependencies { store, outbox, clock, threads, connect, signal, handlers, spool } =
+        let HubDependencies { store, outbox, clock, threads, connect, signal, handlers, spool, sqlite } =
             dependencies;
         let settings = &config.pools[name];
         let lease = |kind: &str, work| self.leases.named(format!("hub/{name}/{kind}"), work);
@@ -129,7 +137,7 @@ impl Pools {
         let items = CanonicalItems {
             pool: engine.pool(name),
             calendar: calendar.clone(),
-            lease: lease("compose", "another composition"),
+            lease: lease("compose", "a composition, a replay or an erasure"),
         };
         let journal_days = config.journal_days;
         let target = |target: &String| {
@@ -159,38 +167,51 @@ impl Pools {
         };
         let targets: Arc<[_]> = settings.targets.iter().map(target).collect();
         let grouping = handlers.grouping.get(name).cloned();
+        let mapping = Mapping { model: engine.model().clone(), calendar: calendar.clone(), grouping };
+        let seen = SeenIdocs::open(&history).map_err(StartError::failed)?;
+        let erased = ErasedList::new(records.clone(), engine.model().clone());
+        let kept = KeptLoads { records, spool: spool.clone() };
+        let reread = Reread { mapping: mapping.clone(), kept: kept.clone() };
+        let compositions = Arc::new(Compositions {
+            queue: queue.clone(),
+            items: items.clone(),
+            history: history.clone(),
+            erased: erased.clone(),
+            max_size: config.max_composition_size,
+            catching_up: false.into(),
+            signal: signal.clone(),
+            metrics: self.metrics.clone(),
+        });
         Ok(Pool {
             name: name.to_owned(),
             config: settings.clone(),
             ingest: Ingest {
-                mapping: Mapping { model: engine.model().clone(), calendar: calendar.clone(), grouping },
+                mapping,
                 history: history.clone(),
+                seen: seen.clone(),
+                erased,
                 lease: lease("load", "another load"),
                 spool: spool.clone(),
                 max_body_mib: config.max_body_mib,
                 signal: signal.clone(),
                 metrics: self.metrics.clone(),
             },
-            compositions: Compositions {
-                queue: queue.clone(),
-                items: items.clone(),
-                history: history.clone(),
-                max_size: config.max_composition_size,
-                catching_up: false.into(),
-                signal: signal.clone(),
-                metrics: self.metrics.clone(),
-            },
+            replays: Replays { reread: reread.clone(), seen, compositions: compositions.clone() },
+            erasures: Erasures { reread, compositions: compositions.clone(), targets: targets.clone(), sqlite: sqlite.clone() },
             publications: Publications { targets: targets.clone(), history: history.clone() },
             views: ItemViews { items: items.clone(), targets },
             deletes: Deletes {
                 queue: queue.clone(),
                 items: items.clone(),
                 history: history.clone(),
+                compositions: compositions.clone(),
                 signal: signal.clone(),
             },
+            compositions,
             clean_up: CleanUp {
                 history: history.clone(),
                 queue: queue.clone(),
+                kept,
                 calendar,
                 retention_days: config.retention_days,
             },

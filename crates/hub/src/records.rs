@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 /// How many records are read at a time.
 pub(crate) const PAGE: usize = 1000;
 
-/// A pool's keyspaces in the store. The values are JSON, except for chunks.
+/// A pool's keyspaces in the store. The values are JSON, except for chunks and kept text.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Keyspace {
     /// The last id given out, by the name of a history.
@@ -32,9 +32,24 @@ pub(crate) enum Keyspace {
     Seen,
     /// How each target's last publication ended.
     Targets,
+    /// How each load's text is to be read again.
+    Kept,
+    /// That text, in compressed pieces.
+    KeptText,
+    /// The keys of erased items.
+    Erased,
 }
 
 impl Keyspace {
+    /// How many of its records are read at a time.
+    fn page(self) -> usize {
+        match self {
+            Self::Chunks | Self::KeptText => 16,
+            Self::SetAside => 100,
+            _ => PAGE,
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Counters => "counters",
@@ -48,6 +63,9 @@ impl Keyspace {
             Self::Keys => "keys",
             Self::Seen => "seen",
             Self::Targets => "targets",
+            Self::Kept => "kept",
+            Self::KeptText => "kept-text",
+            Self::Erased => "erased",
         }
     }
 }
@@ -75,6 +93,13 @@ impl Records {
         Ok(())
     }
 
+    /// Stores one record by itself.
+    pub(crate) fn save(&self, space: Keyspace, key: &str, value: &impl Serialize) -> Result<()> {
+        let mut changes = WriteBatch::default();
+        self.put(space, key, value, &mut changes)?;
+        Ok(self.store.write(None, &changes)?)
+    }
+
     pub(crate) fn get<T: DeserializeOwned>(&self, space: Keyspace, key: &str) -> Result<Option<T>> {
         let stored = self.store.get(&self.keyspace(space), key)?;
         Ok(stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
@@ -87,14 +112,16 @@ impl Records {
         prefix: &'a str,
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<(String, T)>> + use<'a, T> {
+        let page = space.page();
         let space = self.keyspace(space);
         let scan = move |after: Option<&str>, limit| self.store.scan(&space, prefix, after, limit);
-        one_by_one(Chunks::new(PAGE, scan).after(after)).map(|record: Result<Record>| {
+        one_by_one(Chunks::new(page, scan).after(after)).map(|record: Result<Record>| {
             record.and_then(|(key, bytes)| Ok((key, serde_json::from_slice(&bytes)?)))
         })
     }
 
-    pub(crate) fn delete_prefix(&self, space: Keyspace, prefix: &str, at_a_time: usize) -> Result<()> {
+    pub(crate) fn delete_prefix(&self, space: Keyspace, prefix: &str) -> Result<()> {
+        let at_a_time = space.page();
         let space = self.keyspace(space);
         loop {
             let records = self.store.scan(&space, prefix, None, at_a_time)?;

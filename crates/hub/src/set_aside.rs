@@ -1,12 +1,14 @@
 //! The raw items that could not be read or mapped, kept as long as their load.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::Result;
 use crate::history;
-use crate::records::{Keyspace, PAGE, Records};
+use crate::records::{Keyspace, Records};
 
 /// A raw item that was acknowledged and is not composed.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -18,7 +20,25 @@ pub(crate) struct SetAside {
     pub text: String,
 }
 
+const KEPT_TEXT_BYTES: usize = 256 << 10;
+
+/// As much of a raw item as is kept when it is set aside.
+pub(crate) fn kept_text(source: &str) -> &str {
+    &source[..source.floor_char_boundary(KEPT_TEXT_BYTES)]
+}
+
+/// Tells a raw item from the others of its load.
+pub(crate) fn fingerprint(line: u64, source: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (line, kept_text(source)).hash(&mut hasher);
+    hasher.finish()
+}
+
 impl SetAside {
+    pub(crate) fn fingerprint(&self) -> u64 {
+        fingerprint(self.line, &self.text)
+    }
+
     /// `index` counts those of its load.
     pub(crate) fn key(&self, index: u64) -> String {
         format!("{}/{index:08x}", history::key(self.load_id))
@@ -51,6 +71,16 @@ pub(crate) fn list(
     Ok(found)
 }
 
+/// Those of one load, in their order, each with its key.
+pub(crate) fn of_load(
+    records: &Records,
+    load: u64,
+    mut each: impl FnMut(String, SetAside) -> Result<()>,
+) -> Result<()> {
+    let prefix = history::key(load);
+    records.scan(Keyspace::SetAside, &prefix, None).try_for_each(|record| record.and_then(|(key, item)| each(key, item)))
+}
+
 pub(crate) fn forget(records: &Records, load: u64) -> Result<()> {
-    records.delete_prefix(Keyspace::SetAside, &history::key(load), PAGE)
+    records.delete_prefix(Keyspace::SetAside, &history::key(load))
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use duebridge_clock::Clock;
 use jiff::Timestamp;
 
+use crate::error::{Error, Result};
+
 /// What these mutexes guard stays sound when a holder panics.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -52,6 +54,11 @@ impl Signal {
 
     pub(crate) fn is_closing(&self) -> bool {
         lock(&self.state).closing
+    }
+
+    /// Ends long work that would hold up a shutdown.
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.is_closing() { Err(Error::Unfinished("the hub is stopping".into())) } else { Ok(()) }
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duebridge_engine::store::{Archive, Chunks, WriteBatch};
 use duebridge_engine::{
-    Checkpoint, Destination, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline, PipelineState,
+    Checkpoint, Destination, Erasure, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline, PipelineState,
     Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads, Variant,
 };
 use duebridge_model::RowTypeId;
@@ -13,12 +13,14 @@ use utoipa::ToSchema;
 
 use crate::calendar::Calendar;
 use crate::connector::Connector;
+use crate::erased::Keys;
 use crate::error::Result;
 use crate::leases::{Held, NamedLease};
 use crate::metrics::Metrics;
 use crate::publication::Delivered;
 use crate::records::{Keyspace, PAGE, Records, one_by_one};
 use crate::signal::News;
+use crate::size::STEP_BYTES;
 use crate::status::{Status, TargetStatus};
 
 pub(crate) struct PoolTarget {
@@ -128,6 +130,7 @@ impl PoolTarget {
         };
         let signal = self.connector.signal.clone();
         let settings = Settings {
+            step_bytes: Some(STEP_BYTES),
             overlap: Some(self.threads.clone()),
             interrupted: Arc::new(move || signal.is_closing()),
             ..held.settings(&self.calendar)
@@ -182,6 +185,13 @@ impl PoolTarget {
             self.rows.iter().map(|&row_type| pipeline.resend(row_type, &wanted)).sum();
         self.connector.signal.announce(News::Composed);
         Ok(marked?)
+    }
+
+    /// Deletes the rows of items that the pool no longer has, and takes them out of the journal.
+    pub(crate) fn erase(&self, items: &Keys) -> Result<Erasure> {
+        let held = self.lease.wait()?;
+        let outcome = self.attach(&held, true, None).and_then(|mut pipeline| pipeline.erase_rows(items));
+        Ok(outcome.inspect_err(|_| self.connector.disconnect())?)
     }
 
     /// The rows that have an error, by their items' keys.

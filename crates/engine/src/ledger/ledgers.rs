@@ -192,7 +192,9 @@ impl Ledgers {
     }
 
     pub(crate) fn keys(&self, space: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>, Error> {
-        Ok(self.pool.store().scan(space, "", after, limit)?.into_iter().map(|(key, _)| key).collect())
+        let mut keys = Vec::new();
+        self.pool.store().visit(space, after, limit, &mut |key, _| keys.push(String::from_utf8_lossy(key).into()))?;
+        Ok(keys)
     }
 
     pub(crate) fn read(&self, row_type: RowTypeId, keys: &[&str]) -> Result<Vec<Ledger>, Error> {

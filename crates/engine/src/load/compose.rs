@@ -32,6 +32,16 @@ pub(super) struct Composition {
     pub defers_new_items: bool,
     /// No update older than these will ever come, so an item that says the same needs no newer versions.
     pub in_order: bool,
+    pub effect: Effect,
+}
+
+/// What an update does to the stored item.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Effect {
+    #[default]
+    Merge,
+    /// It takes the item's place. An empty one removes the item without a tombstone.
+    Replace,
 }
 
 /// One composition, which may be given its updates in several parts.
@@ -95,10 +105,11 @@ pub(crate) fn compose_in_parallel(
     pool: &Pool,
     sequence: u64,
     today: Date,
+    effect: Effect,
     count: usize,
     update: &(dyn Fn(usize) -> Result<Update, Error> + Sync),
 ) -> Result<WriteBatch, Error> {
-    let how = Composition { sequence, today, ..Composition::default() };
+    let how = Composition { sequence, today, effect, ..Composition::default() };
     let compose = |run: std::ops::Range<usize>| {
         let mut composer = Composer::new(pool, &how, run.len());
         for start in run.clone().step_by(SLICE) {
@@ -205,15 +216,14 @@ impl<'a> Composer<'a> {
             (stored.read(&pool.engine, &keys, Item::decode)?, pool.engine.store().is_atomic());
         for (Update { key, change, .. }, old) in updates.iter_mut().zip(&stored) {
             let mut item = std::mem::take(change);
-            if old.newest().is_some() {
+            if old.newest().is_some() && how.effect == Effect::Merge {
                 let change = std::mem::replace(&mut item, old.clone());
                 item.merge(change);
             }
             let changed = !item.same_values(old);
             let home = self.home.filter(|(home, _)| home == item_type);
-            if model.items[*item_type].is_mirror
-                && home.is_some_and(|(_, slot)| item.elements(slot).next().is_none())
-            {
+            let is_emptied = home.is_some_and(|(_, slot)| item.elements(slot).next().is_none());
+            if model.items[*item_type].is_mirror && is_emptied || item.newest().is_none() {
                 items.delete(key);
             } else if changed || (!how.in_order && item != *old) {
                 items.put_with(key, |out| item.encode(out));

@@ -5,7 +5,7 @@ mod content;
 mod records;
 mod slices;
 
-pub use compose::group;
+pub use compose::{Effect, group};
 pub(crate) use compose::{compose_in_parallel, missed_flags};
 pub use content::{Content, Load, Records, streams};
 pub(crate) use records::RecordLoad;

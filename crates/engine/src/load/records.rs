@@ -93,6 +93,7 @@ impl RecordLoad<'_> {
             hand_over,
             defers_new_items: hand_over.is_some_and(|row| looks_up_own_source(model, &model.rows[row])),
             in_order: !raw.has_own_versions(),
+            ..Composition::default()
         };
         let mut composer = Composer::new(&pool, &how, self.records.count());
         let mut slices = Slices {

@@ -6,6 +6,7 @@ use duebridge_model::{Item, Model, Rendered, Renderer, RowType, RowTypeId};
 use super::Caches;
 use super::owners::{Claim, Owners, Refused};
 use super::row_diff::{Compared, RowDiff, has_parent_already};
+use super::tree::{Obstacles, Tree};
 use crate::dependents::Dependents;
 use crate::keyspaces::starts_with_key;
 use crate::ledger::Ledger;
@@ -82,7 +83,7 @@ pub(crate) enum Added {
     Yes,
     /// Some of these items have rows in a batch that is on its way.
     BatchInTheWay,
-    /// Some row's id may be another item's too, which can be decided only among stored items.
+    /// Some row's id may be another item's too, or it may be its own ancestor, which can be decided only among stored items.
     IdsInDoubt,
 }
 
@@ -92,6 +93,7 @@ pub(crate) struct Diff<'a> {
     row: &'a RowType,
     rows: RowDiff<'a>,
     owners: Owners,
+    tree: Option<Tree>,
     ledgers: Walk,
     links: NewLinks,
     due: Group,
@@ -137,6 +139,7 @@ impl<'a> Diff<'a> {
             row,
             rows: RowDiff::new(model, outbox, row_type, counter, withholds),
             owners: Owners::new(&outbox.ledgers, row_type)?,
+            tree: Tree::of(&outbox.ledgers, row_type),
             ledgers: Walk::new(outbox.ledgers.keyspaces.ledger(&row.name)),
             links: NewLinks::default(),
             due: Group::new(&outbox.ledgers.keyspaces.due(&row.name)),
@@ -158,7 +161,7 @@ impl<'a> Diff<'a> {
         }
         for slice in work.chunks(SLICE) {
             self.render(outbox, caches, slice)?;
-            if self.are_ids_in_doubt(slice) {
+            if self.are_ids_in_doubt(slice) || self.tree.is_some() {
                 return Ok(Added::IdsInDoubt);
             }
             self.compare(outbox, caches, slice, &Refused::new())?;
@@ -235,6 +238,7 @@ impl<'a> Diff<'a> {
             }
             caches.parents.learn(&outbox.ledgers, parent.row, unknown)?;
         }
+        let obstacles = self.obstacles(caches, &ledgers)?;
         for (index, (work, ledger)) in slice.iter().zip(&mut ledgers).enumerate() {
             let item = Compared {
                 key: &work.key,
@@ -248,6 +252,7 @@ impl<'a> Diff<'a> {
                 own_parents: own_parents.get(index),
                 parents: &caches.parents,
                 refused,
+                obstacles: &obstacles,
             };
             if work.overwritten {
                 ledger.rows.iter_mut().for_each(|row| row.unknown = row.at_target());
@@ -255,6 +260,28 @@ impl<'a> Diff<'a> {
             self.rows.compare(&item, &mut self.rendered[index], ledger);
         }
         Ok(())
+    }
+
+    fn obstacles(&mut self, caches: &Caches, ledgers: &[Ledger]) -> Result<Obstacles, Error> {
+        let mut obstacles = Obstacles::new();
+        let Some(tree) = &mut self.tree else { return Ok(obstacles) };
+        for (rendered, ledger) in self.rendered.iter().zip(ledgers) {
+            for row in &rendered.rows {
+                let parent = row.content.as_ref().map_or("", |ready| &ready.parents[tree.index]);
+                let state = ledger.get(&row.id).filter(|state| state.at_target());
+                // Nothing at the target stands below a new row.
+                let is_new_leaf = state.is_none() && caches.parents.has(self.row_type, parent);
+                if parent.is_empty() || is_new_leaf || has_parent_already(self.row, state, tree.index, parent) {
+                    continue;
+                }
+                let mut obstacle = tree.obstacle(&row.id, parent, &self.owners, &mut self.renderer)?;
+                if obstacle.is_none() && state.is_some() {
+                    obstacle = tree.obstacle_at_target(&row.id, parent, &self.owners)?;
+                }
+                obstacles.extend(obstacle.map(|obstacle| (row.id.clone(), obstacle)));
+            }
+        }
+        Ok(obstacles)
     }
 
     /// Takes the batches and the counts into the pipeline's state. `commit` must be the next one written.

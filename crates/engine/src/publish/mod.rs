@@ -9,6 +9,7 @@ mod removal;
 mod row_diff;
 mod stale;
 mod step;
+mod tree;
 
 pub(crate) use diff::{Added, Diff, Occasion, Work, looks_up_own_source, publish_items};
 pub(crate) use removal::Deletes;

@@ -69,6 +69,12 @@ impl Owners {
         Ok(refused)
     }
 
+    /// The key of the item that gives this id, if any does.
+    pub(super) fn key_of(&self, id: &str) -> Result<Option<CompactString>, Error> {
+        let listed = self.listed(&[id])?.pop().flatten();
+        Ok(self.claimed.get(id).cloned().or(listed).or_else(|| self.key_in(id)))
+    }
+
     /// The one key that this id can start with.
     fn key_in(&self, id: &str) -> Option<CompactString> {
         let model = self.ledgers.pool.model();

@@ -19,6 +19,21 @@ type Chunk = Vec<(String, Ledger)>;
 /// Deletes at the target the rows of this type that their items no longer give, children first.
 pub(super) fn remove(outbox: &mut Outbox, row_type: RowTypeId) -> Result<(), Error> {
     outbox.flush()?;
+    let is_tree = outbox.ledgers.pool.model().own_parent(row_type).is_some();
+    let stored = |outbox: &Outbox| {
+        outbox.committer.state.tallies.get(outbox.ledgers.object(row_type)).map_or(0, |tally| tally.stored)
+    };
+    // A tree loses one level in each round.
+    loop {
+        let before = stored(outbox);
+        remove_childless(outbox, row_type)?;
+        if !is_tree || stored(outbox) <= before {
+            return Ok(());
+        }
+    }
+}
+
+fn remove_childless(outbox: &mut Outbox, row_type: RowTypeId) -> Result<(), Error> {
     let ledgers = outbox.ledgers.clone();
     let guard = if outbox.destination.allow_mass_removal {
         Guard::default()

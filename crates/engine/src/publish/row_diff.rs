@@ -10,6 +10,7 @@ use twox_hash::XxHash3_64;
 use super::decide::{self, Absence, Decision, Given, Missing};
 use super::owners::Refused;
 use super::parents::AcceptedParents;
+use super::tree::{Obstacle, Obstacles};
 use crate::dependents::link;
 use crate::keyspaces::{self, Keyspaces};
 use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
@@ -35,6 +36,7 @@ pub(super) struct Compared<'a> {
     pub own_parents: Option<&'a Ledger>,
     pub parents: &'a AcceptedParents,
     pub refused: &'a Refused,
+    pub obstacles: &'a Obstacles,
 }
 
 pub(super) struct RowDiff<'a> {
@@ -220,9 +222,10 @@ impl<'a> RowDiff<'a> {
         let premature = reasons.is_some_and(|it| state.unknown || (it.is_empty() && !state.is_dunnable()));
         self.has_withheld |= premature;
         let tried = earlier.is_some_and(|earlier| earlier.outcome != RowOutcome::Withheld);
-        let decision = match owner {
-            Some(owner) => self.refuse_id(item, row, owner, state),
-            None => {
+        let decision = match (owner, item.obstacles.get(&row.id)) {
+            (Some(owner), _) => self.refuse_id(item, row, owner, state),
+            (None, Some(obstacle)) => self.hold_in_tree(item.key, obstacle, state),
+            (None, None) => {
                 let content = row.content.as_ref().map(|ready| (ready, hash));
                 let renamed = renames && !state.at_target();
                 let given = Given {
@@ -331,6 +334,18 @@ impl<'a> RowDiff<'a> {
         );
         error.balance = row.content.as_ref().ok().and_then(|ready| ready.balance.clone());
         Decision::Fail(Box::new(error))
+    }
+
+    fn hold_in_tree(&mut self, key: &str, obstacle: &Obstacle, state: &RowState) -> Decision {
+        let (code, message) = match obstacle {
+            Obstacle::Cycle(message) => ("cycle", message.as_str()),
+            Obstacle::StillBelow(between) => {
+                between.iter().for_each(|id| self.wait_for(&self.row.name, id, key));
+                ("parent_below", "its new parent still stands below it at the target, and must move first")
+            }
+        };
+        let since = state.failing_since(RowErrorKind::Held, self.now);
+        Decision::Fail(Box::new(RowError::new(RowErrorKind::Held, code, message, since)))
     }
 
     fn wait_for(&mut self, object: &'a str, id: &str, key: &str) {

@@ -105,8 +105,11 @@ impl Publication<'_> {
                 rows.flat_map(|row| [Task::Pending(row, Occasion::Failed), Task::Block(row)]).collect()
             }
             Extent::Everything => {
-                let send =
-                    |row| [Task::Pending(row, Occasion::Complete), Task::Retry(row), Task::EndRetry(row)];
+                let send = |row| {
+                    let pending = Task::Pending(row, Occasion::Complete);
+                    // In a tree, a row that goes on its second try may have children that wait for it.
+                    [pending, Task::Retry(row)].into_iter().chain(self.is_tree(row).then_some(pending)).chain([Task::EndRetry(row)])
+                };
                 (rows.clone().flat_map(send))
                     .chain(rows.clone().rev().map(Task::Remove))
                     .chain(rows.clone().flat_map(|row| [Task::RetryRenamed(row), Task::EndRemapping(row)]))
@@ -126,6 +129,25 @@ impl Publication<'_> {
             .rows
             .ids()
             .filter(move |row| pool.model().rows[*row].blocking.is_some() && !sent.contains(row))
+    }
+
+    fn is_tree(&self, row_type: RowTypeId) -> bool {
+        self.outbox.ledgers.pool.model().own_parent(row_type).is_some()
+    }
+
+    /// How many of these items, from the first on, one step takes.
+    fn fitting(&self, row_type: RowTypeId, keys: &[&str]) -> Result<usize, Error> {
+        let Some(mut room) = self.outbox.committer.writer.settings.step_bytes else { return Ok(keys.len()) };
+        let pool = &self.outbox.ledgers.pool;
+        let mut count = 0;
+        for sizes in pool.sizes(pool.model().rows[row_type].item, keys) {
+            for size in sizes? {
+                let Some(left) = room.checked_sub(size) else { return Ok(count.max(1)) };
+                room = left;
+                count += 1;
+            }
+        }
+        Ok(count)
     }
 
     fn position(&mut self) -> &mut Position {
@@ -170,6 +192,7 @@ impl Publication<'_> {
             Task::Pending(row_type, occasion) => return self.pending(row_type, occasion),
             Task::Retry(row_type)
                 if self.outbox.retries_rejected(row_type)
+                    || self.is_tree(row_type)
                     || state.withheld.contains(self.outbox.ledgers.object(row_type)) =>
             {
                 return self.retry(row_type);
@@ -285,14 +308,16 @@ impl Publication<'_> {
         let ledgers = self.outbox.ledgers.clone();
         let object = ledgers.object(row_type);
         // When a parent is accepted, its waiting children are flagged.
-        if self.outbox.committer.state.outbox.iter().any(|batch| batch.object != object) {
+        if self.outbox.committer.state.outbox.iter().any(|batch| batch.object != object) || self.is_tree(row_type) {
             self.outbox.flush()?;
         }
         Readers { ledgers: &ledgers, committer: &mut self.outbox.committer }
             .requeue_changed(&mut self.caches.items)?;
         due::requeue(&ledgers, &self.outbox.committer.writer, row_type)?;
         let keyspace = ledgers.keyspaces.pending(object);
-        let flags = ledgers.pool.store().scan(&keyspace, "", None, CHUNK)?;
+        let mut flags = ledgers.pool.store().scan(&keyspace, "", None, CHUNK)?;
+        let keys: Vec<&str> = flags.iter().map(|(flag, _)| flagged_key(flag)).collect();
+        flags.truncate(self.fitting(row_type, &keys)?);
         if flags.is_empty() {
             return Ok(Progress::Done);
         }
@@ -328,17 +353,23 @@ impl Publication<'_> {
     fn retry(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
         self.outbox.flush()?;
         let ledgers = self.outbox.ledgers.clone();
-        let chunk = ledgers.rejects(row_type, self.position().after.as_deref(), CHUNK)?;
+        let mut chunk = ledgers.rejects(row_type, self.position().after.as_deref(), CHUNK)?;
         if chunk.is_empty() {
             return Ok(Progress::Done);
         }
+        let fitting = self.fitting(row_type, &chunk.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>())?;
+        let is_cut = fitting < chunk.len();
+        chunk.truncate(fitting);
         let mut commit = Commit::default();
         let outdated = commit.before.then(&ledgers.keyspaces.failed(ledgers.object(row_type)));
         let mut work = Vec::new();
         for (key, rows) in &chunk {
             if rows.is_empty() { outdated.delete(key) } else { work.push(Work::stored(key)) }
         }
-        self.pass_keys(&chunk.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>());
+        match is_cut {
+            true => self.position().after = chunk.pop().map(|(key, _)| key),
+            false => self.pass_keys(&chunk.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>()),
+        }
         publish_items(self.outbox, self.caches, row_type, work, Occasion::Complete, commit)
             .map(|()| Progress::More)
     }

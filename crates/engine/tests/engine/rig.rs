@@ -110,6 +110,7 @@ impl Rig {
             &pool,
             self.settings.clone(),
             self.sequence,
+            duebridge_engine::Effect::Merge,
             updates.len(),
             &update,
             checkpoint,

@@ -28,7 +28,7 @@ pub fn read_idocs<E: From<InputError>>(
     };
     let columns: TypeList<RawTypeId, _> =
         model.raws.iter().map(|raw| Columns::new(&raw.fields, &conventions, Writer::Sap)).collect();
-    each_idoc(text, |Found { line, source, parent, element }| {
+    each_idoc(text, |Found { line, start, source, parent, element }| {
         let control = Control::of(element);
         let mut stamp = Stamp::default();
         let mut identity = None;
@@ -43,7 +43,7 @@ pub fn read_idocs<E: From<InputError>>(
             }
             Ok((raw_type, columns[raw_type].record(&cells)))
         });
-        each(Parsed { line, source, content, stamp, identity })
+        each(Parsed { line, start, source, content, stamp, identity })
     })
 }
 

@@ -81,6 +81,7 @@ impl Tree {
 /// One `IDOC` element.
 pub(super) struct Found<'a> {
     pub line: u64,
+    pub start: u64,
     pub source: &'a str,
     /// The name of the element around it.
     pub parent: &'a str,
@@ -143,6 +144,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
                     if inside.is_empty() {
                         each(Found {
                             line: recorder.line,
+start: recorder.inner.item_start(),
                             source: str::from_utf8(&recorder.passed).unwrap_or_default(),
                             parent: outside.last().map_or("", String::as_str),
                             element: Element { tree: &tree, index },

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::num::NonZero;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use unicode_width::UnicodeWidthChar;
 use utoipa::ToSchema;
 
@@ -14,16 +14,22 @@ use crate::cells::trim;
 use crate::error::{Cause, InputError, MAX_COLUMNS};
 
 /// What a pool or a request states about its lists.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ListHints {
     pub separator: Option<Separator>,
     pub header_line: Option<NonZero<u32>>,
     pub quoting: Option<Quoting>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Separator(pub(super) u8);
+
+impl From<Separator> for String {
+    fn from(separator: Separator) -> Self {
+        char::from(separator.0).into()
+    }
+}
 
 impl TryFrom<String> for Separator {
     type Error = &'static str;
@@ -38,7 +44,7 @@ impl TryFrom<String> for Separator {
 }
 
 /// Whether quotes enclose values, as in CSV, or are characters like any other, as in SAP's lists.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Quoting {
     Csv,

@@ -25,6 +25,10 @@ impl<'a> Lines<'a> {
         self.extend_row(self.number + 1)
     }
 
+    pub(super) fn row_start(&self) -> u64 {
+        self.reader.item_start()
+    }
+
     pub(super) fn extend_row(&mut self, start: u64) -> Result<bool, InputError> {
         let mut limited = (&mut self.reader).take((MAX_ITEM_BYTES - self.row.len()) as u64);
         let read = limited.read_line(&mut self.row);

@@ -90,7 +90,7 @@ impl<'a> List<'a> {
                     Ok(table.header.cells(pieces, dialect, self.fields.len()))
                 }
             };
-            each(Row { line, source: lines.row.trim_end_matches('\n'), cells })?;
+            each(Row { line, start: lines.row_start(), source: lines.row.trim_end_matches('\n'), cells })?;
         }
         Ok(skipped)
     }

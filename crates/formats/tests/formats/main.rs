@@ -54,9 +54,9 @@ fn berlin() -> Conventions {
 }
 
 fn text(body: &[u8]) -> Result<Text, InputError> {
-    let mut spool = Spool::new(&std::env::temp_dir());
+    let mut spool = Spool::new(&std::env::temp_dir(), 256);
     spool.append(body).unwrap();
-    Text::decode(spool, None)
+    Text::of_file(&mut spool, None, None)
 }
 
 fn show(record: &[Value], fields: &[RawField]) -> Json {
@@ -73,10 +73,11 @@ fn body_error(error: InputError) -> BodyError {
 fn read_with(body: &[u8], conventions: &Conventions) -> Result<Vec<(u64, Json)>, BodyError> {
     let mut rows = Vec::new();
     let mut file = text(body)
-        .and_then(|text| File::survey(text, model(), TypeId::at(0), conventions))
+        .and_then(|text| File::survey(text, model(), TypeId::at(0), conventions, ListHints::default()))
         .map_err(body_error)?;
     file.read(|parsed| {
-        rows.push((parsed.line, show(&parsed.content.unwrap().1, &model().raws[TypeId::at(0)].fields)));
+        let fields = &model().raws[TypeId::at(0)].fields;
+        rows.push((parsed.line, parsed.content.map_or_else(Json::from, |(_, record)| show(&record, fields))));
         Ok::<_, InputError>(())
     })
     .expect("a file that passed the survey can be read");
@@ -96,12 +97,12 @@ fn refused(body: impl AsRef<[u8]>) -> BodyError {
 fn idocs(body: impl AsRef<[u8]>) -> Result<Vec<Json>, BodyError> {
     let mut all = Vec::new();
     let read = |mut text| {
-        read_idocs(&mut text, model(), &berlin().zone, |Parsed { line, source, content, stamp, identity }| {
+        read_idocs(&mut text, model(), &berlin().zone, |Parsed { line, source, content, stamp, identity, .. }| {
             let content =
                 content.map_or_else(Json::from, |(raw, record)| show(&record, &model().raws[raw].fields));
             all.push(json!({
                 "line": line, "source": source, "content": content,
-                "time": stamp.time, "counter": &*stamp.counter, "identity": identity,
+                "time": stamp.time, "counter": &*stamp.counter, "identity": identity.map(|it| format!("{} {}", it.number, it.content)),
             }));
             Ok::<_, InputError>(())
         })

@@ -7,6 +7,7 @@ mod history;
 mod items;
 mod journal;
 mod pools;
+mod replays;
 
 use std::sync::Arc;
 
@@ -54,6 +55,8 @@ pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
         .routes(routes!(journal::list_versions))
         .routes(routes!(pools::resend))
         .routes(routes!(pools::purge))
+        .routes(routes!(replays::replay))
+        .routes(routes!(items::erase, items::undo_erasure))
         .route_layer(axum::middleware::from_fn_with_state(access::Token::new(token), access::check))
         .with_state(app.clone());
     let registry = pools.metrics.registry();

@@ -2,6 +2,7 @@
 
 use duebridge_formats::{Conventions, File, ListHints, Parsed, Spool, Text, read_idocs};
 use duebridge_model::{Model, RawTypeId};
+use jiff::tz::TimeZone;
 
 use super::entry::Load;
 use crate::error::Result;
@@ -19,20 +20,43 @@ pub(crate) struct Request {
     pub idempotency_key: Option<String>,
 }
 
+impl Request {
+    /// `body` is unpacked already.
+    pub(super) fn text(&self, body: &mut Spool) -> Result<Text> {
+        let charset = self.charset.as_deref();
+        Ok(match self.raw_type {
+            Some(_) => Text::of_file(body, charset, self.list_charset.as_deref())?,
+            None => Text::decode(body, charset)?,
+        })
+    }
+}
+
 /// It can be read more than once.
 pub(crate) enum Body<'a> {
     File(Box<File<'a>>),
-    Idocs { text: Text, model: &'a Model, request: &'a Request },
+    Idocs { text: Text, model: &'a Model, zone: TimeZone },
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn open(unpacked: &mut Spool, request: &'a Request, model: &'a Model) -> Result<Self> {
-        let charset = request.charset.as_deref();
-        let Some(raw_type) = request.raw_type else {
-            return Ok(Self::Idocs { text: Text::decode(unpacked, charset)?, model, request });
-        };
-        let text = Text::of_file(unpacked, charset, request.list_charset.as_deref())?;
-        Ok(Self::File(File::survey(text, model, raw_type, &request.conventions, request.hints)?.into()))
+    /// IDocs have no `raw_type`.
+    pub(crate) fn open(
+        text: Text,
+        model: &'a Model,
+        raw_type: Option<RawTypeId>,
+        conventions: &Conventions,
+        hints: ListHints,
+    ) -> Result<Self> {
+        Ok(match raw_type {
+            Some(raw_type) => Self::File(File::survey(text, model, raw_type, conventions, hints)?.into()),
+            None => Self::Idocs { text, model, zone: conventions.zone.clone() },
+        })
+    }
+
+    pub(crate) fn text(&mut self) -> &mut Text {
+        match self {
+            Self::File(file) => &mut file.text,
+            Self::Idocs { text, .. } => text,
+        }
     }
 
     /// Tells the sender how the body was read, and what in it is no raw item.
@@ -51,7 +75,7 @@ impl<'a> Body<'a> {
     pub(crate) fn read(&mut self, each: impl FnMut(Parsed<'_>) -> Result<()>) -> Result<()> {
         match self {
             Self::File(file) => file.read(each),
-            Self::Idocs { text, model, request } => read_idocs(text, model, &request.conventions.zone, each),
+            Self::Idocs { text, model, zone } => read_idocs(text, model, zone, each),
         }
     }
 }

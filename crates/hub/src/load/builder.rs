@@ -1,56 +1,77 @@
-//! What becomes of each raw item of a load: it is a duplicate, is set aside, or is queued as updates.
+//! What becomes of each raw item of a load: it is a duplicate, is left out, is set aside, or gives updates.
+
+use std::ops::Range;
 
 use duebridge_formats::Parsed;
+use duebridge_model::Update;
 
 use super::duplicates::Duplicates;
 use super::entry::{ItemError, Load};
-use super::mapping::LoadMapper;
+use super::mapping::{LoadMapper, Mapped, Ownership};
 use crate::error::Result;
-use crate::queue::Staging;
-use crate::set_aside::SetAside;
+use crate::set_aside::{SetAside, kept_text};
 
 const LISTED_ERRORS: usize = 10;
-const KEPT_TEXT_BYTES: usize = 256 << 10;
 
-pub(super) struct LoadBuilder<'a> {
+pub(crate) const TEXT_WITHHELD: &str = "; its text is not kept, because it holds the key of an erased item";
+
+/// Counts the raw items of one load in its entry.
+pub(crate) struct LoadBuilder<'a> {
     pub load: Load,
-    pub staging: Staging<'a>,
     pub duplicates: Duplicates<'a>,
     pub mapper: LoadMapper<'a>,
+    /// The parts of the text that must not be kept.
+    pub erased_spans: Vec<Range<u64>>,
+}
+
+pub(crate) enum Taken<'a> {
+    Nothing,
+    /// Perhaps none.
+    Updates(&'a [Update]),
+    SetAside(SetAside),
 }
 
 impl LoadBuilder<'_> {
-    pub(super) fn take(
-        &mut self,
-        Parsed { line, source, content, stamp, identity }: Parsed<'_>,
-    ) -> Result<()> {
+    pub(crate) fn take(&mut self, parsed: &Parsed<'_>) -> Result<Taken<'_>> {
         self.load.count += 1;
-        if let Some(identity) = &identity
-            && self.duplicates.contains(identity, stamp.time)?
+        if let Some(identity) = &parsed.identity
+            && self.duplicates.contains(identity, parsed.stamp.time)?
         {
             self.load.duplicates += 1;
-            return Ok(());
+            if self.mapper.has_erased_keys() && self.mapper.map(parsed).owner != Ownership::NotErased {
+                self.erased_spans.push(parsed.span());
+            }
+            return Ok(Taken::Nothing);
         }
-        match content.and_then(|(raw_type, record)| self.mapper.map(raw_type, &record, &stamp)) {
+        let Mapped { updates, owner } = self.mapper.map(parsed);
+        if owner != Ownership::NotErased {
+            self.erased_spans.push(parsed.span());
+        }
+        Ok(match (updates, owner) {
+            (Ok([]) | Err(_), Ownership::Erased) => {
+                self.load.erased += 1;
+                Taken::Nothing
+            }
             // It is not remembered, so that it can come again for a model that wants it.
-            Ok([]) => {
+            (Ok([]), _) => {
                 self.load.filtered += 1;
-                self.staging.add(&[])
+                Taken::Updates(&[])
             }
-            Ok(updates) => {
-                identity.iter().for_each(|identity| self.duplicates.add(identity));
-                self.staging.add(updates)
+            (Ok(updates), _) => {
+                parsed.identity.iter().for_each(|identity| self.duplicates.add(identity));
+                Taken::Updates(updates)
             }
-            Err(reason) => self.set_aside(line, reason, source),
-        }
-    }
-
-    fn set_aside(&mut self, line: u64, reason: String, source: &str) -> Result<()> {
-        self.load.set_aside += 1;
-        if self.load.errors.len() < LISTED_ERRORS {
-            self.load.errors.push(ItemError { line, reason: reason.clone() });
-        }
-        let text = source[..source.floor_char_boundary(KEPT_TEXT_BYTES)].to_owned();
-        self.staging.set_aside(&SetAside { load_id: self.load.load_id, line, reason, text })
+            (Err(reason), _) => {
+                let (reason, text) = match owner {
+                    Ownership::NotErased => (reason, kept_text(parsed.source).to_owned()),
+                    _ => (reason + TEXT_WITHHELD, String::new()),
+                };
+                self.load.set_aside += 1;
+                if self.load.errors.len() < LISTED_ERRORS {
+                    self.load.errors.push(ItemError { line: parsed.line, reason: reason.clone() });
+                }
+                Taken::SetAside(SetAside { load_id: self.load.load_id, line: parsed.line, reason, text })
+            }
+        })
     }
 }

@@ -13,7 +13,7 @@ use crate::records::Keyspace;
 pub(crate) struct Load {
     /// Rises within the pool, with gaps.
     pub load_id: u64,
-    /// The raw items in the body, with the duplicates, the filtered and those set aside.
+    /// The raw items in the body, with those that the next four count.
     pub count: u64,
     pub set_aside: u64,
     /// IDocs that were loaded before.
@@ -21,6 +21,9 @@ pub(crate) struct Load {
     /// Raw items that the model leaves out by a `when`, such as the address of a vendor.
     #[serde(default)]
     pub filtered: u64,
+    /// Raw items that were dropped because their item has been erased.
+    #[serde(default)]
+    pub erased: u64,
     /// Why the first ten were set aside.
     pub errors: Vec<ItemError>,
     /// Columns and keys that the raw type does not have.

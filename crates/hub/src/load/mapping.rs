@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
-use duebridge_formats::Conventions;
-use duebridge_model::{Mapper, Model, RawTypeId, Record, Stamp, Unreadable, Update};
+use duebridge_formats::{Conventions, Parsed};
+use duebridge_model::{Mapper, Model, Unreadable, Update};
 
 use crate::calendar::Calendar;
+use crate::erased::ErasedKeys;
 use crate::grouping::{self, GroupingHandler};
 use crate::history::SequenceNumber;
+use crate::size::{MAX_BYTES, Size, TOO_LARGE};
 
-/// How far a source's time may be ahead of the hub's. A wrong time zone is less.
-const AHEAD_MICROSECONDS: i64 = 24 * 3600 * 1_000_000;
-
-/// The latest time that a version can have in earnest. Nothing would ever replace a value from the year 2062.
-pub(crate) fn latest_version(now: SequenceNumber) -> i64 {
-    now.time.as_microsecond() + AHEAD_MICROSECONDS
-}
+/// The updates of a shorter raw item are not measured.
+const LARGE_SOURCE_BYTES: usize = 4 << 10;
 
 /// All that decides which updates a pool's raw items become.
 #[derive(Clone)]
@@ -29,9 +26,25 @@ pub(crate) struct Mapping {
 pub(crate) struct LoadMapper<'a> {
     mapping: &'a Mapping,
     conventions: &'a Conventions,
+    erased: &'a ErasedKeys,
+    load: SequenceNumber,
     mapper: Mapper<'a>,
     updates: Vec<Update>,
-    latest: i64,
+}
+
+pub(crate) struct Mapped<'a> {
+    /// Without those of erased items. An error is the reason to set the raw item aside.
+    pub updates: Result<&'a [Update], String>,
+    pub owner: Ownership,
+}
+
+/// Whether a raw item says anything about an erased item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ownership {
+    NotErased,
+    /// The model gives it no key, and an erased one stands somewhere in its text.
+    Doubtful,
+    Erased,
 }
 
 impl Mapping {
@@ -39,36 +52,70 @@ impl Mapping {
         &'a self,
         load: SequenceNumber,
         conventions: &'a Conventions,
+        erased: &'a ErasedKeys,
     ) -> LoadMapper<'a> {
-        let arrival = load.time.as_microsecond();
-        let mapper = Mapper::new(&self.model, load.id, arrival, self.calendar.today(), Unreadable::SetAside);
-        LoadMapper { mapping: self, conventions, mapper, updates: Vec::new(), latest: latest_version(load) }
+        let mapper = self.mapper(load, Unreadable::SetAside);
+        LoadMapper { mapping: self, conventions, erased, load, mapper, updates: Vec::new() }
+    }
+
+    fn mapper(&self, load: SequenceNumber, unreadable: Unreadable) -> Mapper<'_> {
+        let day = self.calendar.zone.to_datetime(load.time).date();
+        Mapper::new(&self.model, load.id, load.time.as_microsecond(), day, unreadable)
+    }
+
+    fn run(
+        &self,
+        mapper: &mut Mapper<'_>,
+        parsed: &Parsed<'_>,
+        conventions: &Conventions,
+        out: &mut Vec<Update>,
+    ) -> Result<(), String> {
+        let (raw_type, record) = parsed.content.as_ref().map_err(String::clone)?;
+        let mut map = |raw_type, record| mapper.map(raw_type, record, &parsed.stamp, out).map_err(|it| it.to_string());
+        let Some(handler) = &self.grouping else { return map(*raw_type, record) };
+        let grouped = grouping::apply(&**handler, &self.model, *raw_type, record, conventions)?;
+        grouped.iter().try_for_each(|(raw_type, record)| map(*raw_type, record))
     }
 }
 
 impl LoadMapper<'_> {
-    /// An error is the reason to set the raw item aside.
-    pub(crate) fn map(
-        &mut self,
-        raw_type: RawTypeId,
-        record: &Record,
-        stamp: &Stamp,
-    ) -> Result<&[Update], String> {
+    pub(crate) fn has_erased_keys(&self) -> bool {
+        !self.erased.is_empty()
+    }
+
+    pub(crate) fn map(&mut self, parsed: &Parsed<'_>) -> Mapped<'_> {
         self.updates.clear();
-        let mut map = |raw_type, record: &Record| {
-            self.mapper.map(raw_type, record, stamp, &mut self.updates).map_err(|reason| reason.to_string())
-        };
-        match &self.mapping.grouping {
-            None => map(raw_type, record)?,
-            Some(handler) => {
-                let grouped =
-                    grouping::apply(&**handler, &self.mapping.model, raw_type, record, self.conventions)?;
-                grouped.iter().try_for_each(|(raw_type, record)| map(*raw_type, record))?;
-            }
+        let outcome = self.mapping.run(&mut self.mapper, parsed, self.conventions, &mut self.updates);
+        if outcome.is_err() && self.has_erased_keys() {
+            // Its key can often be read although another value cannot.
+            let mut lenient = self.mapping.mapper(self.load, Unreadable::Store);
+            drop(self.mapping.run(&mut lenient, parsed, self.conventions, &mut self.updates));
         }
-        if self.updates.iter().filter_map(|update| update.change.newest()).any(|it| it.time > self.latest) {
+        let given = self.updates.len();
+        self.updates.retain(|update| !self.erased.contains(update.item_type, &update.key));
+        let owner = match self.updates.len() {
+            left if left < given => Ownership::Erased,
+            0 if self.erased.are_named_in(parsed.source) => Ownership::Doubtful,
+            _ => Ownership::NotErased,
+        };
+        Mapped { updates: outcome.and_then(|()| self.check(parsed)).map(|()| &self.updates[..]), owner }
+    }
+
+    fn check(&self, parsed: &Parsed<'_>) -> Result<(), String> {
+        let mut versions = self.updates.iter().filter_map(|update| update.change.newest());
+        if versions.any(|version| version.time > self.load.latest_version()) {
             return Err("its time of change is more than a day in the future; correct it and send it again".into());
         }
-        Ok(&self.updates)
+        let mut bytes = 0;
+        for update in self.updates.iter().filter(|_| parsed.source.len() > LARGE_SOURCE_BYTES) {
+            let size = Size::of(&update.change);
+            bytes += size.bytes;
+            if !size.may_follow(Size::default()) {
+                return Err(TOO_LARGE.into());
+            } else if bytes > MAX_BYTES {
+                return Err("it gives more than 20 MiB of changes; send its records in several raw items".into());
+            }
+        }
+        Ok(())
     }
 }

@@ -61,6 +61,10 @@ pub(crate) struct StoredUpdate<'a> {
 }
 
 impl StoredUpdate<'_> {
+    pub(crate) fn bytes(&self) -> usize {
+        self.change.len()
+    }
+
     pub(crate) fn decode(&self) -> Result<Update, Damaged> {
         Ok(Update { item_type: self.item_type, key: self.key.into(), change: Item::decode(self.change)? })
     }

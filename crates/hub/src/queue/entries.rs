@@ -8,12 +8,20 @@ use super::chunk::Chunk;
 use crate::error::Result;
 use crate::records::{Keyspace, Records};
 
+/// How many bytes of updates one composition takes, unless a single chunk has more.
+const COMPOSITION_BYTES: u64 = 8 << 20;
+/// Is assumed for a chunk that 0.1.0 has queued without its size.
+const UNKNOWN_CHUNK_BYTES: u64 = 2 << 20;
+
 /// A load's entry in the queue.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Waiting {
     pub load: u64,
     /// How many raw items each chunk and those before it have.
     pub(super) ends: Vec<u64>,
+    /// How large each chunk is once it is unpacked.
+    #[serde(default)]
+    pub(super) bytes: Vec<u64>,
     /// How many of them are composed.
     pub(super) done: u64,
     pub set_aside: u64,
@@ -37,6 +45,20 @@ pub(super) fn chunk_key(load: u64, index: usize) -> String {
 impl Waiting {
     pub(crate) fn left(&self) -> u64 {
         self.ends.last().map_or(0, |total| total.saturating_sub(self.done))
+    }
+
+    /// How many of the raw items that it has left fit into `room` bytes, and how many bytes they take. The next chunk
+    /// always counts as fitting.
+    fn fitting(&self, room: u64) -> (u64, u64) {
+        let (mut size, mut bytes) = (0, 0);
+        for (index, _, end) in self.spans().filter(|(.., end)| *end > self.done) {
+            let more = self.bytes.get(index).copied().unwrap_or(UNKNOWN_CHUNK_BYTES);
+            if size > 0 && bytes + more > room {
+                break;
+            }
+            (size, bytes) = (end - self.done, bytes + more);
+        }
+        (size, bytes)
     }
 
     /// What it has left, a chunk at a time.
@@ -87,18 +109,31 @@ impl Queue {
         self.loads().map(|waiting| Ok(waiting?.left())).sum()
     }
 
-    /// The oldest loads that fit `most` raw items together; or a part of the oldest, if it alone has more.
+    /// Whether a load up to this one still waits.
+    pub(crate) fn has_up_to(&self, load: u64) -> Result<bool> {
+        let first = self.records.store.scan(&self.records.keyspace(Keyspace::Queue), "", None, 1)?;
+        Ok(first.first().is_some_and(|(first, _)| *first <= key(load)))
+    }
+
+    /// The oldest loads that fit `most` raw items and [`COMPOSITION_BYTES`] together; or a part of the oldest, if it
+    /// alone has more.
     pub(crate) fn next_segments(&self, most: u64) -> Result<Vec<Segment>> {
         let mut segments = Vec::new();
-        let mut room = most;
+        let (mut room, mut byte_room) = (most, COMPOSITION_BYTES);
         for waiting in self.loads() {
             let waiting = waiting?;
-            if waiting.left() > room && room < most {
+            let (size, bytes) = waiting.fitting(byte_room);
+            let size = size.min(room);
+            if (size < waiting.left() || bytes > byte_room) && room < most {
                 break;
             }
-            let size = waiting.left().min(room);
+            let is_cut = size < waiting.left();
             room -= size;
+            byte_room = byte_room.saturating_sub(bytes);
             segments.push(Segment { waiting, size });
+            if is_cut {
+                break;
+            }
         }
         Ok(segments)
     }

@@ -10,4 +10,5 @@ mod staging;
 
 pub(crate) use chunk::StoredUpdate;
 pub(crate) use entries::Queue;
+pub(crate) use sorter::Sorter;
 pub(crate) use staging::{Staging, discard_abandoned};

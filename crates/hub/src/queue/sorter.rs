@@ -13,10 +13,11 @@ use std::path::{Path, PathBuf};
 
 use compact_str::CompactString;
 
+const RUN_BYTES: usize = 8 << 20;
 const BUFFER: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     folder: PathBuf,
     /// How many bytes are sorted in memory, to make one run in the file.
     run_bytes: usize,
@@ -27,12 +28,12 @@ pub(super) struct Sorter {
 }
 
 impl Sorter {
-    pub(super) fn new(folder: &Path, run_bytes: usize) -> Self {
-        Self { folder: folder.to_owned(), run_bytes, ..Self::default() }
+    pub(crate) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), run_bytes: RUN_BYTES, ..Self::default() }
     }
 
     /// Adds the value that `write` appends to the buffer it is given.
-    pub(super) fn add(&mut self, key: &str, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+    pub(crate) fn add(&mut self, key: &str, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
         let start = self.values.len();
         write(&mut self.values);
         self.entries.push((key.into(), start..self.values.len()));
@@ -58,7 +59,7 @@ impl Sorter {
     }
 
     /// Calls `each` with every value. Those of one key come in the order in which they were added.
-    pub(super) fn drain<E: From<io::Error>>(
+    pub(crate) fn drain<E: From<io::Error>>(
         mut self,
         mut each: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -126,7 +127,7 @@ mod tests {
         let mut expected = entries.clone();
         expected.sort_by_key(|(key, _)| key.clone());
         for run_bytes in [1, 5000, 200_000, usize::MAX] {
-            let (mut sorter, mut wanted) = (Sorter::new(&std::env::temp_dir(), run_bytes), expected.iter());
+            let (mut sorter, mut wanted) = (Sorter { run_bytes, ..Sorter::new(&std::env::temp_dir()) }, expected.iter());
             entries.iter().for_each(|(key, value)| sorter.add(key, |out| out.extend(value.bytes())).unwrap());
             let compare = |value: &[u8]| {
                 assert_eq!(value, wanted.next().unwrap().1.as_bytes());

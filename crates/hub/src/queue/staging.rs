@@ -11,10 +11,10 @@ use super::entries::{Waiting, chunk_key, key};
 use super::sorter::Sorter;
 use crate::error::Result;
 use crate::history::SequenceNumber;
+use crate::kept;
 use crate::records::{Keyspace, Records};
 use crate::set_aside::{self, SetAside};
 
-const RUN_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
 /// How much is gathered for one write.
 const WRITE_BYTES: usize = 4 << 20;
@@ -33,6 +33,7 @@ pub(crate) struct Staging<'a> {
     chunk: ChunkWriter,
     chunks: Group,
     set_aside: Group,
+    kept_text: Group,
     unwritten: usize,
     has_parts: bool,
 }
@@ -44,11 +45,12 @@ impl<'a> Staging<'a> {
             started: number.time,
             waiting: Waiting { load: number.id, ..Waiting::default() },
             queued: 0,
-            sorter: Sorter::new(folder, RUN_BYTES),
+            sorter: Sorter::new(folder),
             scratch: Vec::new(),
             chunk: ChunkWriter::default(),
             chunks: Group::new(&records.keyspace(Keyspace::Chunks)),
             set_aside: Group::new(&records.keyspace(Keyspace::SetAside)),
+            kept_text: Group::new(&records.keyspace(Keyspace::KeptText)),
             unwritten: 0,
             has_parts: false,
         }
@@ -81,7 +83,15 @@ impl<'a> Staging<'a> {
         self.write_if_full()
     }
 
+    /// A piece of the load's own text.
+    pub(crate) fn keep(&mut self, key: &str, piece: &[u8]) -> Result<()> {
+        self.kept_text.put(key, piece);
+        self.unwritten += piece.len();
+        self.write_if_full()
+    }
+
     fn close_chunk(&mut self) -> Result<()> {
+        self.waiting.bytes.push(self.chunk.len() as u64);
         let packed = self.chunk.take()?;
         self.chunks.put(&chunk_key(self.waiting.load, self.waiting.ends.len()), &packed);
         self.waiting.ends.push(self.queued);
@@ -90,7 +100,7 @@ impl<'a> Staging<'a> {
     }
 
     fn take_parts(&mut self, changes: &mut WriteBatch) {
-        for group in [&mut self.chunks, &mut self.set_aside] {
+        for group in [&mut self.chunks, &mut self.set_aside, &mut self.kept_text] {
             changes.push(std::mem::replace(group, Group::new(group.space())));
         }
         self.unwritten = 0;
@@ -152,8 +162,8 @@ pub(crate) fn discard_abandoned(records: &Records, now: Timestamp) -> Result<()>
 }
 
 fn discard(records: &Records, load: u64) -> Result<()> {
-    // A chunk is large, and a scan brings its bytes.
-    records.delete_prefix(Keyspace::Chunks, &key(load), 16)?;
+    records.delete_prefix(Keyspace::Chunks, &key(load))?;
+    records.delete_prefix(Keyspace::KeptText, &kept::key(load))?;
     set_aside::forget(records, load)?;
-    records.delete_prefix(Keyspace::Staged, &key(load), 1)
+    records.delete_prefix(Keyspace::Staged, &key(load))
 }

@@ -74,6 +74,7 @@ impl Hub {
             }),
             signal: Arc::default(),
             handlers: Handlers::default(),
+            sqlite: None,
             spool: std::env::temp_dir(),
         };
         let pools = universe.calmly(|| {

@@ -79,13 +79,15 @@ fn load(universe: &Arc<Universe>, hub: &mut Hub, step: u8) {
         feed: "erp".to_owned(),
         raw_type: Some(TypeId::at(raw_type)),
         conventions: Conventions { zone: jiff::tz::TimeZone::UTC, decimal_mark: None, date_order: None },
+        hints: Default::default(),
         charset: None,
+        list_charset: None,
         idempotency_key: Some(format!("load-{step}")),
     };
     loop {
-        let mut body = Spool::new(&std::env::temp_dir());
+        let mut body = Spool::new(&std::env::temp_dir(), 1);
         body.append(items.to_string().as_bytes()).unwrap();
-        if hub.pool.ingest.load(&request, body).is_ok() {
+        if hub.pool.ingest.load(&request, &mut body).is_ok() {
             break;
         }
         universe.met("load_repeated");

@@ -14,7 +14,7 @@ use crate::model::{BalanceRule, Column};
 use crate::tree::{Content, Node};
 use crate::{
     Blocking, ItemType, ItemTypeId, Need, Parent, RawField, RawType, RawTypeId, ReadWhole, RecordType,
-    Refusal, RowType, RowTypeId, Type, TypeList,
+    Refusal, RowType, RowTypeId, Type, TypeId, TypeList,
 };
 
 const SETTINGS: [&str; 17] = [
@@ -75,7 +75,7 @@ fn row(
         section.read("blocking", |name| blocking::compile(name, blockings, field_nodes, &mut scope))?;
     let columns =
         columns(field_nodes, blocking.as_ref().map(|blocking| (blocking, result_slot)), &mut scope)?;
-    let parents = parents(section, earlier, item, &mut scope)?;
+    let parents = parents(name, section, earlier, item, &mut scope)?;
     let keep = section.condition("keep", &mut scope)?;
     let balance = section.read("balance", |node| {
         let section = node.section(&[&BALANCE_PARTS[..], &["source", "factor", "purpose"]].concat())?;
@@ -210,6 +210,7 @@ fn sources(
 }
 
 fn parents(
+    own_name: &str,
     section: &Section<'_>,
     earlier: &TypeList<RowTypeId, RowType>,
     item: ItemTypeId,
@@ -218,7 +219,10 @@ fn parents(
     let mut parents = Vec::<Parent>::new();
     for (setting, part_of) in [("parents", false), ("part_of", true)] {
         for (name, node) in section.named(setting)? {
-            let row = id_of(name, node.key_span, "earlier row type", earlier, |row| &row.name)?;
+            let row = match name == own_name && !part_of {
+                true => RowTypeId::at(earlier.len()),
+                false => id_of(name, node.key_span, "earlier row type", earlier, |row| &row.name)?,
+            };
             if part_of && (earlier[row].item != item || parents.iter().any(|parent| parent.part_of)) {
                 return Err(node
                     .key_span

@@ -38,6 +38,7 @@ pub(super) fn collect<'e>(
         }
         Ok(())
     })?;
+    collection.restore_order();
     Ok(collection)
 }
 

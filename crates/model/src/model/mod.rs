@@ -58,6 +58,11 @@ impl Model {
         self.rows.iter().flat_map(|row| &row.parents).any(|parent| parent.row == row_type && !parent.part_of)
     }
 
+    /// Which of a row type's parents is of that same type, so that its rows make a tree.
+    pub fn own_parent(&self, row_type: RowTypeId) -> Option<usize> {
+        self.rows[row_type].parents.iter().position(|parent| parent.row == row_type)
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }

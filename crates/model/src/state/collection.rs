@@ -59,7 +59,7 @@ impl Collection {
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, element: Element) {
+    fn insert(&mut self, element: Element) {
         if self.elements.last().is_none_or(|last| last.key < element.key) {
             return self.elements.push(element);
         }
@@ -99,7 +99,7 @@ impl Collection {
 }
 
 impl Element {
-    fn cell(&self, slot: usize) -> Option<(&Version, &Value)> {
+    pub(super) fn cell(&self, slot: usize) -> Option<(&Version, &Value)> {
         let value = Some(field(&self.values, slot)).filter(|value| **value != Value::Absent)?;
         let older = self.older.iter().find(|(known, _)| *known == slot).map(|(_, version)| version);
         Some((older.or(self.touched.as_ref())?, value))

@@ -155,56 +155,14 @@ impl Item {
         found
     }
 
-    /// Moves every version later than `latest` back as far as it can go: to just above the item's true deletes
-    /// and snapshots, or to 1970. The values stay, and the next update replaces them. Says whether any moved.
-    pub fn backdate(&mut self, latest: i64) -> bool {
-        if self.newest().is_none_or(|newest| newest.time <= latest) {
-            return false;
-        }
-        let mut floor = 0;
-        let mut future = Vec::new();
-        self.each_version(|version, is_cutoff| match version.time {
-            time if time > latest => future.push(time),
-            time if is_cutoff => floor = floor.max(time),
-            _ => {}
+    /// About how many values its collections hold in memory, deleted elements included.
+    pub fn cell_count(&self) -> usize {
+        const PER_ELEMENT: usize = 6;
+        let elements = self.cells.iter().flat_map(|cell| match cell {
+            Cell::Collection(collection) => &collection.elements[..],
+            _ => &[],
         });
-        future.sort_unstable();
-        future.dedup();
-        let mut newest = None;
-        self.each_version(|version, _| {
-            if let Ok(rank) = future.binary_search(&version.time) {
-                version.time = floor + 1 + rank as i64;
-            }
-            newest = newest.take().max(Some(version.clone()));
-        });
-        self.touched = self.touched.take().and(newest);
-        true
-    }
-
-    /// Calls `each` with every version, and with whether that is of a delete or a snapshot.
-    fn each_version(&mut self, mut each: impl FnMut(&mut Version, bool)) {
-        self.deleted.iter_mut().for_each(|version| each(version, true));
-        self.touched.iter_mut().for_each(|version| each(version, false));
-        for cell in &mut self.cells {
-            match cell {
-                Cell::Empty => {}
-                Cell::Attribute(version, _) => each(version, false),
-                Cell::Collection(collection) => {
-                    collection.snapshot.iter_mut().for_each(|version| each(version, true));
-                    for element in &mut collection.elements {
-                        element.deleted.iter_mut().for_each(|version| each(version, true));
-                        let older = element.older.iter_mut().map(|(_, version)| version);
-                        older.chain(&mut element.touched).for_each(|version| each(version, false));
-                    }
-                }
-            }
-        }
-    }
-
-    /// How many elements its collections hold, deleted ones included.
-    pub fn element_count(&self) -> usize {
-        let count = |cell: &Cell| if let Cell::Collection(collection) = cell { collection.elements.len() } else { 0 };
-        self.cells.iter().map(count).sum()
+        elements.map(|element| PER_ELEMENT + element.values.len()).sum()
     }
 
     /// Takes out, without a tombstone, the elements of a collection that `unwanted` picks.

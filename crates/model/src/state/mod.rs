@@ -3,6 +3,7 @@
 mod collection;
 mod encoding;
 mod item;
+mod repair;
 mod version;
 
 pub(crate) use collection::{Collection, Element};
