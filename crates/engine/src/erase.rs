@@ -79,7 +79,10 @@ pub(crate) fn erase_rows(
         if erasure.refused.is_empty() {
             let keys: Vec<&str> = picked.iter().map(String::as_str).collect();
             unlink_from_parents(outbox, row_type, &keys)?;
-            let ids = ledgers.read(row_type, &keys)?.into_iter().map(|it| it.rows.into_iter().map(|row| row.id.into()));
+            let ids = ledgers
+                .read(row_type, &keys)?
+                .into_iter()
+                .map(|it| it.rows.into_iter().map(|row| row.id.into()));
             let rows = picked.iter().cloned().zip(ids.map(Iterator::collect)).collect();
             let deleted = delete_rows(outbox, row_type, &rows, &mut erasure.refused)?;
             erasure.deleted.insert(0, (row_type, deleted));

@@ -41,7 +41,8 @@ impl<'a> File<'a> {
         let is_list = !starts_as_json(&opening);
         let list = is_list.then(|| List::open(&mut text, raw, hints, &mut ignored)).transpose()?;
         let columns = Columns::new(&raw.fields, conventions, Writer::Person);
-        let mut file = Self { text, raw_type, raw, list, columns, ignored, skipped_lines: SkippedLines::default() };
+        let mut file =
+            Self { text, raw_type, raw, list, columns, ignored, skipped_lines: SkippedLines::default() };
         if let Err(error) = file.survey_rows() {
             let Some(unquoted) = file.list.take().and_then(List::without_quoting) else { return Err(error) };
             file.list = Some(unquoted);
@@ -79,10 +80,17 @@ impl<'a> File<'a> {
         &mut self,
         mut each: impl FnMut(Parsed<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        rows(&mut self.text, self.list.as_ref(), self.raw, &mut self.ignored, |Row { line, start, source, cells }| {
-            let content = cells.map(|cells| (self.raw_type, self.columns.record(&cells))).map_err(str::to_owned);
-            each(Parsed { line, start, source, content, stamp: Stamp::default(), identity: None })
-        })
+        rows(
+            &mut self.text,
+            self.list.as_ref(),
+            self.raw,
+            &mut self.ignored,
+            |Row { line, start, source, cells }| {
+                let content =
+                    cells.map(|cells| (self.raw_type, self.columns.record(&cells))).map_err(str::to_owned);
+                each(Parsed { line, start, source, content, stamp: Stamp::default(), identity: None })
+            },
+        )
         .map(drop)
     }
 }
@@ -103,7 +111,8 @@ fn rows<E: From<InputError>>(
 /// One JSON object, all of whose keys must be fields.
 pub fn read_object(object: &str, raw: &RawType, conventions: &Conventions) -> Result<Record, String> {
     let mut ignored = Ignored::default();
-    let cells = json::cells(object, &raw.fields, &mut ignored, &mut CellBudget::default()).map_err(|error| error.to_string())?;
+    let cells = json::cells(object, &raw.fields, &mut ignored, &mut CellBudget::default())
+        .map_err(|error| error.to_string())?;
     match ignored.0.first() {
         Some(name) => Err(format!("`{}` has no field `{name}`", raw.name)),
         None => Ok(Columns::new(&raw.fields, conventions, Writer::Handler).record(&cells)),

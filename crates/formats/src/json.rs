@@ -169,7 +169,12 @@ impl<'de> Visitor<'de> for Members<'_> {
     }
 }
 
-fn cell<'a>(value: &'a RawValue, field: &RawField, ignored: &mut Ignored, budget: &mut CellBudget) -> Cell<'a> {
+fn cell<'a>(
+    value: &'a RawValue,
+    field: &RawField,
+    ignored: &mut Ignored,
+    budget: &mut CellBudget,
+) -> Cell<'a> {
     let text = value.get();
     match (text.as_bytes().first(), &field.kind) {
         (Some(b'n'), _) => Cell::Clear,

@@ -65,7 +65,8 @@ impl Spool {
             return Ok(());
         }
         let remedy = "send it in parts, or raise `max_body_mib`";
-        Err(Cause::TooLarge.because(format!("the body is over the limit of {} MiB; {remedy}", self.limit_mib)))
+        Err(Cause::TooLarge
+            .because(format!("the body is over the limit of {} MiB; {remedy}", self.limit_mib)))
     }
 
     /// The content of a gzip body, which must keep the limit too; any other body as it is.

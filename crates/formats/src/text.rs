@@ -32,7 +32,11 @@ pub struct Text {
 impl Text {
     /// Like [`Text::decode`], but a workbook gives its first sheet. `list_charset` is for a list that declares
     /// none; JSON is UTF-8 whatever the same sender's lists are.
-    pub fn of_file(body: &mut Spool, charset: Option<&str>, list_charset: Option<&str>) -> Result<Self, InputError> {
+    pub fn of_file(
+        body: &mut Spool,
+        charset: Option<&str>,
+        list_charset: Option<&str>,
+    ) -> Result<Self, InputError> {
         let head = body.head()?;
         if !workbook::is_workbook(&head) {
             return Self::decode(body, charset.or(list_charset.filter(|_| !starts_as_json(&head))));
@@ -131,7 +135,8 @@ impl Text {
     /// The first few characters that are not white space.
     pub(super) fn opening(&mut self) -> Result<Vec<u8>, InputError> {
         let visible = |byte: &io::Result<u8>| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace);
-        let opening = self.spool.reader()?.bytes().filter(visible).take(8).collect::<io::Result<Vec<u8>>>()?;
+        let opening =
+            self.spool.reader()?.bytes().filter(visible).take(8).collect::<io::Result<Vec<u8>>>()?;
         if opening.is_empty() {
             return Err(Cause::Malformed.at(1, "the body is empty; check the export that made it"));
         }
@@ -195,8 +200,12 @@ fn refuse_other_formats(head: &[u8]) -> Result<(), InputError> {
     let holds = |part: &str| memchr::memmem::find(head, part.as_bytes()).is_some();
     let start = head.trim_ascii_start();
     let cause = match head {
-        _ if workbook::is_workbook(head) => "this is a workbook or a ZIP archive; send a workbook to the feed's `items` route",
-        _ if start.starts_with(b"MIME-Version:") || start.starts_with(b"<") && holds("urn:schemas-microsoft-com:office") => {
+        _ if workbook::is_workbook(head) => {
+            "this is a workbook or a ZIP archive; send a workbook to the feed's `items` route"
+        }
+        _ if start.starts_with(b"MIME-Version:")
+            || start.starts_with(b"<") && holds("urn:schemas-microsoft-com:office") =>
+        {
             "this is a web page or XML that Excel opens (MHTML), not a workbook. In SAP GUI, export the list as \
              \"Office Open XML (XLSX)\" or \"Text with Tabs\"; or open the file and save it as CSV or .xlsx"
         }
@@ -204,7 +213,9 @@ fn refuse_other_formats(head: &[u8]) -> Result<(), InputError> {
             "this is a flat-file IDoc. In transaction WE21, send through a port of the kind \"XML HTTP\" with \
              the content type \"Text/XML\", or \"XML File\" in place of \"File\""
         }
-        _ if start.starts_with(b"{\\rtf") => "this is rich text; save the list as \"Text with Tabs\" or as CSV",
+        _ if start.starts_with(b"{\\rtf") => {
+            "this is rich text; save the list as \"Text with Tabs\" or as CSV"
+        }
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
             "the body is compressed; send it plain, or in gzip once"
         }

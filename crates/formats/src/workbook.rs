@@ -103,7 +103,8 @@ fn check_parts(archive: impl Read + Seek, limit_mib: u64) -> Result<(), InputErr
 
 /// The first sheet that a user sees, and the others.
 fn choose(sheets: &[Sheet]) -> Result<(String, Vec<String>), InputError> {
-    let is_shown = |sheet: &&Sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
+    let is_shown =
+        |sheet: &&Sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
     let first = sheets.iter().find(is_shown).ok_or_else(|| unreadable(()))?;
     let others = sheets.iter().filter(|sheet| sheet.name != first.name).take(50);
     Ok((first.name.clone(), others.map(|sheet| sheet.name.chars().take(64).collect()).collect()))
@@ -131,7 +132,8 @@ struct SheetWriter {
 impl SheetWriter {
     fn write(&mut self, (row, column): (u32, u32), value: &Data, format: &str) -> Result<(), InputError> {
         let Some(text) = cell_text(value, format) else { return Ok(()) };
-        if (row, Some(column)) <= (self.row, self.column) || row >= MAX_ROWS || column as usize >= MAX_COLUMNS {
+        if (row, Some(column)) <= (self.row, self.column) || row >= MAX_ROWS || column as usize >= MAX_COLUMNS
+        {
             return Err(unreadable(()));
         }
         let from = self.column.filter(|_| row == self.row).unwrap_or(0);
@@ -152,7 +154,9 @@ fn cell_text(value: &Data, format: &str) -> Option<String> {
         Data::Bool(flag) => format!("\"{flag}\""),
         Data::DateTime(serial) => match serial.to_ymd_hms_milli() {
             // The sheet shows a time of day without a date.
-            (.., hour, minute, second, _) if serial.as_f64() < 1.0 => format!("\"{hour:02}:{minute:02}:{second:02}\""),
+            (.., hour, minute, second, _) if serial.as_f64() < 1.0 => {
+                format!("\"{hour:02}:{minute:02}:{second:02}\"")
+            }
             (year, month, day, 0, 0, 0, 0) => format!("\"{year:04}-{month:02}-{day:02}\""),
             (year, month, day, hour, minute, second, milli) => {
                 format!("\"{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{milli:03}\"")

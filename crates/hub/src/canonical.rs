@@ -68,7 +68,8 @@ impl CanonicalItems {
             }
             Some(last.map(|_| records))
         };
-        one_by_one(std::iter::from_fn(page)).map(|record| record.and_then(|(key, bytes)| Ok((key, Item::decode(&bytes)?))))
+        one_by_one(std::iter::from_fn(page))
+            .map(|record| record.and_then(|(key, bytes)| Ok((key, Item::decode(&bytes)?))))
     }
 
     /// Applies `count` updates as the composition `sequence`, in one write with the hub's own `records`.
@@ -105,7 +106,8 @@ impl CanonicalItems {
         }
         let items = self.revise(held, |item| item.backdate(latest))?;
         if items > 0 {
-            let message = "items had a time of change far in the future, and take updates again; send their data anew";
+            let message =
+                "items had a time of change far in the future, and take updates again; send their data anew";
             tracing::warn!(pool = records.pool, items, "{message}");
         }
         records.save(Keyspace::Counters, THAWED, &true)

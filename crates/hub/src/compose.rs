@@ -18,7 +18,7 @@ use crate::leases::Held;
 use crate::load::Load;
 use crate::metrics::Metrics;
 use crate::overflow;
-use crate::queue::{Queue, StoredUpdate};
+use crate::queue::{Queue, Segment, StoredUpdate};
 use crate::records::Keyspace;
 use crate::signal::{News, Signal};
 use crate::size::{Fold, STEP_BYTES, SURELY_SMALL, Size};
@@ -81,9 +81,17 @@ type Updates<'a> = &'a [StoredUpdate<'a>];
 impl Compositions {
     /// `held` is the lease of the items.
     pub(crate) fn compose(&self, held: &Held<'_>) -> Result<Composition> {
+        self.merge(held, self.queue.next_segments(self.max_size)?)
+    }
+
+    /// For a caller that goes on until the queue is empty, and so may leave several loads half composed.
+    pub(crate) fn compose_abreast(&self, held: &Held<'_>) -> Result<Composition> {
+        self.merge(held, self.queue.next_segments_abreast(self.max_size)?)
+    }
+
+    fn merge(&self, held: &Held<'_>, segments: Vec<Segment>) -> Result<Composition> {
         let number = self.history.next_number::<Composition>()?;
         let now = self.prepare(held)?;
-        let segments = self.queue.next_segments(self.max_size)?;
         let chunks = self.queue.read_chunks(&segments)?;
         let mut updates = Vec::new();
         chunks.iter().try_for_each(|chunk| chunk.updates(self.items.model(), &mut updates))?;
@@ -111,16 +119,24 @@ impl Compositions {
         // Merging twice changes nothing, so the loads leave the queue with the last step.
         for step in steps {
             let update = |index: usize| fold(step[index], now);
-            self.items.apply(held, number.id, Effect::Merge, step.len(), &update, || Ok(WriteBatch::default()))?;
+            self.items
+                .apply(held, number.id, Effect::Merge, step.len(), &update, || Ok(WriteBatch::default()))?;
         }
-        self.items.apply(held, number.id, Effect::Merge, last.len(), &|index| fold(last[index], now), || {
-            composition.pending = self.queue.pending()?.saturating_sub(raw_items);
-            composition.finished_at = self.history.clock.now().max(number.time);
-            let mut records = WriteBatch::default();
-            self.queue.dequeue(&segments, &mut records)?;
-            self.history.record(&composition, &mut records).map(|()| records)
-        })?;
-        let is_cut = segments.last().is_some_and(|segment| !segment.ends_load());
+        self.items.apply(
+            held,
+            number.id,
+            Effect::Merge,
+            last.len(),
+            &|index| fold(last[index], now),
+            || {
+                composition.pending = self.queue.pending()?.saturating_sub(raw_items);
+                composition.finished_at = self.history.clock.now().max(number.time);
+                let mut records = WriteBatch::default();
+                self.queue.dequeue(&segments, &mut records)?;
+                self.history.record(&composition, &mut records).map(|()| records)
+            },
+        )?;
+        let is_cut = segments.iter().any(|segment| !segment.ends_load());
         self.catching_up.store(is_cut || raw_items + composition.pending > self.max_size, Ordering::Relaxed);
         self.signal.announce(News::Composed);
         self.metrics.composed(&self.history.records.pool, raw_items);
@@ -131,7 +147,7 @@ impl Compositions {
     pub(crate) fn compose_all(&self, held: &Held<'_>) -> Result<()> {
         let last = self.prepare(held)?.id;
         while self.queue.has_up_to(last)? {
-            self.compose(held)?;
+            self.compose_abreast(held)?;
         }
         Ok(())
     }
@@ -148,7 +164,8 @@ impl Compositions {
         let (mut steps, mut step, mut step_bytes) = (Vec::new(), Vec::new(), 0);
         for of_type in groups.chunk_by(|a, b| a[0].item_type == b[0].item_type) {
             let keys: Vec<&str> = of_type.iter().map(|group| group[0].key).collect();
-            let sizes = self.items.pool.sizes(of_type[0][0].item_type, &keys).collect::<Result<Vec<_>, _>>()?;
+            let sizes =
+                self.items.pool.sizes(of_type[0][0].item_type, &keys).collect::<Result<Vec<_>, _>>()?;
             for (&group, stored) in of_type.iter().zip(sizes.into_iter().flatten()) {
                 let bytes = stored + group.iter().map(StoredUpdate::bytes).sum::<usize>();
                 if bytes > SURELY_SMALL && !self.has_room(group, now)? {
@@ -193,7 +210,9 @@ fn fold(group: Updates<'_>, now: SequenceNumber) -> Result<Update, duebridge_eng
 /// Takes out a time far in the future, which 0.1.0 may have queued. A delete then counts as of now.
 fn in_time(mut change: Item, now: SequenceNumber) -> Item {
     match change.newest().filter(|version| version.time > now.latest_version()) {
-        Some(version) if !change.is_live() => Item::tombstone(Version { time: now.time.as_microsecond(), ..version.clone() }),
+        Some(version) if !change.is_live() => {
+            Item::tombstone(Version { time: now.time.as_microsecond(), ..version.clone() })
+        }
         _ => {
             change.backdate(now.latest_version());
             change

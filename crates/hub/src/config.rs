@@ -175,7 +175,9 @@ impl Config {
             let at = |field: &str| format!("pools.{name}.{field}");
             faults.check(format!("pools.{name}"), check_id(name));
             faults.check(at("time_zone"), check_time_zone(&pool.time_zone));
-            if let Err(unknown @ DecodeError::UnknownCharset) = duebridge_text::decode(b"", pool.encoding.as_deref()) {
+            if let Err(unknown @ DecodeError::UnknownCharset) =
+                duebridge_text::decode(b"", pool.encoding.as_deref())
+            {
                 faults.add(at("encoding"), unknown.to_string());
             }
             for feed in &pool.feeds {

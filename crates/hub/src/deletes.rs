@@ -38,7 +38,11 @@ impl Deletes {
         let load = Load { count: 1, ..Load::new(number, Source::Delete) };
         let mut records = WriteBatch::default();
         self.history.record(&load, &mut records)?;
-        let kept = Kept::Delete { item_type: self.items.model().items[item_type].name.clone(), key: key.into(), time };
+        let kept = Kept::Delete {
+            item_type: self.items.model().items[item_type].name.clone(),
+            key: key.into(),
+            time,
+        };
         self.history.records.put(Keyspace::Kept, &kept::key(number.id), &kept, &mut records)?;
         let sequence = self.history.next_number::<Composition>()?.id;
         self.items.apply(&held, sequence, Effect::Merge, 1, &|_| Ok(update.clone()), || Ok(records))?;

@@ -34,8 +34,10 @@ impl ErasedKeys {
 
     /// Whether one of the keys stands in a raw item's text, for when the model cannot say whose that is.
     pub(crate) fn are_named_in(&self, source: &str) -> bool {
-        let is_key = |text: &str| self.keys.values().any(|keys| keys.contains(text) || keys.contains(unpad(text)));
-        let has_key = |value: &str| is_key(value.trim()) || value.split(|c: char| !c.is_alphanumeric()).any(is_key);
+        let is_key =
+            |text: &str| self.keys.values().any(|keys| keys.contains(text) || keys.contains(unpad(text)));
+        let has_key =
+            |value: &str| is_key(value.trim()) || value.split(|c: char| !c.is_alphanumeric()).any(is_key);
         if self.is_empty() {
             false
         } else if source.starts_with('<') {

@@ -68,7 +68,9 @@ impl From<Error> for Problem {
         match error {
             Error::Input(InputError::Body(error)) => refused(error),
             Error::Input(_) | Error::Engine(_) => Self::unavailable(error),
-            Error::Unfinished(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "unfinished", error.to_string()),
+            Error::Unfinished(_) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "unfinished", error.to_string())
+            }
             Error::Busy(_) => Self::new(StatusCode::CONFLICT, "busy", error.to_string()),
             Error::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", error.to_string()),
         }

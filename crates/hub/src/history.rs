@@ -75,14 +75,10 @@ impl History {
 
     /// Oldest first.
     pub(crate) fn ids<T: Entry>(&self) -> Result<Vec<u64>> {
-        let mut ids = self.entries::<T>(None).map(|entry| Ok(entry?.number().id)).collect::<Result<Vec<_>>>()?;
+        let mut ids =
+            self.entries::<T>(None).map(|entry| Ok(entry?.number().id)).collect::<Result<Vec<_>>>()?;
         ids.reverse();
         Ok(ids)
-    }
-
-    /// Stores a changed entry by itself.
-    pub(crate) fn save<T: Entry>(&self, entry: &T) -> Result<()> {
-        self.records.save(T::KEYSPACE, &key(entry.number().id), entry)
     }
 
     pub(crate) fn record<T: Entry>(&self, entry: &T, changes: &mut WriteBatch) -> Result<()> {

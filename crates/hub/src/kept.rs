@@ -17,7 +17,11 @@ const PIECE_BYTES: usize = 1 << 20;
 pub(crate) enum Kept {
     Body(KeptBody),
     /// A delete through the API. With it, a replay does not bring back an item whose tombstone was purged.
-    Delete { item_type: String, key: String, time: i64 },
+    Delete {
+        item_type: String,
+        key: String,
+        time: i64,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -84,7 +88,9 @@ impl KeptLoads {
         let space = self.records.keyspace(Keyspace::KeptText);
         let mut spool = Spool::new(&self.spool, 0);
         for index in 0..body.pieces {
-            let Some(piece) = self.records.store.get(&space, &body.piece_key(load, index))? else { return Ok(None) };
+            let Some(piece) = self.records.store.get(&space, &body.piece_key(load, index))? else {
+                return Ok(None);
+            };
             spool.append(&zstd::bulk::decompress(&piece, PIECE_BYTES).map_err(|_| Damaged)?)?;
         }
         Ok(Some(Text::restored(spool, body.is_sheet)))
@@ -92,7 +98,8 @@ impl KeptLoads {
 
     /// Stores what an erasure has left of a text.
     pub(crate) fn replace(&self, load: u64, old: &KeptBody, text: &mut Text) -> Result<()> {
-        let mut body = KeptBody { is_second_edition: !old.is_second_edition, is_partial: true, ..old.clone() };
+        let mut body =
+            KeptBody { is_second_edition: !old.is_second_edition, is_partial: true, ..old.clone() };
         body.pack(load, text, |key, piece| {
             let mut changes = WriteBatch::default();
             changes.then(&self.records.keyspace(Keyspace::KeptText)).put(key, piece);

@@ -5,6 +5,7 @@
 //! All state is in the store, so hubs that share one share the work.
 
 mod api;
+mod arrivals;
 mod calendar;
 mod canonical;
 mod clean_up;

@@ -10,6 +10,7 @@ use duebridge_engine::{Engine, Moved, PublicationHandler, Route, Threads};
 use duebridge_model::Model;
 use jiff::tz::TimeZone;
 
+use crate::arrivals::Arrivals;
 use crate::calendar::Calendar;
 use crate::canonical::CanonicalItems;
 use crate::clean_up::CleanUp;
@@ -74,6 +75,7 @@ pub(crate) struct Pool {
     pub history: History,
     pub queue: Queue,
     pub items: CanonicalItems,
+    pub arrivals: Arrivals,
     pub ingest: Ingest,
     pub compositions: Arc<Compositions>,
     pub publications: Publications,
@@ -185,6 +187,7 @@ impl Pools {
         Ok(Pool {
             name: name.to_owned(),
             config: settings.clone(),
+            arrivals: Arrivals::default(),
             ingest: Ingest {
                 mapping,
                 history: history.clone(),
@@ -197,7 +200,12 @@ impl Pools {
                 metrics: self.metrics.clone(),
             },
             replays: Replays { reread: reread.clone(), seen, compositions: compositions.clone() },
-            erasures: Erasures { reread, compositions: compositions.clone(), targets: targets.clone(), sqlite: sqlite.clone() },
+            erasures: Erasures {
+                reread,
+                compositions: compositions.clone(),
+                targets: targets.clone(),
+                sqlite: sqlite.clone(),
+            },
             publications: Publications { targets: targets.clone(), history: history.clone() },
             views: ItemViews { items: items.clone(), targets },
             deletes: Deletes {

@@ -6,7 +6,6 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::compose::Compositions;
 use crate::config::Trigger;
 use crate::error::Result;
 use crate::leases::RENEWAL;
@@ -17,6 +16,8 @@ use crate::target::PoolTarget;
 /// How soon work that another hub has left is noticed.
 const POLL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// While more loads follow a large one, composing waits up to this long, so that it can take them side by side.
+const GATHER: Duration = Duration::from_secs(10);
 /// While a backlog is being composed, publishing waits up to this long, so that an item that the backlog
 /// changes several times is sent once.
 const CATCH_UP: Duration = Duration::from_secs(30);
@@ -56,7 +57,8 @@ impl Schedule {
             schedule.spawn("clean-up", News::Loaded, &alive, clean_up)?;
             if pool.config.compose == Trigger::Auto {
                 let pool = pool.clone();
-                schedule.spawn("compose", News::Loaded, &alive, move || compose(&pool.compositions))?;
+                let mut state = Composing::default();
+                schedule.spawn("compose", News::Loaded, &alive, move || state.step(&pool))?;
             }
             for index in (0..pool.publications.targets.len()).filter(|_| pool.config.publish == Trigger::Auto)
             {
@@ -117,16 +119,33 @@ impl Drop for Schedule {
 /// Whoever has the lease may be about to end without having seen the latest work.
 const LEASE_TAKEN: NextStep = NextStep::After(Duration::from_millis(100));
 
-fn compose(compositions: &Compositions) -> Result<NextStep> {
-    if compositions.queue.is_empty()? {
-        compositions.catching_up.store(false, Ordering::Relaxed);
-        return Ok(NextStep::OnNews);
+#[derive(Default)]
+struct Composing {
+    /// When the queue was first found to hold something, since it was last empty.
+    busy_since: Option<Instant>,
+    /// A composition has been made since then, so the next follows at once.
+    has_begun: bool,
+}
+
+impl Composing {
+    fn step(&mut self, pool: &Pool) -> Result<NextStep> {
+        let compositions = &pool.compositions;
+        let Some(oldest) = compositions.queue.loads().next().transpose()? else {
+            compositions.catching_up.store(false, Ordering::Relaxed);
+            *self = Self::default();
+            return Ok(NextStep::OnNews);
+        };
+        let may_wait = !self.has_begun && self.busy_since.get_or_insert_with(Instant::now).elapsed() < GATHER;
+        if may_wait && oldest.is_large() && pool.arrivals.go_on() {
+            return Ok(NextStep::After(Duration::from_millis(20)));
+        }
+        let Some(held) = compositions.items.lease.if_free()? else { return Ok(LEASE_TAKEN) };
+        self.has_begun = true;
+        if !compositions.queue.is_empty()? {
+            compositions.compose_abreast(&held)?;
+        }
+        Ok(NextStep::Now)
     }
-    let Some(held) = compositions.items.lease.if_free()? else { return Ok(LEASE_TAKEN) };
-    if !compositions.queue.is_empty()? {
-        compositions.compose(&held)?;
-    }
-    Ok(NextStep::Now)
 }
 
 #[derive(Default)]

@@ -78,7 +78,9 @@ pub(crate) fn of_load(
     mut each: impl FnMut(String, SetAside) -> Result<()>,
 ) -> Result<()> {
     let prefix = history::key(load);
-    records.scan(Keyspace::SetAside, &prefix, None).try_for_each(|record| record.and_then(|(key, item)| each(key, item)))
+    records
+        .scan(Keyspace::SetAside, &prefix, None)
+        .try_for_each(|record| record.and_then(|(key, item)| each(key, item)))
 }
 
 pub(crate) fn forget(records: &Records, load: u64) -> Result<()> {

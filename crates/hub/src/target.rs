@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use duebridge_engine::store::{Archive, Chunks, WriteBatch};
 use duebridge_engine::{
-    Checkpoint, Destination, Erasure, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline, PipelineState,
-    Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads, Variant,
+    Checkpoint, Destination, Erasure, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline,
+    PipelineState, Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads, Variant,
 };
 use duebridge_model::RowTypeId;
 use serde::{Deserialize, Serialize};

@@ -32,6 +32,8 @@ pub fn run(args: &Args) -> Result<()> {
     single_rows.sort_by(f64::total_cmp);
     println!("Rows a second: {:.0}", rows as f64 / whole.wall_seconds);
     goal("Seconds for each 100,000 rows", whole.wall_seconds * 1e5 / rows as f64, 1.0);
+    println!("Rows a second in {PARTS} requests: {:.0}", rows as f64 / in_parts.wall_seconds);
+    goal(&format!("The same in {PARTS} requests"), in_parts.wall_seconds * 1e5 / rows as f64, 1.0);
     goal("Time of ten times the rows, as a multiple", whole.wall_seconds / tenth.wall_seconds, 10.0);
     goal("Milliseconds for one further row, median", single_rows[single_rows.len() / 2], 100.0);
     goal("Milliseconds for one further row, slowest", single_rows[single_rows.len() - 1], 100.0);

@@ -106,7 +106,59 @@ fn a_complex_property_is_drafted_as_a_record() {
           <Property Name="ID" Type="Edm.String"/><Property Name="Size" Type="z.Box"/></EntityType>
         <EntityContainer Name="C"><EntitySet Name="Parcel" EntityType="z.Parcel"/></EntityContainer>
         </Schema></DataServices></Edmx>"#;
-    let (code, text) = model("draft file", metadata);
+    let (code, text) = model("draft file --service /z", metadata);
     assert_ends((code, text.clone()), 0, ".fields.Size.fields]\nWidth = \"integer\"");
     Model::compile("draft", &text).unwrap();
+}
+
+#[test]
+fn a_draft_leaves_out_what_somebody_has_not_saved() {
+    let metadata = |filterable: bool| {
+        format!(
+            r#"<Edmx Version="1.0"><DataServices><Schema Namespace="Z_TRIP_SRV">
+            <EntityType Name="Trip"><Key><PropertyRef Name="ID"/><PropertyRef Name="IsActiveEntity"/></Key>
+              <Property Name="ID" Type="Edm.String"/><Property Name="City" Type="Edm.String"/>
+              <Property Name="IsActiveEntity" Type="Edm.Boolean" sap:filterable="{filterable}"/></EntityType>
+            <EntityContainer Name="C"><EntitySet Name="Trip" EntityType="Z_TRIP_SRV.Trip"/></EntityContainer>
+            </Schema></DataServices></Edmx>"#
+        )
+    };
+    assert_ends(model("draft file", metadata(true)), 0, "filter = { IsActiveEntity = true }");
+    assert_ends(model("draft file", metadata(true)), 0, "service = \"/sap/opu/odata/sap/Z_TRIP_SRV\"\n");
+    let example = r#"
+        [[examples]]
+        name = "Only the saved row"
+        load.trip = [{ ID = "1", City = "Bonn", IsActiveEntity = true }, { ID = "1", City = "Ul", IsActiveEntity = false }]
+        rows.trip = [{ id = "1", city = "Bonn" }]
+    "#;
+    assert_ends(model("test file", model("draft file", metadata(false)).1 + example), 0, "1 passed");
+}
+
+#[test]
+fn a_model_drafted_from_a_live_service_runs_as_it_is() {
+    let mut site = crate::site::Site::new(20);
+    std::fs::write(site.path("handler.json"), site.config.to_string()).unwrap();
+    let draft = |service: &str, set: &str| {
+        let mut command = duebridge();
+        command.current_dir(site.path("")).args([
+            "model",
+            "draft",
+            "--config",
+            "handler.json",
+            "--secrets",
+            "secrets",
+        ]);
+        command.args(["--service", service, "--set", set]).output().unwrap()
+    };
+    assert_eq!(draft("/sap/../../other", "x").status.code(), Some(2));
+    let partners = draft("/sap/opu/odata/sap/API_BUSINESS_PARTNER", "A_BusinessPartner");
+    assert!(partners.status.success(), "{partners:?}");
+    std::fs::write(site.path("partners.toml"), partners.stdout).unwrap();
+
+    site.config["variant"] = "partners.toml".into();
+    site.config.as_object_mut().unwrap().remove("objects");
+    site.sandbox.lock().loader.options.objects = vec!["business_partner".into()];
+    let (first, second) = (site.run(), site.run());
+    assert_eq!([first.code, second.code], [Some(0); 2], "{first:?} {second:?}");
+    assert!(first.manifests[0].stored > 0 && second.manifests[0].stored == 0);
 }

@@ -193,7 +193,9 @@ impl Ledgers {
 
     pub(crate) fn keys(&self, space: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>, Error> {
         let mut keys = Vec::new();
-        self.pool.store().visit(space, after, limit, &mut |key, _| keys.push(String::from_utf8_lossy(key).into()))?;
+        self.pool
+            .store()
+            .visit(space, after, limit, &mut |key, _| keys.push(String::from_utf8_lossy(key).into()))?;
         Ok(keys)
     }
 

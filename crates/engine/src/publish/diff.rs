@@ -271,7 +271,8 @@ impl<'a> Diff<'a> {
                 let state = ledger.get(&row.id).filter(|state| state.at_target());
                 // Nothing at the target stands below a new row.
                 let is_new_leaf = state.is_none() && caches.parents.has(self.row_type, parent);
-                if parent.is_empty() || is_new_leaf || has_parent_already(self.row, state, tree.index, parent) {
+                if parent.is_empty() || is_new_leaf || has_parent_already(self.row, state, tree.index, parent)
+                {
                     continue;
                 }
                 let mut obstacle = tree.obstacle(&row.id, parent, &self.owners, &mut self.renderer)?;

@@ -108,7 +108,10 @@ impl Publication<'_> {
                 let send = |row| {
                     let pending = Task::Pending(row, Occasion::Complete);
                     // In a tree, a row that goes on its second try may have children that wait for it.
-                    [pending, Task::Retry(row)].into_iter().chain(self.is_tree(row).then_some(pending)).chain([Task::EndRetry(row)])
+                    [pending, Task::Retry(row)]
+                        .into_iter()
+                        .chain(self.is_tree(row).then_some(pending))
+                        .chain([Task::EndRetry(row)])
                 };
                 (rows.clone().flat_map(send))
                     .chain(rows.clone().rev().map(Task::Remove))
@@ -308,7 +311,9 @@ impl Publication<'_> {
         let ledgers = self.outbox.ledgers.clone();
         let object = ledgers.object(row_type);
         // When a parent is accepted, its waiting children are flagged.
-        if self.outbox.committer.state.outbox.iter().any(|batch| batch.object != object) || self.is_tree(row_type) {
+        if self.outbox.committer.state.outbox.iter().any(|batch| batch.object != object)
+            || self.is_tree(row_type)
+        {
             self.outbox.flush()?;
         }
         Readers { ledgers: &ledgers, committer: &mut self.outbox.committer }
@@ -357,7 +362,8 @@ impl Publication<'_> {
         if chunk.is_empty() {
             return Ok(Progress::Done);
         }
-        let fitting = self.fitting(row_type, &chunk.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>())?;
+        let fitting =
+            self.fitting(row_type, &chunk.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>())?;
         let is_cut = fitting < chunk.len();
         chunk.truncate(fitting);
         let mut commit = Commit::default();

@@ -54,12 +54,19 @@ impl Tree {
         }
         let start = path.iter().position(|row| Some(row) == next.as_ref()).unwrap_or(path.len());
         let cycle = describe(&path[start..]);
-        self.cycles.extend(path.into_iter().enumerate().map(|(at, row)| (row, (at >= start).then(|| cycle.clone()))));
+        self.cycles.extend(
+            path.into_iter().enumerate().map(|(at, row)| (row, (at >= start).then(|| cycle.clone()))),
+        );
         Ok(self.cycles.get(id).cloned().flatten().map(Obstacle::Cycle))
     }
 
     /// For a row that the target has under another parent.
-    pub(super) fn obstacle_at_target(&self, id: &str, parent: &str, owners: &Owners) -> Result<Option<Obstacle>, Error> {
+    pub(super) fn obstacle_at_target(
+        &self,
+        id: &str,
+        parent: &str,
+        owners: &Owners,
+    ) -> Result<Option<Obstacle>, Error> {
         let row_type = &self.ledgers.pool.model().rows[self.row_type];
         let mut between = BTreeSet::new();
         let mut next = Some(CompactString::from(parent));
@@ -68,7 +75,8 @@ impl Tree {
                 return Ok(Some(Obstacle::StillBelow(between.into_iter().collect())));
             }
             let Some(key) = owners.key_of(&row)? else { break };
-            let state = self.ledgers.rows(self.row_type, &key)?.into_iter().find(|it| it.id == row && it.at_target());
+            let state =
+                self.ledgers.rows(self.row_type, &key)?.into_iter().find(|it| it.id == row && it.at_target());
             next = state.and_then(|state| state.parent(row_type, self.index).cloned());
             between.insert(row);
         }
@@ -88,14 +96,16 @@ impl Tree {
         let mut finder = Finder::new(pool, &unreadable, &mut cache);
         let rendered = renderer.render(self.row_type, &key, &item, &mut finder);
         finder.error.map_or(Ok(()), Err)?;
-        let ready = rendered.rows.into_iter().find(|row| row.id == id).and_then(|row| row.content.ok());
-        Ok(ready.map(|mut ready| ready.parents.swap_remove(self.index)).filter(|parent| !parent.is_empty()))
+        let ready = rendered.rows.iter().find(|row| row.id == id).and_then(|row| row.content.as_ref().ok());
+        Ok(ready.map(|ready| ready.parents[self.index].clone()).filter(|parent| !parent.is_empty()))
     }
 }
 
 fn describe(cycle: &[CompactString]) -> String {
     let named = cycle.iter().take(NAMED).map(CompactString::as_str);
-    let path: Vec<&str> =
-        named.chain((cycle.len() > NAMED).then_some("...")).chain(cycle.first().map(CompactString::as_str)).collect();
+    let path: Vec<&str> = named
+        .chain((cycle.len() > NAMED).then_some("..."))
+        .chain(cycle.first().map(CompactString::as_str))
+        .collect();
     format!("it is its own ancestor: {}. Give one of these another parent", path.join(" under "))
 }

@@ -23,7 +23,8 @@ impl<'a> Control<'a> {
     }
 
     pub(super) fn get(&self, name: &str) -> &'a str {
-        let field = self.0.and_then(|record| record.children().find(|it| it.name().eq_ignore_ascii_case(name)));
+        let field =
+            self.0.and_then(|record| record.children().find(|it| it.name().eq_ignore_ascii_case(name)));
         field.map_or("", |field| trim(field.text()))
     }
 

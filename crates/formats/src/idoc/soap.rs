@@ -52,7 +52,9 @@ impl Soap {
         each_idoc(idocs, |idoc| {
             let control = Control::of(idoc.element);
             let is_bare = matches!(idoc.parent, "Body" | "");
-            root.get_or_insert_with(|| element_name(if is_bare { control.get("IDOCTYP") } else { idoc.parent }));
+            root.get_or_insert_with(|| {
+                element_name(if is_bare { control.get("IDOCTYP") } else { idoc.parent })
+            });
             let number: String = control.get("DOCNUM").chars().filter(|c| !c.is_control()).take(64).collect();
             place += 1;
             assignments += &format!(

@@ -144,7 +144,7 @@ pub(super) fn each_idoc<E: From<InputError>>(
                     if inside.is_empty() {
                         each(Found {
                             line: recorder.line,
-start: recorder.inner.item_start(),
+                            start: recorder.inner.item_start(),
                             source: str::from_utf8(&recorder.passed).unwrap_or_default(),
                             parent: outside.last().map_or("", String::as_str),
                             element: Element { tree: &tree, index },

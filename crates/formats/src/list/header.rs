@@ -54,13 +54,14 @@ impl Header {
     /// Whether a later row is a header, as in exports that were joined. They need not have the same columns.
     pub(super) fn is_replaced_by(&self, row: &[Piece<'_>], known: &[RawField]) -> bool {
         let Some((column, leading)) = self.leading() else { return false };
-        let names_leading = |piece: &Piece<'_>| {
-            field_named(&known[leading..=leading], trim(&piece.text)).is_some()
-        };
+        let names_leading =
+            |piece: &Piece<'_>| field_named(&known[leading..=leading], trim(&piece.text)).is_some();
         match row.get(column) {
             Some(piece) if starts_with_digit(piece) => false,
             Some(piece) if names_leading(piece) => true,
-            _ if row.iter().any(names_leading) => score(row, known) >= 2 && !row.iter().any(starts_with_digit),
+            _ if row.iter().any(names_leading) => {
+                score(row, known) >= 2 && !row.iter().any(starts_with_digit)
+            }
             _ => filled(row).all(|name| field_named(known, name).is_some()) && filled(row).count() >= 2,
         }
     }
@@ -90,7 +91,12 @@ impl Header {
             (Style::Sheet, Borrowed(number)) if !quoted && !number.is_empty() => Cell::Number(number),
             (Style::Sheet, text) if text.contains('\r') => Cell::written(text.replace('\r', "\n").into()),
             // A spreadsheet would have had no reason to quote this, so the quotes are SAP's text.
-            (_, text) if quoted && self.is_indented && !text.is_empty() && !text.contains(['"', ',', ';', '\t', '\n']) => {
+            (_, text)
+                if quoted
+                    && self.is_indented
+                    && !text.is_empty()
+                    && !text.contains(['"', ',', ';', '\t', '\n']) =>
+            {
                 Cell::written(format!("\"{text}\"").into())
             }
             (_, text) => match protected_text(trim(&text)) {
@@ -104,7 +110,8 @@ impl Header {
 /// Exports write `="01067"` or `'01067` so that a spreadsheet keeps the zeros.
 fn protected_text(cell: &str) -> Option<String> {
     if let Some(digits) = cell.strip_prefix('\'') {
-        return (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.into());
+        return (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+            .then(|| digits.into());
     }
     let inner = cell.strip_prefix("=\"")?.strip_suffix('"')?;
     (!inner.replace("\"\"", "").contains('"')).then(|| inner.replace("\"\"", "\""))

@@ -45,7 +45,8 @@ impl<'a> List<'a> {
     /// The same list with quotes as plain characters, if it may come from SAP, which never quotes.
     pub(crate) fn without_quoting(mut self) -> Option<Self> {
         let Dialect { separator, style } = self.top.dialect;
-        let may_be_saps = b"\t|".contains(&separator) && style == Style::Quoted && !self.top.header.text.contains('"');
+        let may_be_saps =
+            b"\t|".contains(&separator) && style == Style::Quoted && !self.top.header.text.contains('"');
         self.top.dialect.style = Style::Unquoted;
         (may_be_saps && self.quoting_is_open).then_some(self)
     }
@@ -109,4 +110,3 @@ impl<'a> List<'a> {
         }
     }
 }
-

@@ -51,7 +51,8 @@ pub(super) fn find(
     let opening = Opening::read(text, TITLE_LINES + stated.unwrap_or(0) as u64)?;
     let at_stated = stated.and_then(|line| opening.best(line..=line, &dialects, &raw.fields));
     let is_stated = at_stated.is_some();
-    let Some(mut best) = at_stated.or_else(|| opening.best(1..=opening.lines(), &dialects, &raw.fields)) else {
+    let Some(mut best) = at_stated.or_else(|| opening.best(1..=opening.lines(), &dialects, &raw.fields))
+    else {
         let cause = format!(
             "this is neither JSON nor CSV with a header for `{}`; name the columns {}",
             raw.name,
@@ -59,7 +60,8 @@ pub(super) fn find(
         );
         return Err(Cause::Unrecognized.at(1, cause));
     };
-    let mut above: Vec<_> = (1..best.line).filter_map(|line| opening.row(line, best.dialect, &raw.fields)).collect();
+    let mut above: Vec<_> =
+        (1..best.line).filter_map(|line| opening.row(line, best.dialect, &raw.fields)).collect();
     // Where exports were joined, a later header may name more fields than the first.
     if let Some(first) = above.iter().position(Candidate::is_header).filter(|_| !is_stated) {
         best = above.swap_remove(first);
@@ -80,7 +82,8 @@ pub(super) fn find(
         return Err(Cause::Ambiguous.at(line as u64, cause));
     }
     above.retain(|title| !header.could_have(&title.cells) && title.text.contains(char::is_alphabetic));
-    let titles = above.iter().take(TITLE_LINES as usize).map(|title| title_shape(title.text).collect()).collect();
+    let titles =
+        above.iter().take(TITLE_LINES as usize).map(|title| title_shape(title.text).collect()).collect();
     let outline = header.text.trim_start();
     let is_ruled = best.dialect.separator == b'|' && outline.starts_with('|') && outline.ends_with('|');
     let style = if is_ruled && !outline.contains('"') { Style::Ruled } else { best.dialect.style };
@@ -101,7 +104,9 @@ fn dialects(text: &Text, hints: ListHints) -> Vec<Dialect> {
 fn misplaced_row(above: &[Candidate<'_>], header: &Header, known: &[RawField]) -> Option<usize> {
     let mut earlier = None;
     for row in above {
-        if header.could_have(&row.cells) || earlier.as_ref().is_some_and(|it: &Header| it.could_have(&row.cells)) {
+        if header.could_have(&row.cells)
+            || earlier.as_ref().is_some_and(|it: &Header| it.could_have(&row.cells))
+        {
             return Some(row.line);
         }
         if row.score > 0 && !row.cells.iter().any(starts_with_digit) {

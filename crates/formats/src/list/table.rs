@@ -20,10 +20,20 @@ impl Table {
         Self { header, dialect, short_before: None }
     }
 
-    pub(super) fn reason_to_set_aside(&self, text: &str, pieces: &[Piece<'_>], fields: &[RawField]) -> Option<&'static str> {
+    pub(super) fn reason_to_set_aside(
+        &self,
+        text: &str,
+        pieces: &[Piece<'_>],
+        fields: &[RawField],
+    ) -> Option<&'static str> {
         let is_outside = match self.dialect.style {
             Style::Ruled => !trim(text).starts_with('|'),
-            _ => self.dialect.separator == b'\t' && pieces.len() == 1 && self.header.width > 1 && text.ends_with('\n'),
+            _ => {
+                self.dialect.separator == b'\t'
+                    && pieces.len() == 1
+                    && self.header.width > 1
+                    && text.ends_with('\n')
+            }
         };
         let outside = is_outside.then_some("this line is no row of the table");
         totals::reason(pieces, &self.header, fields).or(outside)
@@ -92,7 +102,8 @@ impl Table {
             _ => return Ok(pieces),
         };
         let named = if count == width { fields.len() } else { width };
-        let cause = format!("the header in line {} has {named} cells, and this row has {count}", self.header.line);
+        let cause =
+            format!("the header in line {} has {named} cells, and this row has {count}", self.header.line);
         Err(Cause::Malformed.at(line, format!("{cause}; {remedy}")))
     }
 }

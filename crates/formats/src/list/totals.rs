@@ -8,9 +8,30 @@ use crate::cells::trim;
 
 /// What SAP and spreadsheets write before a sum or a count, in English and German.
 const WORDS: [&str; 24] = [
-    "total", "totals", "subtotal", "grand", "overall", "sum", "result", "count", "rows", "records", "entries",
-    "selected", "affected", "summe", "summen", "zwischensumme", "gesamt", "gesamtsumme", "ergebnis",
-    "gesamtergebnis", "anzahl", "zeilen", "datensätze", "einträge",
+    "total",
+    "totals",
+    "subtotal",
+    "grand",
+    "overall",
+    "sum",
+    "result",
+    "count",
+    "rows",
+    "records",
+    "entries",
+    "selected",
+    "affected",
+    "summe",
+    "summen",
+    "zwischensumme",
+    "gesamt",
+    "gesamtsumme",
+    "ergebnis",
+    "gesamtergebnis",
+    "anzahl",
+    "zeilen",
+    "datensätze",
+    "einträge",
 ];
 
 /// Why a row is no raw item, if it is none.
@@ -21,7 +42,9 @@ pub(super) fn reason(row: &[Piece<'_>], header: &Header, known: &[RawField]) -> 
     }
     let is_label = first.starts_with('*') || is_label(first);
     // SAP marks a total with stars alone. A word such as `Total` may be a name, if the row has other text.
-    if first.bytes().all(|byte| byte == b'*') || is_label && texts(row, header, known).all(|text| text == first) {
+    if first.bytes().all(|byte| byte == b'*')
+        || is_label && texts(row, header, known).all(|text| text == first)
+    {
         return Some("this row is a total");
     }
     let is_unit = |text: &str| text.starts_with('[') && text.ends_with(']');
@@ -35,7 +58,11 @@ fn is_label(cell: &str) -> bool {
 }
 
 /// The values in the columns of text fields, without what may be the currency of a sum.
-fn texts<'a>(row: &'a [Piece<'_>], header: &'a Header, known: &'a [RawField]) -> impl Iterator<Item = &'a str> {
+fn texts<'a>(
+    row: &'a [Piece<'_>],
+    header: &'a Header,
+    known: &'a [RawField],
+) -> impl Iterator<Item = &'a str> {
     let is_text = |field: usize| matches!(known[field].kind, RawKind::Scalar(Type::Text));
     let is_currency = |text: &str| text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_uppercase());
     (row.iter().zip(&header.fields))

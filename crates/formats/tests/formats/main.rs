@@ -1,6 +1,7 @@
 mod files;
 mod fuzz;
 mod idocs;
+mod lists;
 mod values;
 
 use duebridge_formats::*;
@@ -97,15 +98,20 @@ fn refused(body: impl AsRef<[u8]>) -> BodyError {
 fn idocs(body: impl AsRef<[u8]>) -> Result<Vec<Json>, BodyError> {
     let mut all = Vec::new();
     let read = |mut text| {
-        read_idocs(&mut text, model(), &berlin().zone, |Parsed { line, source, content, stamp, identity, .. }| {
-            let content =
-                content.map_or_else(Json::from, |(raw, record)| show(&record, &model().raws[raw].fields));
-            all.push(json!({
+        read_idocs(
+            &mut text,
+            model(),
+            &berlin().zone,
+            |Parsed { line, source, content, stamp, identity, .. }| {
+                let content =
+                    content.map_or_else(Json::from, |(raw, record)| show(&record, &model().raws[raw].fields));
+                all.push(json!({
                 "line": line, "source": source, "content": content,
                 "time": stamp.time, "counter": &*stamp.counter, "identity": identity.map(|it| format!("{} {}", it.number, it.content)),
             }));
-            Ok::<_, InputError>(())
-        })
+                Ok::<_, InputError>(())
+            },
+        )
     };
     text(body.as_ref()).and_then(read).map_err(body_error)?;
     Ok(all)

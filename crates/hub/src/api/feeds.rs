@@ -80,6 +80,7 @@ pub(super) async fn load_items(
     let raw_type = position("raw type", &raw_type, names).or_else(|problem| alike.ok_or(problem))?;
     let raw_type = RawTypeId::at(raw_type);
     let request = request(&pool, feed, Some(raw_type), hints, &headers)?;
+    let _arriving = pool.arrivals.begin();
     let body = receive(&pool.ingest, &headers, body).await?;
     in_turn(&app, move || pool.ingest.load(&request, &mut body.unpacked()?).map(Json)).await
 }
@@ -108,6 +109,7 @@ pub(super) async fn load_idocs(
     body: Body,
 ) -> Response {
     let mut soap = announced_soap(&headers);
+    let _arriving = pool_of(&app, &feed).ok().map(|pool| pool.arrivals.begin());
     let load = async {
         // The body is read first, so that every error can be answered in its kind.
         let any_pool = app.pools.first().ok_or_else(|| Problem::not_found("the hub has no pool"))?;
@@ -119,7 +121,8 @@ pub(super) async fn load_idocs(
         in_turn(&app, move || {
             let load = pool.ingest.load(&request, &mut body)?;
             let Some(soap) = soap else { return Ok(Json(load).into_response()) };
-            let answer = soap.response(&mut Text::decode(&mut body, request.charset.as_deref())?, load.load_id)?;
+            let answer =
+                soap.response(&mut Text::decode(&mut body, request.charset.as_deref())?, load.load_id)?;
             Ok(([(CONTENT_TYPE, soap.content_type())], answer).into_response())
         })
         .await

@@ -110,7 +110,9 @@ fn spellings(pool: &Pool, item_type: ItemTypeId, key: &str) -> Result<Vec<String
     let is_key = |key: &String| !key.is_empty() && !key.chars().any(|c| c.is_control() && c != KEY_SEPARATOR);
     let keys = pool.items.spellings(item_type, key.trim());
     let are_keys = !keys.is_empty() && keys.iter().all(is_key);
-    are_keys.then_some(keys).ok_or_else(|| Invalid::at("key", "must be 1 to 255 bytes without control characters"))
+    are_keys
+        .then_some(keys)
+        .ok_or_else(|| Invalid::at("key", "must be 1 to 255 bytes without control characters"))
 }
 
 /// Erase an item and those below it from the pool, its loads and its targets

@@ -31,7 +31,12 @@ const LOADS_AT_ONCE: usize = 8;
         description = "Loads files and IDocs, composes them into items, and publishes those. \
                        The token goes as Bearer, or as the password of Basic."
     ),
-    components(schemas(duebridge_formats::DecimalMark, duebridge_formats::DateOrder, duebridge_formats::Quoting, crate::items::Filter))
+    components(schemas(
+        duebridge_formats::DecimalMark,
+        duebridge_formats::DateOrder,
+        duebridge_formats::Quoting,
+        crate::items::Filter
+    ))
 )]
 struct Api;
 

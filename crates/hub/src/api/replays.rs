@@ -22,7 +22,8 @@ pub(super) async fn replay(
     Params(query): Params<ReplayRequest>,
     RawBody(body): RawBody,
 ) -> Result<Json<Replay>, Problem> {
-    let body: Option<ReplayRequest> = if body.trim_ascii().is_empty() { None } else { JsonBody::parse(&body)?.0 };
+    let body: Option<ReplayRequest> =
+        if body.trim_ascii().is_empty() { None } else { JsonBody::parse(&body)?.0 };
     let body = body.unwrap_or_default();
     let request = ReplayRequest {
         preview: query.preview.max(body.preview),

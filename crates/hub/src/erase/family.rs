@@ -18,22 +18,30 @@ pub(super) struct Family {
 /// A row's id, and those of its parents.
 type Row = (String, Vec<String>);
 
-pub(super) fn find(items: &CanonicalItems, targets: &[PoolTarget], head: ItemTypeId, key: &str) -> Result<Family> {
+pub(super) fn find(
+    items: &CanonicalItems,
+    targets: &[PoolTarget],
+    head: ItemTypeId,
+    key: &str,
+) -> Result<Family> {
     let model = items.model();
     let mut renderer = Renderer::new(model, items.calendar.today());
     let mut family = Family { keys: [(head, [key.to_owned()].into())].into(), shared: Vec::new() };
     let mut ids = BTreeMap::<RowTypeId, BTreeSet<String>>::new();
     for (row_type, of) in model.rows.entries() {
         let mut rows_of = |key: &str, item: &_| -> Result<Vec<Row>> {
-            let given = renderer.render(row_type, key, item, &mut NoLookups).rows.into_iter();
+            let given = renderer.render(row_type, key, item, &mut NoLookups).rows.iter();
             let mut rows: Vec<Row> = given
-                .map(|row| (row.id.into(), row.content.into_iter().flat_map(|it| it.parents).map(Into::into).collect()))
+                .map(|row| (row.id.to_string(), row.content.iter().flat_map(|it| &it.parents).map(ToString::to_string).collect()))
                 .collect();
             // The targets know the parents of a row that its item cannot give now, or gives only with a look-up.
-            if rows.is_empty() || !of.lookups.is_empty() || rows.iter().any(|(_, parents)| parents.is_empty()) {
+            if rows.is_empty() || !of.lookups.is_empty() || rows.iter().any(|(_, parents)| parents.is_empty())
+            {
                 for target in targets {
                     let sent = target.ledgers.rows(row_type, key)?.into_iter();
-                    rows.extend(sent.map(|row| (row.id.into(), row.parents.into_iter().map(Into::into).collect())));
+                    rows.extend(
+                        sent.map(|row| (row.id.into(), row.parents.into_iter().map(Into::into).collect())),
+                    );
                 }
             }
             Ok(rows)
@@ -54,7 +62,11 @@ pub(super) fn find(items: &CanonicalItems, targets: &[PoolTarget], head: ItemTyp
                 }
             }
             if is_below && is_shared {
-                family.shared.push(format!("{} {}", model.items[of.item].name, key.replace(KEY_SEPARATOR, "|")));
+                family.shared.push(format!(
+                    "{} {}",
+                    model.items[of.item].name,
+                    key.replace(KEY_SEPARATOR, "|")
+                ));
             } else if is_below {
                 family.keys.entry(of.item).or_default().insert(key);
             }

@@ -68,7 +68,8 @@ impl Erasures {
         drop(held);
         let Texts { raw_items, set_aside, dropped, .. } = texts;
         let mut erasure = Erasure { raw_items, set_aside, dropped_loads: dropped, ..erasure };
-        let outcomes: Vec<_> = self.targets.iter().map(|target| self.at_target(target, &family.keys)).collect();
+        let outcomes: Vec<_> =
+            self.targets.iter().map(|target| self.at_target(target, &family.keys)).collect();
         for (target, deleted) in self.targets.iter().zip(outcomes) {
             erasure.rows.insert(target.name.clone(), deleted?);
         }
@@ -76,7 +77,9 @@ impl Erasures {
         erasure.unreached_targets.retain(|name| !erasure.rows.contains_key(name));
         if let Some(folder) = &self.sqlite {
             let scrubbed = SqliteStore::open(folder).and_then(|store| store.scrub());
-            scrubbed.map_err(|error| Error::Unfinished(format!("the state's file was not written anew: {error}")))?;
+            scrubbed.map_err(|error| {
+                Error::Unfinished(format!("the state's file was not written anew: {error}"))
+            })?;
         }
         Ok(erasure)
     }
@@ -116,7 +119,11 @@ impl Erasures {
         for (&item_type, keys) in keys {
             let stored = items.read(item_type, keys.iter().cloned().collect())?;
             let known = stored.into_iter().filter(|(_, item)| item.newest().is_some());
-            updates.extend(known.map(|(key, _)| Update { item_type, key: key.into(), change: Item::default() }));
+            updates.extend(known.map(|(key, _)| Update {
+                item_type,
+                key: key.into(),
+                change: Item::default(),
+            }));
         }
         items.replace(held, history.next_number::<Composition>()?.id, &updates)?;
         Ok(updates.len() as u64)
@@ -124,7 +131,8 @@ impl Erasures {
 
     /// Says how many rows it has deleted.
     fn at_target(&self, target: &PoolTarget, keys: &Keys) -> Result<u64> {
-        let unfinished = |cause: String| Error::Unfinished(format!("at the target `{}`, {cause}", target.name));
+        let unfinished =
+            |cause: String| Error::Unfinished(format!("at the target `{}`, {cause}", target.name));
         let erasure = target.erase(keys).map_err(|error| match error {
             Error::Engine(EngineError::Target(cause)) => unfinished(cause.trim_end_matches('.').to_owned()),
             other => other,

@@ -33,7 +33,9 @@ impl<'a> Texts<'a> {
 
     /// The kept text changes last, since it tells whose the raw items are that were set aside.
     pub(super) fn erase(&mut self, load: &Load) -> Result<()> {
-        let Some(Kept::Body(kept)) = self.reread.kept.get(load.load_id)? else { return self.set_aside(load, None) };
+        let Some(Kept::Body(kept)) = self.reread.kept.get(load.load_id)? else {
+            return self.set_aside(load, None);
+        };
         self.reread.kept.drop_other_edition(load.load_id, &kept)?;
         let conventions = self.reread.conventions(kept.decimal_mark, kept.date_order);
         // Only keys are wanted here, so either reading of an ambiguous column will do.
@@ -45,7 +47,9 @@ impl<'a> Texts<'a> {
             Ok(body) => Ok(body),
             Err(_) => self.reread.body(load, &kept, &settled)?,
         };
-        let Ok(mut body) = opened else { return self.set_aside(load, None).and_then(|()| self.drop_whole(load, &kept)) };
+        let Ok(mut body) = opened else {
+            return self.set_aside(load, None).and_then(|()| self.drop_whole(load, &kept));
+        };
         let mut mapper = self.reread.mapping.of_load(load.number(), &conventions, self.erased);
         let (mut spans, mut found) = (Vec::new(), Found::new());
         body.read(|parsed| {
@@ -113,7 +117,8 @@ impl<'a> Texts<'a> {
 
     /// Going by its own text alone.
     fn owner(&self, load: &Load, item: &SetAside) -> Result<Ownership> {
-        let mut owner = if self.erased.are_named_in(&item.text) { Ownership::Doubtful } else { Ownership::NotErased };
+        let mut owner =
+            if self.erased.are_named_in(&item.text) { Ownership::Doubtful } else { Ownership::NotErased };
         let conventions = self.reread.conventions(None, None);
         let Some(mut body) = self.reread.lone_item(load, &item.text, &conventions)? else { return Ok(owner) };
         let mut mapper = self.reread.mapping.of_load(load.number(), &conventions, self.erased);

@@ -67,7 +67,9 @@ impl Duplicates<'_> {
     pub(super) fn contains(&self, identity: &Identity, made: Option<Timestamp>) -> Result<bool> {
         let key = key(identity);
         let mut keys = vec![key.as_str()];
-        keys.extend(made.is_none_or(|made| made <= self.seen.numbers_until).then_some(identity.number.as_str()));
+        keys.extend(
+            made.is_none_or(|made| made <= self.seen.numbers_until).then_some(identity.number.as_str()),
+        );
         let mut is_known = self.taken.contains(&key) || self.taken_before.contains(&key);
         self.seen.find(&keys, |_, load| is_known |= load != self.load.to_be_bytes())?;
         Ok(is_known)

@@ -79,7 +79,9 @@ impl Ingest {
             })?;
             let kept = keep(request, body.text(), &builder, &mut staging)?;
             staging.seal(model)?;
-            if let Some(load) = self.commit(Prepared { builder, staging, kept }, erased.revision, claim.as_ref())? {
+            if let Some(load) =
+                self.commit(Prepared { builder, staging, kept }, erased.revision, claim.as_ref())?
+            {
                 return Ok(load);
             }
         }
@@ -90,7 +92,12 @@ impl Ingest {
     }
 
     /// Gives `None` if the body must be read again.
-    fn commit(&self, prepared: Prepared<'_>, erased_revision: u64, claim: Option<&Claim>) -> Result<Option<Load>> {
+    fn commit(
+        &self,
+        prepared: Prepared<'_>,
+        erased_revision: u64,
+        claim: Option<&Claim>,
+    ) -> Result<Option<Load>> {
         let Prepared { builder: LoadBuilder { load, duplicates, .. }, staging, kept } = prepared;
         let records = &self.history.records;
         let exclusive = claim.is_some() || !duplicates.taken.is_empty();
@@ -119,7 +126,12 @@ impl Ingest {
     }
 }
 
-fn keep(request: &Request, text: &mut Text, builder: &LoadBuilder<'_>, staging: &mut Staging<'_>) -> Result<KeptBody> {
+fn keep(
+    request: &Request,
+    text: &mut Text,
+    builder: &LoadBuilder<'_>,
+    staging: &mut Staging<'_>,
+) -> Result<KeptBody> {
     let mut kept = KeptBody {
         is_sheet: text.is_sheet(),
         hints: request.hints,

@@ -71,7 +71,8 @@ impl Mapping {
         out: &mut Vec<Update>,
     ) -> Result<(), String> {
         let (raw_type, record) = parsed.content.as_ref().map_err(String::clone)?;
-        let mut map = |raw_type, record| mapper.map(raw_type, record, &parsed.stamp, out).map_err(|it| it.to_string());
+        let mut map =
+            |raw_type, record| mapper.map(raw_type, record, &parsed.stamp, out).map_err(|it| it.to_string());
         let Some(handler) = &self.grouping else { return map(*raw_type, record) };
         let grouped = grouping::apply(&**handler, &self.model, *raw_type, record, conventions)?;
         grouped.iter().try_for_each(|(raw_type, record)| map(*raw_type, record))
@@ -104,7 +105,9 @@ impl LoadMapper<'_> {
     fn check(&self, parsed: &Parsed<'_>) -> Result<(), String> {
         let mut versions = self.updates.iter().filter_map(|update| update.change.newest());
         if versions.any(|version| version.time > self.load.latest_version()) {
-            return Err("its time of change is more than a day in the future; correct it and send it again".into());
+            return Err(
+                "its time of change is more than a day in the future; correct it and send it again".into()
+            );
         }
         let mut bytes = 0;
         for update in self.updates.iter().filter(|_| parsed.source.len() > LARGE_SOURCE_BYTES) {
@@ -113,7 +116,9 @@ impl LoadMapper<'_> {
             if !size.may_follow(Size::default()) {
                 return Err(TOO_LARGE.into());
             } else if bytes > MAX_BYTES {
-                return Err("it gives more than 20 MiB of changes; send its records in several raw items".into());
+                return Err(
+                    "it gives more than 20 MiB of changes; send its records in several raw items".into()
+                );
             }
         }
         Ok(())

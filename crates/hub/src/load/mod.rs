@@ -9,7 +9,7 @@ mod ingest;
 mod mapping;
 mod reread;
 
-pub(crate) use body::{Body, Request};
+pub(crate) use body::Request;
 pub(crate) use builder::{LoadBuilder, TEXT_WITHHELD, Taken};
 pub(crate) use duplicates::SeenIdocs;
 pub(crate) use entry::{Load, Source};

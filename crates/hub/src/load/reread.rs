@@ -15,12 +15,21 @@ pub(crate) struct Reread {
 }
 
 impl Reread {
-    pub(crate) fn conventions(&self, decimal_mark: Option<DecimalMark>, date_order: Option<DateOrder>) -> Conventions {
+    pub(crate) fn conventions(
+        &self,
+        decimal_mark: Option<DecimalMark>,
+        date_order: Option<DateOrder>,
+    ) -> Conventions {
         Conventions { zone: self.mapping.calendar.zone.clone(), decimal_mark, date_order }
     }
 
     /// The inner error says why the model cannot read it.
-    pub(crate) fn body(&self, load: &Load, kept: &KeptBody, conventions: &Conventions) -> Result<Result<Body<'_>, String>> {
+    pub(crate) fn body(
+        &self,
+        load: &Load,
+        kept: &KeptBody,
+        conventions: &Conventions,
+    ) -> Result<Result<Body<'_>, String>> {
         match self.kept.text(load.load_id, kept)? {
             Some(text) => self.open(load, text, conventions, kept.hints),
             None => Ok(Err("it has passed the retention".into())),
@@ -28,7 +37,12 @@ impl Reread {
     }
 
     /// One raw item of a load that was not kept. A row of a list is of no use without its header.
-    pub(crate) fn lone_item(&self, load: &Load, source: &str, conventions: &Conventions) -> Result<Option<Body<'_>>> {
+    pub(crate) fn lone_item(
+        &self,
+        load: &Load,
+        source: &str,
+        conventions: &Conventions,
+    ) -> Result<Option<Body<'_>>> {
         if !source.starts_with(['<', '{']) {
             return Ok(None);
         }
@@ -37,7 +51,13 @@ impl Reread {
         Ok(self.open(load, Text::restored(spool, false), conventions, ListHints::default())?.ok())
     }
 
-    fn open(&self, load: &Load, text: Text, conventions: &Conventions, hints: ListHints) -> Result<Result<Body<'_>, String>> {
+    fn open(
+        &self,
+        load: &Load,
+        text: Text,
+        conventions: &Conventions,
+        hints: ListHints,
+    ) -> Result<Result<Body<'_>, String>> {
         let model = &self.mapping.model;
         let raw_type = load.raw_type.as_ref().map(|name| model.raw(name).ok_or(name)).transpose();
         let opened = match raw_type {

@@ -5,8 +5,12 @@
 
 use std::ops::Range;
 
+use compact_str::CompactString;
 use duebridge_model::codec::{Damaged, Reader, put_number, put_text};
 use duebridge_model::{Item, ItemTypeId, Model, Update};
+
+/// A chunk ends with the raw item that takes it past this size.
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
 
 /// Appends one raw item. `change` is scratch space.
 pub(super) fn encode(updates: &[Update], change: &mut Vec<u8>, out: &mut Vec<u8>) {
@@ -84,22 +88,53 @@ impl Chunk {
         model: &Model,
         out: &mut Vec<StoredUpdate<'a>>,
     ) -> Result<(), Damaged> {
-        let mut reader = Reader::new(&self.bytes);
-        let types =
-            (0..reader.count()?).map(|_| Ok(model.item(reader.text()?))).collect::<Result<Vec<_>, _>>()?;
-        for index in 0..self.range.end {
+        let (names, mut reader) = self.wanted()?;
+        let types: Vec<_> = names.into_iter().map(|name| model.item(name)).collect();
+        for _ in self.range.clone() {
             if reader.rest().is_empty() {
                 break;
             }
             for _ in 0..reader.count()? {
-                let item_type = *types.get(reader.number()? as usize).ok_or(Damaged)?;
-                let (key, length) = (reader.text()?, reader.count()?);
-                let change = reader.bytes(length)?;
-                if let Some(item_type) = item_type.filter(|_| index >= self.range.start) {
-                    out.push(StoredUpdate { item_type, key, change });
-                }
+                let (item_type, key, change) = read_update(&mut reader)?;
+                let item_type = *types.get(item_type).ok_or(Damaged)?;
+                out.extend(item_type.map(|item_type| StoredUpdate { item_type, key, change }));
             }
         }
         Ok(())
     }
+
+    /// The key that each raw item is sorted by, and its size in bytes.
+    pub(super) fn keys(&self) -> Result<Vec<(CompactString, usize)>, Damaged> {
+        let (_, mut reader) = self.wanted()?;
+        let key_and_size = |_| {
+            let before = reader.rest().len();
+            Ok((skip_raw_item(&mut reader)?.into(), before - reader.rest().len()))
+        };
+        self.range.clone().map(key_and_size).collect()
+    }
+
+    /// The names of the item types, and a reader at the first raw item that is wanted.
+    fn wanted(&self) -> Result<(Vec<&str>, Reader<'_>), Damaged> {
+        let mut reader = Reader::new(&self.bytes);
+        let names = (0..reader.count()?).map(|_| reader.text()).collect::<Result<_, _>>()?;
+        (0..self.range.start).try_for_each(|_| skip_raw_item(&mut reader).map(drop))?;
+        Ok((names, reader))
+    }
+}
+
+/// Gives the index of its item type, its key and its change.
+fn read_update<'a>(reader: &mut Reader<'a>) -> Result<(usize, &'a str, &'a [u8]), Damaged> {
+    let item_type = reader.number()? as usize;
+    let key = reader.text()?;
+    let length = reader.count()?;
+    Ok((item_type, key, reader.bytes(length)?))
+}
+
+/// Gives the key of its first update, which is empty if it has none.
+fn skip_raw_item<'a>(reader: &mut Reader<'a>) -> Result<&'a str, Damaged> {
+    let mut first = None;
+    for _ in 0..reader.count()? {
+        first = first.or(Some(read_update(reader)?.1));
+    }
+    Ok(first.unwrap_or_default())
 }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::records::{Keyspace, Records};
 
 /// How many bytes of updates one composition takes, unless a single chunk has more.
-const COMPOSITION_BYTES: u64 = 8 << 20;
+pub(super) const COMPOSITION_BYTES: u64 = 16 << 20;
 /// Is assumed for a chunk that 0.1.0 has queued without its size.
 const UNKNOWN_CHUNK_BYTES: u64 = 2 << 20;
 
@@ -45,6 +45,11 @@ pub(super) fn chunk_key(load: u64, index: usize) -> String {
 impl Waiting {
     pub(crate) fn left(&self) -> u64 {
         self.ends.last().map_or(0, |total| total.saturating_sub(self.done))
+    }
+
+    /// Whether it has several chunks, which takes about two thousand rows.
+    pub(crate) fn is_large(&self) -> bool {
+        self.bytes.len() > 1
     }
 
     /// How many of the raw items that it has left fit into `room` bytes, and how many bytes they take. The next chunk

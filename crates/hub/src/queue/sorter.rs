@@ -127,7 +127,8 @@ mod tests {
         let mut expected = entries.clone();
         expected.sort_by_key(|(key, _)| key.clone());
         for run_bytes in [1, 5000, 200_000, usize::MAX] {
-            let (mut sorter, mut wanted) = (Sorter { run_bytes, ..Sorter::new(&std::env::temp_dir()) }, expected.iter());
+            let (mut sorter, mut wanted) =
+                (Sorter { run_bytes, ..Sorter::new(&std::env::temp_dir()) }, expected.iter());
             entries.iter().for_each(|(key, value)| sorter.add(key, |out| out.extend(value.bytes())).unwrap());
             let compare = |value: &[u8]| {
                 assert_eq!(value, wanted.next().unwrap().1.as_bytes());

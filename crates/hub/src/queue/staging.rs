@@ -6,7 +6,7 @@ use duebridge_engine::store::{Group, StoreError, WriteBatch};
 use duebridge_model::{Model, Update};
 use jiff::{SignedDuration, Timestamp};
 
-use super::chunk::{self, ChunkWriter};
+use super::chunk::{self, CHUNK_BYTES, ChunkWriter};
 use super::entries::{Waiting, chunk_key, key};
 use super::sorter::Sorter;
 use crate::error::Result;
@@ -15,7 +15,6 @@ use crate::kept;
 use crate::records::{Keyspace, Records};
 use crate::set_aside::{self, SetAside};
 
-const CHUNK_BYTES: usize = 1 << 20;
 /// How much is gathered for one write.
 const WRITE_BYTES: usize = 4 << 20;
 /// A load gives up well before another hub could take its parts for a dead one's.

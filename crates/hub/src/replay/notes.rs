@@ -47,8 +47,12 @@ impl Notes {
             let mut changes = WriteBatch::default();
             for note in notes.by_ref().take(BATCH) {
                 match note? {
-                    Note::SetAside(key, item) => records.put(Keyspace::SetAside, &key, &item, &mut changes)?,
-                    Note::NoLongerSetAside(key) => changes.then(&records.keyspace(Keyspace::SetAside)).delete(&key),
+                    Note::SetAside(key, item) => {
+                        records.put(Keyspace::SetAside, &key, &item, &mut changes)?
+                    }
+                    Note::NoLongerSetAside(key) => {
+                        changes.then(&records.keyspace(Keyspace::SetAside)).delete(&key)
+                    }
                     Note::Seen(load, keys) => seen.record(load, &keys, &mut changes),
                     Note::Load(load) => history.record(&load, &mut changes)?,
                 }

@@ -35,7 +35,8 @@ impl<'a> Remap<'a> {
         match self.reread.kept.get(load.load_id)? {
             Some(Kept::Body(kept)) => self.body(load, kept),
             Some(Kept::Delete { item_type, key, time }) => {
-                let item_type = self.reread.mapping.model.item(&item_type).filter(|&it| !self.erased.contains(it, &key));
+                let item_type =
+                    self.reread.mapping.model.item(&item_type).filter(|&it| !self.erased.contains(it, &key));
                 let Some(item_type) = item_type else { return Ok(()) };
                 let change = Item::tombstone(Version { time, load: load.load_id, ..Version::default() });
                 self.updates.add(&[Update { item_type, key: key.into(), change }])
@@ -52,7 +53,14 @@ impl<'a> Remap<'a> {
         let mut duplicates = self.seen.of_load(load.load_id);
         duplicates.taken_before = std::mem::take(&mut self.new_idocs);
         LoadBuilder {
-            load: Load { count: 0, set_aside: 0, duplicates: 0, filtered: 0, errors: Vec::new(), ..load.clone() },
+            load: Load {
+                count: 0,
+                set_aside: 0,
+                duplicates: 0,
+                filtered: 0,
+                errors: Vec::new(),
+                ..load.clone()
+            },
             duplicates,
             mapper: self.reread.mapping.of_load(load.number(), conventions, self.erased),
             erased_spans: Vec::new(),
@@ -72,7 +80,8 @@ impl<'a> Remap<'a> {
     fn body(&mut self, old: Load, mut kept: KeptBody) -> Result<()> {
         let id = old.load_id;
         let Conventions { decimal_mark, date_order, .. } = *self.conventions;
-        let conventions = self.reread.conventions(kept.decimal_mark.or(decimal_mark), kept.date_order.or(date_order));
+        let conventions =
+            self.reread.conventions(kept.decimal_mark.or(decimal_mark), kept.date_order.or(date_order));
         let mut body = match self.reread.body(&old, &kept, &conventions)? {
             Ok(body) => body,
             Err(reason) => {
@@ -119,13 +128,25 @@ impl<'a> Remap<'a> {
         }
         self.covered.0.insert(id, if kept.is_partial { Coverage::Partial } else { Coverage::Whole });
         body.describe(&mut new);
-        let new = Load { count: old.count, encoding: old.encoding.clone(), ignored_sheets: old.ignored_sheets.clone(), ..new };
-        if serde_json::to_value(&new)? == serde_json::to_value(&old)? { Ok(()) } else { self.notes.add(&Note::Load(new)) }
+        let new = Load {
+            count: old.count,
+            encoding: old.encoding.clone(),
+            ignored_sheets: old.ignored_sheets.clone(),
+            ..new
+        };
+        if serde_json::to_value(&new)? == serde_json::to_value(&old)? {
+            Ok(())
+        } else {
+            self.notes.add(&Note::Load(new))
+        }
     }
 
     /// Of a load that has no kept text, the IDocs and JSON objects that were set aside are all there is.
     fn set_aside_items(&mut self, mut load: Load) -> Result<()> {
-        self.report.skip(load.load_id, "its text was not kept, so only what it has set aside was mapped again".into());
+        self.report.skip(
+            load.load_id,
+            "its text was not kept, so only what it has set aside was mapped again".into(),
+        );
         if load.set_aside == 0 {
             return Ok(());
         }
@@ -144,7 +165,9 @@ impl<'a> Remap<'a> {
                 self.notes.add(&Note::NoLongerSetAside(key.clone()))
             });
             // A long text was cut off when it was set aside.
-            read.or_else(|error| if let Error::Input(InputError::Body(_)) = error { Ok(()) } else { Err(error) })
+            read.or_else(
+                |error| if let Error::Input(InputError::Body(_)) = error { Ok(()) } else { Err(error) },
+            )
         })?;
         self.finish(builder)?;
         load.set_aside = load.set_aside.saturating_sub(recovered.len() as u64);

@@ -95,5 +95,9 @@ impl Replay {
 
 fn shortened(value: serde_json::Value) -> serde_json::Value {
     let text = value.to_string();
-    if text.len() <= LONGEST_EXAMPLE { value } else { text[..text.floor_char_boundary(LONGEST_EXAMPLE)].into() }
+    if text.len() <= LONGEST_EXAMPLE {
+        value
+    } else {
+        text[..text.floor_char_boundary(LONGEST_EXAMPLE)].into()
+    }
 }

@@ -35,19 +35,28 @@ pub(super) struct Rewrite<'a, W> {
 }
 
 impl<'a, W: FnMut(&[Update]) -> Result<()>> Rewrite<'a, W> {
-    pub(super) fn new(items: &'a CanonicalItems, covered: &'a Covered, report: &'a mut Replay, write: W) -> Self {
+    pub(super) fn new(
+        items: &'a CanonicalItems,
+        covered: &'a Covered,
+        report: &'a mut Replay,
+        write: W,
+    ) -> Self {
         Self { items, covered, report, write, changed: Vec::new(), bytes: 0, overflows: Vec::new() }
     }
 
     pub(super) fn run(mut self, updates: SortedUpdates) -> Result<Vec<Overflow>> {
         let items = self.items;
-        let of_type = |item_type| items.scan(item_type, None).map(move |it| it.map(|(key, item)| (item_type, key, item)));
+        let of_type = |item_type| {
+            items.scan(item_type, None).map(move |it| it.map(|(key, item)| (item_type, key, item)))
+        };
         let mut stored = items.model().items.ids().flat_map(of_type).peekable();
         // Deals with the stored items before this renewal's, and then with its own. Without one, it deals with the rest.
         let mut advance = |renewal: Option<Renewal>| -> Result<()> {
             let place = renewal.as_ref().map(|renewal| (renewal.item_type, renewal.key.as_str()));
             let mut own = Item::default();
-            let is_due = |(of, key, _): &(ItemTypeId, String, Item)| place.is_none_or(|place| (*of, key.as_str()) <= place);
+            let is_due = |(of, key, _): &(ItemTypeId, String, Item)| {
+                place.is_none_or(|place| (*of, key.as_str()) <= place)
+            };
             while let Some(next) = stored.next_if(|next| next.as_ref().map_or(true, is_due)) {
                 let (item_type, key, item) = next?;
                 match place == Some((item_type, &key)) {

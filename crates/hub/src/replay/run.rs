@@ -65,7 +65,11 @@ impl Replays {
         let Remap { updates, covered, notes, mut report, newly_partial, .. } = remap;
         let write = |changed: &[_]| {
             signal.check_open()?;
-            if preview { Ok(()) } else { items.replace(&held, history.next_number::<Composition>()?.id, changed) }
+            if preview {
+                Ok(())
+            } else {
+                items.replace(&held, history.next_number::<Composition>()?.id, changed)
+            }
         };
         let overflows = Rewrite::new(items, &covered, &mut report, write).run(updates)?;
         if preview {

@@ -19,7 +19,7 @@ fn every_route_needs_the_token_as_bearer_or_as_the_password_of_basic() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 19);
+    assert_eq!(routes, 24);
     assert_eq!(world.send("GET", "/healthz", &[("authorization", "")], b"").0, 200);
 }
 

@@ -73,3 +73,21 @@ fn a_handlers_fault_stays_with_its_item_and_values_pass_unchanged() {
     assert_eq!(world.debtor(5)["credit_limit"], "1.125");
     assert_eq!(world.list("/items/customer?status=unmappable", "key"), json!(["6"]));
 }
+
+#[test]
+fn large_loads_about_the_same_customers_are_composed_side_by_side() {
+    let mut world = World::with(|world| world.config["max_composition_size"] = json!(600));
+    let long = "n".repeat(1000);
+    for load in 0..3 {
+        let rows: String = (0..600).map(|number| format!("{number},{long}{load}\n")).collect();
+        world.load(format!("customer,name\n{rows}"));
+    }
+    world.load("customer,name\n7,last\n");
+    world.config["pools"]["customers"]["compose"] = json!("auto");
+    let world = world.started();
+    eventually("all is composed", || world.get("")["pending"] == 0);
+    assert_eq!(world.list("/compositions", "items"), json!([1, 200, 200, 200]));
+    world.post("/publications", "");
+    let name = |number| if number == 7 { "last".into() } else { format!("{long}2") };
+    assert!((0..600).all(|number| world.debtor(number)["name"] == name(number)));
+}

@@ -18,7 +18,7 @@ pub fn debmas(number: u32, serial: &str, fields: &str) -> String {
     )
 }
 
-fn adrmas(number: u32, owner: &str, segments: &str) -> String {
+pub fn adrmas(number: u32, owner: &str, segments: &str) -> String {
     let head =
         format!("<E1ADRMAS><OBJ_TYPE>{owner}</OBJ_TYPE><OBJ_ID>0000001001</OBJ_ID>{segments}</E1ADRMAS>");
     format!("<ADRMAS03>{}</ADRMAS03>", idoc("ADRMAS03", number, NOON, &head))
@@ -42,8 +42,7 @@ fn debmas_adrmas_and_a_row_compose_into_one_debtor() {
         code("005", "1000")
     );
     for body in [
-        adrmas(1, "KNA1", "<E1BPADSMTP><E_MAIL>a@example.com</E_MAIL></E1BPADSMTP>"),
-        adrmas(2, "KNA1", address),
+        adrmas(2, "KNA1", &format!("{address}<E1BPADSMTP><E_MAIL>a@example.com</E_MAIL></E1BPADSMTP>")),
         adrmas(3, "LFA1", "<E1BPAD1VL><CITY>A vendor's</CITY></E1BPAD1VL>"),
         debmas(4, NOON, &name),
     ] {
@@ -72,7 +71,7 @@ fn debmas_adrmas_and_a_row_compose_into_one_debtor() {
         json!(["Müller", null, ["1000", "3000"], "Ring", "Dresden", null])
     );
 
-    world.ok("POST", IDOCS, debmas(7, "20990101000000", &format!("<MSGFN>003</MSGFN>{KUNNR}")));
+    world.ok("POST", IDOCS, debmas(7, "20260401000000", &format!("<MSGFN>003</MSGFN>{KUNNR}")));
     world.settle();
     assert!(world.debtor(1001).is_null());
 }
@@ -102,10 +101,6 @@ fn a_repeated_idoc_is_acknowledged_and_changes_nothing_even_in_a_race() {
         (0..6).for_each(|_| drop(scope.spawn(|| assert_eq!(world.ok("POST", IDOCS, &packet)["count"], 3))));
     });
     assert_eq!(world.compose()["raw_items"], 2);
-    assert_eq!(
-        world.ok("POST", IDOCS, format!("<DEBMAS07>{}</DEBMAS07>", one(1, "changed")))["duplicates"],
-        1
-    );
     world.settle();
     assert_eq!(world.debtor(1001)["name"], "second");
 

@@ -23,17 +23,19 @@ fn each_attribute_names_the_load_that_set_it() {
 #[test]
 fn a_delete_is_above_all_that_is_stored_or_queued_and_a_later_row_starts_afresh() {
     let world = World::new();
-    let future = |id: u8, year: u16| format!("customer,name,changed_at\n{id},n,{year}-01-01T00:00:00Z\n");
-    world.load(future(1, 2098));
+    let now = jiff::Timestamp::now();
+    let ahead = |hours| now + jiff::SignedDuration::from_hours(hours);
+    let future = |id: u8, hours: i64| format!("customer,name,changed_at\n{id},n,{}\n", ahead(hours));
+    world.load(future(1, 1));
     world.load(customer(3, "Gone"));
     world.settle();
-    world.load(future(1, 2099));
-    world.load(future(2, 2099));
+    world.load(future(1, 2));
+    world.load(future(2, 2));
     for key in ["1", "002", "3"] {
         world.ok("DELETE", &format!("{POOL}/items/customer/{key}"), "");
     }
     assert_eq!(world.send("DELETE", &format!("{POOL}/items/customer/4"), &[], b"").0, 404);
-    world.load(future(1, 2099));
+    world.load(future(1, 2));
     world.settle();
     assert_eq!(world.loader.lock().loader.count("debtors"), 0);
     assert_eq!(world.list("/items/customer?status=deleted", "key"), json!(["1", "2", "3"]));

@@ -142,3 +142,20 @@ fn history_goes_after_the_retention_but_a_waiting_load_and_all_memory_stay() {
     assert_eq!(world.compose()["raw_items"], 1);
     assert_eq!(world.list("/items/customer", "key"), json!(["7"]));
 }
+
+#[test]
+fn a_pool_states_what_its_lists_leave_open_and_the_answer_counts_every_line() {
+    let world = World::with(|world| {
+        let pool = &mut world.config["pools"]["customers"];
+        (pool["separator"], pool["header_line"], pool["encoding"]) =
+            (json!("#"), json!(3), json!("windows-1250"));
+    });
+    let file = b"2026#Export\n-----\ncustomer#city\n1#\xa3\xf3d\x9f\n\n*#\n";
+    let (_, load) = world.send("POST", ROWS, &[], file);
+    assert_eq!(pick(&load, "count set_aside"), json!([2, 1]), "{load}");
+    assert_eq!(load["skipped_lines"], json!({"titles": 1, "headers": 1, "rules": 1, "empty": 1}));
+    assert_eq!(world.send("POST", ROWS, &[("content-type", "text/csv; charset=utf-8")], file).0, 400);
+    world.load(json!({"customer": 2, "city": "Łódź"}));
+    world.settle();
+    assert_eq!([&world.debtor(1)["city"], &world.debtor(2)["city"]], ["Łódź"; 2]);
+}

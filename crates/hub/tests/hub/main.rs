@@ -2,12 +2,17 @@
 
 mod api;
 mod automatic;
+mod bounds;
 mod changed_settings;
 mod composition;
+mod customers;
+mod erasure;
 mod idocs;
 mod items;
 mod loads;
 mod lookups;
+mod replays;
 mod settings;
 mod targets;
+mod trees;
 mod world;

@@ -110,6 +110,16 @@ impl World {
         error.to_string()
     }
 
+    pub fn stop(&mut self) {
+        self.hub = None;
+    }
+
+    /// The pool's records in one of the hub's keyspaces.
+    pub fn stored(&self, space: &str) -> Vec<(String, Vec<u8>)> {
+        let store = duebridge_storage::open_read_only(&self.path().join("data"), None, "hub").unwrap().store;
+        store.scan(&format!("hub/customers/{space}"), "", None, 1000).unwrap()
+    }
+
     pub fn url(&self) -> String {
         self.hub.as_ref().unwrap().url()
     }

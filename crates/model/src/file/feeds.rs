@@ -194,7 +194,8 @@ impl<'a> ItemBuilder<'a> {
     ) -> Checked<Collect> {
         let section = node.section(&["each", "when", "key", "delete", "snapshot", "copy", "set"])?;
         let (each, inner) = each(&section, &mut scope, depth)?;
-        let source = inner.map_or(source, |record| Copyable { slot: depth + each.len() - 1, record, key: None });
+        let source =
+            inner.map_or(source, |record| Copyable { slot: depth + each.len() - 1, record, key: None });
         let (mut change, _) = change(&section, source.key.filter(|_| each.is_empty()), &mut scope)?;
         let copy = section.flag("copy")?;
         let (slot, element) = self.collections.entry(name.to_owned()).or_insert_with(|| {

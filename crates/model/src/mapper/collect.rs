@@ -33,7 +33,9 @@ pub(super) fn collect<'e>(
         match element(load, collect, &version, env) {
             Ok(None) => {}
             Ok(Some(element)) => collection.elements.push(element),
-            Err(reason) if collect.snapshot => collection.elements.push(spoiled(collect, version, reason, env)),
+            Err(reason) if collect.snapshot => {
+                collection.elements.push(spoiled(collect, version, reason, env))
+            }
             Err(reason) => return Err(reason),
         }
         Ok(())

@@ -46,13 +46,15 @@ element!(SchemaXml {
     namespace: String = "@Namespace", alias: String = "@Alias",
     entities: Vec<TypeXml> = "EntityType", complex: Vec<TypeXml> = "ComplexType",
     definitions: Vec<TypeXml> = "TypeDefinition", associations: Vec<TypeXml> = "Association",
-    containers: Vec<ContainerXml> = "EntityContainer", blocks: Vec<BlockXml> = "Annotations"
+    containers: Vec<ContainerXml> = "EntityContainer", blocks: Vec<BlockXml> = "Annotations",
+    links: Vec<LinkXml> = "link"
 });
 element!(TypeXml {
     name: String = "@Name", base: String = "@BaseType", underlying: String = "@UnderlyingType",
     key: KeyXml = "Key", properties: Vec<MemberXml> = "Property",
     navigations: Vec<MemberXml> = "NavigationProperty", ends: Vec<EndXml> = "End"
 });
+element!(LinkXml { relation: String = "@rel", url: String = "@href" });
 element!(KeyXml { fields: Vec<MemberXml> = "PropertyRef" });
 element!(MemberXml {
     name: String = "@Name",
@@ -112,6 +114,19 @@ impl Edmx {
 
     pub(super) fn version(&self) -> Version {
         if self.0.version.starts_with('4') { Version::V4 } else { Version::V2 }
+    }
+
+    /// Gateway links a V2 document to its own address, and names the schema after the service.
+    pub(super) fn service(&self) -> Option<String> {
+        let schema = self.0.services.schemas.iter().find(|schema| !schema.containers.is_empty())?;
+        let own = schema.links.iter().find(|link| link.relation == "self");
+        let linked = own.and_then(|link| link.url[link.url.find("/sap/opu/")?..].split_once("/$metadata"));
+        let name = &schema.namespace;
+        let is_service =
+            name.contains('_') && name.bytes().all(|it| matches!(it, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+        let named =
+            (is_service && self.version() == Version::V2).then(|| format!("/sap/opu/odata/sap/{name}"));
+        linked.map(|(path, _)| path.to_owned()).or(named)
     }
 
     pub(super) fn types(&self) -> Vec<EntityType> {

@@ -7,6 +7,8 @@ use crate::{EntityQuery, Error, Field, Filter, Kind, Version};
 #[non_exhaustive]
 pub struct Metadata {
     pub version: Version,
+    /// The service's path at SAP, if the document tells it.
+    pub service: Option<String>,
     pub sets: Vec<EntitySet>,
     /// Entity types and complex types.
     pub types: Vec<EntityType>,
@@ -24,7 +26,7 @@ impl Metadata {
         let copied = text.trim_start().starts_with("This XML file");
         let start = text.find('<').filter(|_| copied).unwrap_or(0);
         let edmx = Edmx::parse(&text[start..])?;
-        Ok(Self { version: edmx.version(), sets: edmx.sets(), types: edmx.types() })
+        Ok(Self { version: edmx.version(), service: edmx.service(), sets: edmx.sets(), types: edmx.types() })
     }
 
     pub fn set(&self, name: &str) -> Option<&EntitySet> {

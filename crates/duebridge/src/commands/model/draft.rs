@@ -17,6 +17,17 @@ const DELTA_NAMES: [&str; 7] = [
 ];
 /// How deep records are followed.
 const MAX_DEPTH: usize = 2;
+/// In a service for Fiori apps, a row that somebody is editing comes a second time, with this field false.
+const IS_SAVED: &str = "IsActiveEntity";
+/// These say who is editing a row, and are no part of its data.
+const DRAFT_FIELDS: [&str; 6] = [
+    IS_SAVED,
+    "DraftUUID",
+    "HasActiveEntity",
+    "HasDraftEntity",
+    "DraftEntityCreationDateTime",
+    "DraftEntityLastChangeDateTime",
+];
 const PLACEHOLDER: &str = "/sap/opu/odata/sap/YOUR_SERVICE";
 
 #[derive(clap::Args)]
@@ -24,9 +35,9 @@ pub(super) struct Choice {
     /// The entity set to read; without it, the sets are listed
     #[arg(long, value_name = "NAME")]
     set: Option<String>,
-    /// The service's path below sap.base_url
+    /// The service's path below sap.base_url [default: what a V2 service's metadata says]
     #[arg(long, value_name = "PATH")]
-    service: Option<String>,
+    pub service: Option<String>,
     /// Navigation properties to read too, such as to_Address/to_Email; separated by commas
     #[arg(long, value_name = "PATHS", value_delimiter = ',')]
     expand: Vec<String>,
@@ -54,24 +65,40 @@ pub(super) fn write(metadata: &Metadata, choice: &Choice) -> Result<String, Stri
         DELTA_NAMES.iter().filter_map(|name| filterable(name, &[Kind::Date, Kind::Timestamp])).collect();
 
     let mut odata = vec![format!("version = {}", if metadata.version == Version::V2 { 2 } else { 4 })];
-    odata.push(match &choice.service {
+    odata.push(match choice.service.as_ref().or(metadata.service.as_ref()) {
         Some(service) => format!("service = {}", quoted(service)),
         None => format!("service = {} # Put the service's real path here.", quoted(PLACEHOLDER)),
     });
     odata.extend([format!("set = {}", quoted(&set.name)), format!("key = {key:?}")]);
-    odata.push(match delta.is_empty() {
-        true => "delta = [] # Name the fields that date a new or changed row, if there are any.".to_owned(),
-        false => format!("delta = {delta:?} # Guessed by name: every change must move one of them."),
+    odata.extend(match delta.is_empty() {
+        true => [
+            "delta = [] # Name the fields that date a new or changed row, if there are any.".to_owned(),
+            "read_whole = \"always\" # With a delta, \"deep\" is enough.".to_owned(),
+        ],
+        false => [
+            format!("delta = {delta:?} # Guessed by name: every change must move one of them."),
+            "read_whole = \"deep\" # A delta cannot see a deleted row.".to_owned(),
+        ],
     });
+    let mut when = String::new();
+    match (filterable(IS_SAVED, &[Kind::Boolean]), entity.property(IS_SAVED).and_then(Property::kind)) {
+        (Some(field), _) => odata.push(format!("filter = {{ {field} = true }} # Leaves out unsaved drafts.")),
+        (None, Some(Kind::Boolean)) => when = format!("when = {IS_SAVED:?}, "),
+        _ => {}
+    }
     odata.extend(filterable("CompanyCode", &[Kind::Text]).map(|field| format!("company_code = {field:?}")));
     odata.extend(paging(metadata, set, entity).map(|paging| format!("paging = {paging:?}")));
 
+    let is_data = |field: &str| entity.property(IS_SAVED).is_none() || !DRAFT_FIELDS.contains(&field);
+    let data_key: Vec<String> = key.iter().filter(|field| is_data(field)).cloned().collect();
+    let key = if data_key.is_empty() { key } else { data_key };
     let mut attributes = Names(fields.iter().map(|field| field.1.clone()).collect());
     let key_names: Vec<String> =
         key.iter().map(|field| attributes.claim(&format!("key_{}", snake_case(field)))).collect();
     let mut columns = Names(vec!["id".to_owned(), "deleted".to_owned()]);
     let columns: String = fields
         .iter()
+        .filter(|(property, _)| is_data(property))
         .map(|(_, field)| format!("{} = {field:?}\n", columns.claim(&snake_case(field))))
         .collect();
     let id = match &key_names[..] {
@@ -82,7 +109,7 @@ pub(super) fn write(metadata: &Metadata, choice: &Choice) -> Result<String, Stri
         "# Drafted from $metadata. Remove the fields that you do not need: each is read, stored and sent.\n\
          format = 1\n\n\
          [raw.{name}.odata]\n{}\n{tables}\n\
-         [items.{name}]\nkey = {key_names:?}\nfrom.{name} = {{ key = {key:?}, copy = true }}\n\n\
+         [items.{name}]\nkey = {key_names:?}\nfrom.{name} = {{ {when}key = {key:?}, copy = true }}\n\n\
          [rows.{name}]\nfrom = {name:?}\nid = {id:?}\n\n\
          [rows.{name}.fields]\n{columns}",
         odata.join("\n")
@@ -118,7 +145,9 @@ fn paging(metadata: &Metadata, set: &EntitySet, entity: &EntityType) -> Option<&
         let (fields, key) = (fields.clone(), (0..fields.len()).collect());
         metadata.problems(&EntityQuery { service, version, set, fields, key, paging, group: 0 }).is_empty()
     };
-    (!allows(Paging::Key)).then(|| if allows(Paging::Skip) { "skip" } else { "link" })
+    // Paging by key would ask for a flag that is greater than another, which is no way to filter drafts.
+    let has_flag = fields.iter().any(|field| field.kind == Kind::Boolean);
+    (has_flag || !allows(Paging::Key)).then(|| if allows(Paging::Skip) { "skip" } else { "link" })
 }
 
 /// Writes the table of fields under `path`, and those nested in it. Gives the service's and the model's

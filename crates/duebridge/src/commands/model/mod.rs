@@ -1,4 +1,5 @@
 mod draft;
+mod live;
 
 use std::fs::File;
 use std::io::Read;
@@ -46,10 +47,19 @@ enum Action {
     },
     /// Print a starter model for an entity set, from its service's $metadata
     #[command(after_help = "Example:\n  duebridge model draft metadata.xml --set A_BusinessPartner \
-                            --expand to_BusinessPartnerAddress > partners.toml")]
+                            --expand to_BusinessPartnerAddress > partners.toml\n  duebridge model draft \
+                            --config handler.toml --secrets ./secrets \
+                            --service /sap/opu/odata/sap/API_BUSINESS_PARTNER --set A_BusinessPartner")]
     Draft {
         /// The file saved from the service's /$metadata
-        metadata: PathBuf,
+        #[arg(required_unless_present = "config", conflicts_with = "config")]
+        metadata: Option<PathBuf>,
+        /// Fetch the $metadata of --service instead, with this handler's address and secret
+        #[arg(long, value_name = "FILE", requires = "service")]
+        config: Option<PathBuf>,
+        /// The folder with one file for each secret [default: only environment variables]
+        #[arg(long, value_name = "DIR", requires = "config")]
+        secrets: Option<PathBuf>,
         #[command(flatten)]
         choice: draft::Choice,
     },
@@ -77,15 +87,25 @@ pub(crate) fn run(args: Args) -> Outcome {
             let unknown = || Failure::usage(format!("--examples needs a bundled model: {}", bundled_names()));
             outln!("{}", examples.ok_or_else(unknown)?.trim_end());
         }
-        Action::Draft { metadata: path, choice } => {
-            let metadata = Metadata::parse(&read(&path, MAX_METADATA_MIB, "check the path")?)
-                .map_err(|error| Failure::usage(format!("{}: {error}", path.display())))?;
+        Action::Draft { metadata: file, config, secrets, choice } => {
+            let metadata = match (config, &choice.service) {
+                (Some(config), Some(service)) => live::metadata(&config, secrets.as_deref(), service)?,
+                _ => saved_metadata(&file.unwrap_or_default())?,
+            };
             let text = draft::write(&metadata, &choice).map_err(Failure::usage)?;
             compile(Path::new("the draft"), &text)?;
             outln!("{}", text.trim_end());
+            if choice.service.is_none() && metadata.service.is_none() {
+                tracing::warn!("the metadata does not tell the service's path; give it with --service");
+            }
         }
     }
     Ok(())
+}
+
+fn saved_metadata(path: &Path) -> Outcome<Metadata> {
+    Metadata::parse(&read(path, MAX_METADATA_MIB, "check the path")?)
+        .map_err(|error| Failure::usage(format!("{}: {error}", path.display())))
 }
 
 fn test(path: &Path, more: &[PathBuf]) -> Outcome {
