@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -11,6 +13,8 @@ use crate::process::{Service, command};
 use crate::workspace;
 
 pub const TOKEN: &str = "example-token-not-for-real-use";
+pub const ROWS: &str = "items/customer_row";
+pub const IDOCS: &str = "idocs";
 
 pub struct Hub {
     pub url: String,
@@ -23,6 +27,17 @@ pub struct Hub {
 
 impl Hub {
     pub fn start(binary: &Path) -> Result<Self> {
+        Self::start_as(binary, command(binary))
+    }
+
+    /// Any allocation past the cap fails, which ends the hub.
+    pub fn start_capped(binary: &Path, mib: u64) -> Result<Self> {
+        let mut capped = command("prlimit");
+        capped.arg(format!("--data={}", mib << 20)).arg(binary);
+        Self::start_as(binary, capped)
+    }
+
+    fn start_as(binary: &Path, mut hub: Command) -> Result<Self> {
         let (folder, example) = (workspace::folder_on_disk()?, workspace::root().join("examples/hub"));
         let flags = ["sandbox", "--flat", "--items", "10", "--json", "--listen", "127.0.0.1:0"];
         let mut sandbox = Service::start(command(binary).args(flags))?;
@@ -33,7 +48,6 @@ impl Hub {
             fs::read_to_string(example.join("hub.toml"))?.replace("http://127.0.0.1:8470", &sandbox_url);
         fs::write(folder.path().join("hub.toml"), config)?;
 
-        let mut hub = command(binary);
         hub.args(["hub", "--config", "hub.toml", "--data", "data", "--listen", "127.0.0.1:0", "--secrets"]);
         // Whoever runs this may have a real hub's database in their shell.
         hub.arg(example.join("secrets")).current_dir(folder.path()).env_remove("DUEBRIDGE_HUB_DATABASE");
@@ -44,12 +58,24 @@ impl Hub {
     }
 
     pub fn load(&self, rows: &str) -> Result<Value> {
-        let request = self.agent.post(format!("{}/api/data-feeds/erp/items/customer_row", self.url));
-        self.read(request.header("authorization", format!("Bearer {TOKEN}")).send(rows)?)
+        self.post(ROWS, rows)
+    }
+
+    pub fn post(&self, below_feed: &str, body: &str) -> Result<Value> {
+        let request = self.agent.post(format!("{}/api/data-feeds/erp/{below_feed}", self.url));
+        let answer = request.header("authorization", format!("Bearer {TOKEN}")).send(body);
+        self.read(answer.with_context(|| self.service.log())?)
+    }
+
+    pub fn settle(&self, every: Duration) -> Result<()> {
+        while !self.is_settled().with_context(|| self.service.log())? {
+            std::thread::sleep(every);
+        }
+        Ok(())
     }
 
     /// Whether all that was loaded is published, and the target's answers are stored.
-    pub fn is_settled(&self) -> Result<bool> {
+    fn is_settled(&self) -> Result<bool> {
         let request = self.agent.get(format!("{}/api/pools/customers", self.url));
         let pool = self.read(request.header("authorization", format!("Bearer {TOKEN}")).call()?)?;
         ensure!(pool["targets"]["loader"]["error"].is_null(), "{pool}");

@@ -55,13 +55,6 @@ fn row(customer: u64, version: u64, out: &mut String) -> Result<()> {
     )?)
 }
 
-fn settle(hub: &Hub, every: Duration) -> Result<()> {
-    while !hub.is_settled()? {
-        std::thread::sleep(every);
-    }
-    Ok(())
-}
-
 /// From the start of the first request until the Loader's last answer is stored.
 fn measure(binary: &Path, rows: u64, requests: usize) -> Result<(Usage, Hub)> {
     let mut order: Vec<u64> = (0..rows).collect();
@@ -78,7 +71,7 @@ fn measure(binary: &Path, rows: u64, requests: usize) -> Result<(Usage, Hub)> {
         loaded += load["count"].as_u64().filter(|_| load["set_aside"] == 0).unwrap_or(0);
     }
     let acknowledged = started.elapsed();
-    settle(&hub, Duration::from_millis(10))?;
+    hub.settle(Duration::from_millis(10))?;
     let usage = Usage::so_far(hub.service.id(), started)?;
     eprintln!(
         "{rows} rows in {requests}: acknowledged in {acknowledged:.2?}, published in {:.2}s",
@@ -96,7 +89,7 @@ fn further_rows(hub: &Hub, rows: u64) -> Result<Vec<f64>> {
         row(customers(rows) * index / SINGLE_ROWS, rows + index, &mut file)?;
         let started = Instant::now();
         hub.load(&file)?;
-        settle(hub, Duration::from_millis(1))?;
+        hub.settle(Duration::from_millis(1))?;
         Ok(started.elapsed().as_secs_f64() * 1000.0)
     };
     (0..SINGLE_ROWS).map(time_one).collect()

@@ -3,6 +3,7 @@
 mod aws;
 mod collector;
 mod hub;
+mod hub_memory;
 mod lock;
 mod reconcile;
 mod rig;
@@ -33,6 +34,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("collector", collector::with_gzip),
     ("collector-plain", collector::without_gzip),
     ("hub", hub::run),
+    ("hub-memory", hub_memory::run),
     ("lock", lock::run),
     ("reconcile", reconcile::run),
     ("scale", scale::run),

@@ -30,12 +30,14 @@ pub(super) struct Tree {
     pub index: usize,
     /// For each id whose ancestors have been followed: the cycle that it is on, if any.
     cycles: HashMap<CompactString, Option<String>>,
+    /// The new parent of each row that has been let move.
+    moving: HashMap<CompactString, CompactString>,
 }
 
 impl Tree {
     pub(super) fn of(ledgers: &Ledgers, row_type: RowTypeId) -> Option<Self> {
         let index = ledgers.pool.model().own_parent(row_type)?;
-        Some(Self { ledgers: ledgers.clone(), row_type, index, cycles: HashMap::new() })
+        Some(Self { ledgers: ledgers.clone(), row_type, index, cycles: HashMap::new(), moving: HashMap::new() })
     }
 
     /// Follows the parents that the pool's items name.
@@ -60,26 +62,31 @@ impl Tree {
         Ok(self.cycles.get(id).cloned().flatten().map(Obstacle::Cycle))
     }
 
-    /// For a row that the target has under another parent.
+    /// For a row that the target has under another parent. Rows that move in the same batch may each be accepted or
+    /// not, so both their parents are followed.
     pub(super) fn obstacle_at_target(
-        &self,
+        &mut self,
         id: &str,
         parent: &str,
         owners: &Owners,
     ) -> Result<Option<Obstacle>, Error> {
         let row_type = &self.ledgers.pool.model().rows[self.row_type];
-        let mut between = BTreeSet::new();
-        let mut next = Some(CompactString::from(parent));
-        while let Some(row) = next.take().filter(|row| !row.is_empty() && !between.contains(row)) {
+        let mut above = BTreeSet::new();
+        let mut open = vec![CompactString::from(parent)];
+        while let Some(row) = open.pop() {
             if row == id {
-                return Ok(Some(Obstacle::StillBelow(between.into_iter().collect())));
+                return Ok(Some(Obstacle::StillBelow(above.into_iter().collect())));
             }
-            let Some(key) = owners.key_of(&row)? else { break };
-            let state =
-                self.ledgers.rows(self.row_type, &key)?.into_iter().find(|it| it.id == row && it.at_target());
-            next = state.and_then(|state| state.parent(row_type, self.index).cloned());
-            between.insert(row);
+            if row.is_empty() || !above.insert(row.clone()) {
+                continue;
+            }
+            let Some(key) = owners.key_of(&row)? else { continue };
+            let states = self.ledgers.rows(self.row_type, &key)?;
+            let state = states.iter().find(|it| it.id == row && it.at_target());
+            open.extend(state.and_then(|state| state.parent(row_type, self.index).cloned()));
+            open.extend(self.moving.get(&row).cloned());
         }
+        self.moving.insert(id.into(), parent.into());
         Ok(None)
     }
 

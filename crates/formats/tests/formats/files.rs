@@ -111,7 +111,7 @@ fn a_workbook_is_told_to_be_saved_as_csv() {
 #[test]
 fn endless_rows_and_deep_nesting_are_refused() {
     assert_eq!(refused(format!("id\n{}", "ü".repeat(MAX_ITEM_BYTES / 2 + 1))).kind, Cause::TooLarge);
-    assert!(refused(format!("id\n{}", ",".repeat(20_000))).detail.contains("16,384"));
+    assert!(refused(format!("id\n{}", "1,".repeat(20_000))).detail.contains("16,384"));
     assert!(refused(format!("{{\"x\": {}", "[".repeat(100_000))).detail.contains("nested"));
 }
 
