@@ -98,7 +98,7 @@ fn new_run(
         handler: host.config.id.clone(),
         started_at,
         flags: flags.clone(),
-        mode: mode(host, workspace, flags)?,
+        mode: mode(host, workspace, flags, host.reconciliation_day(started_at))?,
         scope,
         objects: workspace.objects(),
         from: watermark
@@ -115,11 +115,11 @@ pub(crate) fn first_day(host: &Host, watermark: Timestamp, flags: &Flags) -> Dat
     flags.since.map_or(day, |since| since.min(day))
 }
 
-fn mode(host: &Host, workspace: &Workspace, flags: &Flags) -> Result<Mode, RunError> {
+fn mode(host: &Host, workspace: &Workspace, flags: &Flags, day: Date) -> Result<Mode, RunError> {
     let config = &host.config;
     let state = &workspace.state;
     let due = |last: Option<Date>, every: u32| {
-        let days = last.map(|last| last.duration_until(workspace.settings.today).as_hours() / 24);
+        let days = last.map(|last| last.duration_until(day).as_hours() / 24);
         config.reconcile_every_days > 0
             && every > 0
             && days.is_none_or(|days| days < 0 || days >= every.into())

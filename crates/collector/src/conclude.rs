@@ -91,7 +91,7 @@ fn move_watermarks(host: &Host, workspace: &mut Workspace) {
         watermarks.push(source.watermark);
     }
     state.watermark = watermarks.into_iter().min().unwrap_or(Some(run.to));
-    let day = Some(host.day(run.to));
+    let day = Some(host.reconciliation_day(run.to));
     if run.mode >= Mode::Reconcile && !lacks_documents {
         let has_no_totals = run.has_missed_rows || (run.mode == Mode::Full && !run.catching_up.is_empty());
         state.reconciled = day.filter(|_| !has_no_totals);

@@ -15,8 +15,8 @@ use duebridge_engine::{SystemThreads, Threads};
 use duebridge_http_client::{HttpTransport, Limits};
 use duebridge_secrets::{SapSecret, SecretSource, TokenSecret};
 use duebridge_source_odata::{Client, Selection};
-use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
 
 use crate::error::Interrupt;
 use crate::{Next, RunError};
@@ -128,6 +128,13 @@ impl Host {
     /// The day in SAP's time zone.
     pub(crate) fn day(&self, time: Timestamp) -> Date {
         time.to_zoned_datetime(self.config.sap.zone()).date()
+    }
+
+    /// The day to which a reconciliation at this time belongs. It begins at `reconcile_hour`.
+    pub(crate) fn reconciliation_day(&self, time: Timestamp) -> Date {
+        let local = time.to_zoned_datetime(self.config.sap.zone());
+        let is_early = local.hour().unsigned_abs() < self.config.reconcile_hour.unwrap_or(0);
+        local.date().saturating_sub(i64::from(is_early).days())
     }
 
     pub(crate) fn start_of(&self, day: Date) -> Timestamp {

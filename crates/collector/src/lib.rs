@@ -13,6 +13,7 @@ mod format_1;
 mod history;
 mod host;
 mod interruption;
+mod late_parents;
 mod logon;
 mod manifest;
 mod mapping;

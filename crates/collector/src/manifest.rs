@@ -9,21 +9,7 @@ use crate::state::Run;
 /// The manifest of the first object that has not ended, as far as the counts go.
 pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> Option<Manifest> {
     let object = run.objects.get(run.manifests.len()).filter(|_| !run.ended)?;
-    let Tally {
-        received,
-        in_window,
-        carried,
-        stored,
-        rejected,
-        rejected_local,
-        merged,
-        unchanged,
-        refreshed,
-        held,
-        reasons,
-        ..
-    } = tally(object).unwrap_or_default();
-    Some(Manifest {
+    let manifest = Manifest {
         data_handler_id: run.handler.clone(),
         run_id: run.id.clone(),
         object: object.clone(),
@@ -31,19 +17,26 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
         started_at: Some(run.started_at),
         watermark_from: run.from,
         watermark_to: Some(run.to),
-        received,
-        in_window: Some(in_window),
-        stored,
-        rejected,
-        rejected_local,
-        merged,
-        unchanged,
-        refreshed,
-        held,
-        carried,
-        reasons: reasons.into_iter().map(reason).collect(),
         ..Manifest::default()
-    })
+    };
+    Some(with_counts(manifest, tally(object).unwrap_or_default()))
+}
+
+pub(crate) fn with_counts(manifest: Manifest, tally: Tally) -> Manifest {
+    Manifest {
+        received: tally.received,
+        in_window: Some(tally.in_window),
+        stored: tally.stored,
+        rejected: tally.rejected,
+        rejected_local: tally.rejected_local,
+        merged: tally.merged,
+        unchanged: tally.unchanged,
+        refreshed: tally.refreshed,
+        held: tally.held,
+        carried: tally.carried,
+        reasons: tally.reasons.into_iter().map(reason).collect(),
+        ..manifest
+    }
 }
 
 pub(crate) fn failed(running: Manifest, error: &str, now: Timestamp) -> Manifest {

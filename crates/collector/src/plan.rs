@@ -2,7 +2,7 @@
 
 use duebridge_engine::source::Mode;
 use duebridge_engine::streams;
-use duebridge_model::{Model, RawTypeId, RowTypeId};
+use duebridge_model::{Model, RawTypeId, ReadWhole, RowTypeId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Task {
@@ -13,6 +13,12 @@ pub(crate) enum Task {
     Read(RawTypeId),
     /// Flags the rows that depend on which sources could be read, if that has changed.
     Review,
+    /// Publishes the changed items. If no row then waits for a parent, the run goes straight on to `Publish`.
+    Send,
+    /// Reads by key the parents that no delta has brought, such as an account of another company code.
+    ReadParents(RawTypeId),
+    /// Publishes those, and brings the manifests of their objects up to date.
+    SendParents,
     Publish,
     /// Sums what the Loader has accepted.
     Total,
@@ -25,10 +31,29 @@ pub(crate) fn tasks(model: &Model, rows: &[RowTypeId], row_type: RowTypeId, mode
     let mut tasks = vec![Task::Announce];
     tasks.extend((rows.first() == Some(&row_type)).then_some(Task::Prepare));
     tasks.extend(reads(model, rows, row_type).map(Task::Read));
-    tasks.extend([Task::Review, Task::Publish]);
+    tasks.push(Task::Review);
+    let parents = parents(model, rows, row_type);
+    if !parents.is_empty() {
+        let raws = parents.iter().flat_map(|&parent| reads(model, rows, parent));
+        let is_read_by_key = |&raw: &RawTypeId| {
+            let raw = &model.raws[raw];
+            raw.odata.is_some() && !raw.has_whole_documents() && raw.read_whole() != ReadWhole::Always
+        };
+        tasks.push(Task::Send);
+        tasks.extend(raws.filter(is_read_by_key).map(Task::ReadParents));
+        tasks.extend([Task::Review, Task::SendParents]);
+    }
+    tasks.push(Task::Publish);
     tasks.extend(reconciles(model, row_type, mode).then_some(Task::Total));
     tasks.push(Task::Conclude);
     tasks
+}
+
+/// The row types that come earlier, and whose rows this one's name as their parents.
+pub(crate) fn parents(model: &Model, rows: &[RowTypeId], row_type: RowTypeId) -> Vec<RowTypeId> {
+    let is_parent =
+        |&row: &RowTypeId| model.rows[row_type].parents.iter().any(|it| it.row == row && !it.part_of);
+    rows.iter().copied().take_while(|&row| row != row_type).filter(is_parent).collect()
 }
 
 /// The raw types that are read for a row type: those that no earlier one has read.

@@ -53,9 +53,34 @@ impl<'a> Reader<'a> {
             };
         }
         let (read, cursor_name) = self.read(workspace, raw_type);
+        self.step_of(workspace, row_type, &read, &cursor_name)
+    }
+
+    /// The same for a raw type that has been read already, and of which rows of `row_type` lack some as their parents.
+    pub(crate) fn step_for_parents(
+        &mut self,
+        workspace: &mut Workspace,
+        row_type: RowTypeId,
+        raw_type: RawTypeId,
+    ) -> Result<Progress, Error> {
+        let context = RunContext { parents_of: Some(row_type), ..self.context.clone() };
+        let read = Read { raw_type, load: workspace.state.load + 1, run: Arc::new(context) };
+        if workspace.run.failures.contains_key(&read.raw().name) {
+            return Ok(Progress::Done);
+        }
+        self.step_of(workspace, row_type, &read, &read.raw().name)
+    }
+
+    fn step_of(
+        &mut self,
+        workspace: &mut Workspace,
+        row_type: RowTypeId,
+        read: &Read,
+        cursor_name: &str,
+    ) -> Result<Progress, Error> {
         let outcome = match workspace.run.logon_failure.clone() {
             Some(error) => Err(Error::Logon(error)),
-            None => self.try_step(workspace, row_type, &read, &cursor_name),
+            None => self.try_step(workspace, row_type, read, cursor_name),
         };
         if let Some(sap) = &self.host.sap
             && matches!(outcome, Ok(Progress::Done) | Err(Error::Logon(_)))
@@ -73,7 +98,7 @@ impl<'a> Reader<'a> {
             Err(Error::Logon(error)) => workspace.run.logon_failure.insert(error).clone(),
             Err(Error::Source(error)) => read.raw().explain_failure(&error),
             Err(Error::Skipped(error)) => {
-                self.cursors(workspace).remove(&cursor_name);
+                self.cursors(workspace).remove(cursor_name);
                 error
             }
             other => return other,
@@ -141,11 +166,13 @@ impl<'a> Reader<'a> {
             )));
         };
         let cursor = self.cursors(workspace).get(cursor_name).cloned().unwrap_or_default();
-        let gaps = source.gaps(read, &cursor)?;
+        let is_for_parents = read.run.parents_of.is_some();
+        let gaps = if is_for_parents { Gaps::default() } else { source.gaps(read, &cursor)? };
         if self.follow_gaps(workspace, name, &gaps)? == Progress::More {
             return Ok(Progress::More);
         }
         match source.next(read, &cursor)? {
+            Step::Done if is_for_parents => return Ok(Progress::Done),
             // What an earlier run has read may be days old, so the changes since then follow before any row goes.
             Step::Done if cursor_name == name && self.resumed_from(workspace, read.raw()).is_some() => {
                 workspace.run.catching_up.insert(name.clone());

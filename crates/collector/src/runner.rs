@@ -8,7 +8,7 @@ use crate::plan::{Task, tasks};
 use crate::reader::Reader;
 use crate::report::Reporter;
 use crate::workspace::Workspace;
-use crate::{Host, Next, adoption, custody, reconciliation, sources};
+use crate::{Host, Next, adoption, custody, late_parents, reconciliation, sources};
 
 pub(crate) struct Runner<'a> {
     host: &'a Host,
@@ -24,15 +24,14 @@ impl<'a> Runner<'a> {
     pub(crate) fn advance(&mut self, workspace: &mut Workspace) -> Result<(), Interrupt> {
         let run = &workspace.run;
         let row_type = *workspace.rows.get(run.manifests.len()).ok_or_else(Error::damaged)?;
-        let task = *tasks(workspace.model(), &workspace.rows, row_type, run.mode)
-            .get(run.task_of_object)
-            .ok_or_else(Error::damaged)?;
+        let tasks = tasks(workspace.model(), &workspace.rows, row_type, run.mode);
+        let task = *tasks.get(run.task_of_object).ok_or_else(Error::damaged)?;
         if self.host.only == Some(Next::Deliver) {
             workspace.pipeline.flush()?;
         }
         match task {
             Task::Announce | Task::Conclude => {}
-            Task::Read(_) if self.host.can(Next::Collect) => {}
+            Task::Read(_) | Task::ReadParents(_) if self.host.can(Next::Collect) => {}
             _ => self.host.require(Next::Transform)?,
         }
         let progress = match task {
@@ -40,12 +39,21 @@ impl<'a> Runner<'a> {
             Task::Prepare => self.prepare(workspace)?,
             Task::Read(raw_type) => self.reader.step(workspace, row_type, raw_type)?,
             Task::Review => workspace.pipeline.publish(Extent::Review, &workspace.rows)?,
+            Task::Send if workspace.lacks_documents(row_type) => Progress::Done,
+            Task::Send => workspace.pipeline.publish(Extent::Pending, &[row_type])?,
+            Task::ReadParents(raw_type) => self.reader.step_for_parents(workspace, row_type, raw_type)?,
+            Task::SendParents => late_parents::send(workspace, row_type)?,
             Task::Publish => workspace.publish(row_type)?,
             Task::Total => reconciliation::sum_loader(workspace, row_type)?,
             Task::Conclude => return Ok(conclude(self.host, workspace, row_type)?),
         };
         if progress == Progress::Done {
-            workspace.run.task_of_object += 1;
+            workspace.run.task_of_object = match tasks.iter().position(|&task| task == Task::Publish) {
+                Some(publish) if task == Task::Send && !late_parents::are_wanted(workspace, row_type) => {
+                    publish
+                }
+                _ => workspace.run.task_of_object + 1,
+            };
             workspace.save()?;
         }
         Ok(())

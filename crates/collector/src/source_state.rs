@@ -45,6 +45,6 @@ impl SourceState {
         }
         // A full read that took several runs speaks only for its start.
         let since = self.owed.take().filter(|(owed, _)| *owed == Mode::Full).map(|(_, since)| since);
-        self.watermark = self.watermark.max(since.or(Some(to)));
+        self.watermark = self.watermark.max(Some(since.unwrap_or(to).min(to)));
     }
 }

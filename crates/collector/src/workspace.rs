@@ -174,6 +174,7 @@ impl Workspace {
             id: self.run.id.clone(),
             mode: self.run.mode,
             debtor: None,
+            parents_of: None,
             after_failure: false,
             allow_mass_removal: self.run.flags.allow_mass_removal,
             first_day: self.run.first_day,

@@ -19,6 +19,8 @@ pub const DEFAULT_OBJECTS: [&str; 5] =
 /// A year, and the weeks that its audit takes.
 pub const JOURNAL_DAYS: u32 = 400;
 
+const CONCURRENT_REQUESTS: usize = 4;
+
 /// One data handler: what to read, where to deliver it, and when. It holds names of secrets, never values.
 // `parse` gives a complete one. In a draft, text that is not filled in yet is empty, and null on the wire.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -65,6 +67,10 @@ pub struct DesiredState {
     pub reconcile_every_days: u32,
     /// Of master data and recent clearings as well; 0 is never.
     pub deep_reconcile_every_days: u32,
+    /// The hour of SAP's time zone from which a day's reconciliation is due. Without it, that is midnight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(maximum = 23)]
+    pub reconcile_hour: Option<u8>,
     /// Of the raw archive.
     pub retention_days: u32,
     /// How long the journal keeps what was sent; 0 keeps nothing.
@@ -94,6 +100,8 @@ pub struct Sap {
     pub overlap_days: u32,
     #[serde(serialize_with = "shortest_number")]
     pub max_requests_per_second: Option<f64>,
+    #[serde(skip_serializing_if = "is_usual_concurrency")]
+    pub max_concurrent_requests: usize,
     /// Bounds the first read.
     #[schema(value_type = Option<String>, format = Date)]
     pub start_date: Option<Date>,
@@ -111,6 +119,10 @@ pub struct Secrets {
     pub loader: String,
     /// Needed when there is a `control_plane_url`.
     pub control_plane: Option<String>,
+}
+
+fn is_usual_concurrency(requests: &usize) -> bool {
+    *requests == CONCURRENT_REQUESTS
 }
 
 fn is_usual_journal(days: &u32) -> bool {
@@ -142,6 +154,7 @@ impl Default for DesiredState {
             secrets: Secrets::default(),
             reconcile_every_days: 1,
             deep_reconcile_every_days: 7,
+            reconcile_hour: None,
             retention_days: 90,
             journal_days: JOURNAL_DAYS,
             retry: Retry::default(),
@@ -161,6 +174,7 @@ impl Default for Sap {
             page_size: 5000,
             overlap_days: 3,
             max_requests_per_second: None,
+            max_concurrent_requests: CONCURRENT_REQUESTS,
             start_date: None,
         }
     }
@@ -273,6 +287,7 @@ impl DesiredState {
             }
         }
         faults.check("reconcile_every_days", within(self.reconcile_every_days, 0..=3650));
+        faults.check("reconcile_hour", within(self.reconcile_hour.unwrap_or(0), 0..=23));
         faults.check("deep_reconcile_every_days", within(self.deep_reconcile_every_days, 0..=3650));
         faults.check("retention_days", within(self.retention_days, 1..=36500));
         faults.check("journal_days", within(self.journal_days, 0..=36500));
@@ -311,6 +326,7 @@ impl Sap {
         faults.check("time_zone", check_time_zone(&self.time_zone));
         faults.check("page_size", within(self.page_size, 1..=100_000));
         faults.check("overlap_days", within(self.overlap_days, 0..=3650));
+        faults.check("max_concurrent_requests", within(self.max_concurrent_requests, 1..=16));
         if let Some(rate) = self.max_requests_per_second {
             faults.check("max_requests_per_second", within(rate, 0.001..=100_000.0));
         }

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_model::RowTypeId;
 
-use crate::dependents::Dependents;
 use crate::keyspaces::looked_up;
 use crate::lookups::{Readers, Subject};
 use crate::outbox::Outbox;
@@ -29,6 +28,10 @@ pub struct Erasure {
 type Rows = BTreeMap<String, BTreeSet<String>>;
 
 pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Result<Erasure, Error> {
+    if outbox.committer.state.awaited.is_none() {
+        // They name debtors.
+        crate::awaited::replace_format_1_links(outbox)?;
+    }
     let mut commit = Commit::default();
     commit.before.then(ERASED).put(&debtor.0, &[]);
     outbox.committer.commit(commit)?;
@@ -97,7 +100,6 @@ fn forget_items(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Re
                 .into_iter()
                 .filter(|&row| model.rows[row].item == item_type)
             {
-                unlink_from_parents(outbox, row_type, &keys)?;
                 publish_items(
                     outbox,
                     caches,
@@ -110,14 +112,6 @@ fn forget_items(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Re
         }
     }
     outbox.flush().map(|()| count)
-}
-
-/// The links from the parents that these items' rows wait for would still name the debtor.
-fn unlink_from_parents(outbox: &Outbox, row_type: RowTypeId, keys: &[&str]) -> Result<(), Error> {
-    let rows = outbox.ledgers.read(row_type, keys)?.into_iter().flat_map(|ledger| ledger.rows);
-    let parents: BTreeSet<_> = rows.filter_map(|row| row.error?.parent).collect();
-    let dependents = Dependents { ledgers: &outbox.ledgers, writer: &outbox.committer.writer };
-    parents.into_iter().try_for_each(|(object, id)| dependents.requeue_waiting(&object, &[id]))
 }
 
 /// Says how many rows the target has deleted.

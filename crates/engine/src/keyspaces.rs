@@ -80,7 +80,7 @@ impl Keyspaces {
     pub(crate) fn of_object(&self, object: &str) -> [String; 11] {
         let all = [
             Self::pending,
-            Self::waiting,
+            Self::format_1_waiting,
             Self::accepted,
             Self::owners,
             Self::ledger,
@@ -94,12 +94,12 @@ impl Keyspaces {
         all.map(|keyspace| keyspace(self, object))
     }
 
-    /// Links from an id to the items whose rows wait for it.
-    pub(crate) fn waiting(&self, object: &str) -> String {
+    /// Where format 1 kept the links from an id to the items whose rows wait for it.
+    pub(crate) fn format_1_waiting(&self, object: &str) -> String {
         format!("waiting/{}/{object}", self.0)
     }
 
-    /// For each [`looked_up`] item, the items whose rows of this object read it.
+    /// For each [`looked_up`] item or awaited id, the items whose rows of this object read it or wait for it.
     pub(crate) fn links(&self, object: &str) -> String {
         format!("links/{}/{object}", self.0)
     }

@@ -8,9 +8,9 @@
 //! loading and publishing at the same time needs an atomic store.
 
 mod adopt;
+mod awaited;
 mod background;
 mod debtor;
-mod dependents;
 mod due;
 mod erase;
 mod error;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duebridge_model::RowTypeId;
 
-use crate::load::{RecordLoad, compose_in_parallel, missed_flags};
+use crate::load::{RecordLoad, compose_in_parallel, count_repeated, missed_flags};
 use crate::outbox::Outbox;
 use crate::publish::{Caches, Occasion, Publication, Work, publish_items};
 use crate::resend::Resend;
@@ -136,6 +136,19 @@ impl Pipeline {
                     Occasion::Confirmed(&*covers),
                     Commit::default().with(checkpoint),
                 )
+            }
+            Content::Repeated { raw_type, items, covers, are_confirmed_later } => {
+                let home = model.raws[raw_type].snapshots().next().map(|(item_type, _)| item_type);
+                let mut commit = Commit::default();
+                for row_type in outbox.ledgers.pool.route(&outbox.destination.name) {
+                    let row = &model.rows[row_type];
+                    if (row.source, Some(row.item)) == (Some(raw_type), home)
+                        && !(are_confirmed_later && load.publishing == Some(row_type))
+                    {
+                        commit.before.push(count_repeated(outbox, row_type, &items, &*covers)?);
+                    }
+                }
+                outbox.committer.commit(commit.with(checkpoint))
             }
             Content::Confirmed { .. } | Content::Nothing => self.save(checkpoint),
         }

@@ -139,6 +139,8 @@ pub struct RunContext {
     pub mode: Mode,
     /// If set, the run is after all that concerns this debtor, and not after changes.
     pub debtor: Option<Debtor>,
+    /// If set, the raw type has been read, and the run is back for the parents that this row type's rows wait for.
+    pub parents_of: Option<RowTypeId>,
     /// The last read of this raw type failed, so nothing that was learnt of the system still counts.
     pub after_failure: bool,
     pub allow_mass_removal: bool,

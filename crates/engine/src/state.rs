@@ -55,6 +55,8 @@ pub struct PipelineState {
     pub(crate) refreshes: bool,
     /// The pass in which the current read began, which may be an earlier one.
     pub(crate) read_since: u64,
+    /// The objects for whose ids some row may wait. `None` until the links of format 1 are replaced.
+    pub(crate) awaited: Option<BTreeSet<String>>,
     /// How many links from looked-up items are in the log.
     pub(crate) unsorted_links: u64,
     /// The day for which rows were last computed.

@@ -6,8 +6,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Counted, RowOutcome, Sources};
-use crate::{RowError, RowErrorKind, RowState};
+use crate::ledger::{Counted, RowOutcome, Sources, StandingError};
+use crate::{RowErrorKind, RowState};
 
 const MAX_REASONS: usize = 40;
 const KEYS_PER_REASON: usize = 5;
@@ -80,7 +80,9 @@ impl Tally {
                 shift(&mut self.unchanged, 1, sign);
                 shift(&mut self.refreshed, 1, sign);
             }
-            (RowOutcome::Failed | RowOutcome::Withheld, Some(error)) => self.error(error, &row.id, sign),
+            (RowOutcome::Failed | RowOutcome::Withheld, Some(error)) => {
+                self.error(error.kind, &error.code, error.since, &row.id, sign);
+            }
             _ => {}
         }
     }
@@ -89,10 +91,32 @@ impl Tally {
     pub(crate) fn retract(&mut self, row: &mut RowState, pass: u64) -> Option<Counted> {
         let counted = Some(row.counted)
             .filter(|counted| counted.pass == pass && counted.outcome != RowOutcome::None)?;
-        self.enter(counted.sources, -1);
-        self.conclude(row, -1);
+        if self.has_counted(row) {
+            self.enter(counted.sources, -1);
+            self.conclude(row, -1);
+        }
         row.counted = Counted::default();
         Some(counted)
+    }
+
+    /// A crash between the counts and the ledger has a row retracted twice. The two sides must stay equal even then.
+    fn has_counted(&self, row: &RowState) -> bool {
+        let Sources { read, .. } = row.counted.sources;
+        let right = match (row.counted.outcome, row.error_kind()) {
+            (RowOutcome::Stored, _) => self.stored,
+            (RowOutcome::Unchanged | RowOutcome::Refreshed, _) => self.unchanged,
+            (_, Some(RowErrorKind::Unmappable)) => self.rejected_local,
+            (_, Some(RowErrorKind::Rejected)) => self.rejected,
+            _ => self.held,
+        };
+        right > 0
+            && if read == 0 { self.carried > 0 } else { self.received >= read && self.merged >= read - 1 }
+    }
+
+    /// Counts a row that is left as it is, with the error that it has had since an earlier pass.
+    pub(crate) fn carry(&mut self, error: &StandingError<'_>) {
+        self.enter(Sources::default(), 1);
+        self.error(error.kind, error.code, error.since, error.id, 1);
     }
 
     /// Counts both sides. The row must have been retracted.
@@ -102,15 +126,15 @@ impl Tally {
         self.conclude(row, 1);
     }
 
-    fn error(&mut self, error: &RowError, id: &str, sign: i64) {
-        let (counter, kind) = match error.kind {
+    fn error(&mut self, kind: RowErrorKind, code: &str, since: Timestamp, id: &str, sign: i64) {
+        let (counter, kind) = match kind {
             RowErrorKind::Unmappable => (&mut self.rejected_local, ReasonKind::Unmappable),
             RowErrorKind::Rejected => (&mut self.rejected, ReasonKind::Rejected),
             RowErrorKind::Held | RowErrorKind::Conflict => (&mut self.held, ReasonKind::Held),
             RowErrorKind::MassRemoval => (&mut self.held, ReasonKind::MassRemoval),
         };
         shift(counter, 1, sign);
-        self.reason(kind, &error.code, id, Some(error.since), sign);
+        self.reason(kind, code, id, Some(since), sign);
     }
 
     fn reason(&mut self, kind: ReasonKind, code: &str, key: &str, since: Option<Timestamp>, sign: i64) {

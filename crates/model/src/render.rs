@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use compact_str::{CompactString, CompactStringExt};
+use compact_str::{CompactString, CompactStringExt, ToCompactString};
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 
@@ -105,6 +105,33 @@ impl<'a> Renderer<'a> {
         let may_change = env.next_change.is_some();
         self.buffers = env.into_buffers();
         concerns || may_change
+    }
+
+    /// Shows `visit` what becomes of some source records of an item, without making their rows: the rule that drops
+    /// one, or else what the records of one row have in common.
+    pub fn classify(
+        &mut self,
+        row_type: RowTypeId,
+        (key, item): (&str, &Item),
+        is_wanted: &dyn Fn(&[Value]) -> bool,
+        mut visit: impl FnMut(&[Value], Result<CompactString, &'a str>),
+    ) {
+        let row = &self.model.rows[row_type];
+        let (record, computed) =
+            (Value::Record(self.model.items[row.item].record(key, item)), Computed::default());
+        let all = row.each.map_or(std::slice::from_ref(&record), |slot| field(record.parts(), slot).parts());
+        let (mut lookups, mut dropped) = (NoLookups, Vec::new());
+        let mut env =
+            Env::new(&record, &computed, std::mem::take(&mut self.buffers), self.today, &mut lookups);
+        for (place, source) in all.iter().enumerate().filter(|(_, source)| row.each.is_none() || is_wanted(source.parts())) {
+            env.start_over();
+            env.stack.push(source);
+            let group = select(row, all.len() > 1, &mut env, &mut dropped).ok().flatten();
+            let group = group.map(|group| if row.group_by.is_empty() { place.to_compact_string() } else { group });
+            let fate = group.map(Ok).or_else(|| Some(Err(dropped.pop()?.0)));
+            fate.into_iter().for_each(|fate| visit(source.parts(), fate));
+        }
+        self.buffers = env.into_buffers();
     }
 
     pub fn render(

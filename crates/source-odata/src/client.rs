@@ -3,17 +3,23 @@ use std::sync::Arc;
 
 use duebridge_clock::Clock;
 use duebridge_config::{Retry, Sap};
+use duebridge_engine::{Background, Threads};
 use duebridge_http_client::Transport;
 use duebridge_secrets::SapSecret;
 
 use crate::connection::Connection;
+use crate::habits::Habits;
 use crate::logon::FailedLogons;
-use crate::paging::page;
+use crate::paging::{EarlyPages, page};
 use crate::query::Condition;
 use crate::{Cursor, EntityQuery, Error, Filter, Metadata, Page};
 
 /// Reads from one SAP system. It may be shared between threads.
-pub struct Client(Connection);
+pub struct Client {
+    connection: Arc<Connection>,
+    threads: Option<Arc<dyn Threads>>,
+    early: Option<EarlyPages>,
+}
 
 impl Client {
     /// A real transport must be made with the secret's `tls`.
@@ -24,7 +30,41 @@ impl Client {
         transport: Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, Error> {
-        Connection::new(sap, retry, secret, transport, clock).map(Self)
+        let connection = Arc::new(Connection::new(sap, retry, secret, transport, clock)?);
+        Ok(Self { connection, threads: None, early: None })
+    }
+
+    /// A client on the same connection that makes requests side by side on these threads. It may hold pages that it
+    /// has asked for early, so it must not outlive a run.
+    pub fn side_by_side(&self, threads: Option<Arc<dyn Threads>>) -> Self {
+        let early = threads.clone().map(|threads| EarlyPages::new(self.connection.clone(), threads));
+        Self { connection: self.connection.clone(), threads, early }
+    }
+
+    /// How many requests may be made at once just now.
+    pub(crate) fn width(&self) -> usize {
+        if self.threads.is_some() { self.connection.concurrency.allowed() } else { 1 }
+    }
+
+    /// Does the jobs at once, each with a client that makes one request at a time.
+    pub(crate) fn all<T: Send + 'static>(
+        &self,
+        jobs: Vec<impl FnOnce(&Self) -> T + Send + 'static>,
+    ) -> Vec<T> {
+        self.early.iter().for_each(EarlyPages::forget);
+        let Some(threads) = self.threads.as_deref().filter(|_| jobs.len() > 1) else {
+            return jobs.into_iter().map(|job| job(&self.side_by_side(None))).collect();
+        };
+        let mut started = Vec::new();
+        for job in jobs {
+            let client = self.side_by_side(None);
+            started.push_mut(Background::new(threads)).start(move || job(&client));
+        }
+        started.iter_mut().filter_map(Background::wait).collect()
+    }
+
+    pub(crate) fn habits(&self) -> &Habits {
+        &self.connection.habits
     }
 
     /// The page at `cursor`. Every page of one read takes the same source and filter.
@@ -34,37 +74,37 @@ impl Client {
         filter: Option<&Filter>,
         cursor: &Cursor,
     ) -> Result<Page, Error> {
-        page(&self.0, source, filter, cursor)
-            .map_err(|error| error.during(&self.0.address.path(source, &source.set)))
+        page(&self.connection, self.early.as_ref(), source, filter, cursor)
+            .map_err(|error| error.during(&self.connection.address.path(source, &source.set)))
     }
 
     pub fn metadata(&self, source: &EntityQuery) -> Result<Metadata, Error> {
-        self.0.metadata(source)
+        self.connection.metadata(source)
     }
 
     /// Text without any secret that a server has echoed into it.
     pub fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        self.0.redact(text)
+        self.connection.redact(text)
     }
 
     /// What SAP wrote into its last error reply, once. It may name a debtor, so no error and no log holds it.
     pub fn take_words(&self) -> Option<String> {
-        self.0.last_words.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take()
+        self.connection.last_words.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take()
     }
 
     /// Tells one user and password from another, and is far too short to give them away. `None` without a password.
     pub fn password_mark(&self) -> Option<u16> {
-        self.0.failed_logons.as_ref().map(|failed| failed.mark)
+        self.connection.failed_logons.as_ref().map(|failed| failed.mark)
     }
 
     /// How many logons with the password have failed since the last that worked. After two, no more is tried.
     pub fn failed_logons(&self) -> u32 {
-        self.0.failed_logons.as_ref().map_or(0, FailedLogons::get)
+        self.connection.failed_logons.as_ref().map_or(0, FailedLogons::get)
     }
 
     /// Takes over that number from an earlier run with the same password.
     pub fn set_failed_logons(&self, count: u32) {
-        self.0.failed_logons.iter().for_each(|failed| failed.set(count));
+        self.connection.failed_logons.iter().for_each(|failed| failed.set(count));
     }
 
     /// Whether every request of a read with this filter stays within the limit on URLs.
@@ -74,6 +114,6 @@ impl Client {
         let condition = Condition::of(Some(filter), source.version)
             .and(&Condition::at(source, &key[..source.group.min(key.len())]))
             .and(&Condition::after(source, &key));
-        self.0.has_room(source, &condition)
+        self.connection.has_room(source, &condition)
     }
 }

@@ -11,7 +11,7 @@ use crate::failure::{Reaction, RequestFailure, own_words};
 use crate::habits::Habits;
 use crate::logon::{Cookies, FailedLogons};
 use crate::metadata::MetadataError;
-use crate::pace::{PageSizes, RateCap};
+use crate::pace::{Concurrency, PageSizes, RateCap};
 use crate::query::{Address, Amount, Ask, Condition, MAX_URL};
 use crate::rows::RowsError;
 use crate::{EntityQuery, Error, ErrorKind, Kind, Metadata, Rows, Version};
@@ -22,6 +22,7 @@ pub(crate) struct Connection {
     credentials: SapLogon,
     retry: Retry,
     rate: RateCap,
+    pub(crate) concurrency: Concurrency,
     pub(crate) sizes: PageSizes,
     pub(crate) habits: Habits,
     cookies: Cookies,
@@ -68,6 +69,7 @@ impl Connection {
             credentials: SapLogon::new(secret, &sap.base_url)?,
             retry: *retry,
             rate: RateCap::new(sap.max_requests_per_second),
+            concurrency: Concurrency::new(sap.max_concurrent_requests),
             sizes: PageSizes::new(sap.page_size),
             transport,
             clock,
@@ -182,9 +184,11 @@ impl Connection {
         read: impl Fn(&mut Response) -> Result<T, RequestFailure>,
     ) -> Result<T, Error> {
         let mut backoff = Backoff::new(&self.retry, &*self.clock);
-        let mut renewed = false;
+        let (mut renewed, mut alone, given_up) = (false, None, self.concurrency.given_up());
         loop {
+            let shared = alone.is_none().then(|| self.concurrency.share());
             self.failed_logons.iter().try_for_each(FailedLogons::permit)?;
+            self.concurrency.check(given_up)?;
             let mut last_reply = None;
             let page_size = amount.map(|amount| amount.page_size);
             let result = match self.attempt(&url(*amount), accept, page_size, &mut last_reply) {
@@ -200,15 +204,22 @@ impl Connection {
             };
             let status = last_reply.as_ref().map(|reply| reply.status);
             self.count_logon(status, result.as_ref().err());
+            self.concurrency.note(result.is_ok());
+            drop(shared);
             let failure = match result {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
             if patience == Patience::Retries {
+                if failure.kind == ErrorKind::Unavailable && alone.is_none() {
+                    self.concurrency.halve();
+                    alone = Some(self.concurrency.alone());
+                }
                 if amount.as_mut().is_some_and(|amount| ask_for_less(amount, &failure, status)) {
                     continue;
                 }
                 let permanent = failure.next == Reaction::Stop || failure.kind == ErrorKind::TooLarge;
+                self.concurrency.check(given_up)?;
                 if !permanent && backoff.again(last_reply.as_ref()) {
                     renewed = false;
                     continue;
@@ -220,6 +231,9 @@ impl Connection {
             }
             let mut error = failure.into_error(backoff.attempts());
             error.status = status;
+            if alone.is_some() && error.kind() == ErrorKind::Unavailable {
+                self.concurrency.give_up(&error);
+            }
             return Err(error);
         }
     }

@@ -23,6 +23,14 @@ fn run(slot: &Slot) -> bool {
 }
 
 impl ManualThreads {
+    /// Moves so many waiting jobs behind the others, so that later ones overtake them.
+    pub fn delay(&self, jobs: usize) {
+        let mut slots = self.0.lock().unwrap();
+        slots.retain(|slot| slot.lock().unwrap().is_some());
+        let jobs = jobs % slots.len().max(1);
+        slots.rotate_left(jobs);
+    }
+
     /// Runs the oldest job that has not run yet, and says whether there was one.
     pub fn run_one(&self) -> bool {
         let next = || self.0.lock().unwrap().pop_front();

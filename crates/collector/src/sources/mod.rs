@@ -14,7 +14,7 @@ use crate::{Host, Next};
 
 pub(crate) fn of(host: &Host) -> Vec<Arc<dyn Source>> {
     let sap = ODataSource {
-        client: host.sap.clone(),
+        client: host.sap.as_ref().map(|sap| Arc::new(sap.side_by_side(host.overlap.clone()))),
         selection: Arc::new(host.selection()),
         archive: PageArchive(host.raw.clone()),
     };

@@ -70,6 +70,7 @@ pub(super) const SECTIONS: [Section; 7] = [
         field("sap.page_size", Kind::Number, "Rows per request", ""),
         field("sap.overlap_days", Kind::Number, "Overlap in days", "Read again, to catch late postings."),
         field("sap.max_requests_per_second", Kind::Number, "Requests per second", "No cap if left empty."),
+        field("sap.max_concurrent_requests", Kind::Number, "Requests at once", "4 if left empty."),
     ] },
     Section { title: "Delivery", about: "How rows reach the Loader.", fields: &[
         field("delivery.method", Kind::Method, "Method", ""),
@@ -85,6 +86,7 @@ pub(super) const SECTIONS: [Section; 7] = [
     Section { title: "Upkeep", about: "Checks against SAP, and the archive of its pages.", fields: &[
         field("reconcile_every_days", Kind::Number, "Days between reconciliations", "Of open items; 0 is never."),
         field("deep_reconcile_every_days", Kind::Number, "Days between deep reconciliations", "Of master data too; 0 is never."),
+        field("reconcile_hour", Kind::Number, "Hour of the reconciliation", "0 to 23, in SAP's time zone. Midnight if left empty."),
         field("retention_days", Kind::Number, "Retention in days", "Of the raw archive."),
     ] },
 ];

@@ -2,15 +2,19 @@
 
 use duebridge_model::codec::{Damaged, Reader};
 use duebridge_model::{Renderer, RowTypeId};
+use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::encoding::StoredRow;
 use super::row::{Ledger, RowState};
+use super::standing::{standing_errors, sum_up};
 use crate::due::has_come;
 use crate::keyspaces::{Keyspaces, MISSED, dirty_flag};
 use crate::lookups::{Finder, ItemCache};
 use crate::store::{Chunks, Group, WriteBatch};
 use crate::{CHUNK, Error, IntermediateStates, PipelineState, Pool, Totals};
+
+const CHUNKS_PER_PICK: usize = 20;
 
 /// The rows of one pool at one target. Reading them needs no lease.
 #[derive(Clone)]
@@ -110,7 +114,50 @@ impl Ledgers {
 
     /// As [`Ledgers::scan`], but only the rows that have an error. An item may have none.
     pub fn rejects(&self, row_type: RowTypeId, after: Option<&str>, limit: usize) -> Result<Rows, Error> {
-        let keys = self.keys(&self.keyspaces.failed(self.object(row_type)), after, limit)?;
+        self.failed_rows(row_type, self.keys(&self.keyspaces.failed(self.object(row_type)), after, limit)?)
+    }
+
+    /// As [`Ledgers::rejects`], without the items that have been held since before that time. Also gives the last key
+    /// that was looked at, if there may be more.
+    pub fn rejects_since(
+        &self,
+        row_type: RowTypeId,
+        after: Option<&str>,
+        since: Timestamp,
+    ) -> Result<(Rows, Option<String>), Error> {
+        let (keys, last) = self.pick_failed(row_type, after, |entry| {
+            let mut is_new = entry.is_empty();
+            standing_errors(entry, |error| is_new |= error.since.as_second() >= since.as_second())
+                .map(|()| is_new)
+        })?;
+        Ok((self.failed_rows(row_type, keys)?, last))
+    }
+
+    /// The keys of those among the next failed items whose entry in the index `pick` takes, and the last key that was
+    /// looked at, if there may be more.
+    pub(crate) fn pick_failed(
+        &self,
+        row_type: RowTypeId,
+        after: Option<&str>,
+        mut pick: impl FnMut(&[u8]) -> Result<bool, Damaged>,
+    ) -> Result<(Vec<String>, Option<String>), Error> {
+        let index = self.keyspaces.failed(self.object(row_type));
+        let (mut keys, mut last, mut is_damaged) = (Vec::new(), after.map(str::to_owned), false);
+        for _ in 0..CHUNKS_PER_PICK {
+            last = self.pool.store().visit(&index, last.as_deref(), CHUNK, &mut |key, entry| match pick(
+                entry,
+            ) {
+                Ok(picked) => keys.extend(picked.then(|| String::from_utf8_lossy(key).into_owned())),
+                Err(Damaged) => is_damaged = true,
+            })?;
+            if last.is_none() || !keys.is_empty() {
+                break;
+            }
+        }
+        if is_damaged { Err(Error::damaged()) } else { Ok((keys, last)) }
+    }
+
+    pub(crate) fn failed_rows(&self, row_type: RowTypeId, keys: Vec<String>) -> Result<Rows, Error> {
         let ledgers = self.read(row_type, &keys.iter().map(String::as_str).collect::<Vec<_>>())?;
         let failed = |ledger: Ledger| ledger.rows.into_iter().filter(|row| row.error.is_some()).collect();
         Ok(keys.into_iter().zip(ledgers.into_iter().map(failed)).collect())
@@ -250,6 +297,7 @@ impl Edits {
     pub(crate) fn index(&mut self, key: &str, ledger: &Ledger) {
         for (index, belongs) in ledger.indexes().into_iter().enumerate() {
             match (ledger.indexed[index], belongs) {
+                (_, true) if index == 0 => self.entered[0].put_with(key, |out| sum_up(ledger, out)),
                 (false, true) => self.entered[index].put(key, &[]),
                 (true, false) => self.exited[index].delete(key),
                 _ => {}

@@ -35,6 +35,14 @@ pub enum Content<'a> {
         items: Vec<(CompactString, Item)>,
         covers: Box<Covers<'a>>,
     },
+    /// The same for items that a delta has brought once more. They count as read, and are not rendered.
+    Repeated {
+        raw_type: RawTypeId,
+        items: Vec<(CompactString, Item)>,
+        covers: Box<Covers<'a>>,
+        /// They will also come as confirmed, which counts them for the row type that is being published.
+        are_confirmed_later: bool,
+    },
     Nothing,
 }
 

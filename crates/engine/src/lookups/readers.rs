@@ -79,17 +79,18 @@ pub(crate) struct Readers<'a> {
 }
 
 impl Readers<'_> {
-    /// The objects whose rows look something up.
+    /// The objects whose rows look something up, or may wait for an id.
     fn objects(&self) -> Vec<String> {
         let rows = &self.ledgers.pool.model().rows;
-        let looks_up = |row_type: &RowTypeId| !rows[*row_type].lookups.is_empty();
+        let may_wait = self.committer.state.has_awaited();
+        let looks_up = |row_type: &RowTypeId| may_wait || !rows[*row_type].lookups.is_empty();
         rows.ids().filter(looks_up).map(|row_type| rows[row_type].name.clone()).collect()
     }
 
     /// Requeues the items whose rows looked up an item that has changed since.
     pub(crate) fn requeue_changed(&mut self, cache: &mut ItemCache) -> Result<(), Error> {
         let changed = self.ledgers.keyspaces.changed();
-        while !self.objects().is_empty() {
+        loop {
             let flags = self.ledgers.keys(&changed, None, CHUNK)?;
             if flags.is_empty() {
                 break;

@@ -6,12 +6,11 @@ use duebridge_model::RowTypeId;
 use jiff::Timestamp;
 
 use super::batch::Sent;
-use crate::dependents::Dependents;
 use crate::ledger::{Counted, RowOutcome, Sources};
 use crate::state::Committer;
 use crate::store::{Group, WriteBatch};
 use crate::target::Rejection;
-use crate::{Error, Ledgers, Queued, RowError, RowErrorKind, RowState, keyspaces};
+use crate::{Error, Ledgers, Queued, RowError, RowErrorKind, RowState, awaited, keyspaces};
 
 /// The code of a row that is held because the target takes no rows of its object.
 pub(crate) const NOT_SENT: &str = "not_sent";
@@ -53,9 +52,8 @@ pub(super) fn acknowledge(
 ) -> Result<WriteBatch, Error> {
     let Committer { writer, state, .. } = committer;
     let model = ledgers.pool.model();
-    let dependents = Dependents { ledgers, writer };
     let listed = model.is_parent_of_other_items(row_type);
-    let awaited = dependents.is_awaited(row_type)?;
+    let awaited = state.is_awaited(&batch.object);
     let all_accepted = matches!(result, DeliveryResult::Answered(rejections) if rejections.is_empty());
     let now = writer.settings.clock.now();
     let pass = state.pass;
@@ -132,7 +130,7 @@ pub(super) fn acknowledge(
                     if listed && !is_delete && !state.listed {
                         edits.accepted.put(&sent.id, &[]);
                     }
-                    if awaited && !is_delete {
+                    if awaited && !is_delete && !(listed && state.listed) {
                         arrived.push(sent.id.to_string());
                     }
                     *state = RowState {
@@ -155,8 +153,8 @@ pub(super) fn acknowledge(
         }
         edits.save(rows[0].key, &mut ledger);
     }
-    dependents.requeue_waiting(&batch.object, &arrived)?;
     let mut writes = WriteBatch::default();
+    writes.push(awaited::flags(&ledgers.keyspaces, &batch.object, &arrived));
     writes.push(flags);
     writes.append(edits.into_writes());
     Ok(writes)
@@ -167,8 +165,8 @@ fn become_unknown(state: &mut RowState, sent: &RowState) {
     if let (Some(old), Some(new)) = (&mut state.accepted, &sent.accepted) {
         old.keep &= new.keep;
     }
-    // The parents go with the version that would be blocked.
-    if sent.open.is_some() || state.open.is_none() {
+    // Of two versions that the target may have, the dunnable one counts. The parents go with it.
+    if state.open.is_none() || (sent.open.is_some() && (sent.is_dunnable() || !state.is_dunnable())) {
         state.open.clone_from(&sent.open);
         state.parents.clone_from(&sent.parents);
     }

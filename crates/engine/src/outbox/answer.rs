@@ -46,9 +46,12 @@ impl Front<'_> {
             Answer::Accepted { accepted, rejected } => self.account(accepted, &rejected),
             Answer::Pending { job, wait, patience } => self.await_job(job, wait, patience),
             Answer::Refused { code, message } => {
-                // A job may have stored some rows before it failed.
-                self.batch.may_be_stored =
-                    if self.batch.job.is_some() { self.batch.rows > 1 } else { self.batch.may_be_stored };
+                // A pass that was killed may have sent it, and a job may have stored some rows before it failed.
+                let passes = self.outbox.committer.state.pass.saturating_sub(self.batch.pass);
+                self.batch.may_be_stored = match self.batch.job {
+                    Some(_) => self.batch.rows > 1,
+                    None => self.batch.may_be_stored || passes > self.batch.failed_passes.into(),
+                };
                 self.note_failure(1, &format!("it refuses them with the code {code}"));
                 self.isolate(code, message)
             }

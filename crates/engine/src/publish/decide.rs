@@ -3,6 +3,7 @@
 use duebridge_model::{Ready, Unmappable};
 use jiff::Timestamp;
 
+use crate::ledger::INCOMPLETE;
 use crate::{Destination, IntermediateStates, RowError, RowErrorKind, RowState};
 
 /// A row that its item gives.
@@ -43,7 +44,7 @@ pub(super) fn given(row: &Given<'_>, state: &RowState, to: &Destination, now: Ti
     if !row.waits_for.is_empty() && to.intermediate_states != IntermediateStates::Send {
         return Decision::Fail(error(
             RowErrorKind::Held,
-            "incomplete",
+            INCOMPLETE,
             format!("waits for {}", row.waits_for.join(", ")),
         ));
     }

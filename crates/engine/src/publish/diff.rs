@@ -6,16 +6,15 @@ use duebridge_model::{Item, Model, Rendered, Renderer, RowType, RowTypeId};
 use super::Caches;
 use super::owners::{Claim, Owners, Refused};
 use super::row_diff::{Compared, RowDiff, has_parent_already};
-use crate::dependents::Dependents;
 use crate::keyspaces::starts_with_key;
 use crate::ledger::Ledger;
-use crate::lookups::{Finder, NewLinks};
+use crate::lookups::Finder;
 use crate::outbox::{Origin, Outbox};
 use crate::state::Commit;
 use crate::store::Group;
 use crate::walk::Walk;
 use crate::window::{Counter, Covers};
-use crate::{Error, due, handler};
+use crate::{Error, awaited, due, handler};
 
 /// Parents are looked up for this many items at a time, which keeps their rendered rows in the processor's cache.
 const SLICE: usize = 250;
@@ -93,7 +92,6 @@ pub(crate) struct Diff<'a> {
     rows: RowDiff<'a>,
     owners: Owners,
     ledgers: Walk,
-    links: NewLinks,
     due: Group,
     /// An item that is as it was has its links and its due day already.
     is_unchanged: bool,
@@ -138,7 +136,6 @@ impl<'a> Diff<'a> {
             rows: RowDiff::new(model, outbox, row_type, counter, withholds),
             owners: Owners::new(&outbox.ledgers, row_type)?,
             ledgers: Walk::new(outbox.ledgers.keyspaces.ledger(&row.name)),
-            links: NewLinks::default(),
             due: Group::new(&outbox.ledgers.keyspaces.due(&row.name)),
             is_unchanged: covers.is_some(),
             renderer: Renderer::new(model, outbox.committer.writer.settings.today),
@@ -175,7 +172,7 @@ impl<'a> Diff<'a> {
             finder.asked.sort_unstable();
             finder.asked.dedup();
             for subject in finder.asked.drain(..).filter(|_| !self.is_unchanged) {
-                self.links.add(subject, key);
+                self.rows.links.add(subject, key);
             }
             if let Some(day) = rendered.next_change.filter(|_| !self.is_unchanged) {
                 due::note(&mut self.due, day, key);
@@ -259,9 +256,8 @@ impl<'a> Diff<'a> {
 
     /// Takes the batches and the counts into the pipeline's state. `commit` must be the next one written.
     pub(crate) fn finish(self, outbox: &mut Outbox, commit: &mut Commit) -> Result<(), Error> {
-        let RowDiff { builder, tally, totals, edits, waiting, flags, released, has_withheld, .. } = self.rows;
-        let dependents = Dependents { ledgers: &outbox.ledgers, writer: &outbox.committer.writer };
-        dependents.requeue_waiting(&self.row.name, &released)?;
+        let RowDiff { builder, tally, totals, edits, links, awaits, flags, released, has_withheld, .. } =
+            self.rows;
         outbox.push(builder)?;
         let state = &mut outbox.committer.state;
         state.tallies.insert(self.row.name.clone(), tally);
@@ -271,11 +267,17 @@ impl<'a> Diff<'a> {
         }
         commit.before.push(self.owners.into_writes());
         commit.before.push(flags);
-        state.unsorted_links += self.links.count;
-        commit.before.push(self.links.into_writes(&outbox.ledgers.keyspaces.new_links(&self.row.name)));
+        if !awaits.is_empty() {
+            state.awaited.get_or_insert_default().extend(awaits.into_iter().map(str::to_owned));
+        }
+        if state.is_awaited(&self.row.name) {
+            commit.before.push(awaited::flags(&outbox.ledgers.keyspaces, &self.row.name, &released));
+        }
+        state.unsorted_links += links.count;
+        commit.before.push(links.into_writes(&outbox.ledgers.keyspaces.new_links(&self.row.name)));
         // The ledgers say how their rows were counted, so they follow the counts. The dirty flags are cleared last.
         let last = std::mem::take(&mut commit.after);
-        waiting.into_values().chain([self.due]).for_each(|links| commit.after.push(links));
+        commit.after.push(self.due);
         commit.after.append(edits.into_writes());
         commit.after.append(last);
         Ok(())

@@ -1,6 +1,6 @@
 //! Carries out the decision on each row of one item: in its state, in the counts and in the next batch.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use duebridge_model::{Item, Model, Ready, Rendered, Row, RowType, RowTypeId, field};
@@ -10,14 +10,15 @@ use twox_hash::XxHash3_64;
 use super::decide::{self, Absence, Decision, Given, Missing};
 use super::owners::Refused;
 use super::parents::AcceptedParents;
-use crate::dependents::link;
-use crate::keyspaces::{self, Keyspaces};
+use crate::keyspaces;
 use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
+use crate::lookups::NewLinks;
 use crate::outbox::{BatchBuilder, Entry, Origin, Outbox};
 use crate::store::Group;
 use crate::window::{Counter, Seen};
 use crate::{
     AcceptedVersion, Destination, OpenVersion, ReasonKind, RowError, RowErrorKind, RowState, Tally, Totals,
+    awaited,
 };
 
 /// The cause of a dirty flag whose item's rows another item may have overwritten.
@@ -41,7 +42,6 @@ pub(super) struct RowDiff<'a> {
     model: &'a Model,
     row: &'a RowType,
     destination: Arc<Destination>,
-    keyspaces: Keyspaces,
     counter: Counter<'a>,
     now: Timestamp,
     pass: u64,
@@ -61,8 +61,9 @@ pub(super) struct RowDiff<'a> {
     pub totals: Totals,
     pub builder: BatchBuilder,
     pub edits: Edits,
-    /// Links from the ids that rows wait for, by object.
-    pub waiting: BTreeMap<&'a str, Group>,
+    pub links: NewLinks,
+    /// The objects for whose ids rows wait.
+    pub awaits: BTreeSet<&'a str>,
     pub flags: Group,
     /// The ids that items have stopped giving.
     pub released: Vec<String>,
@@ -92,7 +93,6 @@ impl<'a> RowDiff<'a> {
             model,
             row,
             destination: outbox.destination.clone(),
-            keyspaces: outbox.ledgers.keyspaces.clone(),
             counter,
             now: outbox.committer.writer.settings.clock.now(),
             pass: state.pass,
@@ -103,7 +103,8 @@ impl<'a> RowDiff<'a> {
             totals: state.read_totals.get(&row.name).cloned().unwrap_or_default(),
             builder: outbox.builder(row_type),
             edits: outbox.ledgers.edits(row_type),
-            waiting: BTreeMap::new(),
+            links: NewLinks::default(),
+            awaits: BTreeSet::new(),
             flags: Group::new(&outbox.ledgers.keyspaces.pending(&row.name)),
             released: Vec::new(),
         }
@@ -334,8 +335,8 @@ impl<'a> RowDiff<'a> {
     }
 
     fn wait_for(&mut self, object: &'a str, id: &str, key: &str) {
-        let links = self.waiting.entry(object).or_insert_with(|| Group::new(&self.keyspaces.waiting(object)));
-        link(links, id, &self.row.name, key);
+        self.awaits.insert(object);
+        self.links.add(awaited::subject(object, id), key);
     }
 
     /// The object and id of a parent that the target lacks. The last parent is the most specific, and the target

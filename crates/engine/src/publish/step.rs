@@ -9,11 +9,12 @@ use super::removal::remove;
 use super::row_diff::OVERWRITTEN;
 use super::stale;
 use crate::keyspaces::{MISSED, dirty_flag, flagged_key};
+use crate::ledger::{StandingError, standing_errors};
 use crate::lookups::Readers;
 use crate::outbox::Outbox;
 use crate::resend::Resend;
-use crate::state::{Commit, Position};
-use crate::{CHUNK, Destination, Error, IntermediateStates, Reset, due};
+use crate::state::{Commit, Committer, Position};
+use crate::{CHUNK, Destination, Error, IntermediateStates, Reset, awaited, due};
 
 /// How much a publication does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub enum Extent {
     Review,
     /// Publishes the changed items while their source is being read.
     Changes,
+    /// Publishes the changed items, whose sources have been read, and delivers their rows.
+    Pending,
     /// For when the read of their source has failed: publishes the changed items as far as that makes nothing
     /// dunnable, and blocks what is stale.
     Safe,
@@ -44,6 +47,7 @@ enum Task {
     Wipe,
     Flush,
     Resend(RowTypeId),
+    Relink,
     BeginReview,
     ReviewItems(RowTypeId),
     /// An item whose tombstone was purged has only its ledger left.
@@ -94,13 +98,16 @@ impl Publication<'_> {
             Extent::Preparation => [Task::Wipe, Task::Flush]
                 .into_iter()
                 .chain(rows.clone().map(Task::Resend))
-                .chain([Task::BeginReview])
+                .chain([Task::Relink, Task::BeginReview])
                 .chain(rows.flat_map(|row| [Task::ReviewItems(row), Task::ReviewLedgers(row)]))
                 .chain(self.unsent_types().flat_map(|row| [Task::Abandon(row), Task::Block(row)]))
                 .chain([Task::EndPreparation, Task::ExpireJournal])
                 .collect(),
             Extent::Review => rows.map(Task::ReviewReaders).chain([Task::EndReview]).collect(),
             Extent::Changes => rows.map(|row| Task::Pending(row, Occasion::Midway)).collect(),
+            Extent::Pending => {
+                rows.flat_map(|row| [Task::Pending(row, Occasion::Complete), Task::Flush]).collect()
+            }
             Extent::Safe => {
                 rows.flat_map(|row| [Task::Pending(row, Occasion::Failed), Task::Block(row)]).collect()
             }
@@ -143,6 +150,7 @@ impl Publication<'_> {
             Task::Wipe if state.reset == Some(Reset::Wipe) => self.wipe()?,
             Task::Flush => self.outbox.flush()?,
             Task::Resend(row_type) if state.reset.is_some() => return self.resend(row_type),
+            Task::Relink if state.awaited.is_none() => awaited::replace_format_1_links(self.outbox)?,
             Task::BeginReview if self.outbox.ledgers.has_missed_changes()? => {
                 self.outbox.committer.state.reviewed.clear();
                 let mut commit = Commit::default();
@@ -203,6 +211,7 @@ impl Publication<'_> {
                 ledgers.pool.model().rows.ids().try_for_each(expire)?;
             }
             Task::SortLinks => {
+                awaited::forget_if_none_waits(self.outbox)?;
                 Readers { ledgers: &self.outbox.ledgers, committer: &mut self.outbox.committer }
                     .sort_if_many()?;
             }
@@ -243,8 +252,13 @@ impl Publication<'_> {
 
     /// Moves the position past these keys, from the next commit on.
     fn pass_keys(&mut self, keys: &[String]) {
+        self.pass_to(keys.get(CHUNK - 1).cloned());
+    }
+
+    /// Without a key, the task ends.
+    fn pass_to(&mut self, last: Option<String>) {
         let position = self.position();
-        position.after = keys.get(CHUNK - 1).cloned();
+        position.after = last;
         position.task += usize::from(position.after.is_none());
     }
 
@@ -325,20 +339,43 @@ impl Publication<'_> {
         stale::block(self.outbox, row_type, &keys).map(|()| Progress::More)
     }
 
+    /// The first failed items are all compared again. Of the others, those whose errors stand are only counted.
     fn retry(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
         self.outbox.flush()?;
         let ledgers = self.outbox.ledgers.clone();
-        let chunk = ledgers.rejects(row_type, self.position().after.as_deref(), CHUNK)?;
-        if chunk.is_empty() {
-            return Ok(Progress::Done);
-        }
+        let Outbox { committer: Committer { state, writer, .. }, destination, .. } = &mut *self.outbox;
+        let object = ledgers.object(row_type);
+        let is_thorough = state.refreshes || destination.handler.is_some() || state.remapped.contains(object);
+        let (chunk, last) = match state.position.after.clone() {
+            Some(after) if !is_thorough => {
+                let (pass, tally) = (state.pass, state.tally(object));
+                let (keys, last) = ledgers.pick_failed(row_type, Some(&after), |entry| {
+                    let count = |error: StandingError<'_>| {
+                        if error.pass != pass {
+                            tally.carry(&error);
+                        }
+                    };
+                    standing_errors(entry, count).map(|()| entry.is_empty())
+                })?;
+                (ledgers.failed_rows(row_type, keys)?, last)
+            }
+            after => {
+                let limit = if is_thorough { CHUNK } else { writer.settings.slice.clamp(1, CHUNK) };
+                let chunk = ledgers.rejects(row_type, after.as_deref(), limit)?;
+                if chunk.is_empty() {
+                    return Ok(Progress::Done);
+                }
+                let last = chunk.get(limit - 1).map(|(key, _)| key.clone());
+                (chunk, last)
+            }
+        };
         let mut commit = Commit::default();
         let outdated = commit.before.then(&ledgers.keyspaces.failed(ledgers.object(row_type)));
         let mut work = Vec::new();
         for (key, rows) in &chunk {
             if rows.is_empty() { outdated.delete(key) } else { work.push(Work::stored(key)) }
         }
-        self.pass_keys(&chunk.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>());
+        self.pass_to(last);
         publish_items(self.outbox, self.caches, row_type, work, Occasion::Complete, commit)
             .map(|()| Progress::More)
     }

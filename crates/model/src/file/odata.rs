@@ -22,6 +22,7 @@ pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
         "whole_documents",
         "reconcile",
         "read_whole",
+        "undated_changes",
     ])?;
     let version = section.required("version")?;
     if !matches!(version.integer()?, 2 | 4) {
@@ -47,6 +48,13 @@ pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
         }
         Ok([ReadWhole::Deep, ReadWhole::Always][node.pick("choice", ["deep", "always"].into_iter())?])
     })?;
+    let undated_changes = section.flag("undated_changes")?;
+    if undated_changes && whole_documents {
+        let flag = section.required("undated_changes")?;
+        return Err(flag
+            .key_span
+            .fault("whole documents are compared by `reconcile`; remove `undated_changes`"));
+    }
     let paging = section.read("paging", |node| node.pick("paging", ["key", "skip", "link"].into_iter()))?;
     let reconcile = section.read("reconcile", |node| {
         if !whole_documents {
@@ -73,6 +81,7 @@ pub(super) fn compile(node: &Node, fields: &[RawField]) -> Checked<OData> {
         read_whole: read_whole.unwrap_or(ReadWhole::Never),
         document: usize::from(whole_documents),
         paging: [Paging::Key, Paging::Skip, Paging::Link][paging.unwrap_or(0)],
+        undated_changes,
         whole_documents,
         reconcile,
     })

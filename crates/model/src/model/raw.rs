@@ -85,6 +85,8 @@ pub struct OData {
     pub conditions: Vec<Condition>,
     pub paging: Paging,
     pub read_whole: ReadWhole,
+    /// Some changes move none of the dates, so every reconciliation reads all rows.
+    pub undated_changes: bool,
     /// The rows of one document are only ever loaded together.
     pub whole_documents: bool,
     /// How many leading key fields name a document; 0 without `whole_documents`.

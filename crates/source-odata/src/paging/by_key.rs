@@ -54,7 +54,8 @@ fn fetch_after(read: &PagedRead<'_>, key: &[String]) -> Result<Reply, Error> {
 }
 
 pub(super) fn fetch_past(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Reply, Error> {
-    let reply = fetch_after(read, &cursor.after)?;
+    let fetch = || fetch_after(read, &cursor.after);
+    let reply = read.early.map_or_else(fetch, |early| early.past(read, cursor, fetch))?;
     if !is_sorted(read.source, &reply.rows, &read.source.key) {
         return Err(read.misled("the rows of a reply are not in the order of their keys"));
     }

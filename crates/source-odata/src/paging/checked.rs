@@ -1,5 +1,6 @@
 //! One page of a read, held against what was asked for.
 
+use super::EarlyPages;
 use super::completeness::confirm;
 use super::culprit::name_culprit;
 use super::cursor::Cursor;
@@ -14,6 +15,7 @@ use crate::{EntityQuery, Error, Filter};
 /// matches two of them then comes twice.
 pub(crate) fn page(
     connection: &Connection,
+    early: Option<&EarlyPages>,
     source: &EntityQuery,
     filter: Option<&Filter>,
     cursor: &Cursor,
@@ -24,13 +26,13 @@ pub(crate) fn page(
     if cursor.alternative.is_none()
         && (alternatives.len() < 2 || !connection.habits.of(source).refuses_mixed_or)
     {
-        match checked_page(connection, source, filter, cursor) {
+        match checked_page(connection, early, source, filter, cursor) {
             Err(error) if alternatives.len() > 1 && error.is_bad_query() => {}
             other => return other,
         }
     }
     let at = cursor.alternative.unwrap_or(0);
-    let mut page = checked_page(connection, source, alternatives.get(at).or(filter), cursor)?;
+    let mut page = checked_page(connection, early, source, alternatives.get(at).or(filter), cursor)?;
     connection.habits.learn(source, |habits| habits.refuses_mixed_or = true);
     match &mut page.next {
         Some(next) => next.alternative = Some(at),
@@ -42,16 +44,18 @@ pub(crate) fn page(
 
 fn checked_page(
     connection: &Connection,
+    early: Option<&EarlyPages>,
     source: &EntityQuery,
     filter: Option<&Filter>,
     cursor: &Cursor,
 ) -> Result<Page, Error> {
-    let read = PagedRead::new(connection, source, Condition::of(filter, source.version))?;
+    let read =
+        PagedRead { early, ..PagedRead::new(connection, source, Condition::of(filter, source.version))? };
     if read.condition == Condition::Never {
         return Ok(Page::default());
     }
     read.counting.set(cursor.pages == 0);
-    let Page { parts, mut next } =
+    let Page { parts, mut next, .. } =
         cut_page(&read, cursor).map_err(|error| name_culprit(&read, cursor, error))?;
     let came: u64 = parts.iter().map(|part| part.len() as u64).sum();
     let rows = cursor.rows.map(|before| before + came);
@@ -63,13 +67,14 @@ fn checked_page(
     }
 
     let test = filter.and_then(|filter| RowTest::of(filter, &source.fields));
-    let mut checked = Vec::new();
+    let (mut checked, mut excluded) = (Vec::new(), 0);
     for mut part in parts {
         if let Some(test) = &test {
             let before = part.len();
             part = part.retain(&source.fields, |row| test.passes(row))?;
             if part.len() < before {
                 let rows = before - part.len();
+                excluded += rows;
                 tracing::warn!(
                     set = source.set,
                     rows,
@@ -79,5 +84,5 @@ fn checked_page(
         }
         checked.push(connection.without_secrets(source, without_twins(source, part)?)?);
     }
-    Ok(Page::new(checked, next))
+    Ok(Page { excluded, ..Page::new(checked, next) })
 }

@@ -6,10 +6,12 @@ mod checked;
 mod completeness;
 mod culprit;
 mod cursor;
+mod early;
 mod groups;
 mod pages;
 mod read;
 
 pub(crate) use self::checked::page;
 pub use self::cursor::Cursor;
+pub(crate) use self::early::EarlyPages;
 pub use self::pages::Page;

@@ -18,12 +18,14 @@ pub struct Page {
     pub parts: Vec<Rows>,
     /// `None` at the end.
     pub next: Option<Cursor>,
+    /// How many rows came although the filter excludes them, and were left out.
+    pub excluded: usize,
 }
 
 impl Page {
     pub(super) fn new(mut parts: Vec<Rows>, next: Option<Cursor>) -> Self {
         parts.retain(|part| !part.is_empty());
-        Self { parts, next }
+        Self { parts, next, excluded: 0 }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
@@ -80,10 +82,9 @@ fn groups_by_position(read: &PagedRead<'_>, cursor: &Cursor) -> Result<Page, Err
     let (Some(first), Some(last)) = (rows.iter().next(), rows.iter().next_back()) else {
         return Ok(Page::new(Vec::new(), next));
     };
-    let offset = rows.range().start;
-    let mut inner = offset..offset + last_group_start(read, &rows)?;
+    let mut inner = 0..last_group_start(read, &rows)?;
     let mut parts = Vec::new();
-    if cursor.pages > 0 && offset == 0 && !inner.is_empty() {
+    if cursor.pages > 0 && rows.range().start == 0 && !inner.is_empty() {
         inner.start += rows.iter().take_while(|row: &Row<'_>| read.same_unit(*row, first)).count();
         parts = whole_group(read, first, false)?;
     }

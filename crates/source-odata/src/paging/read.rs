@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use twox_hash::XxHash3_64;
 
+use super::EarlyPages;
 use crate::connection::{Connection, Patience, Reply};
 use crate::query::{Amount, Ask, Condition, key_literal};
 use crate::{EntityQuery, Error, ErrorKind, Kind, Paging, Row, Rows};
@@ -17,6 +18,7 @@ pub(crate) struct PagedRead<'a> {
     pub(super) source: &'a EntityQuery,
     pub(super) condition: Condition,
     pub(super) grouped: bool,
+    pub(super) early: Option<&'a EarlyPages>,
     /// The next request is to ask SAP for its count.
     pub(super) counting: Cell<bool>,
     /// What SAP has answered to that.
@@ -43,6 +45,7 @@ impl<'a> PagedRead<'a> {
             source,
             condition,
             grouped: (1..key.len()).contains(group),
+            early: None,
             counting: Cell::new(false),
             count: Cell::new(None),
         })
@@ -88,6 +91,7 @@ impl<'a> PagedRead<'a> {
         Self {
             condition: self.condition.and(condition),
             grouped: false,
+            early: None,
             counting: Cell::new(false),
             count: Cell::new(None),
             ..*self

@@ -14,7 +14,7 @@ use crate::{Cell, Row, Rows, read_date, read_decimal, read_timestamp};
 /// The rows of some pages as raw items.
 pub(super) struct PageRecords<'a> {
     converter: Converter<'a>,
-    parts: &'a [Rows],
+    pub parts: &'a [Rows],
 }
 
 impl<'a> PageRecords<'a> {

@@ -1,11 +1,9 @@
 //! The reasons to queue a row or a document that no delta has named.
 
-use std::collections::HashSet;
-
 use duebridge_engine::source::{Mode, Read};
 use duebridge_engine::store::{Group, WriteBatch};
-use duebridge_engine::{CHUNK, Debtor, Error, RowErrorKind, RowState, Window};
-use duebridge_model::{ItemTypeId, KEY_SEPARATOR, RawField, Reread, Value, field};
+use duebridge_engine::{CHUNK, Debtor, Error, RowErrorKind, RowState};
+use duebridge_model::{ItemTypeId, KEY_SEPARATOR, RawField, Reread, RowTypeId, Value, field};
 
 use super::convert::{PageRecords, grouped_updates};
 use super::phases::{Fetch, Position, odata};
@@ -14,6 +12,8 @@ use super::queue::{self, Lookup, document_key, forms};
 
 /// How many ways to cut one id into key fields are tried.
 const MAX_CUTS: usize = 20;
+/// About as many keys as one request holds.
+const FEW: usize = 50;
 
 /// Queues the documents that the model wants read again with these rows.
 pub(super) fn queue_rereads(
@@ -36,13 +36,7 @@ pub(super) fn queue_rereads(
     {
         return Ok(());
     }
-    let delta = Window::new(selection.start_of(run.first_day), run.arrival, &selection.sap.zone());
-    let mut in_delta = HashSet::new();
-    let updates = grouped_updates(read, pages, |record, updates| {
-        if delta.holds_raw_item(model, read.raw_type, record) {
-            in_delta.extend(updates.iter().map(|update| (update.item_type, update.key.clone())));
-        }
-    })?;
+    let updates = grouped_updates(read, pages, |_, _| ())?;
     for updates in updates.chunk_by(|a, b| a.item_type == b.item_type) {
         let item_type = updates[0].item_type;
         let stored =
@@ -51,11 +45,8 @@ pub(super) fn queue_rereads(
         for (update, old) in updates.iter().zip(stored) {
             let mut item = old.clone();
             item.merge(update.change.clone());
-            // A deep reconciliation reads every header, and most are as they were.
-            if run.mode != Mode::Deep
-                || !item.same_values(&old)
-                || in_delta.contains(&(item_type, update.key.clone()))
-            {
+            // A delta brings a header for days. The documents were read after it had changed, so once is enough.
+            if run.mode == Mode::Full || run.debtor.is_some() || !item.same_values(&old) {
                 changed.push(model.items[item_type].record(&update.key, &item));
             }
         }
@@ -93,7 +84,7 @@ pub(super) fn queue_missing(
         .iter()
         .filter(|&&row| model.rows[row].source == Some(read.raw_type) && model.rows[row].each.is_none());
     for (round, &held_type) in (0..).zip(&run.rows).skip(first as usize) {
-        let chunk = run.ledgers.rejects(held_type, after.take().as_deref(), CHUNK)?;
+        let (chunk, last) = held_rows(read, held_type, after.take().as_deref())?;
         for &giver in givers.clone() {
             let id_of = |row: &RowState| match &row
                 .error
@@ -107,11 +98,31 @@ pub(super) fn queue_missing(
             let ids: Vec<String> = chunk.iter().flat_map(|(_, rows)| rows).filter_map(id_of).collect();
             queue_unread(read, model.rows[giver].item, &ids, queue)?;
         }
-        if let Some((last, _)) = chunk.get(CHUNK - 1) {
-            return Ok(Position::Round(round, Some(last.clone())));
+        if last.is_some() {
+            return Ok(Position::Round(round, last));
         }
     }
     Ok(Position::End)
+}
+
+type HeldRows = (Vec<(String, Vec<RowState>)>, Option<String>);
+
+/// Some rows with an error, and the last key if there may be more. What a row lacks is asked for in the run that
+/// holds it, and in each reconciliation. If SAP has not given it then, a delta asks again only for a few.
+fn held_rows(read: &Read, row_type: RowTypeId, after: Option<&str>) -> Result<HeldRows, Error> {
+    let run = &read.run;
+    match run.parents_of {
+        Some(children) if children != row_type => Ok((Vec::new(), None)),
+        Some(_) => run.ledgers.rejects_since(row_type, after, run.arrival),
+        None if run.mode == Mode::Delta && run.debtor.is_none() => {
+            Ok((run.ledgers.rejects(row_type, None, FEW)?, None))
+        }
+        None => {
+            let chunk = run.ledgers.rejects(row_type, after, CHUNK)?;
+            let last = chunk.get(CHUNK - 1).map(|(key, _)| key.clone());
+            Ok((chunk, last))
+        }
+    }
 }
 
 /// The ids are taken to be the rows' key fields, joined by hyphens.

@@ -1,6 +1,8 @@
 //! OData services as a source of the engine: deltas, the fetch queue and reconciliation.
 
 mod archive;
+mod by_key;
+mod changes;
 mod check;
 mod convert;
 mod fetch;

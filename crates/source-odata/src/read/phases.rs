@@ -37,8 +37,12 @@ pub(super) enum Fetch {
     Metadata,
     /// Loads the delta, or everything.
     Rows,
-    /// Queues the documents that the delta, or `start_date`, touches.
+    /// Queues the documents that `start_date` lets in.
     Discover,
+    /// Compares the rows of the delta with the stored ones, and queues the documents that differ.
+    Window,
+    /// The same for the open rows whose clearing was reset, which moves no date.
+    Reopened,
     /// Queues the documents that hold a value which another source has named.
     ByField,
     /// Compares the open rows with the stored ones, and queues the documents that differ.
@@ -53,8 +57,11 @@ pub(super) enum Fetch {
 
 /// No document is loaded twice in a run: whatever names documents only queues them, and they are read together at the end.
 pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
-    use Fetch::{ByField, ByKey, Discover, Gone, Metadata, Rows, Scan};
+    use Fetch::{ByField, ByKey, Discover, Gone, Metadata, Reopened, Rows, Scan, Window};
     use Phase::{DetectDeletes, DetectGone, Fetch as F, Prepare, Publish, QueueDebtor, QueueMissing};
+    if read.run.parents_of.is_some() {
+        return vec![QueueMissing, F(ByKey)];
+    }
     let odata = odata(read.raw());
     let rest = match (odata.whole_documents, &read.run.debtor, read.run.mode) {
         _ if odata.read_whole == ReadWhole::Always => vec![Prepare, F(Rows), DetectGone, F(Gone)],
@@ -66,15 +73,20 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
         (false, ..) => vec![Prepare, F(Rows), Publish, QueueMissing, F(ByKey)],
         (.., Mode::Full) if has_start_date => vec![Prepare, F(Discover), F(ByKey), DetectDeletes, F(ByKey)],
         (.., Mode::Full) => vec![Prepare, F(Rows), DetectDeletes, F(ByKey)],
-        (.., Mode::Reconcile | Mode::Deep) if odata.reconcile.is_some() => {
-            vec![Prepare, F(Discover), F(ByField), F(Scan), DetectDeletes, F(ByKey)]
-        }
-        _ => vec![Prepare, F(Discover), F(ByField), F(ByKey)],
+        _ if is_scanned(read) => vec![Prepare, F(ByField), F(Window), F(Scan), DetectDeletes, F(ByKey)],
+        _ => vec![Prepare, F(ByField), F(Reopened), F(Window), F(ByKey)],
     };
     let is_full = read.run.mode == Mode::Full && read.run.debtor.is_none();
     let tidying =
         if is_full { vec![Phase::ForgetStrangers, Phase::FindForeign, F(Fetch::Thin)] } else { Vec::new() };
     [vec![F(Metadata)], tidying, rest].concat()
+}
+
+/// Whether this read compares all open rows with the stored ones.
+pub(super) fn is_scanned(read: &Read) -> bool {
+    matches!(read.run.mode, Mode::Reconcile | Mode::Deep)
+        && read.run.debtor.is_none()
+        && odata(read.raw()).reconcile.is_some()
 }
 
 /// Whether this read brings all rows, and deletes the stored ones that it does not bring.
@@ -92,6 +104,8 @@ pub(super) fn reads_whole(read: &Read) -> bool {
 pub(super) struct Place {
     /// The run that `phase` and `position` belong to.
     run: String,
+    /// The row type for whose parents that run has come back.
+    parents_of: Option<usize>,
     /// An index into the phases.
     pub phase: usize,
     pub position: Position,
@@ -99,6 +113,8 @@ pub(super) struct Place {
     /// SAP's names of the optional fields that the service lacked when it was last asked.
     pub lacking: Option<Vec<String>>,
     pub census: Census,
+    /// The service is asked for each alternative of a filter by itself, so a reply lacks some rows that match.
+    pub is_split: bool,
     /// How many documents a scan did not show, although a read by key then found them open.
     pub overlooked: u64,
 }
@@ -129,6 +145,12 @@ pub(super) enum Position {
     Page(crate::Cursor),
     /// Past this key of the fetch queue.
     After(String),
+    /// At this page of the answer to the keys of the fetch queue that are past `after`, up to `last`.
+    Among {
+        after: Option<String>,
+        last: String,
+        page: crate::Cursor,
+    },
     /// In this one of several rounds over stored records, past this key.
     Round(u64, Option<String>),
     End,
@@ -140,18 +162,29 @@ impl Position {
     }
 
     pub(super) fn key(&self) -> Option<&str> {
-        if let Self::After(key) = self { Some(key) } else { None }
+        match self {
+            Self::After(key) => Some(key),
+            Self::Among { after, .. } => after.as_deref(),
+            _ => None,
+        }
     }
 }
 
 impl Place {
     pub(super) fn of(read: &Read, cursor: &Cursor) -> Result<Self, Error> {
         let place: Self = cursor.get()?;
-        if place.run == read.run.id {
+        let parents_of = read.run.parents_of.map(|row_type| row_type.index());
+        if place.run == read.run.id && place.parents_of == parents_of {
             return Ok(place);
         }
         let full_read = place.full_read.filter(|_| read.run.mode == Mode::Full);
-        Ok(Self { run: read.run.id.clone(), full_read, lacking: place.lacking, ..Self::default() })
+        Ok(Self {
+            run: read.run.id.clone(),
+            parents_of,
+            full_read,
+            lacking: place.lacking,
+            ..Self::default()
+        })
     }
 
     /// Moves on within the phase, or at its [end](Position::End) to the next.

@@ -43,6 +43,9 @@ pub(super) fn is_omitted(field: &RawField, lacking: &[String]) -> bool {
 pub(super) fn entity_query(raw: &RawType, fetch: Fetch, lacking: &[String]) -> EntityQuery {
     let odata = odata(raw);
     let keys_only = matches!(fetch, Fetch::Discover | Fetch::ByField);
+    // Paging by position pays for whole documents with requests. A document that is cut just seems to differ.
+    let cuts_documents =
+        matches!(fetch, Fetch::Window | Fetch::Reopened) && odata.paging != model::Paging::Key;
     EntityQuery {
         service: odata.service.clone(),
         version: if odata.version == 2 { Version::V2 } else { Version::V4 },
@@ -58,7 +61,7 @@ pub(super) fn entity_query(raw: &RawType, fetch: Fetch, lacking: &[String]) -> E
             model::Paging::Skip => Paging::Skip,
             model::Paging::Link => Paging::Link,
         },
-        group: if keys_only { 0 } else { odata.document },
+        group: if keys_only || cuts_documents { 0 } else { odata.document },
     }
 }
 
@@ -140,6 +143,12 @@ impl Selection {
             odata.reconcile.as_ref().map(|how| Filter::Eq(name(how.status), Literal::Text(how.open.clone())));
         let any_of: Vec<Filter> = match (fetch, mode, self.sap.start_date) {
             (Fetch::Rows, ..) if odata.read_whole == ReadWhole::Always => Vec::new(),
+            (Fetch::Rows, Mode::Reconcile, _) if odata.undated_changes => Vec::new(),
+            (Fetch::Reopened, ..) => {
+                let reset = odata.reconcile.as_ref().and_then(|how| how.reset);
+                let reset = reset.map(|index| Filter::Eq(name(index), Literal::Boolean(true)));
+                vec![Filter::And(reset.into_iter().chain(open).collect())]
+            }
             (Fetch::Rows, Mode::Deep | Mode::Full, _)
             | (Fetch::Metadata | Fetch::ByField | Fetch::ByKey | Fetch::Gone | Fetch::Thin, ..) => Vec::new(),
             (Fetch::Scan, ..) => {
@@ -148,7 +157,7 @@ impl Selection {
             }
             (Fetch::Discover, ..) if odata.delta.is_empty() => Vec::new(),
             (Fetch::Discover, Mode::Full, Some(start)) => open.into_iter().chain(changed(start)).collect(),
-            (Fetch::Rows | Fetch::Discover, ..) => changed(read.run.first_day).collect(),
+            (Fetch::Rows | Fetch::Discover | Fetch::Window, ..) => changed(read.run.first_day).collect(),
         };
         let mut all: Vec<Filter> =
             odata.filter.iter().map(|(index, texts)| one_of(&name(*index), texts)).collect();
@@ -159,6 +168,23 @@ impl Selection {
         }
         all.extend((!any_of.is_empty()).then_some(Filter::Or(any_of)));
         (!all.is_empty()).then_some(Filter::And(all))
+    }
+
+    /// The rows that the delta reads, as a test of stored ones.
+    pub(super) fn in_delta(&self, read: &Read) -> impl Fn(&[Value]) -> bool + use<> {
+        let (raw, day) = (read.raw(), read.run.first_day);
+        let dates: Vec<usize> = raw.change_dates().map(|date| date.slot).collect();
+        let (start, codes, company) = (self.start_of(day), self.company_codes.clone(), raw.company_slot());
+        move |row| {
+            let is_recent = |&slot: &usize| match field(row, slot) {
+                Value::Date(date) => *date >= day,
+                Value::Timestamp(time) => *time >= start,
+                _ => false,
+            };
+            let has_code =
+                |slot| codes.is_empty() || codes.iter().any(|code| code == field(row, slot).as_str());
+            (dates.is_empty() || dates.iter().any(is_recent)) && company.is_none_or(has_code)
+        }
     }
 
     /// Whether a read of all rows would bring this stored one, if SAP still had it.

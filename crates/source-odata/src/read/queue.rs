@@ -1,14 +1,20 @@
 //! The fetch queue: what is to be read by key. It is in the store, so its entries are distinct and it has any length.
 
+use std::collections::HashSet;
+
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Chunks, Group, WriteBatch};
-use duebridge_engine::{CHUNK, Error};
+use duebridge_engine::{CHUNK, Error, Records};
 use duebridge_model::{RawField, RawType, Value, field, unpad};
 use serde::{Deserialize, Serialize};
 
+use super::convert::PageRecords;
 use super::phases::{Fetch, Position, odata};
 use super::query::one_of;
 use crate::Filter;
+
+/// More keys than a URL has room for.
+pub(super) const KEYS_PER_REQUEST: usize = 160;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Lookup {
@@ -125,7 +131,7 @@ pub(super) fn take_answered(
         .after(from.key())
     {
         for (key, bytes) in chunk? {
-            if to.key().is_some_and(|last| *key > *last) {
+            if *to != Position::End && to.key().is_none_or(|last| *key > *last) {
                 return Ok(answered);
             }
             done.delete(&key);
@@ -133,4 +139,25 @@ pub(super) fn take_answered(
         }
     }
     Ok(answered)
+}
+
+/// For a request whose answer goes on in a later fetch: takes note that these of its missed documents are there.
+pub(super) fn note_found(
+    read: &Read,
+    (after, last): (Option<&str>, &str),
+    pages: &PageRecords<'_>,
+    records: &mut WriteBatch,
+) -> Result<Vec<(String, Lookup)>, Error> {
+    let (raw, mut found) = (read.raw(), Vec::new());
+    let came: HashSet<String> = pages.iter().map(|row| Lookup::stored(raw, &row).key()).collect();
+    let entries = read.run.pool.store().scan(&by_key(raw), "", after, KEYS_PER_REQUEST)?;
+    let queue = records.then(&by_key(raw));
+    for (key, bytes) in entries.into_iter().filter(|(key, _)| **key <= *last && came.contains(key)) {
+        let mut lookup: Lookup = serde_json::from_slice(&bytes)?;
+        if std::mem::take(&mut lookup.missed) {
+            lookup.put(&key, queue);
+            found.push((key, lookup));
+        }
+    }
+    Ok(found)
 }

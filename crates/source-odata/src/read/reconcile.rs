@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
-use duebridge_engine::source::{Mode, Read};
+use duebridge_engine::source::Read;
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Content, Error, Records};
-use duebridge_model::{Update, Value};
+use duebridge_model::{Item, Update, Value};
 
 use super::convert::{PageRecords, grouped_updates, mapper};
-use super::phases::Position;
+use super::phases::{Position, is_scanned};
 use super::query::Selection;
 use super::queue::{self, Lookup, document_fields};
-use super::seen;
+use super::{changes, seen};
 
 /// One chunk of a scan. Documents that differ from the stored ones are queued, and the others are confirmed.
 pub(super) fn compare(
@@ -21,37 +21,16 @@ pub(super) fn compare(
     records: &mut WriteBatch,
 ) -> Result<Content<'static>, Error> {
     let raw = read.raw();
-    let pool = &read.run.pool;
     let (scanned, (home, slot)) =
         selection.scanned(read).zip(raw.snapshots().next()).ok_or_else(Error::damaged)?;
     let mut documents = grouped_updates(read, pages, |_, _| ())?;
     documents.retain(|update| update.item_type == home);
     seen::note(read, &documents, records)?;
 
-    let lookup = |document: &Update| {
-        let first = document.change.elements(slot).next();
-        Lookup::stored(raw, first.map_or(&[], |row| row))
+    let is_same = |document: &Update, item: &Item| {
+        document.change.elements(slot).eq(item.elements(slot).filter(|row| scanned.covers(row)))
     };
-    let queue = queue::by_key(raw);
-    let mut queued = vec![false; documents.len()];
-    if !pool.store().scan(&queue, "", None, 1)?.is_empty() {
-        let keys: Vec<String> = documents.iter().map(|document| lookup(document).key()).collect();
-        pool.store().get_many(
-            &queue,
-            &keys.iter().map(String::as_str).collect::<Vec<_>>(),
-            &mut |index, _| queued[index] = true,
-        )?;
-    }
-    let stored = pool.items(home, &documents.iter().map(|document| &*document.key).collect::<Vec<_>>())?;
-    let queue = records.then(&queue);
-    let mut items = Vec::new();
-    for ((document, item), _) in documents.into_iter().zip(stored).zip(queued).filter(|(_, queued)| !queued) {
-        if document.change.elements(slot).eq(item.elements(slot).filter(|row| scanned.covers(row))) {
-            items.push((document.key, item));
-        } else {
-            lookup(&document).put_document(queue);
-        }
-    }
+    let items = changes::unchanged(read, documents, is_same, records.then(&queue::by_key(raw)))?;
     Ok(Content::Confirmed {
         raw_type: read.raw_type,
         items,
@@ -154,8 +133,7 @@ pub(super) fn overlooked(
     missed: &[(String, Lookup)],
 ) -> u64 {
     // A full read may take days, in which many documents are reopened.
-    let is_scan = matches!(read.run.mode, Mode::Reconcile | Mode::Deep) && read.run.debtor.is_none();
-    let Some(scanned) = selection.scanned(read).filter(|_| !missed.is_empty() && is_scan) else {
+    let Some(scanned) = selection.scanned(read).filter(|_| !missed.is_empty() && is_scanned(read)) else {
         return 0;
     };
     let open = pages.iter().filter(|row| scanned.is_open(row));

@@ -13,7 +13,7 @@ use super::convert::{PageRecords, erased_debtors, grouped_updates};
 use super::phases::{Fetch, Phase, Place, Position, odata, reads_whole};
 use super::query::Selection;
 use super::queue::{self, Lookup};
-use super::{foreign, lookups, reconcile, screen, seen, whole};
+use super::{changes, foreign, lookups, reconcile, screen, seen, whole};
 use crate::{Field, Rows};
 
 pub(super) struct Pages {
@@ -25,17 +25,16 @@ pub(super) struct Pages {
     pub next: Position,
 }
 
-/// The first line of a reply's bytes: the next position, the lacking fields, and each body's length with the rows that
-/// are taken of it.
-type Header = (Position, Option<Vec<String>>, Vec<(usize, Range<usize>)>);
+/// The first line of a reply's bytes: the next position, the place with what the fetch has learnt, and each body's length
+/// with the rows that are taken of it.
+type Header = (Position, Place, Vec<(usize, Range<usize>)>);
 
 impl Pages {
     pub(super) fn restore(&mut self, bytes: &[u8], fields: &[Field]) -> Result<(), Error> {
         let (header, mut bodies) =
             bytes.split_at(memchr::memchr(b'\n', bytes).ok_or_else(Error::damaged)? + 1);
-        let (next, lacking, parts): Header = serde_json::from_slice(header)?;
-        self.next = next;
-        self.place.lacking = lacking;
+        let (next, place, parts): Header = serde_json::from_slice(header)?;
+        (self.next, self.place) = (next, place);
         for (length, rows) in parts {
             let body = bodies.split_off(..length).ok_or_else(Error::damaged)?;
             self.parts.push(Rows::parse(body.to_vec(), fields, rows)?);
@@ -91,6 +90,10 @@ impl Pages {
         let mut gone = reconcile::under_old_keys(read, &answered)?;
         answered.retain(|(_, lookup)| lookup.missed);
         place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &answered);
+        if let Position::Among { after, last, .. } = &self.next {
+            let found = queue::note_found(read, (after.as_deref(), last), &pages, records)?;
+            place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &found);
+        }
         gone.extend(reconcile::deleted_at_source(read, &self.selection, &self.not_found(read, answered)?)?);
         lookups::queue_rereads(read, &self.selection, &pages, records)?;
         if self.fetch == Fetch::ByKey {
@@ -119,6 +122,13 @@ impl Reply for Pages {
         let content = match self.fetch {
             Fetch::Rows | Fetch::ByKey => self.load(read, answered, &mut place, &mut records)?,
             Fetch::Scan => reconcile::compare(read, &self.selection, &self.records(read), &mut records)?,
+            Fetch::Window | Fetch::Reopened => changes::compare(
+                read,
+                &self.selection,
+                (self.fetch, &self.place),
+                &self.records(read),
+                &mut records,
+            )?,
             Fetch::Metadata | Fetch::Thin => Content::Nothing,
             Fetch::Gone => Content::Records {
                 raw_type: read.raw_type,
@@ -140,7 +150,7 @@ impl Reply for Pages {
     fn to_bytes(&self) -> Vec<u8> {
         let header: Header = (
             self.next.clone(),
-            self.place.lacking.clone(),
+            self.place.clone(),
             self.parts.iter().map(|rows| (rows.body().len(), rows.range())).collect(),
         );
         let mut bytes = format!("{}\n", serde_json::json!(header)).into_bytes();

@@ -12,7 +12,7 @@ use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases, reads_
 use super::query::{Selection, entity_query};
 use super::reply::Pages;
 use super::screen::{self, Screen};
-use super::{fetch, foreign, lookups, optional, queue, reconcile, seen, whole};
+use super::{changes, fetch, foreign, lookups, optional, queue, reconcile, seen, whole};
 use crate::Client;
 
 /// A few documents may have been cleared and reopened between a scan and the read by key.
@@ -63,7 +63,10 @@ fn advance(
         Phase::Fetch(Fetch::Metadata) if optional::must_ask(read, place) => return Ok(None),
         Phase::Fetch(Fetch::Gone) if place.census.gone > 0 && !place.census.is_held(read) => return Ok(None),
         Phase::Fetch(Fetch::Thin) if !Screen::new(pool, read.raw())?.is_idle() => return Ok(None),
-        Phase::Fetch(Fetch::Metadata | Fetch::Gone | Fetch::Thin) => {}
+        Phase::Fetch(Fetch::Reopened) if changes::shows_resets(read.raw(), place.lacking()) => {
+            return Ok(None);
+        }
+        Phase::Fetch(Fetch::Metadata | Fetch::Gone | Fetch::Thin | Fetch::Reopened) => {}
         Phase::ForgetStrangers => return screen::forget_strangers(read, &place.position, records).map(Some),
         Phase::Fetch(fetch) => match (queue::keyspace(read.raw(), fetch), &place.full_read) {
             (Some(queue), _) if pool.store().scan(&queue, "", place.position.key(), 1)?.is_empty() => {}
@@ -133,7 +136,9 @@ impl Source for ODataSource {
                 reply.next = last.map_or(Position::End, Position::After);
             }
             kind => {
-                (reply.parts, reply.next) = fetch::chunk(client, read, &self.selection, kind, &reply.place)?
+                (reply.parts, reply.next) = fetch::chunk(client, read, &self.selection, kind, &reply.place)?;
+                reply.place.is_split =
+                    client.habits().of(&entity_query(read.raw(), kind, &[])).refuses_mixed_or;
             }
         }
         if let Fetch::Rows | Fetch::ByKey = reply.fetch {

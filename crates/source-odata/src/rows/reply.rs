@@ -51,8 +51,9 @@ impl Rows {
         }
     }
 
-    pub(crate) fn only(self, range: Range<usize>) -> Self {
-        Self { range, ..self }
+    /// Some of the rows that count.
+    pub(crate) fn only(self, part: Range<usize>) -> Self {
+        Self { range: self.range.start + part.start..self.range.start + part.end, ..self }
     }
 
     pub(crate) fn with_gzip(self, gzip: Option<Vec<u8>>) -> Self {

@@ -197,7 +197,7 @@ impl Universe {
 
     /// Every row is as SAP had it when the window ended or later, or else is kept with a reason.
     fn check_watermark(&self, run: &Run) {
-        let rejects = self.rejects();
+        let (rejects, is_narrowed) = (self.rejects(), self.handler().narrowed);
         let mut past = self.past();
         past.vouched.clone_from(&run.id);
         past.resumed = run.to != run.started_at;
@@ -242,6 +242,8 @@ impl Universe {
                 && (wrong_day
                     // It may be a credit that cannot be read, and then the account's items are `unknown`.
                     || is_spoiled && (reasons(actual).contains(&"unknown".into()))
+                    // A credit of a company code that was taken out is not known to be gone, and still blocks.
+                    || is_narrowed && reasons(actual).iter().filter(|it| *it != "unapplied_credit").eq(reasons(expected))
                     // Its account and its locks may have been read before this row was there.
                     || rows.len() < since.len()
                     || since.len() > 1

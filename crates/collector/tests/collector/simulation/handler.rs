@@ -26,6 +26,7 @@ impl Handler {
         config.sap.page_size = rng.choice([2, 3, 5, 8, 13, 5000]).unwrap();
         config.delivery.batch_size = rng.choice([1, 2, 3, 5, 8, 5000]).unwrap();
         config.delivery.max_concurrent_batches = rng.choice([1, 1, 3]).unwrap();
+        config.sap.max_concurrent_requests = rng.choice([1, 2, 4, 4]).unwrap();
         config.sap.overlap_days = rng.choice([0, 0, 1, 3]).unwrap();
         config.retry.attempts = rng.u32(1..=2);
         config.reconcile_every_days = (changes == Changes::All || rng.u8(..4) == 0).into();

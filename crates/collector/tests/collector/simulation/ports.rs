@@ -136,6 +136,12 @@ impl Peer {
             }
             return Ok(universe.control().answer(request, &universe.handler()));
         }
+        if request.url.contains("$skip=") && !request.url.contains("$top=1&") {
+            universe.met("page_asked_early");
+        }
+        if request.url.contains("CADocumentNumber%20le") {
+            universe.met("range_of_documents");
+        }
         let mut sandbox = universe.sandbox();
         let mut faults = lock(&self.0.faults);
         let fault =

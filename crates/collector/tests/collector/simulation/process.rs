@@ -51,8 +51,11 @@ impl Process {
         effect: impl FnOnce(&mut dyn FnMut() -> bool) -> T,
     ) -> Result<T, Failed> {
         // Background work may happen between any two calls of the store.
-        if port <= Port::Write && self.universe.one_in(3) && self.threads.run_one() {
-            self.universe.met("background_work_ran_early");
+        if port <= Port::Write && self.universe.one_in(3) {
+            self.threads.delay(self.universe.rng().usize(..4));
+            if self.threads.run_one() {
+                self.universe.met("background_work_ran_early");
+            }
         }
         if self.dead.load(Ordering::Relaxed) {
             return Err(Failed);

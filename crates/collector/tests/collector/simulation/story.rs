@@ -174,13 +174,15 @@ fn calm(universe: &Arc<Universe>) {
         // Old cleared items that a lost authorization hid from a full read are the operator's to ask for.
         let since = universe.past().missed_history.then(|| START - 1.year());
         let flags = Flags { reconcile, since, ..Flags::default() };
-        let before = universe.sandbox().loader.batches().len();
+        let mut before = universe.sandbox().loader.batches().len();
         let mut ending = run(universe, Script::default(), flags.clone());
         // The Loader repeats its first answer to a key, even one that miscounted or rejected.
-        let miscounted =
-            matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains("does not account"));
-        if universe.repeated_an_answer(before, miscounted) {
-            ending = run(universe, Script::default(), flags);
+        for _ in 0..3 {
+            let miscounted = matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains("does not account"));
+            if universe.repeated_an_answer(before, miscounted) {
+                before = universe.sandbox().loader.batches().len();
+                ending = run(universe, Script::default(), flags.clone());
+            }
         }
         assert!(ending == Some(Ending::Delivered), "flow: with no fault left, a run ended as {ending:?}");
     };
