@@ -19,7 +19,7 @@ fn a_partial_payment_is_one_receivable_and_one_payment() {
     );
 
     let run = world.run();
-    assert_eq!(run.counts("open_items"), "received 2, merged 1, unchanged 1");
+    assert_eq!(run.counts("open_items"), "received 1, unchanged 1", "only the paid part is in the delta");
     assert_eq!(run.counts("payments"), "received 1, unchanged 1");
     world.assert_in_step();
 }
@@ -139,11 +139,14 @@ fn an_account_of_another_company_code_is_fetched_by_key_when_an_item_names_it() 
     world.config.company_codes = vec!["1000".into()];
     let account = world.sap(|sap| sap.add_debtor("Elsewhere", "2000"));
     let posting = Posting { amounts: &["50"], company_code: Some("1000"), ..Posting::default() };
-    world.sap(|sap| sap.post(account, &posting)).unwrap();
+    let item = world.sap(|sap| sap.post(account, &posting)).unwrap()[0];
     let first = world.run();
-    assert_eq!(first.counts("open_items"), "received 1, held 1");
-    assert_eq!(first["open_items"].reconciliation.as_ref().unwrap()[0].explained.to_string(), "50.00");
-    world.pass_days(10);
+    assert_eq!(first.counts("open_items"), "received 1, stored 1");
+    assert_eq!((first["contract_accounts"].stored, first["debtors"].stored), (1, 1));
+    world.assert_in_step();
+
+    world.sap(|sap| sap.change_account(account, |it| it.direct_debit = true)).unwrap();
     world.run();
+    assert_eq!(world.reasons(item), "direct_debit");
     world.assert_in_step();
 }

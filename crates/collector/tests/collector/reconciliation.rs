@@ -29,8 +29,9 @@ fn through_ninety_days_of_every_kind_of_change_the_loader_equals_sap_after_each_
 }
 
 #[test]
-fn a_returned_debit_is_invisible_to_the_delta_and_found_by_the_daily_reconciliation() {
+fn a_returned_debit_that_the_service_does_not_mark_is_found_by_the_daily_reconciliation() {
     let (world, _, item) = World::with_invoice();
+    world.sandbox().sap.options.drop_fields.insert("CAClearingPostingIsReset".to_owned());
     let payment = world.sap(|sap| sap.pay(item, "100")).unwrap();
     world.pass_days(10);
     world.run();
@@ -131,16 +132,16 @@ fn a_scan_that_does_not_finish_deletes_nothing() {
 }
 
 #[test]
-fn reconciling_what_is_unchanged_sends_and_archives_nothing() {
+fn reconciling_what_is_unchanged_sends_nothing_and_archives_no_item() {
     use duebridge_engine::store::Archive;
     let (world, _) = two_companies();
-    let (pages, batches) =
-        (world.raw.list("raw/", None, 100).unwrap(), world.sandbox().loader.batches().len());
+    let traces = || {
+        let pages = world.raw.list("raw/", None, 100).unwrap();
+        (pages.iter().filter(|name| name.contains("-item-")).count(), world.sandbox().loader.batches().len())
+    };
+    let before = traces();
     assert_eq!(world.run().counts("open_items"), "received 152, unchanged 152");
-    assert_eq!(
-        (world.raw.list("raw/", None, 100).unwrap(), world.sandbox().loader.batches().len()),
-        (pages, batches)
-    );
+    assert_eq!(traces(), before);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The real collector against the sandbox, without sockets and on a clock of the test's own.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -114,6 +115,15 @@ impl World {
             utility.today()
         });
         self.clock.set(morning(today));
+    }
+
+    /// The queries for this entity set that SAP gets during `work`, decoded.
+    pub fn queries(&self, set: &str, work: impl FnOnce()) -> Vec<String> {
+        let before = self.sandbox().sap.requests().back().map(|request| request.number);
+        work();
+        let sandbox = self.sandbox();
+        let asked = sandbox.sap.requests().iter().filter(|it| Some(it.number) > before && it.object == set);
+        asked.map(|request| request.query.replace("%20", " ").replace("%24", "$")).collect()
     }
 
     pub fn wire(&self) -> Arc<dyn Transport> {
@@ -245,6 +255,16 @@ impl Backup {
                 .for_each(|(key, value)| group.put(key, value));
         }
         Self(writes)
+    }
+
+    /// How many of its records the other lacks, or has with another value.
+    pub fn records_beyond(&self, other: &Self) -> usize {
+        self.records().difference(&other.records()).count()
+    }
+
+    fn records(&self) -> BTreeSet<(&str, &str, Option<&[u8]>)> {
+        let groups = self.0.groups();
+        groups.flat_map(|it| it.sorted().into_iter().map(|(key, value)| (it.space(), key, value))).collect()
     }
 
     pub fn restore(&self, store: &MemoryStore) {

@@ -168,7 +168,7 @@ fn a_target_that_takes_no_row_fails_the_publication_and_gets_all_of_them_later()
     let world = World::new();
     world.loader.lock().faults.add(Fault::loader(Effect::Status(400)));
     world.load(
-        &(1..=100).fold("customer,name\n".to_owned(), |csv, number| csv + &format!("{number},Müller\n")),
+        (1..=100).fold("customer,name\n".to_owned(), |csv, number| csv + &format!("{number},Müller\n")),
     );
     assert_eq!((world.settle()["status"].clone(), batches(&world) <= 40), (json!("failed"), true));
     world.loader.lock().faults.clear();

@@ -123,13 +123,13 @@ impl Scope<'_> {
             return Ok((Expr::Logic { stop_at: operator == "||", operands: both }, Type::Boolean));
         }
         let ((left, a), (right, b)) = (self.check(left)?, self.check(right)?);
-        let operands = [left, right].into();
+        let operands = Box::new([left, right]);
         if operator == "in" {
             let Type::List(element) = &b else {
                 return Err(span.fault("`in` needs a list, such as ['01', '02']"));
             };
             unify(&a, element, span)?;
-            return Ok((among(operands), Type::Boolean));
+            return Ok((among(*operands), Type::Boolean));
         }
         let kind = unify(&a, &b, span)?;
         let comparison = match operator {
@@ -157,9 +157,9 @@ impl Scope<'_> {
 }
 
 /// A test against a few fixed codes has a form of its own, and `unpad` then makes no new text.
-fn among(operands: Box<[Expr; 2]>) -> Expr {
+fn among(operands: [Expr; 2]) -> Expr {
     let is_code = |value: &Value| matches!(value, Value::Text(text) if text.len() <= 16);
-    match *operands {
+    match operands {
         [wanted, Expr::Constant(Value::List(codes))] if codes.len() <= 16 && codes.iter().all(is_code) => {
             let codes = codes.iter().map(|code| code.as_str().into()).collect();
             Expr::Among(Box::new(match wanted {
