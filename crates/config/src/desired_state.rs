@@ -205,6 +205,7 @@ impl DesiredState {
         if let Some(fields) = document.as_object_mut() {
             fields
                 .retain(|name, value| !(matches!(name.as_str(), "missing" | "findings") && value.is_array()));
+            fields.retain(|name, value| !(name == "pause" && value.is_object()));
         }
         let mut state: Self = from_value(document)?;
         if state.schedule.time_zone.is_empty() {

@@ -13,10 +13,13 @@ pub enum Status {
     Active,
     Error,
     Paused,
+    /// For good. A pipeline or collector is never told this: its token is revoked.
+    Retired,
 }
 
 impl Status {
-    pub const ALL: [Self; 5] = [Self::Draft, Self::Provisioning, Self::Active, Self::Error, Self::Paused];
+    pub const ALL: [Self; 6] =
+        [Self::Draft, Self::Provisioning, Self::Active, Self::Error, Self::Paused, Self::Retired];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -25,6 +28,7 @@ impl Status {
             Self::Active => "active",
             Self::Error => "error",
             Self::Paused => "paused",
+            Self::Retired => "retired",
         }
     }
 
@@ -65,7 +69,7 @@ pub struct Refusal {
 
 /// The whole lifecycle. Reads and manifests are never refused; they may leave the status as it is.
 pub fn next_status(from: Status, trigger: Trigger) -> Result<Status, Refusal> {
-    use Status::{Active, Draft, Error, Paused, Provisioning};
+    use Status::{Active, Draft, Error, Paused, Provisioning, Retired};
     use Trigger::{Delivered, EmployeeSets, Failed, PipelineRead, PipelineReports};
 
     let refuse = |to, remedy| Err(Refusal { from, to, remedy });
@@ -76,15 +80,18 @@ pub fn next_status(from: Status, trigger: Trigger) -> Result<Status, Refusal> {
         (Error, Delivered { another_is_failed: false }) => Ok(Active),
         (Active | Error, EmployeeSets(Paused)) => Ok(Paused),
         (Paused, EmployeeSets(Active)) => Ok(Active),
+        (Provisioning | Active | Error | Paused, EmployeeSets(Retired)) => Ok(Retired),
 
         (Active | Error | Paused, PipelineReports(Active))
         | (_, PipelineRead | Failed | Delivered { .. }) => Ok(from),
 
+        (Retired, EmployeeSets(to) | PipelineReports(to)) => refuse(to, "that is final; create a new one"),
+        (Draft, EmployeeSets(Retired)) => refuse(Retired, "it has never been deployed, so delete it"),
         (Draft, PipelineReports(Active)) => refuse(Active, "read the desired state and apply it first"),
         (_, PipelineReports(to)) => refuse(to, "a pipeline can only report `active`"),
         (Draft | Provisioning, EmployeeSets(to)) => refuse(to, "its pipeline has to deploy it first"),
         (_, EmployeeSets(to)) if to == from => refuse(to, "it is so already"),
         (Error, EmployeeSets(Active)) => refuse(Active, "the next run that delivers every object does that"),
-        (_, EmployeeSets(to)) => refuse(to, "an employee can only pause and resume"),
+        (_, EmployeeSets(to)) => refuse(to, "an employee can only pause, resume and retire"),
     }
 }

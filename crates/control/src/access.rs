@@ -1,13 +1,14 @@
 //! Who may do what.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Employee,
@@ -81,33 +82,78 @@ pub struct Actor {
     pub role: Role,
     /// The data handler of a pipeline or collector.
     pub handler: Option<String>,
-    /// Empty for [`Actor::operator`].
+    /// Empty for [`Actor::operator`], and for somebody who has signed in by OpenID Connect.
     pub token_id: String,
     /// How events name it: the token's name, or else its id.
     pub name: String,
+    /// Set for an employee or viewer who is limited to projects.
+    pub(crate) scope: Option<Scope>,
+}
+
+/// Some projects, and the data handlers that were in them when the call began.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Scope {
+    pub projects: Vec<String>,
+    pub handlers: BTreeSet<String>,
+}
+
+impl Scope {
+    pub(crate) fn covers(&self, project: Option<&str>) -> bool {
+        project.is_some_and(|project| self.projects.iter().any(|own| own == project.trim()))
+    }
+
+    fn refusal(&self, what: &str) -> Error {
+        Error::Forbidden(format!(
+            "{what}, and you are limited to `{}`; ask a colleague who has all projects",
+            self.projects.join("`, `")
+        ))
+    }
 }
 
 impl Actor {
     /// Somebody with access to the database itself, such as on the command line.
     pub fn operator() -> Self {
-        Self { role: Role::Employee, handler: None, token_id: String::new(), name: "operator".into() }
+        Self {
+            role: Role::Employee,
+            handler: None,
+            token_id: String::new(),
+            name: "operator".into(),
+            scope: None,
+        }
     }
 
-    /// Checks the role alone.
+    /// For what belongs to no single handler, such as variants. Somebody who is limited to projects can only read it.
     pub(crate) fn may(&self, action: Action) -> Result<()> {
+        self.has_role_for(action)?;
+        if action == Action::Read { Ok(()) } else { self.has_all_projects() }
+    }
+
+    pub(crate) fn has_all_projects(&self) -> Result<()> {
+        self.scope.as_ref().map_or(Ok(()), |scope| Err(scope.refusal("this concerns every project")))
+    }
+
+    /// Whether a list may show this handler.
+    pub(crate) fn sees(&self, handler: &str) -> bool {
+        self.scope.as_ref().is_none_or(|scope| scope.handlers.contains(handler))
+    }
+
+    pub(crate) fn has_role_for(&self, action: Action) -> Result<()> {
         if action.roles().contains(&self.role) {
             return Ok(());
         }
         let roles: Vec<&str> = action.roles().iter().map(|role| role.as_str()).collect();
         Err(Error::Forbidden(format!(
-            "this needs the role {}, and the token has {}",
+            "this needs the role {}, and yours is {}",
             roles.join(" or "),
             self.role
         )))
     }
 
     pub(crate) fn may_on(&self, action: Action, handler: &str) -> Result<()> {
-        self.may(action)?;
+        self.has_role_for(action)?;
+        if let Some(scope) = self.scope.as_ref().filter(|_| !self.sees(handler)) {
+            return Err(scope.refusal("this data handler is not in your projects"));
+        }
         if self.role.is_bound() && self.handler.as_deref() != Some(handler) {
             let own = self.handler.as_deref().unwrap_or_default();
             return Err(Error::Forbidden(format!("this token is for the data handler `{own}` only")));

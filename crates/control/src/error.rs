@@ -24,6 +24,10 @@ pub enum Error {
     Refused(#[from] Refusal),
     #[error("a data handler with this id exists; choose another id, or change that one")]
     Exists,
+    #[error("only a draft can be deleted; retire a data handler that has been deployed")]
+    NoDraft,
+    #[error("the data handler is retired, and stays as it was; create a new one")]
+    Retired,
     #[error(
         "somebody changed the record, which is now at revision {revision}; read it again and redo the edit"
     )]
@@ -65,6 +69,8 @@ impl From<Error> for Problem {
             }
             Error::Incomplete { missing } => conflict("incomplete").with("missing", missing),
             Error::Refused(_) => conflict("invalid_transition").field("status"),
+            Error::NoDraft => conflict("not_a_draft"),
+            Error::Retired => conflict("retired"),
             Error::Exists => conflict("already_exists").field("id"),
             Error::Stale { .. } => Problem::new(StatusCode::PRECONDITION_FAILED, "stale_revision", detail),
             Error::PublicUrl(_) => conflict("no_public_url").field("control_plane_url"),

@@ -6,23 +6,27 @@
 mod access;
 mod api;
 mod app;
+mod brief;
 mod console;
 mod db;
 mod error;
 mod findings;
 mod history;
+mod limits;
 mod metrics;
+mod oidc;
 mod server;
 mod webhook;
 
 pub use access::{Actor, Role};
 pub use app::{
-    App, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant, VariantUser,
-    VariantVersion,
+    Alike, App, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant,
+    VariantUser, VariantVersion,
 };
 pub use error::Error;
 pub use findings::{Finding, FindingCode, Severity};
-pub use history::RunBrief;
+pub use history::{Pause, RunBrief};
+pub use oidc::{Oidc, OidcSettings};
 pub use server::ControlPlane;
 pub use webhook::Webhook;
 

@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use axum::middleware::from_fn;
 use duebridge_http_server::{Server, Service};
 
 use crate::{App, api, console, metrics};
@@ -27,7 +28,8 @@ impl ControlPlane {
         let service = Service::new(api::routes().with_state(app.clone()))
             .pages(console::routes(app.clone()))
             .health(move || Ok(checked.db.read(|sql| sql.run("SELECT value FROM control_meta", &[]))?));
-        let server = Server::start(listen, metrics::add_to(service, app.clone()).into_router())?;
+        let router = metrics::add_to(service, app.clone()).into_router();
+        let server = Server::start(listen, router.layer(from_fn(console::page_for_wrong_address)))?;
 
         let review = |app: &App| {
             app.writer.review_due().map(|handlers| handlers > 0).map_err(|error| error.to_string())

@@ -1,10 +1,11 @@
 use axum::Json;
-use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
+use axum::http::header::{CONTENT_TYPE, ETAG, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
-use duebridge_config::{DesiredState, Status};
+use duebridge_config::{DesiredState, Invalid, Status, parse_document};
 use duebridge_control_api::{CheckIn, CheckInReply, Mapping};
-use duebridge_http_server::{JsonBody, Page, Paging, PathParams, Problem};
+use duebridge_http_server::{JsonBody, Page, Paging, PathParams, Problem, RawBody};
+use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,6 +26,7 @@ pub(super) async fn list_handlers(caller: Caller, paging: Paging) -> Result<Json
 /// Creates a draft.
 ///
 /// Only `name`, `project` and `system` are required. Without an `id`, one is made.
+/// With the type `application/toml`, the body is a collector's `handler.toml`.
 #[utoipa::path(post, path = "/api/data-handlers", tag = "data handlers",
     request_body(content = DesiredState, example = json!({"name": "Musterstadt", "project": "musterstadt", "system": "prod"})),
     responses(
@@ -35,10 +37,14 @@ pub(super) async fn list_handlers(caller: Caller, paging: Paging) -> Result<Json
 )]
 pub(super) async fn create_handler(
     caller: Caller,
-    body: Deferred<JsonBody<Value>>,
+    headers: HeaderMap,
+    body: Deferred<RawBody>,
 ) -> Result<Response, Problem> {
-    caller.actor.may(Action::Edit)?;
-    let JsonBody(document) = body?;
+    caller.actor.has_role_for(Action::Edit)?;
+    let RawBody(body) = body?;
+    let is_toml =
+        headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/toml"));
+    let document = if is_toml { parse_document(&body)? } else { JsonBody::<Value>::parse(&body)?.0 };
     let handler = caller.call(|app, actor| app.handlers.create(actor, document)).await?;
     let location = [(LOCATION, format!("/api/data-handlers/{}", handler.record.id))];
     Ok((StatusCode::CREATED, location, tagged(handler)).into_response())
@@ -64,6 +70,7 @@ pub(super) async fn get_handler(
     responses(
         (status = 200, body = Handler, description = "The record", headers(("ETag" = String))),
         (status = 403, description = "Needs an employee"),
+        (status = 409, description = "The data handler is retired"),
         (status = 412, description = "Somebody else has changed the record"),
     ),
 )]
@@ -73,15 +80,31 @@ pub(super) async fn update_handler(
     headers: HeaderMap,
     body: Deferred<JsonBody<Value>>,
 ) -> Result<Response, Problem> {
-    caller.actor.may(Action::Edit)?;
+    caller.actor.may_on(Action::Edit, &id)?;
     let JsonBody(document) = body?;
     let conditional = headers.contains_key(IF_MATCH) && !tags(&headers, IF_MATCH).any(|tag| tag == "*");
     let revisions = tags(&headers, IF_MATCH).filter_map(|tag| tag.split('-').next()?.parse().ok());
     let revisions: Option<Vec<u64>> = conditional.then_some(revisions).map(Iterator::collect);
     caller
-        .call(move |app, actor| app.handlers.update(actor, &id, document, revisions.as_deref()))
+        .call(move |app, actor| app.handlers.update(actor, &id, document, revisions.as_deref(), None))
         .await
         .map(tagged)
+}
+
+/// Deletes a draft, and revokes its tokens.
+#[utoipa::path(delete, path = "/api/data-handlers/{id}", tag = "data handlers", params(("id" = String, Path)), responses(
+    (status = 204, description = "The draft is gone"),
+    (status = 403, description = "Needs an employee"),
+    (status = 409, description = "It has been deployed, and can only be retired"),
+))]
+pub(super) async fn delete_draft(
+    caller: Caller,
+    PathParams(id): PathParams<String>,
+) -> Result<StatusCode, Problem> {
+    caller
+        .call(move |app, actor| app.lifecycle.delete_draft(actor, &id))
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Reads what a pipeline builds from, which is also a valid `--config`.
@@ -118,11 +141,17 @@ pub(super) async fn get_desired_state(
 #[serde(deny_unknown_fields)]
 pub(super) struct StatusRequest {
     status: Status,
+    /// Why it is paused.
+    reason: Option<String>,
+    /// When the pause ends by itself.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    until: Option<Timestamp>,
 }
 
-/// Pauses or resumes, or reports a deployment.
+/// Pauses, resumes or retires, or reports a deployment.
 ///
-/// An employee sends `paused` or `active`, a pipeline `active`. A pipeline never ends a pause.
+/// An employee sends `paused`, `active` or `retired`, a pipeline `active`. A pipeline never ends a pause.
+/// Retiring is final, and revokes the data handler's tokens.
 #[utoipa::path(post, path = "/api/data-handlers/{id}/status", tag = "deployment", params(("id" = String, Path)),
     request_body = StatusRequest,
     responses(
@@ -137,7 +166,16 @@ pub(super) async fn set_status(
     body: Deferred<JsonBody<StatusRequest>>,
 ) -> Result<Response, Problem> {
     caller.actor.may_on(Action::SetStatus, &id)?;
-    let JsonBody(StatusRequest { status }) = body?;
+    let JsonBody(StatusRequest { status, reason, until }) = body?;
+    if reason.is_some() || until.is_some() {
+        if status != Status::Paused {
+            return Err(Invalid::at("status", "must be `paused` if there is a `reason` or `until`").into());
+        }
+        return caller
+            .call(move |app, actor| app.lifecycle.pause(actor, &id, reason, until))
+            .await
+            .map(tagged);
+    }
     caller.call(move |app, actor| app.lifecycle.set_status(actor, &id, status)).await.map(tagged)
 }
 

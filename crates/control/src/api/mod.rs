@@ -20,7 +20,7 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
         InfoBuilder::new().title("Duebridge control plane").version("1").description(Some(description));
     let mut routes = OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())
         .routes(routes!(handlers::list_handlers, handlers::create_handler))
-        .routes(routes!(handlers::get_handler, handlers::update_handler))
+        .routes(routes!(handlers::get_handler, handlers::update_handler, handlers::delete_draft))
         .routes(routes!(handlers::get_desired_state))
         .routes(routes!(handlers::set_status))
         .routes(routes!(handlers::get_mapping))
@@ -29,10 +29,11 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::list_findings))
         .routes(routes!(runs::list_events))
+        .routes(routes!(runs::list_audit_events))
         .routes(routes!(variants::list_variants))
         .routes(routes!(variants::get_variant, variants::put_variant));
 
-    // A `Handler` is this schema and two more fields, which it would forbid if it stayed closed.
+    // A `Handler` is this schema and a few more fields, which it would forbid if it stayed closed.
     let components = routes.get_openapi_mut().components.as_mut();
     if let Some(RefOr::T(Schema::Object(record))) =
         components.and_then(|all| all.schemas.get_mut("DesiredState"))

@@ -23,6 +23,8 @@ pub(super) async fn report_manifest(
 }
 
 /// Lists the manifests.
+///
+/// A page ends before `limit` once it holds 4 MiB.
 #[utoipa::path(get, path = "/api/data-handlers/{id}/runs", tag = "runs", params(("id" = String, Path), RunFilter, Paging), responses(
     (status = 200, body = Page<Manifest>, description = "The latest run first"),
     (status = 403, description = "Needs an employee or viewer"),
@@ -57,7 +59,7 @@ pub(super) async fn list_findings(
     Ok(Json(paging.page(findings)))
 }
 
-/// Lists the changes of status, record and variant.
+/// Lists the changes of status, record, variant and tokens.
 #[utoipa::path(get, path = "/api/data-handlers/{id}/events", tag = "data handlers", params(("id" = String, Path), Paging), responses(
     (status = 200, body = Page<Event>, description = "Newest first"),
     (status = 403, description = "Needs an employee or viewer"),
@@ -68,4 +70,13 @@ pub(super) async fn list_events(
     paging: Paging,
 ) -> Result<Json<Page<Event>>, Problem> {
     caller.call(move |app, actor| app.events.list(actor, &id, &paging)).await.map(Json)
+}
+
+/// Lists the tokens issued and revoked, the sign-ins by OpenID Connect, and the deleted drafts.
+#[utoipa::path(get, path = "/api/events", tag = "data handlers", params(Paging), responses(
+    (status = 200, body = Page<Event>, description = "Newest first"),
+    (status = 403, description = "Needs an employee or viewer who has all projects"),
+))]
+pub(super) async fn list_audit_events(caller: Caller, paging: Paging) -> Result<Json<Page<Event>>, Problem> {
+    caller.call(move |app, actor| app.events.audit(actor, &paging)).await.map(Json)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::record::read_record;
-use crate::db::{Database, Sql, params};
+use crate::db::{Database, Row, Sql, params};
 use crate::error::Result;
 use crate::{Action, Actor};
 
@@ -34,6 +34,36 @@ pub(crate) enum Change {
     StatusChanged {
         from: Status,
         to: Status,
+        /// Of a pause.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[schema(value_type = Option<String>, format = DateTime)]
+        until: Option<Timestamp>,
+    },
+    /// A pause has a new reason or end.
+    PauseChanged {
+        reason: Option<String>,
+        #[schema(value_type = Option<String>, format = DateTime)]
+        until: Option<Timestamp>,
+    },
+    /// What an employee said of a new address.
+    Moved {
+        kind: MoveKind,
+    },
+    TokenIssued {
+        token: TokenMention,
+    },
+    TokenRevoked {
+        token: TokenMention,
+    },
+    DraftDeleted {
+        data_handler_id: String,
+    },
+    /// By OpenID Connect.
+    SignedIn {
+        /// The provider's id of the person.
+        subject: String,
     },
     /// The variant that the data handler follows has a new version.
     VariantChanged {
@@ -41,6 +71,26 @@ pub(crate) enum Change {
         version: u32,
     },
 }
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum MoveKind {
+    /// The same system under a new address.
+    Keep,
+    /// Another system.
+    Resend,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct TokenMention {
+    pub id: String,
+    pub role: String,
+    pub name: Option<String>,
+    pub data_handler_id: Option<String>,
+}
+
+/// Stands for the handler in the events of the control plane as a whole.
+pub(super) const AUDIT: &str = "";
 
 impl Event {
     pub(super) fn record(
@@ -63,13 +113,23 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) fn list(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<Event>> {
+        actor.may_on(Action::Read, id)?;
+        self.db.read(|sql| read_record(sql, id))?;
+        self.page(id, paging)
+    }
+
+    /// Tokens, sign-ins and deleted drafts.
+    pub(crate) fn audit(&self, actor: &Actor, paging: &Paging) -> Result<Page<Event>> {
         actor.may(Action::Read)?;
+        actor.has_all_projects()?;
+        self.page(AUDIT, paging)
+    }
+
+    fn page(&self, id: &str, paging: &Paging) -> Result<Page<Event>> {
         let before = paging.position()?.unwrap_or(i64::MAX);
-        let rows = self.db.read(|sql| {
-            read_record(sql, id)?;
-            let select = "SELECT seq, body FROM control_events WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
-            sql.all(select, params![id, before, paging.limit() + 1], |row| Ok((row.get::<i64>(0)?, row.json(1)?)))
-        })?;
-        Ok(paging.page(rows))
+        let select =
+            "SELECT seq, body FROM control_events WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
+        let read = |row: Row| Ok((row.get::<i64>(0)?, row.json(1)?));
+        Ok(paging.page(self.db.read(|sql| sql.all(select, params![id, before, paging.limit() + 1], read))?))
     }
 }

@@ -5,11 +5,11 @@ use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::events::{Change, Event};
+use super::events::{Change, Event, MoveKind};
 use super::locked::HandlerWriter;
 use super::outcomes::follow_objects;
 use super::record::{Handler, no_such_handler};
-use super::secret::random_hex;
+use super::secret::{check_no_token, random_hex};
 use super::variants::{check_variant_of, default_objects};
 use crate::db::{Database, Row, params};
 use crate::error::{Error, Result};
@@ -21,10 +21,13 @@ use crate::{Action, Actor};
 /// `$1` is now, and `$2` asks for the recent runs in any case.
 const SELECT: &str = "SELECT seq, record, findings, \
                       CASE WHEN check_at <= $1 OR $2 = 1 THEN recent_runs ELSE '[]' END, \
-                      CASE WHEN check_at <= $1 THEN summary END FROM control_handlers";
+                      CASE WHEN check_at <= $1 THEN summary END, pause FROM control_handlers";
+
+const ALL: usize = i32::MAX as usize;
 
 fn from_row(row: Row, now: Timestamp) -> Result<Handler> {
     let mut handler = Handler::new(row.json(1)?, row.json(2)?, row.json(3)?);
+    handler.pause = row.json(5)?;
     if row.get::<Option<String>>(4)?.is_some() {
         let Handler { record, findings, recent_runs, .. } = &handler;
         (handler.findings, _) = review(record, &row.json(4)?, recent_runs, findings, now);
@@ -39,7 +42,7 @@ pub struct Handlers {
 
 impl Handlers {
     pub fn get(&self, actor: &Actor, id: &str) -> Result<Handler> {
-        actor.may(Action::Read)?;
+        actor.may_on(Action::Read, id)?;
         let now = self.db.now();
         let select = format!("{SELECT} WHERE id = $3");
         let found = self.db.read(|sql| sql.one(&select, params![now, true, id], |row| from_row(row, now)))?;
@@ -50,29 +53,32 @@ impl Handlers {
     pub(crate) fn list(&self, actor: &Actor, paging: &Paging) -> Result<Page<Handler>> {
         actor.may(Action::Read)?;
         let before = paging.position()?.unwrap_or(i64::MAX);
-        Ok(paging.page(self.before(before, paging.limit() + 1, false)?))
+        let most = if actor.scope.is_some() { ALL } else { paging.limit() + 1 };
+        Ok(paging.page(self.before(actor, before, most, false)?))
     }
 
     /// Every handler, newest first, in one query.
     pub fn overview(&self, actor: &Actor) -> Result<Vec<Handler>> {
         actor.may(Action::Read)?;
-        let all = self.before(i64::MAX, i32::MAX as usize, true)?;
+        let all = self.before(actor, i64::MAX, ALL, true)?;
         Ok(all.into_iter().map(|(_, handler)| handler).collect())
     }
 
-    fn before(&self, seq: i64, most: usize, with_runs: bool) -> Result<Vec<(i64, Handler)>> {
+    fn before(&self, actor: &Actor, seq: i64, most: usize, with_runs: bool) -> Result<Vec<(i64, Handler)>> {
         let now = self.db.now();
         let select = format!("{SELECT} WHERE seq < $3 ORDER BY seq DESC LIMIT $4");
-        self.db.read(|sql| {
+        let mut found = self.db.read(|sql| {
             sql.all(&select, params![now, with_runs, seq, most], |row| Ok((row.get(0)?, from_row(row, now)?)))
-        })
+        })?;
+        found.retain(|(_, handler)| actor.sees(&handler.record.id));
+        Ok(found)
     }
 
     pub fn create(&self, actor: &Actor, document: Value) -> Result<Handler> {
-        actor.may(Action::Edit)?;
-        let mut record = described(document)?;
+        actor.has_role_for(Action::Edit)?;
+        let mut record = described(actor, document)?;
         if record.id.is_empty() {
-            record.id = format!("{}-{}", slug(record.name.as_deref().unwrap_or_default()), random_hex(3)?);
+            record.id = id_from(record.name.as_deref().unwrap_or_default(), &random_hex(3)?);
         }
         let now = self.db.now();
         (record.status, record.revision) = (Some(Status::Draft), Some(1));
@@ -86,6 +92,11 @@ impl Handlers {
             let text = serde_json::to_string(&record)?;
             let summary = serde_json::to_string(&Summary::default())?;
             if !sql.any(insert, params![&record.id, &record.variant, &text, &summary])? {
+                return Err(Error::Exists);
+            }
+            // Tokens may be issued ahead of their handler, and then belong to whoever was meant to create it.
+            let awaited = "SELECT seq FROM control_tokens WHERE handler = $1 AND revoked_at IS NULL";
+            if actor.scope.is_some() && sql.any(awaited, params![&record.id])? {
                 return Err(Error::Exists);
             }
             Event::record(sql, &record.id, actor, now, Change::Created)?;
@@ -102,11 +113,15 @@ impl Handlers {
         id: &str,
         document: Value,
         revisions: Option<&[u64]>,
+        moved: Option<MoveKind>,
     ) -> Result<Handler> {
-        actor.may(Action::Edit)?;
+        actor.may_on(Action::Edit, id)?;
         let names_codes = document["company_codes"].is_array();
-        let described = described(document);
+        let described = described(actor, document);
         let ((), handler) = self.writer.change(id, |locked| {
+            if locked.status() == Status::Retired {
+                return Err(Error::Retired);
+            }
             let old = &locked.record;
             let revision = old.revision.unwrap_or_default();
             if revisions.is_some_and(|expected| !expected.contains(&revision)) {
@@ -143,19 +158,23 @@ impl Handlers {
             check_variant_of(locked.sql, &new)?;
             if new.schedule != old.schedule {
                 locked.summary.scheduled_since = Some(locked.now);
+                locked.summary.schedule_changed_at = Some(locked.now);
             }
             let revision = revision + 1;
             locked.record = DesiredState { revision: Some(revision), updated_at: Some(locked.now), ..new };
             follow_objects(locked)?;
             locked.notify("desired_state_changed", json!({"fields": fields}))?;
-            Event::record(locked.sql, id, actor, locked.now, Change::RecordChanged { revision, fields })
+            Event::record(locked.sql, id, actor, locked.now, Change::RecordChanged { revision, fields })?;
+            moved.map_or(Ok(()), |kind| {
+                Event::record(locked.sql, id, actor, locked.now, Change::Moved { kind })
+            })
         })?;
         Ok(handler)
     }
 }
 
 /// What a caller may set. Our own fields are dropped, so that a record can be sent back as it was read.
-fn described(mut document: Value) -> Result<DesiredState, Invalid> {
+fn described(actor: &Actor, mut document: Value) -> Result<DesiredState, Invalid> {
     if let Some(fields) = document.as_object_mut() {
         fields
             .retain(|name, _| !matches!(name.as_str(), "status" | "revision" | "created_at" | "updated_at"));
@@ -165,7 +184,26 @@ fn described(mut document: Value) -> Result<DesiredState, Invalid> {
     for (field, text) in [("name", &record.name), ("project", &record.project), ("system", &record.system)] {
         faults.require(text.is_some(), field, "is required; add it");
     }
-    faults.into_result().map(|()| DesiredState { control_plane_url: None, ..record })
+    if let Some(scope) = actor.scope.as_ref().filter(|scope| !scope.covers(record.project.as_deref())) {
+        faults.add("project", format!("must be one of yours: `{}`", scope.projects.join("`, `")));
+    }
+    let record = DesiredState { control_plane_url: None, ..record };
+    refuse_tokens("", &json!(record), &mut faults);
+    faults.into_result().map(|()| record)
+}
+
+fn refuse_tokens(path: &str, value: &Value, faults: &mut Invalid) {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, value)| refuse_tokens(&format!("{path}.{name}"), value, faults));
+        }
+        other => faults.check(path.trim_start_matches('.'), check_no_token(&other.to_string())),
+    }
+}
+
+/// The id of a handler that was given none.
+pub(crate) fn id_from(name: &str, random: &str) -> String {
+    format!("{}-{random:.6}", slug(name))
 }
 
 fn changed_fields(path: &str, old: &Value, new: &Value) -> Vec<String> {

@@ -1,14 +1,22 @@
-//! Handing a data handler to its pipeline and its collector.
+//! Handing a data handler to its pipeline and its collector, pausing it, and ending it.
 
-use duebridge_config::{DesiredState, Status, Trigger, check_http_url};
+use duebridge_config::rules::one_line;
+use duebridge_config::{DesiredState, Invalid, Status, Trigger, check_http_url};
 use duebridge_control_api::Mapping;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 
+use super::events::{AUDIT, Change, Event};
 use super::locked::HandlerWriter;
-use super::record::{Handler, read_record};
+use super::record::{Handler, for_collectors, read_record};
+use super::secret::check_no_token;
+use super::tokens::revoke_all_of;
 use super::variants::stored_version;
-use crate::db::Database;
+use crate::db::{Database, params};
 use crate::error::{Error, Result};
-use crate::{Action, Actor, Role};
+use crate::{Action, Actor, Pause, Role};
+
+const FURTHEST_END: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 pub struct Lifecycle {
     pub(super) db: Database,
@@ -34,22 +42,86 @@ impl Lifecycle {
             })?;
             state = handler.record;
         }
-        Ok(DesiredState { control_plane_url: Some(url.into()), ..state })
+        Ok(DesiredState {
+            control_plane_url: Some(url.into()),
+            status: state.status.map(for_collectors),
+            ..state
+        })
     }
 
-    /// An employee's pause or resume, or a pipeline's report.
+    /// An employee's pause, resume or retirement, or a pipeline's report.
     pub fn set_status(&self, actor: &Actor, id: &str, status: Status) -> Result<Handler> {
         actor.may_on(Action::SetStatus, id)?;
         let trigger = match actor.role {
+            Role::Employee if status == Status::Paused => return self.pause(actor, id, None, None),
             Role::Employee => Trigger::EmployeeSets(status),
             _ => Trigger::PipelineReports(status),
         };
-        let ((), mut handler) = self.writer.change(id, |locked| locked.apply(actor, trigger))?;
+        let ((), mut handler) = self.writer.change(id, |locked| {
+            locked.apply(actor, trigger)?;
+            if status == Status::Retired {
+                revoke_all_of(locked.sql, actor, id, locked.now)?;
+            }
+            Ok(())
+        })?;
         if actor.may(Action::Read).is_err() {
             handler.findings.clear();
             handler.recent_runs.clear();
+            handler.pause = None;
         }
         Ok(handler)
+    }
+
+    /// With a reason or an end, it also replaces those of a pause that is under way.
+    pub fn pause(
+        &self,
+        actor: &Actor,
+        id: &str,
+        reason: Option<String>,
+        until: Option<Timestamp>,
+    ) -> Result<Handler> {
+        actor.may_on(Action::Edit, id)?;
+        let ((), handler) = self.writer.change(id, |locked| {
+            let mut faults = Invalid::default();
+            if let Some(reason) = &reason {
+                faults.check("reason", one_line(reason, 300).and_then(|()| check_no_token(reason)));
+            }
+            let ahead = until.map(|until| until.duration_since(locked.now));
+            let is_near = ahead.is_none_or(|ahead| ahead.is_positive() && ahead <= FURTHEST_END);
+            faults.require(is_near, "until", "must be in the future, and within a year");
+            faults.into_result()?;
+
+            let before = locked.summary.pause.take();
+            let since = before.as_ref().map_or(locked.now, |before| before.since);
+            locked.summary.pause =
+                Some(Pause { since, by: actor.name.clone(), reason: reason.clone(), until });
+            match before.filter(|_| reason.is_some() || until.is_some()) {
+                None => locked.apply(actor, Trigger::EmployeeSets(Status::Paused)),
+                Some(before) if (&before.reason, before.until) == (&reason, until) => Ok(()),
+                Some(_) => {
+                    Event::record(locked.sql, id, actor, locked.now, Change::PauseChanged { reason, until })
+                }
+            }
+        })?;
+        Ok(handler)
+    }
+
+    /// Leaves nothing that a later handler with the same id could inherit.
+    pub(crate) fn delete_draft(&self, actor: &Actor, id: &str) -> Result<()> {
+        actor.may_on(Action::Edit, id)?;
+        self.db.write(|sql| {
+            let mut locked = self.writer.lock(sql, id)?;
+            if locked.status() != Status::Draft {
+                return Err(Error::NoDraft);
+            }
+            revoke_all_of(sql, actor, id, locked.now)?;
+            for table in ["control_events", "control_manifests", "control_runs"] {
+                sql.run(&format!("DELETE FROM {table} WHERE handler = $1"), params![id])?;
+            }
+            sql.run("DELETE FROM control_handlers WHERE id = $1", params![id])?;
+            locked.notify("draft_deleted", json!({}))?;
+            Event::record(sql, AUDIT, actor, locked.now, Change::DraftDeleted { data_handler_id: id.into() })
+        })
     }
 
     pub(crate) fn mapping(&self, actor: &Actor, id: &str) -> Result<Mapping> {
@@ -57,7 +129,12 @@ impl Lifecycle {
         self.db.read(|sql| {
             let DesiredState { variant, variant_version, status, .. } = read_record(sql, id)?;
             let (stored, model) = stored_version(sql, &variant, variant_version)?;
-            Ok(Mapping { variant, version: stored.version, model, status: status.unwrap_or_default() })
+            Ok(Mapping {
+                variant,
+                version: stored.version,
+                model,
+                status: for_collectors(status.unwrap_or_default()),
+            })
         })
     }
 }

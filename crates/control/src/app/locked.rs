@@ -10,7 +10,7 @@ use super::secret::random_hex;
 use crate::db::{Database, Sql, params};
 use crate::error::Result;
 use crate::findings::review;
-use crate::history::{RunBrief, Summary};
+use crate::history::{Pause, RunBrief, Summary};
 use crate::{Actor, Finding};
 
 pub(super) struct LockedHandler<'a> {
@@ -40,6 +40,7 @@ impl HandlerWriter {
     ) -> Result<(T, Handler)> {
         self.db.write(|sql| {
             let mut locked = self.lock(sql, id)?;
+            locked.end_due_pause()?;
             let value = work(&mut locked)?;
             Ok((value, locked.save()?))
         })
@@ -77,6 +78,15 @@ impl LockedHandler<'_> {
         self.record.status.unwrap_or_default()
     }
 
+    fn end_due_pause(&mut self) -> Result<()> {
+        if self.summary.pause.as_ref().and_then(|pause| pause.until).is_some_and(|until| until <= self.now) {
+            let timer = Actor { name: "the end of the pause".into(), ..Actor::operator() };
+            self.apply(&timer, Trigger::EmployeeSets(Status::Active))?;
+        }
+        Ok(())
+    }
+
+    /// For a pause, set the summary's `pause` first.
     pub(super) fn apply(&mut self, actor: &Actor, trigger: Trigger) -> Result<()> {
         let from = self.status();
         let to = next_status(from, trigger)?;
@@ -88,7 +98,15 @@ impl LockedHandler<'_> {
             self.summary.scheduled_since = Some(self.now);
             self.summary.began_at.get_or_insert(self.now);
         }
-        Event::record(self.sql, &self.record.id, actor, self.now, Change::StatusChanged { from, to })?;
+        self.summary.pause.take_if(|_| to != Status::Paused);
+        let Pause { reason, until, .. } = self.summary.pause.clone().unwrap_or_default();
+        Event::record(
+            self.sql,
+            &self.record.id,
+            actor,
+            self.now,
+            Change::StatusChanged { from, to, reason, until },
+        )?;
         self.notify("status_changed", json!({"from": from, "to": to}))
     }
 
@@ -117,7 +135,7 @@ impl LockedHandler<'_> {
         }
         self.sql.run(
             "UPDATE control_handlers SET variant = $2, check_at = $3, record = $4, findings = $5, \
-             recent_runs = $6, summary = $7 WHERE id = $1",
+             recent_runs = $6, summary = $7, pause = $8 WHERE id = $1",
             params![
                 &self.record.id,
                 &self.record.variant,
@@ -126,8 +144,9 @@ impl LockedHandler<'_> {
                 &serde_json::to_string(&findings)?,
                 &serde_json::to_string(&self.recent_runs)?,
                 &serde_json::to_string(&self.summary)?,
+                &serde_json::to_string(&self.summary.pause)?,
             ],
         )?;
-        Ok(Handler::new(self.record, findings, self.recent_runs))
+        Ok(Handler { pause: self.summary.pause, ..Handler::new(self.record, findings, self.recent_runs) })
     }
 }

@@ -7,12 +7,16 @@ use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::briefs::follow_run;
 use super::locked::{HandlerWriter, LockedHandler};
 use super::outcomes::{follow_objects, follow_outcome};
+use super::record::for_collectors;
 use super::runs::reports_of_run;
+use crate::brief::was_paused;
 use crate::db::params;
 use crate::error::Result;
-use crate::history::{LatestReconciliation, Report, RunBrief};
+use crate::history::{LatestReconciliation, Report};
+use crate::limits::{OBJECTS_OF_A_RUN, limit};
 use crate::{Action, Actor};
 
 /// How far this server's clock may step back without casting doubt on the stored times.
@@ -32,13 +36,14 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub fn report(&self, actor: &Actor, manifest: Manifest) -> Result<Receipt> {
+    pub fn report(&self, actor: &Actor, mut manifest: Manifest) -> Result<Receipt> {
         actor.may_on(Action::Report, &manifest.data_handler_id)?;
         manifest.validate()?;
+        limit(&mut manifest);
         let (stored, handler) =
             self.writer.change(&manifest.data_handler_id.clone(), |locked| take(locked, actor, manifest))?;
         self.taken.inc();
-        Ok(Receipt { stored, status: handler.status() })
+        Ok(Receipt { stored, status: for_collectors(handler.status()) })
     }
 
     pub fn check_in(&self, actor: &Actor, id: &str, check_in: CheckIn) -> Result<CheckInReply> {
@@ -67,6 +72,10 @@ fn take(locked: &mut LockedHandler, actor: &Actor, manifest: Manifest) -> Result
     {
         return Ok(false);
     }
+    if earlier.is_none() && run.len() >= OBJECTS_OF_A_RUN {
+        let message = format!("already has {OBJECTS_OF_A_RUN} objects; give each run an id of its own");
+        return Err(Invalid::at("run_id", message).into());
+    }
     // Arrival must keep its order when the clock steps back.
     let arrival = locked.summary.reported_at.map_or(locked.now, |last| last.max(locked.now));
     let started_at = manifest.started_at.or_else(|| run.iter().find_map(|report| report.manifest.started_at));
@@ -81,10 +90,9 @@ fn take(locked: &mut LockedHandler, actor: &Actor, manifest: Manifest) -> Result
         follow_outcome(locked, actor, &report.manifest)?;
     }
     run.retain(|other| other.manifest.object != report.manifest.object);
+    let object = report.manifest.object.clone();
     run.push(report);
-    if let Some(brief) = RunBrief::of(&run, &locked.record) {
-        brief.join(&mut locked.recent_runs);
-    }
+    follow_run(locked, &run, &object)?;
     Ok(true)
 }
 
@@ -109,19 +117,31 @@ fn bring_back_the_future(locked: &mut LockedHandler) -> Result<()> {
     let update = "UPDATE control_manifests SET run_at = CASE WHEN reported_at < $3 THEN reported_at ELSE $3 END \
                   WHERE handler = $1 AND run_at > $2";
     locked.sql.run(update, params![&locked.record.id, now, present])?;
+    let update = "UPDATE control_runs SET run_at = (SELECT MIN(run_at) FROM control_manifests \
+                  WHERE handler = $1 AND run_id = control_runs.run_id) WHERE handler = $1 AND run_at > $2";
+    locked.sql.run(update, params![&locked.record.id, now])?;
     follow_objects(locked)
 }
 
 fn store(locked: &mut LockedHandler, Report { run_at, reported_at, manifest }: &Report) -> Result<()> {
     locked.summary.turn += 1;
-    let upsert = "INSERT INTO control_manifests (handler, run_id, object, status, run_at, turn, reported_at, body) \
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (handler, run_id, object) \
-                      DO UPDATE SET status = $4, run_at = $5, turn = $6, reported_at = $7, body = $8";
+    let upsert = "INSERT INTO control_manifests (handler, run_id, object, status, run_at, turn, reported_at, body, paused) \
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (handler, run_id, object) \
+                      DO UPDATE SET status = $4, run_at = $5, turn = $6, reported_at = $7, body = $8, paused = $9";
     let Manifest { data_handler_id, run_id, object, status, .. } = manifest;
     let turn = locked.summary.turn;
     let body = serde_json::to_string(manifest)?;
-    let values =
-        params![data_handler_id, run_id, object, status.as_str(), *run_at, turn, *reported_at, &body];
+    let values = params![
+        data_handler_id,
+        run_id,
+        object,
+        status.as_str(),
+        *run_at,
+        turn,
+        *reported_at,
+        &body,
+        was_paused(manifest)
+    ];
     locked.sql.run(upsert, values)
 }
 

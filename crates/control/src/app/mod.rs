@@ -1,5 +1,6 @@
 //! Every rule of the control plane, as blocking calls that know nothing of HTTP.
 
+mod briefs;
 mod events;
 mod handlers;
 mod lifecycle;
@@ -8,9 +9,11 @@ mod manifests;
 mod outcomes;
 mod record;
 mod runs;
+mod scope;
 mod secret;
 mod sessions;
 mod tokens;
+mod upgrade;
 mod variants;
 
 use std::path::PathBuf;
@@ -18,16 +21,19 @@ use std::sync::Arc;
 
 use duebridge_clock::{Clock, SystemClock};
 use duebridge_config::{Invalid, check_http_url};
-pub(crate) use events::{Change, Event};
+pub(crate) use events::{Change, Event, MoveKind, TokenMention};
+pub(crate) use handlers::id_from;
 pub use manifests::Receipt;
 pub use record::Handler;
-pub use runs::{Run, RunFilter};
+pub use runs::{Alike, Run, RunFilter};
+pub(crate) use secret::{check_no_token, find_token, random_hex};
 pub(crate) use sessions::Session;
 pub use tokens::{IssuedToken, NewToken, Token};
 pub use variants::{Variant, VariantUser, VariantVersion};
 
 use crate::db::{Database, SQLITE_FILE};
 use crate::error::Result;
+use crate::oidc::Oidc;
 use crate::webhook::{Announcer, Webhook};
 
 pub struct Settings {
@@ -38,6 +44,8 @@ pub struct Settings {
     /// The address at which collectors reach this server. Without it, each request's own is taken.
     pub public_url: Option<String>,
     pub webhook: Option<Webhook>,
+    /// Lets people sign in to the console by OpenID Connect.
+    pub oidc: Option<Oidc>,
     pub clock: Arc<dyn Clock>,
 }
 
@@ -48,6 +56,7 @@ impl Settings {
             database: None,
             public_url: None,
             webhook: None,
+            oidc: None,
             clock: Arc::new(SystemClock),
         }
     }
@@ -70,6 +79,7 @@ pub struct App {
     pub sessions: sessions::Sessions,
     pub(crate) events: events::Events,
     pub(crate) writer: locked::HandlerWriter,
+    pub(crate) oidc: Option<Oidc>,
     pub(crate) announcer: Announcer,
     pub(crate) db: Database,
 }
@@ -77,13 +87,14 @@ pub struct App {
 impl App {
     /// Creates or migrates the tables, and adds the bundled variants.
     pub fn open(settings: Settings) -> Result<Self> {
-        let Settings { data, database, public_url, webhook, clock } = settings;
+        let Settings { data, database, public_url, webhook, oidc, clock } = settings;
         let public_url = public_url.map(|url| url.trim_end_matches('/').to_owned());
         if let Some(url) = &public_url {
             check_http_url(url, true).map_err(|message| Invalid::at("--public-url", message))?;
         }
         let db = Database::open(&data, database.as_deref(), clock)?;
         let writer = locked::HandlerWriter { db: db.clone(), notifies: webhook.is_some() };
+        upgrade::finish(&writer)?;
         let variants = variants::Variants { db: db.clone() };
         variants.add_bundled()?;
         Ok(Self {
@@ -95,6 +106,7 @@ impl App {
             sessions: sessions::Sessions { db: db.clone() },
             events: events::Events { db: db.clone() },
             announcer: Announcer { db: db.clone(), webhook, given_up: Default::default() },
+            oidc,
             variants,
             writer,
             db,

@@ -10,7 +10,8 @@ use crate::db::params;
 use crate::error::Result;
 use crate::history::{Latest, Report};
 
-const FINISHED: &str = "status <> 'running'";
+/// A run that a pause has stopped has neither failed nor delivered.
+const FINISHED: &str = "status <> 'running' AND paused = 0";
 
 /// Only an object's latest finished manifest bears on the status.
 pub(super) fn follow_outcome(locked: &mut LockedHandler, actor: &Actor, manifest: &Manifest) -> Result<()> {

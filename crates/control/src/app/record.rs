@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::db::{Sql, params};
 use crate::error::{Error, Result};
 use crate::findings::Finding;
-use crate::history::RunBrief;
+use crate::history::{Pause, RunBrief};
 
 /// A data handler's record, with its health.
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -17,6 +17,9 @@ pub struct Handler {
     pub missing: Vec<&'static str>,
     /// The gravest first.
     pub findings: Vec<Finding>,
+    /// Only while it is paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
     /// Up to 14, newest first.
     #[serde(skip)]
     pub recent_runs: Vec<RunBrief>,
@@ -24,7 +27,7 @@ pub struct Handler {
 
 impl Handler {
     pub(super) fn new(record: DesiredState, findings: Vec<Finding>, recent_runs: Vec<RunBrief>) -> Self {
-        Self { missing: record.missing(), record, findings, recent_runs }
+        Self { missing: record.missing(), record, findings, pause: None, recent_runs }
     }
 
     pub fn status(&self) -> Status {
@@ -39,6 +42,12 @@ impl Handler {
     pub(crate) fn next_run(&self, now: Timestamp) -> Option<Timestamp> {
         self.status().schedule_is_on().then(|| self.record.schedule.next_after(now))?
     }
+}
+
+/// A retired handler's tokens are revoked. Whoever still asks in a collector's place, with a call that was under
+/// way or an employee's token, is told the one status that stops a collector of any release.
+pub(super) fn for_collectors(status: Status) -> Status {
+    if status == Status::Retired { Status::Paused } else { status }
 }
 
 pub(super) fn read_record(sql: Sql, id: &str) -> Result<DesiredState> {

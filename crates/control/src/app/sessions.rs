@@ -2,13 +2,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::events::{AUDIT, Change, Event};
+use super::scope::scope_of;
 use super::secret::{hash, random_hex};
 use super::tokens::valid_token;
-use crate::db::{Database, params};
+use crate::db::{Database, Row, Sql, params};
 use crate::error::{Error, Result};
+use crate::oidc::Person;
 use crate::{Action, Actor};
 
 const LONGEST_SESSION: SignedDuration = SignedDuration::from_hours(14 * 24);
+/// The provider is asked only at the start, so this is how long a role that it has taken away may still hold.
+const PERSONS_SESSION: SignedDuration = SignedDuration::from_hours(12);
 
 /// Has no `Debug`, like a token.
 pub(crate) struct Session {
@@ -39,12 +44,33 @@ impl Sessions {
         self.add("id", &token.ok_or(Error::Unauthorized)?, false, LONGEST_SESSION)
     }
 
+    /// For somebody whom the OpenID provider has vouched for.
+    pub(crate) fn sign_in_as(&self, person: &Person) -> Result<Session> {
+        let now = self.db.now();
+        let session = Session { secret: random_hex(32)?, expires_at: now + PERSONS_SESSION };
+        self.db.write(|sql| {
+            sql.run("DELETE FROM control_sessions WHERE expires_at <= $1", params![now])?;
+            let insert = "INSERT INTO control_sessions VALUES ($1, 0, '', $2, $3)";
+            sql.run(
+                insert,
+                params![&hash(&session.secret), session.expires_at, &serde_json::to_string(person)?],
+            )?;
+            let change = Change::SignedIn { subject: person.subject.clone() };
+            Event::record(sql, AUDIT, &actor_of(sql, person.clone())?, now, change)
+        })?;
+        Ok(session)
+    }
+
     pub(crate) fn actor(&self, secret: &str) -> Result<Actor> {
-        let select = "SELECT token FROM control_sessions WHERE hash = $1 AND is_link = 0 AND expires_at > $2";
+        let select =
+            "SELECT token, person FROM control_sessions WHERE hash = $1 AND is_link = 0 AND expires_at > $2";
         let now = self.db.now();
         self.db.read(|sql| {
-            let token = sql.one(select, params![&hash(secret), now], |row| row.get::<String>(0))?;
-            Ok(valid_token(sql, "id", &token.ok_or(Error::Unauthorized)?, now)?.actor())
+            let read = |row: Row| Ok((row.get::<String>(0)?, row.get::<Option<String>>(1)?));
+            match sql.one(select, params![&hash(secret), now], read)?.ok_or(Error::Unauthorized)? {
+                (_, Some(person)) => actor_of(sql, serde_json::from_str(&person)?),
+                (token, None) => valid_token(sql, "id", &token, now)?.actor(sql),
+            }
         })
     }
 
@@ -58,13 +84,18 @@ impl Sessions {
         let latest = now.checked_add(valid_for.min(LONGEST_SESSION)).unwrap_or(now);
         self.db.write(|sql| {
             let token = valid_token(sql, column, value, now)?;
-            token.clone().actor().may(Action::Read)?;
+            token.clone().actor(sql)?.may(Action::Read)?;
             let secret = random_hex(32)?;
             let expires_at = token.expires_at.map_or(latest, |end| end.min(latest));
             sql.run("DELETE FROM control_sessions WHERE expires_at <= $1", params![now])?;
-            let insert = "INSERT INTO control_sessions VALUES ($1, $2, $3, $4)";
+            let insert = "INSERT INTO control_sessions VALUES ($1, $2, $3, $4, NULL)";
             sql.run(insert, params![&hash(&secret), is_link, &token.id, expires_at])?;
             Ok(Session { secret, expires_at })
         })
     }
+}
+
+fn actor_of(sql: Sql, Person { name, role, projects, .. }: Person) -> Result<Actor> {
+    let scope = projects.map(|projects| scope_of(sql, projects)).transpose()?;
+    Ok(Actor { role, handler: None, token_id: String::new(), name, scope })
 }

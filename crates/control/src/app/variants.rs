@@ -78,7 +78,9 @@ impl Variants {
     /// The given version, or the newest.
     pub fn get(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
         actor.may(Action::Read)?;
-        self.db.read(|sql| read_variant(sql, name, version))
+        let mut variant = self.db.read(|sql| read_variant(sql, name, version))?;
+        variant.used_by.retain(|user| actor.sees(&user.id));
+        Ok(variant)
     }
 
     /// Adds a version, unless `model` is the newest one's text. The flag tells whether it did.
@@ -180,9 +182,10 @@ fn lock_variants(sql: Sql) -> Result<()> {
 }
 
 fn users(sql: Sql, name: &str) -> Result<Vec<DesiredState>> {
-    sql.all("SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id", params![name], |row| {
-        row.json(0)
-    })
+    let select = "SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id";
+    let mut users: Vec<DesiredState> = sql.all(select, params![name], |row| row.json(0))?;
+    users.retain(|user| user.status != Some(duebridge_config::Status::Retired));
+    Ok(users)
 }
 
 fn read_variant(sql: Sql, name: &str, version: Option<u32>) -> Result<Variant> {

@@ -5,8 +5,8 @@ use duebridge_config::{DeliveryMethod, Status, check_http_url};
 use maud::{Markup, html};
 
 use super::handler::{self, path};
-use super::parts::copyable;
-use super::visit::Visit;
+use super::parts::{copyable, empty};
+use super::visit::{Visit, once};
 use super::words::prose;
 use super::{form, tokens};
 use crate::error::Result;
@@ -24,7 +24,9 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
 
 pub(super) fn steps(visit: &Visit, handler: &Handler) -> Markup {
     html! {
-        @if handler.missing.is_empty() { (commands(visit, handler)) } @else {
+        @if handler.status() == Status::Retired {
+            .card { (empty("Nothing to deploy", "Remove the agent or the AWS stack, and then the state and the secrets, in the customer's account.")) }
+        } @else if handler.missing.is_empty() { (commands(visit, handler)) } @else {
             section.card {
                 h2 { "Still missing" }
                 .padded {
@@ -81,7 +83,7 @@ fn commands(visit: &Visit, handler: &Handler) -> Markup {
                     p { "The pipeline token reads the desired state. The collector token reports runs." }
                     @if visit.may_edit() {
                         form.buttons method="post" action={ (path(handler)) "/tokens" } {
-                            (visit.csrf())
+                            (visit.csrf()) (once())
                             @for role in [Role::Pipeline, Role::Collector] { button name="role" value=(role) { "Issue a " (role) " token" } }
                         }
                     }

@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::visit::Visit;
+use crate::app::{check_no_token, find_token};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -16,6 +17,7 @@ pub(super) enum Kind {
     SecretName,
     Zone,
     Number,
+    Rate,
     Day,
     Words,
     Days,
@@ -69,7 +71,7 @@ pub(super) const SECTIONS: [Section; 7] = [
         field("sap.time_zone", Kind::Zone, "SAP's time zone", "That of its date fields."),
         field("sap.page_size", Kind::Number, "Rows per request", ""),
         field("sap.overlap_days", Kind::Number, "Overlap in days", "Read again, to catch late postings."),
-        field("sap.max_requests_per_second", Kind::Number, "Requests per second", "No cap if left empty."),
+        field("sap.max_requests_per_second", Kind::Rate, "Requests per second", "No cap if left empty."),
     ] },
     Section { title: "Delivery", about: "How rows reach the Loader.", fields: &[
         field("delivery.method", Kind::Method, "Method", ""),
@@ -100,6 +102,7 @@ pub(super) fn field_at(path: &str) -> Option<&'static Field> {
 }
 
 /// Each field's text, by its path.
+#[derive(Clone)]
 pub(super) struct Typed(BTreeMap<&'static str, String>);
 
 impl Typed {
@@ -117,6 +120,33 @@ impl Typed {
         Self(fields().map(|field| (field.path, text(field.path))).collect())
     }
 
+    /// From what [`Self::encoded`] gave.
+    pub(super) fn decoded(text: &str) -> Option<Self> {
+        let mut texts: BTreeMap<String, String> = serde_json::from_str(text).ok()?;
+        Some(Self(fields().map(|field| (field.path, texts.remove(field.path).unwrap_or_default())).collect()))
+    }
+
+    pub(super) fn encoded(&self) -> String {
+        json!(self.0).to_string()
+    }
+
+    pub(super) fn set(&mut self, path: &'static str, text: &str) {
+        self.0.insert(path, text.into());
+    }
+
+    /// Whether both mean the same in this field, however it is spelt.
+    pub(super) fn agrees(&self, other: &Self, field: &Field) -> bool {
+        let meaning = |typed: &Self| {
+            let mut value = value(field.kind, typed.get(field.path)).ok()?;
+            if let Some(list) = value.as_array_mut() {
+                list.sort_by_key(ToString::to_string);
+            }
+            Some(value)
+        };
+        self.get(field.path) == other.get(field.path)
+            || meaning(self).is_some_and(|own| Some(own) == meaning(other))
+    }
+
     pub(super) fn get(&self, path: &str) -> &str {
         self.0.get(path).map_or("", String::as_str)
     }
@@ -126,7 +156,8 @@ impl Typed {
     pub(super) fn document(&self, base: &DesiredState) -> (Value, Invalid) {
         let (mut document, mut faults) = (json!(base), Invalid::default());
         for field in fields() {
-            match value(field.kind, self.get(field.path)) {
+            let text = self.get(field.path);
+            match check_no_token(text).and_then(|()| Ok(value(field.kind, text)?)) {
                 Ok(value) => *slot(&mut document, field.path) = value,
                 Err(message) => faults.add(field.path, message),
             }
@@ -136,6 +167,7 @@ impl Typed {
 
     /// Takes out of refused fields what may be a credential, so that it is not sent back.
     pub(super) fn withhold(&mut self, faults: &Invalid) {
+        self.0.values_mut().filter(|text| find_token(text).is_some()).for_each(String::clear);
         for field in faults.errors.iter().filter_map(|fault| field_at(&fault.field)) {
             let typed = self.get(field.path);
             let kept = match (field.kind, typed.rsplit_once('@')) {
@@ -184,14 +216,17 @@ fn value(kind: Kind, text: &str) -> Result<Value, &'static str> {
         // Null is the default.
         _ if text.is_empty() => Ok(Value::Null),
         // Whoever types 5.000 means five thousand as often as five.
-        Kind::Number => match text.parse::<u32>() {
+        Kind::Number => {
+            text.parse::<u32>().map(Value::from).map_err(|_| "must be a whole number, without separators")
+        }
+        Kind::Rate => match text.parse::<u32>() {
             Ok(whole) => Ok(json!(whole)),
             Err(_) => text
                 .parse()
                 .ok()
                 .filter(|_| !text.ends_with(".000"))
                 .map(Value::Number)
-                .ok_or("must be a number, without separators"),
+                .ok_or("must be a number such as 2 or 0.5"),
         },
         Kind::Day => day(text),
         Kind::Days => words(text).map(day).collect(),

@@ -8,6 +8,7 @@ use axum::response::Response;
 use duebridge_http_server::{PathParams, Problem, RawBody, blocking};
 
 use super::layout;
+use super::unsent::{self, Obstacle};
 use super::visit::{Request, Visit, address, go_to};
 use crate::error::{Error, Result};
 use crate::{Action, App};
@@ -50,14 +51,25 @@ pub(super) async fn answer(
 
 pub(super) fn enter(request: &Request, action: Action, view: View) -> Result<Response> {
     let actor = match request.app.sessions.actor(request.session()) {
+        Err(Error::Unauthorized) if request.is_post() && request.path() != "/sign-out" => {
+            return Ok(unsent::page(request, Obstacle::SessionEnded));
+        }
         Err(Error::Unauthorized) => {
             let here = request.parts.uri.path_and_query().map(|here| here.as_str());
             let next = here.filter(|here| !request.is_post() && *here != "/").unwrap_or_default();
             return Ok(go_to(&address("/sign-in", [("next", next)])));
         }
+        Err(Error::Storage(cause)) if request.is_post() => {
+            return Ok(unsent::page(request, Obstacle::Storage(cause)));
+        }
         other => other?,
     };
     let visit = Visit { request, actor, now: request.app.now() };
-    let answer = visit.actor.may(action).and_then(|()| visit.check_form()).and_then(|()| view(&visit));
-    Ok(answer.unwrap_or_else(|error| layout::refusal(Some(&visit), &error.into())))
+    let answer = visit.may(action).and_then(|()| {
+        if visit.is_own_form() { view(&visit) } else { Ok(unsent::page(request, Obstacle::OtherSession)) }
+    });
+    Ok(answer.unwrap_or_else(|error| match error {
+        Error::Storage(cause) if request.is_post() => unsent::page(request, Obstacle::Storage(cause)),
+        error => layout::refusal(Some(&visit), &error.into()),
+    }))
 }

@@ -1,15 +1,15 @@
-//! What all of one handler's pages share: its heading, its tabs, and pause and resume.
+//! What all of one handler's pages share: its heading and its tabs.
 
 use axum::response::Response;
 use duebridge_config::Status;
 use maud::{Markup, html};
 
-use super::layout;
 use super::parts::{badge, confirm, tabs};
-use super::visit::{Visit, address, go_to};
+use super::visit::{Visit, address};
 use super::words::Times;
-use crate::Handler;
+use super::{layout, pause_form};
 use crate::error::Result;
+use crate::{Finding, FindingCode, Handler, Severity};
 
 const TABS: [(&str, &str); 6] = [
     ("", "Health"),
@@ -51,7 +51,7 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
         .heading #heading data-live {
             div {
                 p.crumbs { a href="/" { "Handlers" } " / " a href=(address("/", [("project", project)])) { (project) } " / " (system) }
-                .title { h1 { (name) } (badge(handler.status().as_str())) }
+                .title { h1 { (name) } (status_badge(handler)) }
                 p.facts {
                     code { (record.id) }
                     span { "Variant " a href={ "/variants/" (record.variant) } { (record.variant) } }
@@ -59,10 +59,22 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
                     span { "Times in " (record.schedule.time_zone) }
                 }
             }
-            @if visit.may_edit() && handler.status().schedule_is_on() {
-                (confirm(visit, "Pause", "The Loader gets no payments or other changes until somebody resumes.", &action, ("status", "paused")))
-            } @else if visit.may_edit() && handler.status() == Status::Paused {
-                form method="post" action=(action) { (visit.csrf()) button.primary name="status" value="active" { "Resume" } }
+            @if visit.may_edit() {
+                @match handler.status() {
+                    Status::Active | Status::Error => (pause_form::button(visit, handler, "Pause")),
+                    Status::Paused => .buttons {
+                        (pause_form::button(visit, handler, "Change the pause"))
+                        form method="post" action=(action) { (visit.csrf()) button.primary name="status" value="active" { "Resume" } }
+                    },
+                    Status::Draft => (confirm(visit, "Delete", "The draft and its events are removed, and its tokens revoked.", &format!("{base}/delete"), ("delete", "1"))),
+                    Status::Provisioning | Status::Retired => {}
+                }
+            }
+        }
+        #standing data-live {
+            @if let Some(pause) = &handler.pause { (pause_form::notice(pause, &times(visit, handler))) }
+            @if handler.status() == Status::Retired {
+                p.notice { "This handler is retired. Its rows are still at the Loader, and nothing updates them any more." }
             }
         }
         (tabs(visit, &base, "", &TABS))
@@ -71,12 +83,20 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
     layout::page(visit, &format!("{name} · {}", tab.unwrap_or(&TABS[0]).1), busy, &content)
 }
 
-pub(super) fn set_status(visit: &Visit) -> Result<Response> {
-    let status: Status = duebridge_config::from_value(visit.field("status").into())?;
-    let mut handler = load(visit)?;
-    // A second click, or a colleague who was quicker, leaves what was asked for.
-    if handler.status() != status {
-        handler = visit.app.lifecycle.set_status(&visit.actor, &visit.subject, status)?;
+/// Nothing about a retired handler changes any more.
+pub(super) fn is_editable(visit: &Visit, handler: &Handler) -> bool {
+    visit.may_edit() && handler.status() != Status::Retired
+}
+
+/// The status, which is green only while nothing is known to be wrong. A handler is `active` after a resume,
+/// for example, whatever its last run did.
+pub(super) fn status_badge(handler: &Handler) -> Markup {
+    let is_wrong = |finding: &&Finding| finding.severity == Severity::Error;
+    match handler.findings.iter().find(is_wrong).filter(|_| handler.status() == Status::Active) {
+        Some(finding) if finding.code == FindingCode::RunFailed => {
+            html! { span.badge.error { "active, last run failed" } }
+        }
+        Some(_) => html! { span.badge.error { "active, in trouble" } },
+        None => badge(handler.status().as_str()),
     }
-    Ok(go_to(&address(&path(&handler), [("done", status.as_str())])))
 }

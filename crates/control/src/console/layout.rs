@@ -5,14 +5,18 @@ use duebridge_http_server::Problem;
 use maud::{DOCTYPE, Markup, html};
 
 use super::assets;
+use super::form_words::in_form_words;
 use super::visit::Visit;
 use super::words::sentence;
 
 /// What a redirect's `done` may announce. A link cannot make the console say anything else.
-const DONE: [(&str, &str); 7] = [
+const DONE: &[(&str, &str)] = &[
     ("created", "The draft is created."),
     ("saved", "The settings are saved."),
-    ("paused", "Paused. No run starts until somebody resumes it."),
+    ("imported", "The file is imported as a draft. Check its settings before you deploy it."),
+    ("deleted", "The draft is deleted."),
+    ("retired", "The handler is retired, and its tokens are revoked."),
+    ("paused", "The handler is paused."),
     ("active", "Resumed. The next run catches up."),
     ("revoked", "The token is revoked, and its sessions have ended."),
     ("version", "The new version is saved. Handlers that follow the newest use it from their next run."),
@@ -44,10 +48,12 @@ pub(super) fn document(title: &str, busy: bool, body: &Markup) -> Response {
 }
 
 pub(super) fn page(visit: &Visit, title: &str, busy: bool, content: &Markup) -> Response {
-    let sections = [("/", "Handlers"), ("/variants", "Variants"), ("/tokens", "Tokens")];
+    let sections = [("/", "Handlers"), ("/variants", "Variants"), ("/tokens", "Tokens"), ("/audit", "Audit")];
+    let sections = &sections[..if visit.actor.scope.is_some() { 2 } else { sections.len() }];
     let section = match visit.path().split('/').nth(1) {
         Some("variants" | "new-variant") => "/variants",
         Some("tokens") => "/tokens",
+        Some("audit") => "/audit",
         _ => "/",
     };
     let body = html! {
@@ -55,20 +61,30 @@ pub(super) fn page(visit: &Visit, title: &str, busy: bool, content: &Markup) -> 
             a.skip href="#main" { "Skip to content" }
             a.brand href="/" { (logo()) "Duebridge" }
             nav aria-label="Sections" {
-                @for (path, name) in sections { a href=(path) aria-current=[(path == section).then_some("true")] { (name) } }
+                @for &(path, name) in sections { a href=(path) aria-current=[(path == section).then_some("true")] { (name) } }
                 a href="/api/docs" { "API" }
             }
             form.account method="post" action="/sign-out" {
                 (visit.csrf())
-                span.who { (visit.actor.name) " · " (visit.actor.role) }
+                span.who { (visit.actor.name) " · " (visit.actor.role)
+                    @if let Some(scope) = &visit.actor.scope { " of " (scope.projects.join(", ")) }
+                }
                 button.plain.scripted #theme type="button" aria-label="Switch between light and dark" { span.moon {} }
                 button.plain { "Sign out" }
             }
         }
-        main #main tabindex="-1" {
-            p.notice.warning #offline role="status" hidden { "The server does not answer. What you see may be out of date." }
+        main #main tabindex="-1" data-posted[visit.is_post()] {
+            .alerts {
+                p.notice.warning #offline role="status" hidden { "The server does not answer. What you see may be out of date." }
+                p.notice.warning #ended role="status" hidden {
+                    "Your session has ended, so this page is no longer updated. "
+                    a href="/sign-in" target="_blank" { "Sign in, in a new tab" } ", to keep what you have typed here."
+                }
+                p.notice #waiting role="status" hidden { "There is news. It appears once no text is selected and no question is open." }
+                p.notice #said role="alert" hidden {}
+            }
             @if let Some((_, text)) = DONE.iter().find(|(key, _)| *key == visit.field("done")) {
-                p.notice.good #done role="status" { (text) }
+                p.notice.good #done role="status" data-outcome { (text) }
             }
             (content)
         }
@@ -83,10 +99,12 @@ pub(super) fn refusal(visit: Option<&Visit>, problem: &Problem) -> Response {
         500.. => "The server is in trouble",
         _ => "That did not work",
     };
-    // The API's advice names its own routes.
-    let detail = problem.detail().split("; GET /api").next().unwrap_or_default();
+    // The API's advice names its own routes and commands.
+    let detail = ["; GET /api", "; `duebridge "]
+        .iter()
+        .fold(problem.detail(), |detail, advice| detail.split(advice).next().unwrap_or(detail));
     let content = html! {
-        .empty { h1 { (title) } p { (sentence(detail)) } a.button href="/" { "Go to the overview" } }
+        .empty { h1 { (title) } p data-outcome { (sentence(&in_form_words(detail))) } a.button href="/" { "Go to the overview" } }
     };
     let page = match visit {
         Some(visit) => page(visit, title, false, &content),

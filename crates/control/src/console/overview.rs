@@ -6,11 +6,12 @@ use axum::response::Response;
 use duebridge_config::Status;
 use maud::{Markup, html};
 
-use super::handler::{path, run_link, times};
+use super::findings::{Trouble, severity, title, troubles};
+use super::handler::{path, run_link, status_badge, times};
 use super::layout::page;
-use super::parts::{badge, empty, filter, table_head};
+use super::parts::{empty, filter, table_head};
 use super::visit::Visit;
-use super::words::{counted, number, prose};
+use super::words::{Times, counted, number, prose};
 use crate::error::Result;
 use crate::history::shortened;
 use crate::{Handler, Severity};
@@ -31,12 +32,14 @@ fn worst_severity(handler: &Handler) -> Option<Severity> {
     severities.chain(failed).min().filter(|worst| *worst != Severity::Info)
 }
 
-fn group(handler: &Handler) -> &'static str {
-    match handler.status() {
-        _ if worst_severity(handler).is_some() => "trouble",
-        Status::Paused => "paused",
-        Status::Draft | Status::Provisioning => "undeployed",
-        Status::Active | Status::Error => "healthy",
+/// A paused handler that has findings is in two groups.
+fn is_in(group: &str, handler: &Handler) -> bool {
+    match group {
+        "trouble" => worst_severity(handler).is_some(),
+        "healthy" => handler.status() == Status::Active && worst_severity(handler).is_none(),
+        "paused" => handler.status() == Status::Paused,
+        "undeployed" => matches!(handler.status(), Status::Draft | Status::Provisioning),
+        _ => false,
     }
 }
 
@@ -48,15 +51,15 @@ fn matches(visit: &Visit, handler: &Handler) -> bool {
     let record = &handler.record;
     let names = [&record.id, text(&record.name), text(&record.project), text(&record.system)];
     let codes = record.company_codes.iter().map(String::as_str);
-    let findings = handler.findings.iter().map(|finding| finding.message.as_str());
-    let searched =
-        names.into_iter().chain(codes).chain(findings).collect::<Vec<_>>().join(" ").to_lowercase();
-    let wanted = [
-        ("project", text(&record.project).trim()),
-        ("status", handler.status().as_str()),
-        ("show", group(handler)),
-    ];
+    let reason = handler.pause.iter().map(|pause| text(&pause.reason));
+    let findings =
+        handler.findings.iter().map(|it| format!("{} {} {}", title(it.code), it.code.name(), it.message));
+    let words = names.into_iter().chain(codes).chain(reason).map(String::from).chain(findings);
+    let searched = words.collect::<Vec<_>>().join(" ").to_lowercase();
+    let wanted = [("project", text(&record.project).trim()), ("status", handler.status().as_str())];
     wanted.iter().all(|(name, value)| ["", value].contains(&visit.field(name)))
+        && (handler.status() != Status::Retired || visit.given("status").is_some())
+        && visit.given("show").is_none_or(|group| is_in(&group, handler))
         && visit.field("q").to_lowercase().split_whitespace().take(20).all(|word| searched.contains(word))
 }
 
@@ -75,7 +78,7 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
         } @else {
             nav.tiles #tiles data-live aria-label="Handlers by health" {
                 @for (key, name) in GROUPS {
-                    @let (count, chosen) = (all.iter().filter(|handler| group(handler) == key).count(), visit.field("show") == key);
+                    @let (count, chosen) = (all.iter().filter(|handler| is_in(key, handler)).count(), visit.field("show") == key);
                     a class={ "card tile " (if count > 0 { key } else { "none" }) } aria-current=[chosen.then_some("true")]
                         href=(visit.link("/", "show", if chosen { "" } else { key })) { strong { (number(count)) } " " span { (name) } }
                 }
@@ -132,6 +135,8 @@ fn list(visit: &Visit, all: &[Handler]) -> Markup {
         }
         p.pager {
             span.quiet role="status" { (counted(found.len(), "handler")) @if pages > 1 { ", page " (number) " of " (pages) } }
+            @let retired = all.iter().filter(|handler| handler.status() == Status::Retired).count();
+            @if retired > 0 && visit.given("status").is_none() { a href="/?status=retired" { (retired) " retired" } }
             @if number > 1 { a.button href=(visit.link("/", "page", &(number - 1).to_string())) { "Previous" } }
             @if number < pages { a.button rel="next" href=(visit.link("/", "page", &(number + 1).to_string())) { "Next" } }
         }
@@ -146,10 +151,10 @@ fn row(visit: &Visit, handler: &Handler) -> Markup {
                 a href=(path(handler)) data-step { (text(&record.name)) }
                 small { (text(&record.project)) " / " (text(&record.system)) }
             }
-            td.corner { (badge(handler.status().as_str())) }
+            td.corner { (status_badge(handler)) }
             td.tight data-label="Last run" {
                 @if let Some(run) = handler.recent_runs.first() {
-                    (times.relative(run.started_at)) small { (run.status) ", " (number(run.stored)) " stored" }
+                    (times.relative(run.started_at)) small { (run.state(visit.now).as_str()) ", " (number(run.stored)) " stored" }
                 } @else { span.quiet { "None yet" } }
             }
             td.tight data-label="Next run" {
@@ -161,37 +166,49 @@ fn row(visit: &Visit, handler: &Handler) -> Markup {
                 @if !handler.recent_runs.is_empty() {
                     span.strip {
                         @for run in handler.recent_runs.iter().rev() {
-                            @let label = format!("{}: {}, {} stored, {} rejected",
-                                times.short(run.started_at), run.status, number(run.stored), number(run.rejected));
-                            a class={ (run.status) @if run.rejected > 0 { " flawed" } } tabindex="-1"
+                            @let (state, lost) = (run.state(visit.now).as_str(), run.rejected.saturating_add(run.unmappable));
+                            @let label = format!("{}: {state}, {} stored, {} refused or not mappable",
+                                times.short(run.started_at), number(run.stored), number(lost));
+                            a class={ (state) @if lost > 0 { " flawed" } } tabindex="-1"
                                 href=(run_link(handler, &run.run_id)) title=(label) aria-label=(label) {}
                         }
                     }
                 }
             }
-            td.whole.rest { (findings(handler)) }
+            td.whole.rest { (findings(handler, &times)) }
         }
     }
 }
 
-/// The start of a message. An address is cut down to its last part, or it would crowd out the cause.
+/// A long address is cut down to its host and its last part, or it would crowd out the cause.
 fn gist(message: &str) -> String {
-    let words = message.split_whitespace().map(|word| match word.split_once("://") {
-        Some((_, address)) => address.trim_end_matches('/').rsplit('/').next().unwrap_or(address),
-        None => word,
+    let words = message.split_whitespace().map(|word| {
+        let address = word.split_once("://").map(|(_, address)| address.split('?').next().unwrap_or(address));
+        match address.map(|address| address.trim_end_matches('/').split('/').collect::<Vec<_>>()).as_deref() {
+            Some([host, _, .., last]) => format!("{host}/…/{last}"),
+            _ => word.to_owned(),
+        }
     });
-    shortened(&words.collect::<Vec<_>>().join(" "), 125)
+    shortened(&words.collect::<Vec<_>>().join(" "), 320)
 }
 
-fn findings(handler: &Handler) -> Markup {
+fn findings(handler: &Handler, times: &Times) -> Markup {
     html! {
-        @match (handler.findings.as_slice(), handler.status()) {
-            ([first, rest @ ..], _) => {
-                p class={ "finding " (super::health::severity(first.severity)) } {
-                    (prose(&gist(&first.message)))
+        @if let Some(pause) = &handler.pause {
+            p.quiet {
+                "Paused " (times.relative(pause.since))
+                @if let Some(until) = pause.until { ", until " (times.at(until)) }
+                @if let Some(reason) = &pause.reason { ": " (reason) }
+            }
+        }
+        @match (troubles(handler).as_slice(), handler.status()) {
+            ([Trouble { lead: first, .. }, rest @ ..], _) => {
+                p class={ "finding " (severity(first.severity)) } {
+                    strong { (title(first.code)) "." } " " (prose(&gist(&first.message)))
                     @if !rest.is_empty() { " " a href=(path(handler)) { "and " (rest.len()) " more" } }
                 }
             }
+            (_, Status::Paused | Status::Retired) => {}
             (_, Status::Draft) if handler.missing.is_empty() => span.quiet { "Ready to deploy" },
             (_, Status::Draft) => span.quiet { (counted(handler.missing.len(), "setting")) " missing" },
             (_, Status::Provisioning) => span.quiet { "Waiting for its pipeline" },

@@ -1,11 +1,12 @@
 //! The last reconciliation on a handler's first page, and how much of what is open may be dunned.
 
-use duebridge_control_api::{Reconciliation, Share, Verdict};
+use duebridge_control_api::{Dunning, Reconciliation, Share, Verdict};
 use maud::{Markup, html};
 
 use super::handler::run_link;
 use super::parts::table_head;
 use super::words::{Times, number};
+use crate::limits::LINES;
 use crate::{Handler, LatestReconciliation};
 
 pub(super) fn reconciliation(
@@ -15,16 +16,18 @@ pub(super) fn reconciliation(
 ) -> Markup {
     const COLUMNS: [&str; 6] =
         ["Company code", "Open in SAP", "Open at the Loader", "Difference", "Held or rejected", "Result"];
+    let is_old = latest.is_some_and(|latest| is_old(handler, latest, times));
     html! {
         section.card {
             header {
                 h2 { "Reconciliation" }
-                @if let Some(latest) = latest { a href=(run_link(handler, &latest.run_id)) { (times.at(latest.finished_at)) } }
+                @if let Some(latest) = latest { a href=(run_link(handler, &latest.run_id)) { (times.at(latest.finished_at)) ", " (times.relative(latest.finished_at)) } }
             }
+            @if is_old { p.notice.warning { "This is out of date. It does not say how SAP and the Loader compare today." } }
             @match latest {
                 None if handler.record.reconcile_every_days == 0 => p.padded.quiet { "It is switched off in the settings." },
                 None => p.padded.quiet { "None has finished yet." },
-                Some(latest) if latest.lines.is_empty() => p.padded.quiet { "Neither side has an open item." },
+                Some(latest) if latest.lines.is_empty() => p.padded.quiet { "Neither side had an open item." },
                 Some(latest) => table.amounts.stacked {
                     (table_head(&COLUMNS))
                     tbody { @for line in &latest.lines {
@@ -37,6 +40,7 @@ pub(super) fn reconciliation(
                             td data-label=(COLUMNS[4]) { (money(line.explained)) }
                             td.corner {
                                 @match line.verdict() {
+                                    Verdict::Equal if is_old => span.badge { "out of date" },
                                     Verdict::Equal => span.badge.delivered { "equal" },
                                     Verdict::Empty => span.badge.warning { "nothing in SAP" },
                                     Verdict::Explained if line.unreadable > 0 => span.badge.warning { (number(line.unreadable)) " unreadable" },
@@ -49,34 +53,47 @@ pub(super) fn reconciliation(
                     } }
                 },
             }
+            @if latest.is_some_and(|latest| latest.lines.len() >= LINES) {
+                p.padded.quiet { "Only " (number(LINES)) " lines are kept, and those that differ come first." }
+            }
         }
-        @if let Some(latest) = latest.filter(|it| it.lines.iter().any(|line| line.dunning.is_some())) {
-            (dunning(&latest.lines))
-        }
+        @if let Some(latest) = latest { (dunning(handler, latest, times)) }
     }
+}
+
+/// Also during a pause or with reconciliations switched off, when no finding says so.
+fn is_old(handler: &Handler, latest: &LatestReconciliation, times: &Times) -> bool {
+    let days = handler.record.reconcile_every_days.saturating_mul(2).clamp(2, 7);
+    times.now.duration_since(latest.finished_at).as_hours() >= 24 * i64::from(days)
 }
 
 fn items(count: u64) -> Markup {
     html! { " " small { (number(count)) @if count == 1 { " item" } @else { " items" } } }
 }
 
-fn dunning(lines: &[Reconciliation]) -> Markup {
+pub(super) fn dunning(handler: &Handler, latest: &LatestReconciliation, times: &Times) -> Markup {
     const COLUMNS: [&str; 4] = ["Company code", "Dunnable", "Blocked", "Blocked by reason"];
+    let lines = latest.lines.iter().filter(|line| line.verdict() != Verdict::Empty);
+    let lines: Vec<(&Reconciliation, &Dunning)> =
+        lines.filter_map(|line| Some((line, line.dunning.as_ref()?))).collect();
+    if lines.is_empty() {
+        return html! {};
+    }
     html! {
         section.card {
-            header { h2 { "Dunning" } }
-            table.amounts.stacked {
+            header { h2 { "Dunning" } span.quiet { "As of " (times.at(latest.finished_at)) } }
+            @if is_old(handler, latest, times) { p.notice.warning { "These amounts are out of date." } }
+            table.amounts.dunning.stacked {
                 (table_head(&COLUMNS))
-                tbody { @for line in lines.iter().filter(|line| line.verdict() != Verdict::Empty) {
+                tbody { @for (line, dunning) in lines {
                     @let share = |it: &Share| html! { (number(it.amount)) " " (line.currency) (items(it.count)) };
-                    @if let Some(dunning) = &line.dunning {
-                        tr {
-                            th.lead scope="row" { (line.company_code) }
-                            td data-label=(COLUMNS[1]) { (share(&dunning.dunnable)) }
-                            td data-label=(COLUMNS[2]) { (share(&dunning.blocked)) }
-                            td data-label=(COLUMNS[3]) {
-                                @for (reason, it) in &dunning.reasons { div { code { (reason) } " " (share(it)) } }
-                            }
+                    tr {
+                        th.lead.whole scope="row" { (line.company_code) }
+                        td data-label=(COLUMNS[1]) { (share(&dunning.dunnable)) }
+                        td data-label=(COLUMNS[2]) { (share(&dunning.blocked)) }
+                        td.whole data-label=(COLUMNS[3]) {
+                            @if dunning.reasons.is_empty() { span.quiet { "None" } }
+                            dl.shares { @for (reason, it) in &dunning.reasons { dt { code { (reason) } } dd { (share(it)) } } }
                         }
                     }
                 } }

@@ -1,228 +1,136 @@
-//! The page that describes a handler, new or existing.
+//! Saving the description of a handler, new or existing.
 
-use axum::response::{Html, IntoResponse, Response};
-use duebridge_config::{DEFAULT_OBJECTS, DesiredState, Invalid, Sap, Schedule};
-use duebridge_http_server::Paging;
-use maud::{Markup, html};
+use axum::response::Response;
+use duebridge_config::{DEFAULT_OBJECTS, DesiredState, Invalid, Status};
+use serde_json::{Value, json};
 
-use super::form::{self, Field, Kind, SECTIONS, Typed, field_at};
+use super::form::Typed;
 use super::handler::{self, path};
-use super::layout;
-use super::parts::options;
-use super::visit::{Visit, address, go_to, refused_if};
-use super::words::{Times, prose, sentence};
+use super::merge::{Merged, merge};
+use super::moves::{self, is_move};
+use super::settings_page::{Form, base};
+use super::visit::{Visit, address, go_to};
+use crate::Handler;
+use crate::app::id_from;
 use crate::error::{Error, Result};
-use crate::{Handler, VariantVersion};
 
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let handler = handler::load_if_named(visit)?;
     let typed = Typed::of_record(&base(handler.as_ref()));
-    Form::new(visit, handler.as_ref(), typed, Invalid::default())?
-        .page(handler.as_ref().map(Handler::revision))
-}
-
-fn base(handler: Option<&Handler>) -> DesiredState {
-    handler.map(|handler| handler.record.clone()).unwrap_or_default()
+    let untouched = Merged { began: typed.clone(), typed, conflicts: Vec::new() };
+    Form::new(visit, handler.as_ref(), untouched, Invalid::default())?.page()
 }
 
 pub(super) fn save(visit: &Visit) -> Result<Response> {
+    loop {
+        match try_to_save(visit) {
+            // Somebody saved between the read and the write, and the edit is laid over theirs.
+            Err(Error::Stale { .. }) => {}
+            other => return other,
+        }
+    }
+}
+
+fn try_to_save(visit: &Visit) -> Result<Response> {
     let handler = handler::load_if_named(visit)?;
-    let (mut typed, stored) = (Typed::of_form(visit), base(handler.as_ref()));
-    let (document, mut faults) = typed.document(&stored);
+    let record = base(handler.as_ref());
+    let (mut typed, stored) = (Typed::of_form(visit), Typed::of_record(&record));
+    if handler.is_some() {
+        typed.set("id", &record.id);
+    }
+    let is_current = visit.field("revision").parse().ok() == record.revision;
+    let began = Typed::decoded(visit.field("began")).or_else(|| is_current.then(|| stored.clone()));
+    let consents = visit.fields.iter().filter(|(name, _)| name == "replace").map(|(_, value)| value.as_str());
+    let mut merged = merge(began.as_ref(), &typed, &stored, &consents.collect::<Vec<_>>());
+
+    let mut faults =
+        drop_foreign_pin(visit, began.as_ref().unwrap_or(&stored), &typed, &stored, &mut merged.typed);
+    let (document, unreadable) = merged.typed.document(&record);
+    faults.errors.extend(unreadable.errors);
     let checked = DesiredState::unchecked(document.clone()).and_then(|record| record.validate_draft());
     faults.errors.extend(checked.err().unwrap_or_default().errors);
-    let mut revision = visit.field("revision").parse().ok();
+    let moved = moves::answer(visit, &merged.typed);
+    let is_move = is_move(handler.as_ref(), &merged.typed, &stored);
+    let is_settled = faults.errors.is_empty() && merged.conflicts.is_empty() && (!is_move || moved.is_some());
 
-    if faults.errors.is_empty() && visit.given("preview").is_none() {
-        let (app, actor) = (&visit.app, &visit.actor);
+    if is_settled && visit.given("preview").is_none() {
         let (saved, tab, done) = match handler {
-            Some(_) => (
-                app.handlers.update(actor, &stored.id, document, Some(revision.as_slice())),
-                "/settings",
-                "saved",
-            ),
-            None => (app.handlers.create(actor, document), "", "created"),
+            Some(_) => {
+                let (revision, moved) = (record.revision.as_slice(), moved.filter(|_| is_move));
+                (
+                    visit.app.handlers.update(&visit.actor, &record.id, document, Some(revision), moved),
+                    "/settings",
+                    "saved",
+                )
+            }
+            None => (create_once(visit, document), "", "created"),
         };
         faults = match saved {
             Ok(handler) => return Ok(go_to(&address(&(path(&handler) + tab), [("done", done)]))),
             Err(Error::Invalid(invalid)) => invalid,
             Err(Error::Exists) => Invalid::at("id", "is taken; choose another"),
-            Err(Error::Stale { .. }) => {
-                revision = stored.revision;
-                conflict(&typed, &Typed::of_record(&stored))
-            }
             Err(error) => return Err(error),
         };
+    }
+    merged.typed.withhold(&faults);
+    Form::new(visit, handler.as_ref(), merged, faults)?.page()
+}
+
+/// A version's number means something only for the variant that it was entered for.
+fn drop_foreign_pin(
+    visit: &Visit,
+    began: &Typed,
+    typed: &Typed,
+    stored: &Typed,
+    merged: &mut Typed,
+) -> Invalid {
+    const PIN: &str = "variant_version";
+    let pin = merged.get(PIN).to_owned();
+    let meant_for = if pin != typed.get(PIN) {
+        stored.get("variant")
+    } else if pin != began.get(PIN) || visit.given("pin_is_new").is_some() {
+        typed.get("variant")
     } else {
-        typed.withhold(&faults);
-    }
-    Form::new(visit, handler.as_ref(), typed, faults)?.page(revision)
-}
-
-fn conflict(typed: &Typed, stored: &Typed) -> Invalid {
-    let mut faults = Invalid::at(
-        "",
-        "somebody changed this handler meanwhile. Saving again replaces their values with yours",
-    );
-    for field in form::fields().filter(|field| typed.get(field.path) != stored.get(field.path)) {
-        let message = match stored.get(field.path) {
-            "" => "is empty in the saved record".into(),
-            value => format!("is `{value}` in the saved record"),
-        };
-        faults.add(field.path, message);
-    }
-    faults
-}
-
-/// The part of the form that the script renews while somebody types.
-pub(super) fn schedule_preview(visit: &Visit) -> Result<Response> {
-    Ok(Html(next_times(visit, &Typed::of_form(visit)).into_string()).into_response())
-}
-
-fn next_times(visit: &Visit, typed: &Typed) -> Markup {
-    let first = |paths: &[&str]| {
-        paths.iter().map(|path| typed.get(path)).find(|text| !text.is_empty()).map(String::from)
+        began.get("variant")
     };
-    let schedule = Schedule {
-        cron: first(&["schedule.cron"]).unwrap_or(Schedule::default().cron),
-        time_zone: first(&["schedule.time_zone", "sap.time_zone"]).unwrap_or(Sap::default().time_zone),
-    };
-    let times = Times { now: visit.now, zone: schedule.zone() };
-    html! {
-        span.quiet { "Next three runs" }
-        @if schedule.validate().is_ok() {
-            @for time in schedule.after(visit.now).take(3) { " " span.tag { (times.format(time, "%a %-d %b %Y, %H:%M %Z")) } }
-        } @else { " " span { "None: the expression or the time zone is not valid." } }
+    let is_stored = pin == stored.get(PIN) && merged.get("variant") == stored.get("variant");
+    if pin.is_empty() || is_stored || meant_for == merged.get("variant") {
+        return Invalid::default();
     }
+    merged.set(PIN, "");
+    Invalid::at(
+        PIN,
+        format!(
+            "was {pin}, which meant `{meant_for}`. Enter a version of the new variant, or leave it empty to follow the newest"
+        ),
+    )
 }
 
-struct Form<'a> {
-    visit: &'a Visit<'a>,
-    handler: Option<&'a Handler>,
-    typed: Typed,
-    faults: Invalid,
-    variants: Vec<VariantVersion>,
-}
-
-impl<'a> Form<'a> {
-    fn new(
-        visit: &'a Visit<'a>,
-        handler: Option<&'a Handler>,
-        typed: Typed,
-        faults: Invalid,
-    ) -> Result<Self> {
-        let mut variants = visit.app.variants.list(&visit.actor, &Paging::first(1000))?.items;
-        variants.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self { visit, handler, typed, faults, variants })
+/// Creates a draft, or finds the one that the first half of a double click has just created.
+pub(super) fn create_once(visit: &Visit, mut document: Value) -> Result<Handler> {
+    if document["id"].as_str().is_none_or(str::is_empty) {
+        document["id"] = id_from(document["name"].as_str().unwrap_or_default(), &visit.seed()?).into();
     }
-
-    fn page(&self, revision: Option<u64>) -> Result<Response> {
-        let (visit, refused) = (self.visit, !self.faults.errors.is_empty());
-        let content = html! {
-            @if refused {
-                .notice.error role="alert" tabindex="-1" autofocus {
-                    strong { "Nothing was saved." }
-                    ul { @for fault in &self.faults.errors { li {
-                        @if let Some(field) = field_at(&fault.field) {
-                            a href={ "#" (field.path) } { (field.label) } ": " (prose(&fault.message))
-                        } @else { (sentence(&fault.to_string())) }
-                    } } }
-                }
-            }
-            form.card.settings method="post" action=(visit.path()) novalidate autocomplete="off" data-guard {
-                (visit.csrf())
-                input type="hidden" name="revision" value=[revision];
-                @for section in &SECTIONS {
-                    section {
-                        div { h2 { (section.title) } p.quiet { (section.about) } }
-                        fieldset.fields disabled[!visit.may_edit()] aria-label=(section.title) {
-                            @for field in section.fields {
-                                (self.field(field))
-                                @if field.path == "schedule.time_zone" { p.wide #next-times aria-live="polite" { (next_times(visit, &self.typed)) } }
-                            }
-                        }
-                    }
-                }
-                datalist #zones { @for zone in ["Europe/Berlin", "Europe/Vienna", "Europe/Zurich", "Europe/London", "UTC"] { option value=(zone) {} } }
-                @if visit.may_edit() {
-                    .actions {
-                        button.primary { @if self.handler.is_some() { "Save" } @else { "Create draft" } }
-                        button.unscripted name="preview" value="1" { "Show the next runs" }
-                        a.button href=(self.handler.map_or("/".into(), path)) { "Cancel" }
-                    }
-                }
-            }
-        };
-        Ok(refused_if(
-            refused,
-            match self.handler {
-                Some(handler) => handler::page(visit, handler, false, &content),
-                None => layout::page(
-                    visit,
-                    "New handler",
-                    false,
-                    &html! {
-                        .heading { div { p.crumbs { a href="/" { "Handlers" } } h1 { "New handler" } } }
-                        (content)
-                    },
-                ),
-            },
-        ))
-    }
-
-    fn field(&self, field: &Field) -> Markup {
-        let (path, value) = (field.path, self.typed.get(field.path));
-        let fault =
-            self.faults.errors.iter().find(|fault| field_at(&fault.field).is_some_and(|at| at.path == path));
-        let (note, invalid) = (format!("{path}-note"), fault.map(|_| "true"));
-        let notes = html! {
-            div id=(note) {
-                @if let Some(fault) = fault { p.fault { (sentence(&fault.message)) } }
-                @else if !field.hint.is_empty() { small { (prose(field.hint)) } }
-            }
-        };
-        let select = |choices: Markup| html! { select id=(path) name=(path) aria-describedby=(note) aria-invalid=[invalid] { (choices) } };
-        html! {
-            @match field.kind {
-                Kind::Objects => fieldset.field.wide id=(path) aria-describedby=(note) {
-                    legend { (field.label) }
-                    .choices { @for object in self.objects() {
-                        label { input type="checkbox" name=(path) value=(object) checked[form::words(value).any(|word| word == object)]; (object) }
-                    } }
-                    (notes)
-                },
-                Kind::Flag => .field.wide {
-                    .choices { label { input id=(path) type="checkbox" name=(path) value="true" checked[!value.is_empty()] aria-describedby=(note); (field.label) } }
-                    (notes)
-                },
-                kind => .field.wide[matches!(kind, Kind::Url | Kind::Days)] {
-                    label for=(path) { (field.label) }
-                    @match kind {
-                        Kind::Variant => (select(options(value, self.variants.iter().map(|variant| (&*variant.name, &*variant.name))))),
-                        Kind::Method => (select(options(value, [("api", "The Loader's API"), ("sftp", "CSV files by SFTP")]))),
-                        _ => {
-                            input id=(path) name=(path) value=(value) type=(if kind == Kind::Day { "date" } else { "text" })
-                                inputmode=[(kind == Kind::Number).then_some("decimal")] list=[(kind == Kind::Zone).then_some("zones")]
-                                required[kind == Kind::Required] readonly[path == "id" && self.handler.is_some()]
-                                spellcheck="false" autocapitalize="off" aria-describedby=(note) aria-invalid=[invalid];
-                        }
-                    }
-                    (notes)
-                },
-            }
+    match visit.app.handlers.create(&visit.actor, document.clone()) {
+        Err(Error::Exists) => {
+            let wanted = DesiredState::unchecked(document)?;
+            let found = visit.app.handlers.get(&visit.actor, &wanted.id).map_err(|_| Error::Exists)?;
+            let DesiredState { status, revision, created_at, updated_at, .. } = found.record;
+            let objects = found.record.objects.clone();
+            let objects = if wanted.objects == DEFAULT_OBJECTS { objects } else { wanted.objects.clone() };
+            let wanted = DesiredState {
+                status,
+                revision,
+                created_at,
+                updated_at,
+                objects,
+                control_plane_url: None,
+                ..wanted
+            };
+            let is_twin =
+                status == Some(Status::Draft) && revision == Some(1) && json!(wanted) == json!(found.record);
+            if is_twin { Ok(found) } else { Err(Error::Exists) }
         }
-    }
-
-    /// Those of every variant, since the choice of variant may change with them. The chosen ones keep
-    /// their order, so that saving an untouched form changes nothing.
-    fn objects(&self) -> Vec<&str> {
-        let offered = self.variants.iter().flat_map(|variant| &variant.objects).map(String::as_str);
-        let mut objects = Vec::new();
-        for object in form::words(self.typed.get("objects")).take(64).chain(DEFAULT_OBJECTS).chain(offered) {
-            if !objects.contains(&object) {
-                objects.push(object);
-            }
-        }
-        objects
+        other => other,
     }
 }

@@ -10,8 +10,13 @@ use maud::{Markup, html};
 use ring::hmac;
 
 use crate::api::caller::reached_at;
-use crate::error::{Error, Result};
+use crate::app::random_hex;
+use crate::error::Result;
 use crate::{Action, Actor, App};
+
+pub(super) const SESSION_COOKIE: &str = "duebridge";
+/// The field that marks a form which is sent for the second time, on purpose.
+pub(super) const SENT_AGAIN: &str = "sent_again";
 
 pub(super) struct Request {
     pub app: Arc<App>,
@@ -81,26 +86,64 @@ impl Request {
     }
 
     /// The prefix keeps a neighbouring subdomain from setting the cookie.
-    fn cookie_name(&self) -> &'static str {
-        if self.is_secure() { "__Host-duebridge" } else { "duebridge" }
+    fn cookie_name(&self, name: &str) -> String {
+        format!("{}{name}", if self.is_secure() { "__Host-" } else { "" })
     }
 
-    pub(super) fn session(&self) -> &str {
+    pub(super) fn read_cookie(&self, name: &str) -> &str {
         let headers =
             self.parts.headers.get_all("cookie").into_iter().filter_map(|value| value.to_str().ok());
         let mut cookies = headers.flat_map(|all| all.split(';')).filter_map(|one| one.trim().split_once('='));
-        cookies.find(|(name, _)| *name == self.cookie_name()).map_or("", |(_, value)| value)
+        cookies.find(|(known, _)| *known == self.cookie_name(name)).map_or("", |(_, value)| value)
+    }
+
+    pub(super) fn session(&self) -> &str {
+        self.read_cookie(SESSION_COOKIE)
     }
 
     /// `Lax`, so that a link in an alert opens its page. No GET changes a record.
-    pub(super) fn cookie(&self, session: &str, seconds: i64) -> String {
+    pub(super) fn cookie(&self, name: &str, value: &str, seconds: i64) -> String {
         let secure = if self.is_secure() { "; Secure" } else { "" };
-        format!("{}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", self.cookie_name())
+        format!(
+            "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
+            self.cookie_name(name)
+        )
     }
 
     fn form_key(&self) -> hmac::Key {
         hmac::Key::new(hmac::HMAC_SHA256, self.session().as_bytes())
     }
+
+    /// Empty without a session.
+    pub(super) fn csrf_value(&self) -> String {
+        if self.session().is_empty() {
+            String::new()
+        } else {
+            hex::encode(hmac::sign(&self.form_key(), b"form"))
+        }
+    }
+
+    /// A form that was kept over a new sign-in cannot know the new session. The browser then vouches for it.
+    pub(super) fn is_own_form(&self) -> bool {
+        let sent = hex::decode(self.field("csrf")).unwrap_or_default();
+        !self.is_post()
+            || hmac::verify(&self.form_key(), b"form", &sent).is_ok()
+            || (self.given(SENT_AGAIN).is_some() && self.header("sec-fetch-site") == "same-origin")
+    }
+
+    /// Secret and random, and the same when a form with [`once`] is sent twice.
+    pub(super) fn seed(&self) -> Result<String> {
+        if self.field("once").len() < 64 {
+            return random_hex(32);
+        }
+        let form = serde_json::to_vec(&(self.path(), &self.fields))?;
+        Ok(hex::encode(hmac::sign(&self.form_key(), &form)))
+    }
+}
+
+/// For a form that creates something, so that a double click creates one.
+pub(super) fn once() -> Markup {
+    html! { input type="hidden" name="once" value=(random_hex(32).unwrap_or_default()); }
 }
 
 /// A request of somebody who is signed in.
@@ -119,23 +162,22 @@ impl std::ops::Deref for Visit<'_> {
 }
 
 impl Visit<'_> {
+    /// For what this page is about.
+    pub(super) fn may(&self, action: Action) -> Result<()> {
+        match self.path().split('/').skip(1).collect::<Vec<_>>()[..] {
+            ["handlers", id, ..] => self.actor.may_on(action, id),
+            ["" | "new-handler" | "import-handler"] => self.actor.has_role_for(action),
+            _ => self.actor.may(action),
+        }
+    }
+
     pub(super) fn may_edit(&self) -> bool {
-        self.actor.may(Action::Edit).is_ok()
+        self.may(Action::Edit).is_ok()
     }
 
     /// Every form that posts carries it.
     pub(super) fn csrf(&self) -> Markup {
-        html! { input type="hidden" name="csrf" value=(hex::encode(hmac::sign(&self.form_key(), b"form"))); }
-    }
-
-    pub(super) fn check_form(&self) -> Result<()> {
-        let sent = hex::decode(self.field("csrf")).unwrap_or_default();
-        if self.is_post() && hmac::verify(&self.form_key(), b"form", &sent).is_err() {
-            return Err(Error::Forbidden(
-                "this form is not from your session; reload its page and send it again".into(),
-            ));
-        }
-        Ok(())
+        html! { input type="hidden" name="csrf" value=(self.csrf_value()); }
     }
 }
 

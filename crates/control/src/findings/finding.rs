@@ -41,6 +41,7 @@ pub enum FindingCode {
     ClockAhead,
     CountsDoNotAddUp,
     MassRemovalHeld,
+    PausedTooLong,
     ObjectNotReached,
     NothingReceived,
     CompanyCodeEmpty,
@@ -53,7 +54,7 @@ pub enum FindingCode {
 }
 
 impl FindingCode {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::RunFailed,
         Self::RunStuck,
         Self::RunOverdue,
@@ -62,6 +63,7 @@ impl FindingCode {
         Self::ClockAhead,
         Self::CountsDoNotAddUp,
         Self::MassRemovalHeld,
+        Self::PausedTooLong,
         Self::ObjectNotReached,
         Self::NothingReceived,
         Self::CompanyCodeEmpty,
@@ -90,6 +92,7 @@ impl FindingCode {
             | Self::CountsDoNotAddUp
             | Self::MassRemovalHeld => Severity::Error,
             Self::ObjectNotReached
+            | Self::PausedTooLong
             | Self::NothingReceived
             | Self::CompanyCodeEmpty
             | Self::LoaderRejections
@@ -130,6 +133,7 @@ impl FindingCode {
             Self::MassRemovalHeld => {
                 "Check in SAP that the rows are really gone. If so, run once with `--allow-mass-removal`."
             }
+            Self::PausedTooLong => "Resume the handler, or stop dunning for this customer at the platform.",
             Self::ObjectNotReached => {
                 "Find out why the run ended early. The next run covers what it left out."
             }

@@ -2,13 +2,13 @@
 
 mod calendar;
 mod finding;
+mod pause;
 mod reconciliation;
 mod review;
 mod rows;
 mod runs;
 
-pub(crate) use calendar::is_catch_up;
-use duebridge_config::DesiredState;
+use duebridge_config::{DesiredState, Status};
 pub use finding::{Finding, FindingCode, Severity};
 use jiff::Timestamp;
 
@@ -23,8 +23,12 @@ pub(crate) fn review(
     earlier: &[Finding],
     now: Timestamp,
 ) -> (Vec<Finding>, Option<Timestamp>) {
+    if record.status == Some(Status::Retired) {
+        return (Vec::new(), None);
+    }
     let mut review = review::Review { record, now, findings: Vec::new(), check_at: None };
     runs::check(&mut review, summary, recent);
+    pause::check(&mut review, summary);
     rows::check(&mut review, summary);
     reconciliation::check(&mut review, summary);
     for finding in &mut review.findings {

@@ -10,6 +10,7 @@ use super::finding::FindingCode::{
     OverstatedAtLoader,
 };
 use super::review::Review;
+use crate::brief::unmappable;
 use crate::history::{Latest, Report, Summary, shortened};
 
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(3 * 24);
@@ -41,8 +42,7 @@ fn delivered(review: &mut Review, report: &Report) {
             format!("For {object}, received and carried make {came}, but the outcomes make {went}.");
         found.push((CountsDoNotAddUp, message));
     }
-    let unmapped =
-        manifest.rejected_local.saturating_sub(count(ReasonKind::Rule)).max(count(ReasonKind::Unmappable));
+    let unmapped = unmappable(manifest);
     if unmapped > 0 {
         let why = mostly(reason(ReasonKind::Unmappable));
         found.push((LocalRejections, format!("{} could not be mapped{why}.", rows(unmapped))));

@@ -1,9 +1,9 @@
 //! Did the runs start, and get to their end?
 
 use duebridge_config::Status;
+use duebridge_control_api::RunStatus;
 use jiff::SignedDuration;
 
-use super::calendar::is_catch_up;
 use super::finding::FindingCode::{
     CatchUpWindow, ClockAhead, ObjectNotReached, RunFailed, RunOverdue, RunStuck, StateReplaced,
 };
@@ -34,7 +34,7 @@ pub(super) fn check(review: &mut Review, summary: &Summary, recent: &[RunBrief])
     }
     unfinished(review, recent);
     overdue(review, summary, recent.first());
-    catch_up(review, summary);
+    catch_up(review, summary, recent);
 }
 
 fn clock_ahead(review: &mut Review, summary: &Summary) {
@@ -66,7 +66,7 @@ fn unfinished(review: &mut Review, recent: &[RunBrief]) {
     } else {
         recent.iter().find(|run| run.status.is_finished())
     };
-    let Some(run) = ended else { return };
+    let Some(run) = ended.filter(|run| !run.paused) else { return };
     let mut missing = run.not_reached.clone();
     missing.retain(|object| review.record.objects.contains(object));
     if !missing.is_empty() {
@@ -89,15 +89,17 @@ fn overdue(review: &mut Review, summary: &Summary, newest: Option<&RunBrief>) {
     }
 }
 
-fn catch_up(review: &mut Review, summary: &Summary) {
-    let finished = summary.objects.values().flat_map(|latest| latest.failed.iter().chain(&latest.delivered));
-    if let Some(manifest) = finished.max_by_key(|report| report.run_at).map(|report| &report.manifest)
-        && let (Some(from), Some(to)) = (manifest.watermark_from, manifest.watermark_to)
-        && is_catch_up(manifest, &review.record.schedule)
-    {
+/// A run that has failed further on has not made up for anything yet, as far as a reader is concerned.
+fn catch_up(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
+    let ended = recent.iter().find(|run| run.status.is_finished());
+    let Some(run) = ended.filter(|run| run.status == RunStatus::Delivered) else { return };
+    let delivered = run.caught_up.iter().filter_map(|object| summary.objects.get(object)?.delivered.as_ref());
+    let manifests = delivered.map(|report| &report.manifest).filter(|manifest| manifest.run_id == run.run_id);
+    let windows = manifests.filter_map(|manifest| manifest.watermark_from.zip(manifest.watermark_to));
+    if let Some((from, to)) = windows.min() {
         let (from, to) = (review.local(from), review.local(to));
         let message =
             format!("The run caught up from {from} to {to}: an earlier one failed or never started.");
-        review.add(CatchUpWindow, None, Some(&manifest.run_id), message);
+        review.add(CatchUpWindow, None, Some(&run.run_id), message);
     }
 }

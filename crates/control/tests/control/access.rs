@@ -3,12 +3,17 @@ use std::collections::BTreeSet;
 use duebridge_control::{Actor, NewToken, Role};
 use serde_json::json;
 
-use crate::world::{Client, HANDLER, World, description, manifest};
+use crate::console::{Browser, FORMS, PAGES};
+use crate::world::{Client, HANDLER, World, column, description, manifest};
 
-on_both_databases!(each_route_admits_only_its_roles, a_token_ends_when_it_expires_or_is_revoked);
+on_both_databases!(
+    each_route_admits_only_its_roles,
+    a_token_ends_when_it_expires_or_is_revoked,
+    somebody_with_some_projects_reaches_no_other
+);
 
 /// Employee, Viewer, and the handler's own Pipeline and Collector.
-const ROUTES: [(&str, &str, &str); 15] = [
+const ROUTES: &[(&str, &str, &str)] = &[
     ("GET", "/api/data-handlers", "EV"),
     ("POST", "/api/data-handlers", "E"),
     ("GET", "/api/data-handlers/{id}", "EV"),
@@ -21,6 +26,8 @@ const ROUTES: [(&str, &str, &str); 15] = [
     ("GET", "/api/data-handlers/{id}/runs", "EV"),
     ("GET", "/api/data-handlers/{id}/findings", "EV"),
     ("GET", "/api/data-handlers/{id}/events", "EV"),
+    ("GET", "/api/events", "EV"),
+    ("DELETE", "/api/data-handlers/{id}", "E"),
     ("GET", "/api/variants", "EV"),
     ("GET", "/api/variants/{name}", "EV"),
     ("PUT", "/api/variants/{name}", "E"),
@@ -34,7 +41,10 @@ fn the_table_of_roles_has_every_route() {
         served
             .extend(methods.as_object().unwrap().keys().map(|method| (method.to_uppercase(), path.clone())));
     }
-    assert_eq!(served, ROUTES.map(|(method, path, _)| (method.to_owned(), path.to_owned())).into());
+    assert_eq!(
+        served,
+        ROUTES.iter().map(|&(method, path, _)| (method.to_owned(), path.to_owned())).collect()
+    );
 }
 
 fn each_route_admits_only_its_roles(world: World) {
@@ -58,7 +68,7 @@ fn each_route_admits_only_its_roles(world: World) {
     let state = || {
         ["", "/events", "/runs", "/mapping"].map(|part| world.employee.get(&format!("{HANDLER}{part}")).text)
     };
-    for (method, route, admitted) in ROUTES {
+    for &(method, route, admitted) in ROUTES {
         for (who, caller, refusal) in &callers {
             let body = match route.rsplit('/').next().unwrap() {
                 "status" => json!({"status": if *who == "P" { "active" } else { "paused" }}),
@@ -76,7 +86,11 @@ fn each_route_admits_only_its_roles(world: World) {
                 body.to_string(),
             );
             if admitted.contains(who) {
-                assert!(reply.status < 300, "{who}: {method} {route}: {}", reply.text);
+                assert!(
+                    reply.status < 300 || reply.body["code"] == "not_a_draft",
+                    "{who}: {method} {route}: {}",
+                    reply.text
+                );
             } else {
                 assert_eq!(reply.status, *refusal, "{who}: {method} {route}");
                 assert!(
@@ -112,4 +126,54 @@ fn a_token_ends_when_it_expires_or_is_revoked(world: World) {
     for (role, handler) in [(Role::Collector, None), (Role::Employee, Some("ms"))] {
         assert!(app.tokens.issue(&operator, NewToken::new(role, handler)).is_err());
     }
+}
+
+fn somebody_with_some_projects_reaches_no_other(world: World) {
+    world.deploy(json!({}));
+    let (app, operator) = (world.plane.app(), Actor::operator());
+    let new = NewToken { projects: Some(vec!["aue".into()]), ..NewToken::new(Role::Employee, None) };
+    let mut limited = world.employee.clone();
+    limited.token = app.tokens.issue(&operator, new).unwrap().secret;
+    for &(method, route, _) in ROUTES.iter().filter(|(method, route, _)| {
+        route.contains("{id}") || *route == "/api/events" || (route.contains("variants") && *method != "GET")
+    }) {
+        let path = route.replace("{id}", "ms").replace("{name}", "s4-fica");
+        assert_eq!(limited.call(method, &path, &[], "{}").status, 403, "{method} {route}");
+    }
+    let draft = |project: &str| json!({"id": "own", "name": "Own", "project": project, "system": "s"});
+    assert_eq!(limited.post("/api/data-handlers", &draft("musterstadt")).expect(422)["field"], "project");
+    limited.post("/api/data-handlers", &draft("aue")).expect(201);
+    limited.put("/api/data-handlers/own", &draft("aue")).expect(200);
+    limited.put("/api/data-handlers/own", &draft("musterstadt")).expect(422);
+    assert_eq!(column(&limited.walk("/api/data-handlers?limit=1"), "id"), "own");
+    assert_eq!(
+        column(limited.get("/api/variants/s4-fica").expect(200)["used_by"].as_array().unwrap(), "id"),
+        "own"
+    );
+
+    let actor = app.tokens.authenticate(&limited.token).unwrap();
+    for (role, handler, is_issued) in [
+        (Role::Employee, None, false),
+        (Role::Viewer, None, false),
+        (Role::Collector, Some("ms"), false),
+        (Role::Collector, Some("own"), true),
+    ] {
+        assert_eq!(app.tokens.issue(&actor, NewToken::new(role, handler)).is_ok(), is_issued);
+    }
+    assert!(app.tokens.revoke(&actor, &world.collector.token).is_err());
+    assert_eq!(app.tokens.list(&actor, None).unwrap().len(), 1);
+
+    let browser = Browser::signed_in(&world, &limited.token);
+    for path in PAGES.iter().chain(&["/handlers/ms/runs.xlsx"]) {
+        let page = browser.get(path);
+        assert_eq!(page.status == 403, path.starts_with("/handlers/ms") || *path == "/audit", "{path}");
+        assert!(
+            !page.text.to_lowercase().contains("musterstadt") && !page.text.contains("/handlers/ms"),
+            "{path}"
+        );
+    }
+    for path in FORMS.iter().filter(|path| !path.ends_with("-handler")) {
+        assert_eq!(browser.post(path, &[]).status, 403, "{path}");
+    }
+    assert_eq!(browser.post("/handlers/own/delete", &[]).status, 303);
 }

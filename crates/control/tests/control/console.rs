@@ -9,7 +9,8 @@ use crate::world::{Client, HANDLER, Reply, World, manifest, merged};
 
 on_both_databases!(a_session_ends_with_its_token_or_on_signing_out, a_link_signs_in_once_and_not_late);
 
-const PAGES: [&str; 13] = [
+pub const PAGES: &[&str] = &[
+    "/audit",
     "/",
     "/tokens",
     "/variants",
@@ -24,7 +25,10 @@ const PAGES: [&str; 13] = [
     "/handlers/ms/tokens",
     "/handlers/ms/events",
 ];
-const FORMS: [&str; 7] = [
+pub const FORMS: &[&str] = &[
+    "/import-handler",
+    "/handlers/ms/retire",
+    "/handlers/ms/delete",
     "/new-handler",
     "/new-variant",
     "/tokens",
@@ -35,18 +39,18 @@ const FORMS: [&str; 7] = [
 ];
 
 #[derive(Clone)]
-struct Browser {
+pub struct Browser {
     url: String,
     headers: Vec<(&'static str, String)>,
     csrf: String,
 }
 
 impl Browser {
-    fn new(world: &World) -> Self {
+    pub fn new(world: &World) -> Self {
         Self { url: world.plane.url(), headers: Vec::new(), csrf: String::new() }
     }
 
-    fn signed_in(world: &World, token: &str) -> Self {
+    pub fn signed_in(world: &World, token: &str) -> Self {
         let reply = Self::new(world).post("/sign-in", &[("token", token)]);
         let mut browser =
             Self::new(world).with("cookie", header(&reply, "set-cookie").split(';').next().unwrap());
@@ -54,17 +58,25 @@ impl Browser {
         browser
     }
 
-    fn with(&self, name: &'static str, value: &str) -> Self {
+    pub fn with(&self, name: &'static str, value: &str) -> Self {
         Self { headers: [self.headers.clone(), vec![(name, value.into())]].concat(), ..self.clone() }
     }
 
-    fn get(&self, path: &str) -> Reply {
+    pub fn get(&self, path: &str) -> Reply {
         self.send("GET", path, ())
     }
 
-    fn post(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
+    pub fn post(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
         let mut form = form_urlencoded::Serializer::new(String::new());
         self.send("POST", path, form.extend_pairs(fields).append_pair("csrf", &self.csrf).finish())
+    }
+
+    pub fn download(&self, path: &str) -> Vec<u8> {
+        let request =
+            ureq::Agent::config_builder().proxy(None).build().new_agent().get(format!("{}{path}", self.url));
+        let request =
+            self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        request.call().unwrap().body_mut().read_to_vec().unwrap()
     }
 
     fn send(&self, method: &str, path: &str, body: impl ureq::AsSendBody) -> Reply {
@@ -83,17 +95,17 @@ impl Browser {
     }
 }
 
-fn header<'a>(reply: &'a Reply, name: &str) -> &'a str {
+pub fn header<'a>(reply: &'a Reply, name: &str) -> &'a str {
     reply.headers[name].to_str().unwrap()
 }
 
 #[track_caller]
-fn shows(reply: &Reply, status: u16, texts: &[&str]) {
+pub fn shows(reply: &Reply, status: u16, texts: &[&str]) {
     assert_eq!(reply.status, status, "{}", reply.text);
     texts.iter().for_each(|text| assert!(reply.text.contains(text), "no {text:?} in {}", reply.text));
 }
 
-fn deployed(changes: serde_json::Value) -> (World, Browser) {
+pub fn deployed(changes: serde_json::Value) -> (World, Browser) {
     let world = World::new(None);
     world.deploy(changes);
     let browser = Browser::signed_in(&world, &world.employee.token);
@@ -101,7 +113,7 @@ fn deployed(changes: serde_json::Value) -> (World, Browser) {
 }
 
 /// The settings form of `ms`, with some fields changed.
-fn settings<'a>(changes: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+pub fn settings<'a>(changes: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
     let mut fields = vec![
         ("revision", "1"),
         ("name", "Musterstadt"),
@@ -178,7 +190,7 @@ fn nothing_changes_for_a_viewer_a_stranger_or_a_form_from_elsewhere() {
     let (world, employee) = deployed(json!({}));
     let viewer = Browser::signed_in(&world, &Client::new(&world.plane, Role::Viewer, None).token);
     let refused = [
-        (Browser::new(&world), 303),
+        (Browser::new(&world), 403),
         (Browser { csrf: viewer.csrf.clone(), ..employee.clone() }, 403),
         (Browser { csrf: String::new(), ..employee.clone() }, 403),
         (employee.with("sec-fetch-site", "same-site"), 403),
@@ -233,7 +245,7 @@ fn runs_are_paged_filtered_and_exported() {
     world.collector.report(&merged(manifest(20, "debtors", "failed"), late));
     let browser = Browser::signed_in(&world, &world.employee.token);
     let first = browser.get("/handlers/ms/runs");
-    shows(&first, 200, &["catch-up", "not reached", ">run-6<", "18,446,744,073,709,551,615"]);
+    shows(&first, 200, &["not reached", ">run-6<", "18,446,744,073,709,551,615"]);
     let older = first.text.split("rel=\"next\" href=\"").nth(1).unwrap().split('"').next().unwrap();
     assert_eq!(browser.get(older).text.matches(">run-").count(), 3);
     let filter = "object=payments&from=2026-03-04&to=2026-03-05";
@@ -261,7 +273,7 @@ fn trouble_comes_first_and_search_narrows() {
     let error =
         format!("reading https://sap.example.com/{}Partner failed: logon refused", "long/".repeat(40));
     world.collector.report(&merged(manifest(3, "debtors", "failed"), json!({"error": error})));
-    shows(&browser.get("/"), 200, &["reading Partner failed: logon refused"]);
+    shows(&browser.get("/"), 200, &["reading sap.example.com/…/Partner failed: logon refused"]);
     assert!(is_first(browser.get("/").text));
     for query in ["q=AUE+test", "project=a", "status=draft", "show=undeployed"] {
         shows(&browser.get(&format!("/?{query}")), 200, &[">Aue<", ">1 handler<"]);
@@ -292,11 +304,7 @@ fn saving_keeps_what_the_form_lacks_and_notices_a_colleague() {
         [("company_codes", "1000; 2000"), ("holidays", "25.12.2026\n2027-01-01"), ("retention_days", "30")];
     assert_eq!(browser.post("/handlers/ms/settings", &settings(&typed)).status, 303);
     let stale = browser.post("/handlers/ms/settings", &settings(&[]));
-    shows(
-        &stale,
-        422,
-        &["changed this handler meanwhile", "<code>1000, 2000</code>", "name=\"revision\" value=\"2\""],
-    );
+    shows(&stale, 422, &["changed the same settings meanwhile", "<code>1000, 2000</code>"]);
     let record = world.employee.get(HANDLER).expect(200);
     assert_eq!(
         json!([

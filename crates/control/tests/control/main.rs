@@ -20,9 +20,14 @@ macro_rules! on_both_databases {
 mod access;
 mod check_in;
 mod console;
+mod ending;
 mod findings;
+mod forms;
 mod lifecycle;
+mod limits;
+mod pauses;
 mod records;
+mod run_table;
 mod runs;
 mod storage;
 mod variants;

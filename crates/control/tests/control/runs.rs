@@ -40,8 +40,11 @@ fn whole_runs_are_paged_for_the_console(world: World) {
         app.runs.list(&operator, "ms", filter, &Paging { limit: Some(2), cursor }).unwrap()
     };
     let first = page(&RunFilter::default(), None);
-    let seen: Vec<_> =
-        first.items.iter().map(|run| (run.brief.status, run.brief.stored, run.catch_up)).collect();
+    let seen: Vec<_> = first
+        .items
+        .iter()
+        .map(|run| (run.brief.status, run.brief.stored, !run.brief.caught_up.is_empty()))
+        .collect();
     assert_eq!(seen, [(RunStatus::Delivered, 50, true), (RunStatus::Failed, 10, false)]);
     assert_eq!(
         first.items[1].brief.not_reached,
@@ -53,7 +56,7 @@ fn whole_runs_are_paged_for_the_console(world: World) {
         (1, "debtors", None)
     );
     let with_payments = page(&RunFilter { object: Some("payments".into()), ..RunFilter::default() }, None);
-    assert_eq!(with_payments.items.iter().map(|run| run.manifests.len()).collect::<Vec<_>>(), [5, 5]);
+    assert_eq!(with_payments.items.iter().map(|run| run.manifests.len()).collect::<Vec<_>>(), [5, 1, 5]);
 
     let recent = &app.handlers.overview(&operator).unwrap()[0].recent_runs;
     assert_eq!(recent.iter().map(|run| run.run_id.as_str()).collect::<Vec<_>>(), ["run-6", "run-5", "run-4"]);

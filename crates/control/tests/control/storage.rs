@@ -9,7 +9,7 @@ use crate::world::{HANDLER, World, description, manifest, merged};
 
 on_both_databases!(a_newer_format_is_refused_untouched, a_refused_write_spoils_none_that_came_with_it);
 
-fn execute(world: &World, statement: &str) {
+pub fn execute(world: &World, statement: &str) {
     match &world.database {
         Some(url) => Pool::connect(url, 1).unwrap().get().unwrap().batch_execute(statement).unwrap(),
         None => rusqlite::Connection::open(world.folder.path().join("control.sqlite"))

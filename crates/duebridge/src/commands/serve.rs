@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
-use duebridge_control::{App, ControlPlane, Error, Settings, Webhook};
+use duebridge_control::{App, ControlPlane, Error, Oidc, OidcSettings, Settings, Webhook};
 
 use crate::exit::{Failure, Outcome};
 
 const SECRET_VARIABLE: &str = "DUEBRIDGE_WEBHOOK_SECRET";
+const OIDC_SECRET_VARIABLE: &str = "DUEBRIDGE_OIDC_CLIENT_SECRET";
 
 /// Run the control plane: its API and its console
 #[derive(clap::Args)]
@@ -24,6 +25,48 @@ pub(crate) struct Args {
     /// The file with the secret that signs them [default: the value of DUEBRIDGE_WEBHOOK_SECRET]
     #[arg(long, value_name = "FILE", requires = "webhook_url")]
     webhook_secret_file: Option<PathBuf>,
+    #[command(flatten)]
+    oidc: OidcArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sign-in by OpenID Connect")]
+struct OidcArgs {
+    /// The provider, exactly as its tokens name it
+    #[arg(long, value_name = "URL", env = "DUEBRIDGE_OIDC_ISSUER", requires = "oidc_client_id")]
+    oidc_issuer: Option<String>,
+    /// This server's id there. Register /sign-in/oidc/callback as its redirect address
+    #[arg(long, value_name = "ID", env = "DUEBRIDGE_OIDC_CLIENT_ID", requires = "oidc_issuer")]
+    oidc_client_id: Option<String>,
+    /// The file with its secret [default: the value of DUEBRIDGE_OIDC_CLIENT_SECRET]
+    #[arg(long, value_name = "FILE", requires = "oidc_issuer")]
+    oidc_client_secret_file: Option<PathBuf>,
+    /// The scopes to ask for beside openid
+    #[arg(
+        long,
+        value_name = "LIST",
+        env = "DUEBRIDGE_OIDC_SCOPES",
+        value_delimiter = ',',
+        default_value = "profile,email"
+    )]
+    oidc_scopes: Vec<String>,
+    /// The claim with a person's roles; dots lead into a nested one
+    #[arg(long, value_name = "CLAIM", env = "DUEBRIDGE_OIDC_ROLES_CLAIM", default_value = "roles")]
+    oidc_roles_claim: String,
+    /// The role that makes an employee
+    #[arg(
+        long,
+        value_name = "ROLE",
+        env = "DUEBRIDGE_OIDC_EMPLOYEE_ROLE",
+        default_value = "duebridge-employee"
+    )]
+    oidc_employee_role: String,
+    /// The role that makes a viewer
+    #[arg(long, value_name = "ROLE", env = "DUEBRIDGE_OIDC_VIEWER_ROLE", default_value = "duebridge-viewer")]
+    oidc_viewer_role: String,
+    /// The claim with a person's projects, or * for all [default: everybody has all]
+    #[arg(long, value_name = "CLAIM", env = "DUEBRIDGE_OIDC_PROJECTS_CLAIM", requires = "oidc_issuer")]
+    oidc_projects_claim: Option<String>,
 }
 
 /// Where the control plane's tables are.
@@ -49,7 +92,8 @@ pub(super) fn failure(error: Error) -> Failure {
 
 pub(crate) fn run(args: Args) -> Outcome {
     let webhook = args.webhook_url.map(|url| webhook(&url, args.webhook_secret_file)).transpose()?;
-    let app = App::open(Settings { public_url: args.public_url, webhook, ..args.place.settings() })
+    let oidc = oidc(args.oidc)?;
+    let app = App::open(Settings { public_url: args.public_url, webhook, oidc, ..args.place.settings() })
         .map_err(failure)?;
     let server = ControlPlane::start(app, &args.listen)?;
     let url = server.url();
@@ -65,4 +109,28 @@ fn webhook(url: &str, secret_file: Option<PathBuf>) -> Outcome<Webhook> {
         }),
     };
     Webhook::new(url, &secret.map_err(Failure::usage)?).map_err(Failure::usage)
+}
+
+fn oidc(args: OidcArgs) -> Outcome<Option<Oidc>> {
+    let Some((issuer, client_id)) = args.oidc_issuer.zip(args.oidc_client_id) else { return Ok(None) };
+    let secret = match args.oidc_client_secret_file {
+        Some(file) => duebridge_text::read_file(&file)
+            .map_err(|error| format!("cannot read --oidc-client-secret-file {}: {error}", file.display())),
+        None => std::env::var(OIDC_SECRET_VARIABLE).map_err(|_| {
+            format!(
+                "the client needs its secret: set {OIDC_SECRET_VARIABLE}, or give --oidc-client-secret-file"
+            )
+        }),
+    };
+    let settings = OidcSettings {
+        issuer,
+        client_id,
+        client_secret: secret.map_err(Failure::usage)?.trim().to_owned(),
+        scopes: args.oidc_scopes,
+        roles_claim: args.oidc_roles_claim,
+        employee_role: args.oidc_employee_role,
+        viewer_role: args.oidc_viewer_role,
+        projects_claim: args.oidc_projects_claim,
+    };
+    Oidc::new(settings).map(Some).map_err(Failure::usage)
 }

@@ -35,6 +35,9 @@ enum Command {
         /// When it ends: 90d, 12h, 2027-06-30 (at its start, UTC) or 2027-06-30T12:00:00Z [default: never]
         #[arg(long, value_name = "WHEN", value_parser = expiry)]
         expires: Option<Timestamp>,
+        /// Limit an employee or viewer to this project; may be repeated [default: all]
+        #[arg(long, value_name = "NAME")]
+        project: Vec<String>,
     },
     /// List the tokens, newest first
     #[command(after_help = "Example:\n  duebridge token list --data ./control")]
@@ -61,9 +64,10 @@ enum Command {
 pub(crate) fn run(args: Args) -> Outcome {
     let operator = Actor::operator();
     match args.command {
-        Command::Create { place, role, handler, name, expires } => {
+        Command::Create { place, role, handler, name, expires, project } => {
             let app = App::open(place.settings()).map_err(failure)?;
-            let new = NewToken { role, handler, name, expires_at: expires };
+            let projects = Some(project).filter(|projects| !projects.is_empty());
+            let new = NewToken { role, handler, name, expires_at: expires, projects };
             let issued = app.tokens.issue(&operator, new).map_err(failure)?;
             if let Some(id) = &issued.token.handler
                 && matches!(app.handlers.get(&operator, id), Err(Error::NotFound(_)))
@@ -118,8 +122,10 @@ fn print_table(tokens: &[Token]) {
             (None, None) => "valid".into(),
         };
         let [handler, name] = [&token.handler, &token.name].map(|text| text.as_deref().unwrap_or("-"));
+        let limit =
+            token.projects.as_ref().map(|all| format!(" (only {})", all.join(", "))).unwrap_or_default();
         outln!(
-            "{:12}  {:9}  {handler:width$}  {}  {state:18}  {name}",
+            "{:12}  {:9}  {handler:width$}  {}  {state:18}  {name}{limit}",
             token.id,
             token.role,
             day(token.created_at)

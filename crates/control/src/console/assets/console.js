@@ -42,9 +42,21 @@ function query(form) {
 const sent = new Map();
 let turn = 0;
 let timer = 0;
+/** The filters that the live regions show. */
+let shownFor = location.search;
+/** Whether a guarded form holds text that the server has not stored. */
+let unsaved = false;
 
 /**
- * Puts the fresh region in the old one's place, with the same rows open and the same element in focus.
+ * @param {HTMLElement} region
+ * @returns {string} Its markup, without the random value that each rendering of a form has.
+ */
+function content(region) {
+  return region.outerHTML.replaceAll(/name="once" value="\w*"/g, "");
+}
+
+/**
+ * Puts the fresh region in the old one's place, with the same rows open, the same text typed and the same element in focus.
  * @param {HTMLElement} old
  * @param {HTMLElement} fresh
  * @returns {void}
@@ -54,32 +66,87 @@ function replace(old, fresh) {
   const identity = (node) => node.closest("[data-key]")?.getAttribute("data-key") ?? node.getAttribute("href") ?? node.outerHTML;
   const open = new Set(all("details[open]", old).map(identity));
   const focused = document.activeElement && old.contains(document.activeElement) && identity(document.activeElement);
-  sent.set(fresh.id, fresh.outerHTML);
+  sent.set(fresh.id, content(fresh));
+  for (const typed of old.querySelectorAll("input")) {
+    const twin = [...fresh.querySelectorAll("input")].find((input) => input.id && input.id === typed.id);
+    if (twin && typed.value !== typed.defaultValue) twin.value = typed.value;
+  }
   for (const row of all("details", fresh)) row.toggleAttribute("open", open.has(identity(row)));
   old.replaceWith(fresh);
   all("a, summary, button", fresh).find((node) => identity(node) === focused)?.focus({ preventScroll: true });
+}
+
+/**
+ * @param {Document} page
+ * @returns {string} What the server says became of a request.
+ */
+function outcome(page) {
+  return page.querySelector("[data-outcome]")?.textContent ?? "";
+}
+
+/**
+ * @param {string} text
+ * @param {"good" | "warning" | "error"} tone
+ * @param {"refresh" | "form"} about
+ * @returns {void}
+ */
+function say(text, tone, about) {
+  const [notice] = all("#said");
+  Object.assign(notice, { textContent: text, className: `notice ${tone}`, hidden: false });
+  notice.dataset.about = about;
+}
+
+/**
+ * Sends a form of the heading, such as Pause, without leaving the text that is typed into the page below.
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} button
+ * @returns {Promise<void>}
+ */
+async function sendAside(form, button) {
+  const body = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
+  try {
+    const reply = await fetch(form.action, { method: "POST", body, signal: AbortSignal.timeout(20000) });
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    say(outcome(page) || `That was not done: the server answered ${reply.status}.`, reply.ok ? "good" : "error", "form");
+    if (reply.ok) form.closest("details")?.removeAttribute("open");
+  } catch {
+    say("The server did not answer, so that may not have been done. Try again.", "error", "form");
+  }
+  await refresh();
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
   const mine = ++turn;
   try {
+    const filters = location.search;
     const reply = await fetch(location.href, { signal: AbortSignal.timeout(20000) });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (mine !== turn) return;
-    // The session has ended.
-    if (reply.redirected) return location.assign(reply.url);
+    const isSignedOut = reply.redirected && new URL(reply.url).pathname === "/sign-in";
+    const hasText = unsaved || [...document.querySelectorAll("input")].some((input) => input.form?.method === "post" && input.value !== input.defaultValue);
+    if (reply.redirected && !hasText) return location.assign(reply.url);
+    all("#ended")[0].hidden = !isSignedOut;
     all("#offline")[0].hidden = reply.status < 500;
     if (reply.ok) {
       document.title = page.title;
       document.body.toggleAttribute("data-busy", page.body.hasAttribute("data-busy"));
     }
+    let isWaiting = false;
     for (const old of all("[data-live]")) {
       const fresh = page.getElementById(old.id);
       const selection = getSelection();
       const inUse = old.querySelector(".confirm[open]") || (selection?.isCollapsed === false && old.contains(selection.anchorNode));
-      if (fresh && !inUse && fresh.outerHTML !== sent.get(old.id)) replace(old, fresh);
+      if (!fresh || content(fresh) === sent.get(old.id)) continue;
+      // Whoever changes a filter wants to see the result, whatever is selected.
+      if (inUse && filters === shownFor) isWaiting = true;
+      else replace(old, fresh);
     }
+    shownFor = filters;
+    all("#waiting")[0].hidden = !isWaiting;
+    // A filter that the server refuses leaves the old rows, and a draft may have been deleted.
+    if (reply.status >= 400 && reply.status < 500) say(`This page is out of date. ${outcome(page)}`, "warning", "refresh");
+    else if (reply.ok && all("#said")[0].dataset.about === "refresh") all("#said")[0].hidden = true;
   } catch {
     all("#offline")[0].hidden = false;
   }
@@ -147,25 +214,62 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
-let unsaved = false;
+/**
+ * @param {HTMLInputElement} chooser
+ * @returns {Promise<void>}
+ */
+async function fillFromFile(chooser) {
+  const [file] = chooser.files ?? [];
+  const area = document.getElementById(chooser.dataset.fills ?? "");
+  if (file && area instanceof HTMLTextAreaElement) area.value = await file.text();
+}
+
+/**
+ * A version's number means nothing for another variant.
+ * @param {HTMLFormElement} form
+ * @returns {void}
+ */
+function dropPin(form) {
+  const [pin, isNew] = ["variant_version", "pin_is_new"].map((name) => form.elements.namedItem(name));
+  if (!(pin instanceof HTMLInputElement && isNew instanceof HTMLInputElement)) return;
+  if (pin.value) all("[id='variant_version-note'] > *")[0].textContent = `Version ${pin.value} was the other variant's. Left empty, it follows the newest.`;
+  pin.value = "";
+  isNew.value = "1";
+}
 
 document.addEventListener("input", ({ target }) => {
   const form = target instanceof Element && target.closest("form");
   if (!form) return;
   unsaved ||= form.matches("[data-guard]");
   if (target.matches("[name^='schedule.'], [name='sap.time_zone']")) void previewSchedule(form);
+  if (target.matches("[name=variant]")) dropPin(form);
+  if (target instanceof HTMLInputElement && target.dataset.fills) void fillFromFile(target);
   if (form.matches("[data-filter]")) {
     history.replaceState(null, "", `?${query(form)}`);
     refreshIn(150);
   }
 });
 
-document.addEventListener("submit", () => (unsaved = false));
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement)) return;
+  if (form.matches("[data-guard]")) unsaved = false;
+  else if (unsaved && form.closest("#heading")) {
+    event.preventDefault();
+    void sendAside(form, event.submitter);
+  }
+});
+document.addEventListener("selectionchange", () => {
+  if (getSelection()?.isCollapsed && all("#waiting:not([hidden])").length > 0) refreshIn(0);
+});
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 document.addEventListener("visibilitychange", () => refreshIn(0));
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   if (!(target instanceof HTMLElement)) return;
+  // The second half of a double click may land on the page that the first has brought.
+  if (event.detail > 1 && target.closest("form[method=post] button:not([type=button])")) event.preventDefault();
   for (const question of all(".confirm[open]")) question.toggleAttribute("open", question.contains(target));
   if (target.matches("[data-copy]")) void copy(target);
   if (target.closest("#theme")) {
@@ -192,8 +296,11 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("DOMContentLoaded", () => {
   // A reload must neither repeat a notice nor issue a second token.
   if (all("#done, #issued").length > 0) history.replaceState(null, "", location.pathname);
-  for (const region of all("[data-live]")) sent.set(region.id, region.outerHTML);
-  for (const editor of document.querySelectorAll("textarea")) setUpEditor(editor);
+  shownFor = location.search;
+  // A form that has come back from the server holds text that is not stored yet.
+  unsaved = all("[data-posted] [data-guard], [data-unsaved]").length > 0;
+  for (const region of all("[data-live]")) sent.set(region.id, content(region));
+  for (const editor of document.querySelectorAll("textarea")) if (editor.closest(".editor")) setUpEditor(editor);
   refreshIn();
 });
 
