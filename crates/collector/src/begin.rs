@@ -46,6 +46,7 @@ pub(crate) fn begin(
     mapping::save(&*host.store, &lease, &mapping)?;
 
     let mut run = new_run(host, &mut workspace, request, started_at)?;
+    run.variant = (mapping.version > 0).then(|| (mapping.variant.clone(), mapping.version));
     if down {
         run.silent_until = started_at.saturating_add(SILENCE).unwrap_or(started_at);
     }

@@ -37,7 +37,7 @@ mod workspace;
 pub use error::RunError;
 pub use history::manifests;
 pub use host::Host;
-pub use logon::has_refused_logons;
+pub use logon::{has_refused_logons, last_run_was_refused};
 pub use request::{Flags, Moved, Next, RunRequest};
 pub use step::{Ending, RunReport, fail, run, step};
 pub use table::run_table;

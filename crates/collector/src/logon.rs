@@ -5,6 +5,8 @@ use duebridge_engine::store::{Store, WriteBatch};
 use duebridge_source_odata::Client;
 use serde::{Deserialize, Serialize};
 
+use crate::state::State;
+
 const SPACE: &str = "collector";
 const KEY: &str = "logon";
 
@@ -21,6 +23,11 @@ fn stored(store: &dyn Store) -> Result<Option<Refusals>, Error> {
 /// Whether a `check` that passes has something to clear.
 pub fn has_refused_logons(store: &dyn Store) -> bool {
     matches!(stored(store), Ok(Some(_)))
+}
+
+/// Whether SAP has turned the last run away at the logon, so that trying again only brings the user closer to a lock.
+pub fn last_run_was_refused(store: &dyn Store) -> bool {
+    State::load(store).is_ok_and(|state| state.run.is_some_and(|run| run.logon_failure.is_some()))
 }
 
 pub(crate) fn recall(store: &dyn Store, sap: &Client) -> Result<(), Error> {

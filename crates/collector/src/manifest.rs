@@ -1,6 +1,6 @@
 //! A run's manifests.
 
-use duebridge_control_api::{Manifest, Reason, ReasonKind, RunStatus};
+use duebridge_control_api::{Manifest, RELEASE, Reason, ReasonKind, RunStatus};
 use duebridge_engine::{self as engine, Tally};
 use jiff::Timestamp;
 
@@ -42,6 +42,9 @@ pub(crate) fn running(run: &Run, tally: impl FnOnce(&str) -> Option<Tally>) -> O
         held,
         carried,
         reasons: reasons.into_iter().map(reason).collect(),
+        collector_version: Some(RELEASE.to_owned()),
+        variant: run.variant.as_ref().map(|(name, _)| name.clone()),
+        variant_version: run.variant.as_ref().map(|(_, version)| *version),
         ..Manifest::default()
     })
 }

@@ -55,7 +55,7 @@ pub(crate) fn current(host: &Host) -> Result<(Mapping, bool), RunError> {
     }
 }
 
-fn local(host: &Host) -> Result<Mapping, RunError> {
+pub(crate) fn local(host: &Host) -> Result<Mapping, RunError> {
     let variant = host.config.variant.clone();
     let Some(model) = bundled::text(&variant).or(host.variant_file.as_deref()) else {
         let names = bundled::names().collect::<Vec<_>>().join(", ");

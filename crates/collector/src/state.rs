@@ -75,6 +75,8 @@ pub(crate) struct Run {
     pub started_at: Timestamp,
     pub flags: Flags,
     pub mode: Mode,
+    /// The name and version of the variant, if it is a control plane's.
+    pub variant: Option<(String, u32)>,
     pub scope: String,
     /// In the model's order.
     pub objects: Vec<String>,

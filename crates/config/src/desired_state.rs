@@ -178,6 +178,12 @@ impl DesiredState {
         Self::from_json(parse_document(bytes)?)
     }
 
+    /// Reads what a control plane sent, which may be of a later release. Also names the settings that it passed over.
+    pub fn from_control_plane(document: Value) -> Result<(Self, Vec<String>), Invalid> {
+        let (known, ignored) = crate::from_newer_value::<Self>(document)?;
+        Ok((Self::from_json(serde_json::json!(known))?, ignored))
+    }
+
     /// The result is valid and complete.
     pub fn from_json(document: Value) -> Result<Self, Invalid> {
         let state = Self::unchecked(document)?;

@@ -19,4 +19,4 @@ pub use lifecycle::{Refusal, Status, Trigger, next_status};
 pub use rules::{check_http_url, check_id, check_secret_name, check_time_zone};
 pub use schedule::Schedule;
 pub use spelling::{nearest, suggestion};
-pub use typed::from_value;
+pub use typed::{from_newer_value, from_value};

@@ -1,15 +1,32 @@
 //! Turns a JSON value into a typed one. Serde's own errors quote the value at fault, and in a settings
 //! file that may be a password pasted into the wrong place, so this deserializer words its own.
 
+use std::cell::RefCell;
+
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Expected, IntoDeserializer, Unexpected, Visitor};
 use serde_json::Value;
 
-use crate::{Invalid, suggestion};
+use crate::{Invalid, check_id, suggestion};
+
+/// How many unknown fields are named.
+const MOST_UNKNOWN: usize = 20;
 
 /// Reads `value` as a `T`. A struct's field that is null counts as left out.
 pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(Reader(value)).map_err(|error| {
+    read(Reader(value, None))
+}
+
+/// Like [`from_value`], for a document that a later release may have written. It passes over the fields that it does
+/// not know, and gives the names of the first few.
+pub fn from_newer_value<T: DeserializeOwned>(value: Value) -> Result<(T, Vec<String>), Invalid> {
+    let unknown = RefCell::default();
+    let known = read(Reader(value, Some(&unknown)))?;
+    Ok((known, unknown.into_inner()))
+}
+
+fn read<T: DeserializeOwned>(reader: Reader) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(reader).map_err(|error| {
         let mut path =
             if error.path().iter().next().is_none() { String::new() } else { error.path().to_string() };
         let fault = error.into_inner();
@@ -83,9 +100,10 @@ impl de::Error for Fault {
     }
 }
 
-struct Reader(Value);
+/// A value, and where unknown fields are noted if they are passed over.
+struct Reader<'a>(Value, Option<&'a RefCell<Vec<String>>>);
 
-impl IntoDeserializer<'_, Fault> for Reader {
+impl IntoDeserializer<'_, Fault> for Reader<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -93,7 +111,7 @@ impl IntoDeserializer<'_, Fault> for Reader {
     }
 }
 
-impl<'de> de::Deserializer<'de> for Reader {
+impl<'de> de::Deserializer<'de> for Reader<'_> {
     type Error = Fault;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -112,12 +130,10 @@ impl<'de> de::Deserializer<'de> for Reader {
                     worded => worded,
                 })
             }
-            Value::Array(items) => {
-                SeqDeserializer::new(items.into_iter().map(Reader)).deserialize_any(visitor)
-            }
-            Value::Object(fields) => {
-                visitor.visit_map(MapDeserializer::new(fields.into_iter().map(|(k, v)| (k, Reader(v)))))
-            }
+            Value::Array(items) => SeqDeserializer::new(items.into_iter().map(|item| Reader(item, self.1)))
+                .deserialize_any(visitor),
+            Value::Object(fields) => visitor
+                .visit_map(MapDeserializer::new(fields.into_iter().map(|(k, v)| (k, Reader(v, self.1))))),
         }
     }
 
@@ -143,7 +159,19 @@ impl<'de> de::Deserializer<'de> for Reader {
             return Err(de::Error::invalid_type(Unexpected::Other(""), &visitor));
         };
         fields.retain(|name, value| !(value.is_null() && names.contains(&name.as_str())));
-        Reader(Value::Object(fields)).deserialize_any(visitor)
+        if let Some(mut unknown) = self.1.map(RefCell::borrow_mut) {
+            fields.retain(|name, value| {
+                let is_known = names.contains(&name.as_str());
+                if !is_known && !value.is_null() && unknown.len() < MOST_UNKNOWN {
+                    let name = if check_id(name).is_ok() { name } else { "?" };
+                    if !unknown.iter().any(|noted| noted == name) {
+                        unknown.push(name.to_owned());
+                    }
+                }
+                is_known
+            });
+        }
+        Reader(Value::Object(fields), self.1).deserialize_any(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

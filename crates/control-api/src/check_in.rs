@@ -5,7 +5,6 @@ use utoipa::ToSchema;
 
 /// What a state says of itself when a run or an operator's command begins.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct CheckIn {
     /// The runs that this state knows to have been its own, with the current one last.
     #[schema(min_items = 1)]

@@ -1,6 +1,8 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{CheckIn, CheckInReply, Manifest, Mapping};
+use crate::releases::keep_first_fields;
+use crate::{CheckIn, CheckInReply, Heartbeat, HeartbeatReply, Manifest, Mapping, RequestEnd};
 use duebridge_clock::Clock;
 use duebridge_config::{DesiredState, Retry};
 use percent_encoding::utf8_percent_encode;
@@ -15,7 +17,7 @@ const RETRY: Retry = Retry { attempts: 2, max_wait_seconds: 0.25 };
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ControlError {
-    /// No answer, 408, 429, 5xx, or some other server's page in its place: carry on, and try later.
+    /// No answer, 408, 429, 5xx, or a proxy's answer in place of its own: carry on, and try later.
     #[error("{0}")]
     Down(String),
     /// It answered, and asking again would end the same. `code` is the problem document's, or empty.
@@ -30,6 +32,8 @@ pub struct ControlClient {
     redactor: Redactor,
     transport: Arc<dyn Transport>,
     clock: Arc<dyn Clock>,
+    /// The server has refused a manifest's newer fields.
+    is_first_release: AtomicBool,
 }
 
 impl ControlClient {
@@ -47,6 +51,7 @@ impl ControlClient {
             redactor: secret.redactor(),
             transport,
             clock,
+            is_first_release: AtomicBool::new(false),
         })
     }
 
@@ -55,13 +60,68 @@ impl ControlClient {
         duebridge_config::from_value(reply).map_err(|invalid| self.unusable("mapping", &invalid.to_string()))
     }
 
+    /// Another version of the handler's variant than runs use.
+    pub fn mapping_at(&self, handler: &str, version: u32) -> Result<Mapping, ControlError> {
+        let reply = self.call(&route(handler, &format!("mapping?version={version}")), None)?;
+        match duebridge_config::from_value::<Mapping>(reply) {
+            Ok(mapping) if mapping.version == version => Ok(mapping),
+            Ok(_) => Err(self.unusable("mapping", &format!("it is not version {version}, as was asked"))),
+            Err(invalid) => Err(self.unusable("mapping", &invalid.to_string())),
+        }
+    }
+
+    /// Warns of the settings that this release does not know.
     pub fn desired_state(&self, handler: &str) -> Result<DesiredState, ControlError> {
+        let (desired, ignored) = self.desired_state_and_ignored(handler)?;
+        if !ignored.is_empty() {
+            tracing::warn!(
+                "this release passes over the settings {}; upgrade Duebridge here",
+                ignored.join(", ")
+            );
+        }
+        Ok(desired)
+    }
+
+    /// Also names the settings that this release does not know.
+    pub fn desired_state_and_ignored(
+        &self,
+        handler: &str,
+    ) -> Result<(DesiredState, Vec<String>), ControlError> {
         let reply = self.call(&route(handler, "desired-state"), None)?;
-        DesiredState::from_json(reply).map_err(|invalid| self.unusable("desired state", &invalid.to_string()))
+        DesiredState::from_control_plane(reply)
+            .map_err(|invalid| self.unusable("desired state", &invalid.to_string()))
     }
 
     pub fn report(&self, manifest: &Manifest) -> Result<(), ControlError> {
-        self.call("/api/data-handler-runs", Some(serde_json::json!(manifest))).map(drop)
+        let mut body = serde_json::json!(manifest);
+        if !self.is_first_release.load(Ordering::Relaxed) {
+            match self.call("/api/data-handler-runs", Some(body.clone())) {
+                Err(ControlError::Refused { status: 422, message, .. })
+                    if message.contains("is not a known field") =>
+                {
+                    tracing::warn!(
+                        "the control plane is at 0.1.0, so it cannot show overstated, unreadable or blocked rows; \
+                         upgrade it"
+                    );
+                    self.is_first_release.store(true, Ordering::Relaxed);
+                }
+                result => return result.map(drop),
+            }
+        }
+        keep_first_fields(&mut body);
+        self.call("/api/data-handler-runs", Some(body)).map(drop)
+    }
+
+    pub fn heartbeat(&self, handler: &str, heartbeat: &Heartbeat) -> Result<HeartbeatReply, ControlError> {
+        let reply = self.call(&route(handler, "heartbeat"), Some(serde_json::json!(heartbeat)))?;
+        duebridge_config::from_value(reply).map_err(|invalid| self.unusable("request", &invalid.to_string()))
+    }
+
+    pub fn end_request(&self, handler: &str, request: &str, end: &RequestEnd) -> Result<(), ControlError> {
+        let leaf = format!("requests/{}/result", utf8_percent_encode(request, URL_ESCAPED));
+        let mut end = end.clone();
+        end.result.bound();
+        self.call(&route(handler, &leaf), Some(serde_json::json!(end))).map(drop)
     }
 
     pub fn check_in(&self, handler: &str, check_in: &CheckIn) -> Result<CheckInReply, ControlError> {
@@ -123,6 +183,14 @@ impl ControlClient {
 
     fn refusal(&self, path: &str, status: u16, problem: &Value) -> ControlError {
         let text = |name: &str| self.redactor.excerpt(problem[name].as_str().unwrap_or_default(), 500);
+        // Each refusal of the control plane's has a code. A proxy's 413 is as final as its own.
+        if text("code").is_empty() && status != 413 {
+            return ControlError::Down(format!(
+                "something other than the control plane answered HTTP {status} to {}{path}. Check the address and \
+                 the proxies on the way; redirects are not followed",
+                self.base
+            ));
+        }
         let remedy = match status {
             300..=399 => "Redirects are not followed: give its final address",
             401 => "Its token is unknown, expired or revoked: issue a new one with `duebridge token create`",

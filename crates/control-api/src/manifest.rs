@@ -11,7 +11,6 @@ use duebridge_config::{Invalid, check_id};
 
 /// What one run did for one object. It holds counts and keys, never a row's values.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Manifest {
     #[schema(example = "musterstadt-prod")]
     pub data_handler_id: String,
@@ -70,6 +69,17 @@ pub struct Manifest {
     pub carries_balance: bool,
     /// Null unless a reconciliation ran.
     pub reconciliation: Option<Vec<Reconciliation>>,
+    /// The collector's release of Duebridge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collector_version: Option<String>,
+    /// The control plane's variant that the run used, and its version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant_version: Option<u32>,
+    /// Set by the control plane: the fields that it did not know, and has passed over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_fields: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -83,7 +93,6 @@ pub enum RunStatus {
 
 /// Why some rows were not stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Reason {
     pub kind: ReasonKind,
     #[serde(default)]
@@ -109,7 +118,6 @@ pub enum ReasonKind {
 
 /// The open items of one company code and currency, on both sides.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Reconciliation {
     pub company_code: String,
     pub currency: String,
@@ -137,7 +145,6 @@ pub struct Reconciliation {
 
 /// What may be dunned of the open amounts above zero, and what may not.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Dunning {
     pub dunnable: Share,
     pub blocked: Share,
@@ -147,7 +154,6 @@ pub struct Dunning {
 
 /// Rows that the Loader may dun although they are out of date. Those without a balance have no code or currency.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Overstated {
     pub company_code: String,
     pub currency: String,
@@ -160,7 +166,6 @@ pub struct Overstated {
 
 /// Some of the open rows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Share {
     pub count: u64,
     #[serde(with = "amount")]
@@ -257,6 +262,9 @@ impl Manifest {
         faults.check("data_handler_id", check_id(&self.data_handler_id));
         faults.check("run_id", one_line(&self.run_id, 200));
         faults.check("object", check_id(&self.object));
+        for (field, name) in [("collector_version", &self.collector_version), ("variant", &self.variant)] {
+            faults.check(field, name.as_ref().map_or(Ok(()), |name| one_line(name, 200)));
+        }
         let times = [
             ("started_at", self.started_at),
             ("finished_at", self.finished_at),

@@ -9,7 +9,7 @@ pub struct Mapping {
     /// The variant's name.
     pub variant: String,
     pub version: u32,
-    /// The text of the model file.
+    /// The text of the model file, with `extends` resolved.
     pub model: String,
     /// The data handler's.
     pub status: Status,

@@ -59,6 +59,7 @@ pub(crate) enum Action {
     SetStatus,
     ReadMapping,
     Report,
+    Heartbeat,
 }
 
 impl Action {
@@ -71,6 +72,7 @@ impl Action {
             Self::SetStatus => &[Employee, Pipeline],
             Self::ReadMapping => &[Employee, Viewer, Collector],
             Self::Report => &[Collector],
+            Self::Heartbeat => &[Pipeline, Collector],
         }
     }
 }

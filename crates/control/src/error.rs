@@ -30,6 +30,9 @@ pub enum Error {
     Stale { revision: u64 },
     #[error("this server's address {0}. Start the server with --public-url and its https:// address")]
     PublicUrl(String),
+    /// The call is in order, but not at this time.
+    #[error("{detail}")]
+    Conflict { code: &'static str, detail: String },
     #[error("{0}")]
     Storage(String),
 }
@@ -68,6 +71,7 @@ impl From<Error> for Problem {
             Error::Exists => conflict("already_exists").field("id"),
             Error::Stale { .. } => Problem::new(StatusCode::PRECONDITION_FAILED, "stale_revision", detail),
             Error::PublicUrl(_) => conflict("no_public_url").field("control_plane_url"),
+            Error::Conflict { code, .. } => conflict(code),
             Error::Storage(cause) => Problem::unavailable(cause),
         }
     }

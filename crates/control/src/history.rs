@@ -7,6 +7,8 @@ use duebridge_control_api::{LastCheckIn, Manifest, Reason, ReasonKind, Reconcili
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::agent_status::AgentStatus;
+
 const RECENT_RUNS: usize = 14;
 /// A run that says nothing for this long is taken to be dead.
 pub(crate) const SILENCE: SignedDuration = SignedDuration::from_hours(1);
@@ -28,6 +30,8 @@ pub(crate) struct Summary {
     /// When a check-in last failed to follow the one before.
     #[serde(default)]
     pub state_replaced_at: Option<Timestamp>,
+    #[serde(default)]
+    pub agent: Option<AgentStatus>,
 }
 
 /// One object's last outcomes.

@@ -4,6 +4,7 @@
 //! [`ControlPlane`] serves both.
 
 mod access;
+mod agent_status;
 mod api;
 mod app;
 mod console;
@@ -16,10 +17,12 @@ mod server;
 mod webhook;
 
 pub use access::{Actor, Role};
+pub use agent_status::AgentStatus;
 pub use app::{
     App, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant, VariantUser,
     VariantVersion,
 };
+pub use app::{Base, HandlerRequest, RolloutAction, RolloutStep, Stage};
 pub use error::Error;
 pub use findings::{Finding, FindingCode, Severity};
 pub use history::RunBrief;

@@ -11,6 +11,7 @@ mod commands;
 mod demo;
 mod exit;
 mod handler;
+mod local_command;
 mod logging;
 mod progress;
 mod stop;

@@ -12,10 +12,19 @@ pub fn run() -> Result<()> {
     }
     let chromium = tools::find("chromium").context("chromium is not on PATH")?;
     let modules = tools::npm("console", &["playwright-core@1.66.1", "axe-core@4.14.1"])?;
+    let node = |script: &str, plane: &ControlPlane| {
+        let mut node = command("node");
+        node.arg(workspace::root().join("crates/control/tests/browser").join(script));
+        node.env("NODE_PATH", &modules).env("CHROMIUM", &chromium);
+        node.env("CONSOLE_URL", &plane.url).env("CONSOLE_TOKEN", &plane.employee);
+        node
+    };
     let plane = ControlPlane::start(workspace::binary()?, None)?;
-    let mut node = command("node");
-    node.arg(workspace::root().join("crates/control/tests/browser/console.test.cjs"));
-    node.env("NODE_PATH", modules).env("CHROMIUM", chromium);
-    node.env("CONSOLE_URL", &plane.url).env("CONSOLE_TOKEN", &plane.employee);
-    process::run(&mut node).with_context(|| plane.service.log())
+    plane.deploy("nord")?;
+    let mut requests = node("requests.test.cjs", &plane);
+    requests.env("COLLECTOR_TOKEN", plane.token("collector", "nord")?);
+    process::run(&mut requests).with_context(|| plane.service.log())?;
+
+    let plane = ControlPlane::start(workspace::binary()?, None)?;
+    process::run(&mut node("console.test.cjs", &plane)).with_context(|| plane.service.log())
 }

@@ -22,18 +22,18 @@ const PAGE_SIZE: usize = 200;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Checked {
     pub(super) ok: bool,
-    checks: Vec<Check>,
+    pub(super) checks: Vec<Check>,
     /// What SAP wrote into its last error reply. It may name a debtor.
     #[serde(default)]
     sap_said: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Check {
-    name: String,
-    ok: bool,
+pub(super) struct Check {
+    pub name: String,
+    pub ok: bool,
     /// Of a failure, its cause and its remedy.
-    detail: String,
+    pub detail: String,
 }
 
 impl Checked {

@@ -19,7 +19,7 @@ pub(super) struct Counts {
     pub held: u64,
     pub rejected: u64,
     pub rejected_local: u64,
-    reasons: Vec<Reason>,
+    pub reasons: Vec<Reason>,
 }
 
 impl Counts {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use duebridge_control_api::OpenAmounts;
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Checkpoint, ERASED};
 use duebridge_source_odata::{PageArchive, last_day_of_debtor, thin_archive};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::debtor::{parse_debtor, require_debtors};
 use super::maintenance::MaintenanceRun;
 use super::rejects::Reject;
+use super::still_open::{StillOpen, open_table};
 use super::view::is_shown;
 use crate::text::{Table, plain};
 use crate::{Host, RunError, sap_words};
@@ -21,11 +23,15 @@ use crate::{Host, RunError, sap_words};
 pub struct EraseRequest {
     /// The business partner's number, with or without leading zeros
     #[arg(long, value_name = "ID")]
-    debtor: String,
+    pub(super) debtor: String,
     /// Let the debtor's rows come back; `refresh` then reads them
     #[arg(long)]
     #[serde(default)]
     pub undo: bool,
+    /// Only show what the Loader has of the debtor, and what is still open
+    #[arg(long, conflicts_with = "undo")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -35,19 +41,22 @@ pub struct Erased {
     erased: bool,
     /// Whether they were before.
     erased_before: bool,
-    objects: Vec<Deleted>,
+    pub(super) objects: Vec<Deleted>,
+    /// What they still had open.
+    #[serde(default)]
+    pub(super) open: Vec<OpenAmounts>,
     /// How many stored items held something of theirs.
     items: usize,
     /// Deletes that the Loader refused. Their parents have not been tried.
     pub(super) refused: Vec<Reject>,
     /// The first day on which a run deletes the last archived page that holds them.
-    archive_expires: Option<Date>,
+    pub(super) archive_expires: Option<Date>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Deleted {
-    object: String,
-    deleted: u64,
+pub(super) struct Deleted {
+    pub object: String,
+    pub deleted: u64,
 }
 
 pub(super) fn erase(
@@ -56,7 +65,11 @@ pub(super) fn erase(
     deadline: Option<Timestamp>,
 ) -> Result<Erased, RunError> {
     let debtor = parse_debtor(&request.debtor)?;
-    let maintenance = MaintenanceRun { sends: !request.undo, ..MaintenanceRun::new("erase", deadline) };
+    let maintenance = MaintenanceRun {
+        sends: !request.undo,
+        despite_pause: true,
+        ..MaintenanceRun::new("erase", deadline)
+    };
     let mut result = Erased { debtor: debtor.0.clone(), erased: !request.undo, ..Erased::default() };
     let model = maintenance.run(host, |workspace| {
         let model = workspace.model().clone();
@@ -68,6 +81,7 @@ pub(super) fn erase(
             workspace.pipeline.save(Checkpoint { position: None, records })?;
             return Ok(model);
         }
+        result.open = StillOpen::count(host, &model, workspace.pipeline.ledgers(), &debtor)?.open;
         let erasure = workspace.pipeline.erase(&debtor)?;
         workspace.pipeline.save(Checkpoint { position: None, records: sap_words::forget() })?;
         result.items = erasure.items;
@@ -117,6 +131,9 @@ impl fmt::Display for Erased {
                     self.objects.iter().map(|object| [object.object.clone(), object.deleted.to_string()]);
                 write!(f, "Debtor {id}\n{}", Table::new(["Object", ">Deleted at the Loader"], lines))?;
             }
+        }
+        if !self.open.is_empty() {
+            write!(f, "They still had this open\n{}", open_table(&self.open))?;
         }
         for Reject { object, id, code, message, .. } in &self.refused {
             writeln!(

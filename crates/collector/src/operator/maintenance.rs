@@ -20,6 +20,8 @@ pub(super) struct MaintenanceRun<'a> {
     pub name: &'a str,
     /// Whether it has anything of its own to send, which a pause forbids.
     pub sends: bool,
+    /// Whether it sends its own rows during a pause all the same. The outbox's rows are never sent then.
+    pub despite_pause: bool,
     pub flags: Flags,
     pub deadline: Option<Timestamp>,
     /// Whether it tries the rows that have an error again, as a run does.
@@ -28,7 +30,7 @@ pub(super) struct MaintenanceRun<'a> {
 
 impl<'a> MaintenanceRun<'a> {
     pub(super) fn new(name: &'a str, deadline: Option<Timestamp>) -> Self {
-        Self { name, sends: true, flags: Flags::default(), deadline, retries: false }
+        Self { name, sends: true, despite_pause: false, flags: Flags::default(), deadline, retries: false }
     }
 
     /// Does `work` once the outbox has been delivered.
@@ -77,7 +79,9 @@ impl<'a> MaintenanceRun<'a> {
         };
         let mut workspace = Workspace::open(host, &*mapping::compile(&mapping)?, purpose)?;
         let status = workspace.pipeline.status();
-        if mapping.status == Status::Paused && (self.sends || !status.outbox.is_empty()) {
+        if mapping.status == Status::Paused
+            && ((self.sends && !self.despite_pause) || !status.outbox.is_empty())
+        {
             return Err(RunError::Failed(format!(
                 "the data handler is paused, and `{}` would have to send rows. Nothing was changed. \
                  An employee can resume it in the control plane",

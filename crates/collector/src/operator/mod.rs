@@ -1,6 +1,8 @@
 //! The operator's commands. Requests and responses are data, so that one machine can ask and another answer:
 //! [`perform`] does the work where the state is, and [`present`] shows the outcome where the person is.
 
+mod account;
+mod assignment;
 mod check;
 mod command;
 mod counts;
@@ -18,11 +20,14 @@ mod resend;
 mod row;
 mod search;
 mod status;
+mod still_open;
 mod versions;
 mod view;
 
 use serde::{Deserialize, Serialize};
 
+pub use account::{account_of_command, account_of_run};
+pub use assignment::{Declined, Work};
 pub use command::{Command, Program};
 pub use dependencies::Dependencies;
 pub use erase::EraseRequest;
@@ -61,14 +66,14 @@ pub enum Request {
     #[command(after_help = "resend\nresend open_items 4711-0-1")]
     Resend(ResendRequest),
     /// Delete a debtor at the Loader and in the state, and keep them from coming back
-    #[command(after_help = "erase --debtor 1000042")]
+    #[command(after_help = "erase --debtor 1000042 --dry-run\nerase --debtor 1000042")]
     Erase(EraseRequest),
 }
 
 impl Request {
     /// Whether it takes the lease and changes the state. The others work on a store that refuses writes.
     pub fn writes(&self) -> bool {
-        matches!(self, Self::Refresh(_) | Self::Resend(_) | Self::Erase(_))
+        matches!(self, Self::Refresh(_) | Self::Resend(_) | Self::Erase(EraseRequest { dry_run: false, .. }))
     }
 }
 
@@ -87,6 +92,8 @@ pub enum Response {
     Refresh(refresh::Refreshed),
     Resend(resend::Resent),
     Erase(erase::Erased),
+    /// What `erase` would take away.
+    StillOpen(still_open::StillOpen),
 }
 
 /// Does one command. Of `rejects` it gives one page.
@@ -117,6 +124,9 @@ pub fn perform(
             Response::Refresh(refresh::refresh(&host, request, dependencies.deadline)?)
         }
         Request::Resend(request) => Response::Resend(resend::resend(&host, request, dependencies.deadline)?),
+        Request::Erase(request) if request.dry_run => {
+            Response::StillOpen(still_open::StillOpen::look_up(&host, &request.debtor)?)
+        }
         Request::Erase(request) => Response::Erase(erase::erase(&host, request, dependencies.deadline)?),
     })
 }

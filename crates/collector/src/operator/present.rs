@@ -40,6 +40,7 @@ pub fn present(
             (Response::History(result), _) => (render(&result, json)?, false),
             (Response::Refresh(result), _) => (render(&result, json)?, !result.found),
             (Response::Resend(result), _) => (render(&result, json)?, false),
+            (Response::StillOpen(result), _) => (render(&result, json)?, false),
             (Response::Erase(result), _) => (render(&result, json)?, !result.refused.is_empty()),
         };
         out.write_all(text.as_bytes()).map_err(unwritten)?;

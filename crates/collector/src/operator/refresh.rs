@@ -17,7 +17,7 @@ use crate::{Host, RunError, sources};
 pub struct RefreshRequest {
     /// The business partner's number, with or without leading zeros
     #[arg(long, value_name = "ID")]
-    debtor: String,
+    pub(super) debtor: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Refreshed {
     debtor: String,
     /// Whether SAP returned any row.
     pub(super) found: bool,
-    objects: Vec<Counts>,
+    pub(super) objects: Vec<Counts>,
 }
 
 pub(super) fn refresh(

@@ -14,20 +14,20 @@ use crate::{Host, RunError};
 #[serde(default, deny_unknown_fields)]
 pub struct ResendRequest {
     /// Only this object, such as open_items [default: all]
-    object: Option<String>,
+    pub(super) object: Option<String>,
     /// Only the row with this id
-    id: Option<String>,
+    pub(super) id: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Resent {
-    objects: Vec<Marked>,
+    pub(super) objects: Vec<Marked>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Marked {
-    object: String,
-    marked: u64,
+pub(super) struct Marked {
+    pub object: String,
+    pub marked: u64,
 }
 
 pub(super) fn resend(

@@ -8,7 +8,7 @@ use duebridge_secrets::TokenSecret;
 
 use duebridge_testkit::script::{Reply, Script, assert_says, clock, reset};
 
-fn client(replies: &[Reply]) -> (ControlClient, Arc<Script>) {
+pub fn client(replies: &[Reply]) -> (ControlClient, Arc<Script>) {
     let (script, secret) = (Script::new(replies), TokenSecret::bare("token", "token-4711\n").unwrap());
     (ControlClient::new("https://control.example/", secret, script.clone(), clock()).unwrap(), script)
 }

@@ -1,2 +1,3 @@
 mod client;
 mod manifest;
+mod releases;

@@ -4,13 +4,14 @@ use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use duebridge_config::{DesiredState, Status};
 use duebridge_control_api::{CheckIn, CheckInReply, Mapping};
-use duebridge_http_server::{JsonBody, Page, Paging, PathParams, Problem};
+use duebridge_http_server::{JsonBody, Page, Paging, Params, PathParams, Problem};
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::caller::{Caller, Deferred, reached_at};
+use super::variants::Which;
 use crate::{Action, Handler};
 
 /// Lists the data handlers, with their findings.
@@ -142,15 +143,16 @@ pub(super) async fn set_status(
 }
 
 /// Reads the variant that the next run uses, and the status.
-#[utoipa::path(get, path = "/api/data-handlers/{id}/mapping", tag = "runs", params(("id" = String, Path)), responses(
-    (status = 200, body = Mapping, description = "The pinned version, or the newest"),
+#[utoipa::path(get, path = "/api/data-handlers/{id}/mapping", tag = "runs", params(("id" = String, Path), Which), responses(
+    (status = 200, body = Mapping, description = "The pinned version, a staged one that it was given, or the live one"),
     (status = 403, description = "Needs an employee, a viewer or this data handler's collector"),
 ))]
 pub(super) async fn get_mapping(
     caller: Caller,
     PathParams(id): PathParams<String>,
+    Params(which): Params<Which>,
 ) -> Result<Json<Mapping>, Problem> {
-    caller.call(move |app, actor| app.lifecycle.mapping(actor, &id)).await.map(Json)
+    caller.call(move |app, actor| app.lifecycle.mapping(actor, &id, which.version)).await.map(Json)
 }
 
 /// Says which state is running, and learns whether another one has run since.

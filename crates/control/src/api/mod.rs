@@ -2,6 +2,7 @@
 
 pub(crate) mod caller;
 mod handlers;
+mod requests;
 mod runs;
 mod variants;
 
@@ -29,6 +30,11 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::list_findings))
         .routes(routes!(runs::list_events))
+        .routes(routes!(requests::list_requests, requests::create_request))
+        .routes(routes!(requests::get_request))
+        .routes(routes!(requests::end_request))
+        .routes(routes!(requests::get_heartbeat, requests::heartbeat))
+        .routes(routes!(variants::roll_out))
         .routes(routes!(variants::list_variants))
         .routes(routes!(variants::get_variant, variants::put_variant));
 

@@ -8,6 +8,7 @@ use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};
 /// Reports one manifest.
 ///
 /// It replaces the one with the same run and object, except that `running` never replaces a finished one.
+/// Unknown fields are passed over, and raise the finding `fields_ignored`.
 #[utoipa::path(post, path = "/api/data-handler-runs", tag = "runs", request_body = Manifest, responses(
     (status = 200, body = Receipt, description = "The manifest is on disk"),
     (status = 403, description = "Needs this data handler's collector"),
@@ -15,10 +16,10 @@ use crate::{Action, Event, Finding, FindingCode, Receipt, RunFilter};
 ))]
 pub(super) async fn report_manifest(
     caller: Caller,
-    body: Deferred<JsonBody<Manifest>>,
+    body: Deferred<JsonBody<serde_json::Value>>,
 ) -> Result<Json<Receipt>, Problem> {
     caller.actor.may(Action::Report)?;
-    let JsonBody(manifest) = body?;
+    let manifest = Manifest::from_collector(body?.0)?;
     caller.call(|app, actor| app.manifests.report(actor, manifest)).await.map(Json)
 }
 

@@ -35,7 +35,7 @@ pub(crate) enum Change {
         from: Status,
         to: Status,
     },
-    /// The variant that the data handler follows has a new version.
+    /// The data handler's runs use another version of its variant from now on.
     VariantChanged {
         variant: String,
         version: u32,

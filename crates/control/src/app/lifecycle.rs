@@ -5,7 +5,7 @@ use duebridge_control_api::Mapping;
 
 use super::locked::HandlerWriter;
 use super::record::{Handler, read_record};
-use super::variants::stored_version;
+use super::variant_versions::{Stored, stored_version, version_in_use};
 use crate::db::Database;
 use crate::error::{Error, Result};
 use crate::{Action, Actor, Role};
@@ -52,12 +52,17 @@ impl Lifecycle {
         Ok(handler)
     }
 
-    pub(crate) fn mapping(&self, actor: &Actor, id: &str) -> Result<Mapping> {
+    /// Of the version that runs use, unless another is asked for.
+    pub(crate) fn mapping(&self, actor: &Actor, id: &str, version: Option<u32>) -> Result<Mapping> {
         actor.may_on(Action::ReadMapping, id)?;
         self.db.read(|sql| {
-            let DesiredState { variant, variant_version, status, .. } = read_record(sql, id)?;
-            let (stored, model) = stored_version(sql, &variant, variant_version)?;
-            Ok(Mapping { variant, version: stored.version, model, status: status.unwrap_or_default() })
+            let record = read_record(sql, id)?;
+            let Stored { this, resolved, .. } = match version {
+                Some(_) => stored_version(sql, &record.variant, version)?,
+                None => version_in_use(sql, &record)?,
+            };
+            let status = record.status.unwrap_or_default();
+            Ok(Mapping { variant: this.name, version: this.version, model: resolved, status })
         })
     }
 }

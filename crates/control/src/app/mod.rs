@@ -1,5 +1,6 @@
 //! Every rule of the control plane, as blocking calls that know nothing of HTTP.
 
+mod agents;
 mod events;
 mod handlers;
 mod lifecycle;
@@ -7,10 +8,15 @@ mod locked;
 mod manifests;
 mod outcomes;
 mod record;
+mod request_log;
+mod requests;
+mod rollout;
 mod runs;
 mod secret;
 mod sessions;
 mod tokens;
+mod variant_text;
+mod variant_versions;
 mod variants;
 
 use std::path::PathBuf;
@@ -21,10 +27,13 @@ use duebridge_config::{Invalid, check_http_url};
 pub(crate) use events::{Change, Event};
 pub use manifests::Receipt;
 pub use record::Handler;
+pub use request_log::HandlerRequest;
+pub use rollout::{RolloutAction, RolloutStep};
 pub use runs::{Run, RunFilter};
 pub(crate) use sessions::Session;
 pub use tokens::{IssuedToken, NewToken, Token};
-pub use variants::{Variant, VariantUser, VariantVersion};
+pub use variant_versions::{Base, Stage, VariantVersion};
+pub use variants::{Variant, VariantUser};
 
 use crate::db::{Database, SQLITE_FILE};
 use crate::error::Result;
@@ -65,6 +74,8 @@ pub struct App {
     pub lifecycle: lifecycle::Lifecycle,
     pub manifests: manifests::Manifests,
     pub runs: runs::Runs,
+    pub requests: requests::Requests,
+    pub agents: agents::Agents,
     pub variants: variants::Variants,
     pub tokens: tokens::Tokens,
     pub sessions: sessions::Sessions,
@@ -90,6 +101,8 @@ impl App {
             handlers: handlers::Handlers { db: db.clone(), writer: writer.clone() },
             lifecycle: lifecycle::Lifecycle { db: db.clone(), writer: writer.clone(), public_url },
             manifests: manifests::Manifests { writer: writer.clone(), taken: Default::default() },
+            requests: requests::Requests { db: db.clone(), writer: writer.clone() },
+            agents: agents::Agents { db: db.clone(), writer: writer.clone() },
             runs: runs::Runs { db: db.clone() },
             tokens: tokens::Tokens { db: db.clone() },
             sessions: sessions::Sessions { db: db.clone() },

@@ -1,30 +1,19 @@
-use duebridge_config::{DesiredState, Invalid, check_id, suggestion};
+//! Reading variants, and the ways in which they change.
+
+use duebridge_config::{DesiredState, Invalid, suggestion};
 use duebridge_http_server::{Page, Paging};
 use duebridge_model::{Model, bundled};
-use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::events::{Change, Event};
+use super::rollout::{Rollout, RolloutStep};
+use super::variant_text::{Checked, resolve_stored};
+use super::variant_versions::{
+    COLUMNS, NEXT_COLUMN, Stage, Stored, VariantVersion, extensions, stored_version, users,
+};
 use crate::db::{Database, Row, Sql, params};
 use crate::error::{Error, Result};
 use crate::{Action, Actor};
-
-const COLUMNS: &str = "name, version, bundled, created_at, created_by, objects";
-
-/// One version of a variant, without its text.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
-pub struct VariantVersion {
-    pub name: String,
-    pub version: u32,
-    /// It came with the program.
-    pub bundled: bool,
-    #[schema(value_type = String, format = DateTime)]
-    pub created_at: Timestamp,
-    pub created_by: String,
-    /// What it can deliver.
-    pub objects: Vec<String>,
-}
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Variant {
@@ -32,29 +21,26 @@ pub struct Variant {
     pub this: VariantVersion,
     /// The text of the model file.
     pub model: String,
+    /// The same with `extends` resolved, as every collector gets it.
+    pub resolved: String,
     /// Newest first.
     pub versions: Vec<VariantVersion>,
     pub used_by: Vec<VariantUser>,
+    /// The variants that get a staged version when another version of this one goes live.
+    pub extended_by: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
 pub struct VariantUser {
     pub id: String,
     pub name: String,
-    /// Null follows the newest.
+    /// Null follows the live version.
     pub variant_version: Option<u32>,
 }
 
-impl VariantVersion {
-    fn from_row(row: Row) -> Result<Self> {
-        Ok(Self {
-            name: row.get(0)?,
-            version: row.number(1)?,
-            bundled: row.get::<i64>(2)? == 1,
-            created_at: row.time(3)?,
-            created_by: row.get(4)?,
-            objects: row.json(5)?,
-        })
+impl Variant {
+    pub fn staged(&self) -> Option<&VariantVersion> {
+        self.versions.iter().find(|version| version.stage == Stage::Staged)
     }
 }
 
@@ -63,130 +49,98 @@ pub struct Variants {
 }
 
 impl Variants {
-    /// The newest version of each.
+    /// The live version of each.
     pub(crate) fn list(&self, actor: &Actor, paging: &Paging) -> Result<Page<VariantVersion>> {
         actor.may(Action::Read)?;
         let select = format!(
-            "SELECT {COLUMNS}, seq FROM control_variants AS this WHERE seq < $1 AND version = \
-             (SELECT MAX(version) FROM control_variants WHERE name = this.name) ORDER BY seq DESC LIMIT $2"
+            "SELECT {COLUMNS}, seq FROM control_variants WHERE seq < $1 AND stage = 'live' ORDER BY seq DESC LIMIT $2"
         );
         let before = paging.position()?.unwrap_or(i64::MAX);
-        let read = |row: Row| Ok((row.get::<i64>(6)?, VariantVersion::from_row(row)?));
+        let read = |row: Row| Ok((row.get::<i64>(NEXT_COLUMN)?, VariantVersion::from_row(row)?));
         Ok(paging.page(self.db.read(|sql| sql.all(&select, params![before, paging.limit() + 1], read))?))
     }
 
-    /// The given version, or the newest.
+    /// The staged versions of all variants.
+    pub(crate) fn staged(&self, actor: &Actor) -> Result<Vec<VariantVersion>> {
+        actor.may(Action::Read)?;
+        let select = format!("SELECT {COLUMNS} FROM control_variants WHERE stage = 'staged'");
+        self.db.read(|sql| sql.all(&select, &[], VariantVersion::from_row))
+    }
+
+    /// The given version, or the live one.
     pub fn get(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
         actor.may(Action::Read)?;
         self.db.read(|sql| read_variant(sql, name, version))
     }
 
-    /// Adds a version, unless `model` is the newest one's text. The flag tells whether it did.
-    pub fn put(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
+    /// Tries a text as saving would, and gives the number of its examples.
+    pub(crate) fn check(&self, actor: &Actor, name: &str, model: &str) -> Result<usize> {
         actor.may(Action::Edit)?;
-        check_id(name).map_err(|message| Invalid::at("name", message))?;
-        // The compiler forgives them at a file's end, but PostgreSQL cannot hold one.
-        if model.contains('\0') {
-            return Err(
-                Invalid::at("model", "holds a NUL character; save the file again as UTF-8 text").into()
-            );
-        }
-        let objects = objects_of(&compile(name, model)?);
+        Ok(self.db.read(|sql| Checked::new(sql, name, model))?.examples)
+    }
+
+    /// Adds a version that no data handler uses yet, unless the text is the live or the staged one's. The flag tells
+    /// whether it did.
+    pub fn stage(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
+        self.add(actor, name, model, Stage::Staged)
+    }
+
+    /// Stages a text and promotes it, in one step.
+    pub fn put(&self, actor: &Actor, name: &str, model: &str) -> Result<(Variant, bool)> {
+        self.add(actor, name, model, Stage::Live)
+    }
+
+    fn add(&self, actor: &Actor, name: &str, model: &str, wanted: Stage) -> Result<(Variant, bool)> {
+        actor.may(Action::Edit)?;
         self.db.write(|sql| {
-            lock_variants(sql)?;
-            let added = self.add_version(sql, actor, name, model, &objects, false)?;
-            Ok((read_variant(sql, name, None)?, added))
+            let rollout = Rollout::begin(sql, actor, self.db.now())?;
+            let (this, added) = rollout.stage(name, &Checked::new(sql, name, model)?, false)?;
+            let version = this.version;
+            if wanted == Stage::Live && this.stage == Stage::Staged {
+                rollout.make_live(this, Stage::Earlier)?;
+            }
+            Ok((read_variant(sql, name, Some(version))?, added))
         })
     }
 
-    /// An upgrade's new text becomes a new version, but never on top of one that somebody has put there.
+    /// Gives the version that is live afterwards.
+    pub fn roll_out(&self, actor: &Actor, name: &str, step: &RolloutStep) -> Result<Variant> {
+        actor.may(Action::Edit)?;
+        self.db.write(|sql| {
+            Rollout::begin(sql, actor, self.db.now())?.take(name, step)?;
+            read_variant(sql, name, None)
+        })
+    }
+
+    /// An upgrade's new text becomes a new version, but never on top of one that somebody has put there. If data
+    /// handlers follow the variant it is only staged, since their collectors may be too old to compile it.
     pub(super) fn add_bundled(&self) -> Result<()> {
         let program = Actor { name: format!("duebridge {}", env!("CARGO_PKG_VERSION")), ..Actor::operator() };
-        for (name, model) in bundled::names().filter_map(|name| Some((name, bundled::text(name)?))) {
-            let compiled = compile(name, model)?;
-            // The others are the hub's.
-            if compiled.raws.iter().all(|raw| raw.odata.is_none()) {
-                continue;
-            }
-            self.db.write(|sql| {
-                lock_variants(sql)?;
-                let settled =
-                    "SELECT seq FROM control_variants WHERE name = $1 AND (model = $2 OR bundled = 0)";
-                if !sql.any(settled, params![name, model])? {
-                    self.add_version(sql, &program, name, model, &objects_of(&compiled), true)?;
+        self.db.write(|sql| {
+            let rollout = Rollout::begin(sql, &program, self.db.now())?;
+            resolve_stored(sql)?;
+            for (name, model) in bundled::names().filter_map(|name| Some((name, bundled::text(name)?))) {
+                let settled = "SELECT seq FROM control_variants WHERE name = $1 AND \
+                               (model = $2 OR (bundled = 0 AND stage <> 'withdrawn'))";
+                // The others are the hub's.
+                let reads_sap = |model: Model| model.raws.iter().any(|raw| raw.odata.is_some());
+                if sql.any(settled, params![name, model])?
+                    || !Model::compile(name, model).is_ok_and(reads_sap)
+                {
+                    continue;
                 }
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-
-    fn add_version(
-        &self,
-        sql: Sql,
-        actor: &Actor,
-        name: &str,
-        model: &str,
-        objects: &[String],
-        bundled: bool,
-    ) -> Result<bool> {
-        let version = match stored_version(sql, name, None) {
-            Ok((_, newest)) if newest == model => return Ok(false),
-            Ok((newest, _)) => newest.version + 1,
-            Err(Error::NotFound(_)) => 1,
-            Err(error) => return Err(error),
-        };
-        let now = self.db.now();
-        for follower in users(sql, name)?.iter().filter(|user| user.variant_version.is_none()) {
-            if let Some(object) = follower.objects.iter().find(|object| !objects.contains(object)) {
-                let id = &follower.id;
-                let message = format!(
-                    "lacks `{object}`, which `{id}` delivers; pin that handler or take the object out"
-                );
-                return Err(Invalid::at("model", message).into());
+                let (this, _) = rollout.stage(name, &Checked::new(sql, name, model)?, true)?;
+                if this.stage == Stage::Staged && rollout.followers(name)?.is_empty() {
+                    rollout.make_live(this, Stage::Earlier)?;
+                }
             }
-            Event::record(
-                sql,
-                &follower.id,
-                actor,
-                now,
-                Change::VariantChanged { variant: name.into(), version },
-            )?;
-        }
-        sql.run(
-            &format!("INSERT INTO control_variants ({COLUMNS}, model) VALUES ($1, $2, $3, $4, $5, $6, $7)"),
-            params![name, version, bundled, now, &actor.name, &serde_json::to_string(objects)?, model],
-        )?;
-        Ok(true)
+            Ok(())
+        })
     }
-}
-
-fn compile(name: &str, model: &str) -> Result<Model> {
-    Model::compile(&format!("{name}.toml"), model).map_err(|error| Error::Model {
-        line: error.line,
-        column: error.column,
-        rendered: error.to_string(),
-        message: error.message,
-    })
-}
-
-fn objects_of(model: &Model) -> Vec<String> {
-    model.rows.iter().map(|row| row.name.clone()).collect()
-}
-
-/// Versions are numbered by one writer at a time. A new variant has no row to lock, so a fixed one stands in.
-fn lock_variants(sql: Sql) -> Result<()> {
-    sql.run(&sql.locking("SELECT value FROM control_meta WHERE name = 'format'"), &[])
-}
-
-fn users(sql: Sql, name: &str) -> Result<Vec<DesiredState>> {
-    sql.all("SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id", params![name], |row| {
-        row.json(0)
-    })
 }
 
 fn read_variant(sql: Sql, name: &str, version: Option<u32>) -> Result<Variant> {
-    let (this, model) = stored_version(sql, name, version)?;
+    let Stored { this, model, resolved } = stored_version(sql, name, version)?;
     let select = format!("SELECT {COLUMNS} FROM control_variants WHERE name = $1 ORDER BY version DESC");
     let versions = sql.all(&select, params![name], VariantVersion::from_row)?;
     let user = |DesiredState { id, name, variant_version, .. }| VariantUser {
@@ -194,27 +148,16 @@ fn read_variant(sql: Sql, name: &str, version: Option<u32>) -> Result<Variant> {
         name: name.unwrap_or_default(),
         variant_version,
     };
-    Ok(Variant { this, model, versions, used_by: users(sql, name)?.into_iter().map(user).collect() })
-}
-
-/// The given version or the newest, with its text.
-pub(super) fn stored_version(sql: Sql, name: &str, version: Option<u32>) -> Result<(VariantVersion, String)> {
-    let select = format!(
-        "SELECT {COLUMNS}, model FROM control_variants WHERE name = $1 AND version BETWEEN $2 AND $3 \
-         ORDER BY version DESC LIMIT 1"
-    );
-    let values = params![name, version.unwrap_or(1), version.unwrap_or(u32::MAX)];
-    let found = sql.one(&select, values, |row| Ok((VariantVersion::from_row(row)?, row.get(6)?)))?;
-    found.ok_or_else(|| {
-        Error::NotFound("there is no such variant or version; GET /api/variants lists them".into())
-    })
+    let extended_by = extensions(sql, name)?.into_iter().map(|extension| extension.name).collect();
+    let used_by = users(sql, name)?.into_iter().map(user).collect();
+    Ok(Variant { this, model, resolved, versions, used_by, extended_by })
 }
 
 /// The record's variant must exist, and know its objects.
 pub(super) fn check_variant_of(sql: Sql, record: &DesiredState) -> Result<()> {
     let mut faults = Invalid::default();
     match stored_version(sql, &record.variant, record.variant_version) {
-        Ok((VariantVersion { objects, .. }, _)) => {
+        Ok(Stored { this: VariantVersion { objects, .. }, .. }) => {
             for (index, object) in
                 record.objects.iter().enumerate().filter(|(_, object)| !objects.contains(object))
             {
@@ -239,7 +182,7 @@ pub(super) fn check_variant_of(sql: Sql, record: &DesiredState) -> Result<()> {
 
 /// A variant that cannot be found is left to [`check_variant_of`].
 pub(super) fn default_objects(sql: Sql, record: &mut DesiredState) {
-    if let Ok((version, _)) = stored_version(sql, &record.variant, record.variant_version) {
-        record.objects = record.objects_among(&version.objects);
+    if let Ok(stored) = stored_version(sql, &record.variant, record.variant_version) {
+        record.objects = record.objects_among(&stored.this.objects);
     }
 }

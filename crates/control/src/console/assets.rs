@@ -9,7 +9,11 @@ use ring::digest::{SHA256, digest};
 use super::visit::Request;
 use crate::error::{Error, Result};
 
-const STYLE: &str = concat!(include_str!("assets/base.css"), include_str!("assets/pages.css"));
+const STYLE: &str = concat!(
+    include_str!("assets/base.css"),
+    include_str!("assets/pages.css"),
+    include_str!("assets/requests.css")
+);
 const ASSETS: [(&str, &str, &str); 3] = [
     ("console.css", "text/css; charset=utf-8", STYLE),
     ("console.js", "text/javascript; charset=utf-8", include_str!("assets/console.js")),

@@ -40,7 +40,7 @@ fn change(change: &Change) -> Markup {
                 "Revision " (revision) " changed" @for field in fields { " " code { (field) } }
             }
             Change::VariantChanged { variant, version } => {
-                "Saved " a href={ "/variants/" (variant) "/versions?version=" (version) } { "version " (version) " of " (variant) }
+                "Put it on " a href={ "/variants/" (variant) "/versions?version=" (version) } { "version " (version) " of " (variant) }
             }
         }
     }

@@ -11,9 +11,10 @@ use super::words::Times;
 use crate::Handler;
 use crate::error::Result;
 
-const TABS: [(&str, &str); 6] = [
+const TABS: [(&str, &str); 7] = [
     ("", "Health"),
     ("/runs", "Runs"),
+    ("/requests", "Requests"),
     ("/settings", "Settings"),
     ("/deploy", "Deploy"),
     ("/tokens", "Tokens"),

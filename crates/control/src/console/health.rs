@@ -10,7 +10,7 @@ use super::parts::empty;
 use super::reconciliation::reconciliation;
 use super::visit::Visit;
 use super::words::{Times, prose};
-use super::{charts, deploy, runs};
+use super::{charts, cures, deploy, requests, runs};
 use crate::error::Result;
 use crate::{Finding, FindingCode, Handler, RunFilter, Severity};
 
@@ -22,14 +22,16 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
     let (id, times) = (&handler.record.id, handler::times(visit, &handler));
     let runs = visit.app.runs.list(&visit.actor, id, &RunFilter::default(), &Paging::first(CHARTED))?.items;
     let reconciliation = visit.app.runs.reconciliation(&visit.actor, id)?;
+    let agent = visit.app.requests.agent(&visit.actor, id)?;
     let undeployed = matches!(handler.status(), Status::Draft | Status::Provisioning);
     let content = html! {
         .stack #health data-live {
             @if undeployed { (deploy::steps(visit, &handler)) }
+            @if agent.is_some() { (requests::agent_line(agent.as_ref(), &times)) }
             @if !handler.findings.is_empty() {
                 section.card {
                     h2 { "Findings" }
-                    ul.findings { @for finding in &handler.findings { (self::finding(&handler, finding, &times)) } }
+                    ul.findings { @for finding in &handler.findings { (self::finding(visit, &handler, finding, &times)) } }
                 }
             } @else if !runs.is_empty() {
                 p.notice.good { "No findings. Nothing needs your attention." }
@@ -64,6 +66,10 @@ pub(super) fn severity(severity: Severity) -> &'static str {
 
 fn title(code: FindingCode) -> &'static str {
     match code {
+        FindingCode::AgentSilent => "The agent is silent",
+        FindingCode::AgentTrouble => "The agent is in trouble",
+        FindingCode::SettingsIgnored => "The agent is too old for some settings",
+        FindingCode::FieldsIgnored => "The collector is newer than this server",
         FindingCode::RunFailed => "A run failed",
         FindingCode::RunStuck => "A run is stuck",
         FindingCode::RunOverdue => "A run is overdue",
@@ -84,7 +90,7 @@ fn title(code: FindingCode) -> &'static str {
     }
 }
 
-fn finding(handler: &Handler, finding: &Finding, times: &Times) -> Markup {
+fn finding(visit: &Visit, handler: &Handler, finding: &Finding, times: &Times) -> Markup {
     html! {
         li class={ "finding " (severity(finding.severity)) } {
             header {
@@ -97,6 +103,7 @@ fn finding(handler: &Handler, finding: &Finding, times: &Times) -> Markup {
             }
             p { (prose(&finding.message)) }
             p.quiet { strong { "Next step: " } (prose(&finding.next_step)) }
+            (cures::buttons(visit, handler, finding))
         }
     }
 }

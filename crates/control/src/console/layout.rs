@@ -9,14 +9,23 @@ use super::visit::Visit;
 use super::words::sentence;
 
 /// What a redirect's `done` may announce. A link cannot make the console say anything else.
-const DONE: [(&str, &str); 7] = [
+const DONE: [(&str, &str); 13] = [
     ("created", "The draft is created."),
     ("saved", "The settings are saved."),
     ("paused", "Paused. No run starts until somebody resumes it."),
     ("active", "Resumed. The next run catches up."),
     ("revoked", "The token is revoked, and its sessions have ended."),
-    ("version", "The new version is saved. Handlers that follow the newest use it from their next run."),
-    ("same", "The text is that of the newest version, so none was added."),
+    ("version", "The variant is saved. Choose it in a handler's settings."),
+    ("staged", "The version is staged. No handler uses it yet."),
+    ("same", "The text is that of the live or the staged version, so none was added."),
+    ("give", "The handler uses the staged version from its next run."),
+    ("take_back", "The handler uses the live version from its next run."),
+    ("promote", "The version is live. Handlers that are not pinned use it from their next run."),
+    ("discard", "The staged version is discarded."),
+    (
+        "roll_back",
+        "The earlier version is live again. A run on each handler sends the rows that change back.",
+    ),
 ];
 
 pub(super) fn logo() -> Markup {

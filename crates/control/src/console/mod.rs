@@ -2,6 +2,7 @@
 
 mod assets;
 mod charts;
+mod cures;
 mod deploy;
 mod events;
 mod export;
@@ -13,6 +14,9 @@ mod layout;
 mod overview;
 mod parts;
 mod reconciliation;
+mod request_result;
+mod requests;
+mod rollout;
 mod runs;
 mod settings;
 mod sign_in;
@@ -60,6 +64,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router {
         .route("/handlers/{id}/runs", read(runs::show))
         .route("/handlers/{id}/runs.csv", read(export::csv))
         .route("/handlers/{id}/settings", read(settings::show).merge(change(settings::save)))
+        .route("/handlers/{id}/requests", read(requests::show).merge(change(requests::ask)))
         .route("/handlers/{id}/deploy", read(deploy::show))
         .route("/handlers/{id}/events", read(events::show))
         .route("/handlers/{id}/status", change(handler::set_status))
@@ -69,6 +74,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router {
         .route("/new-variant", editor(variant_editor::show, variant_editor::save))
         .route("/variants/{name}", read(variants::mapping))
         .route("/variants/{name}/versions", read(variants::versions))
+        .route("/variants/{name}/rollout", read(rollout::show).merge(change(rollout::change)))
         .route("/variants/{name}/handlers", read(variants::handlers))
         .route("/variants/{name}/model", read(variant_editor::show).merge(change(variant_editor::save)))
         .route("/assets/{name}", get(open(assets::serve)))

@@ -10,11 +10,11 @@ use maud::{Markup, html};
 use similar::{ChangeTag, TextDiff};
 
 use super::layout;
-use super::parts::{empty, pager, table_head, tabs};
+use super::parts::{badge, empty, pager, table_head, tabs};
 use super::visit::Visit;
 use super::words::{Times, counted};
-use crate::Variant;
 use crate::error::Result;
+use crate::{Stage, Variant};
 
 fn times(visit: &Visit) -> Times {
     Times { now: visit.now, zone: TimeZone::UTC }
@@ -22,17 +22,23 @@ fn times(visit: &Visit) -> Times {
 
 pub(super) fn list(visit: &Visit) -> Result<Response> {
     let variants = visit.app.variants.list(&visit.actor, &visit.paging(100))?;
+    let staged = visit.app.variants.staged(&visit.actor)?;
     let content = html! {
         .heading {
             div { h1 { "Variants" } p.quiet { "A variant says how SAP's fields become the Loader's rows." } }
             @if visit.may_edit() { a.button.primary href="/new-variant" { "New variant" } }
         }
         .card { table.stacked {
-            (table_head(&["Variant", "Newest version", "Saved", "Objects"]))
+            (table_head(&["Variant", "Live version", "Saved", "Objects"]))
             tbody { @for variant in &variants.items {
                 tr {
                     th.lead scope="row" { a href={ "/variants/" (variant.name) } data-step { (variant.name) } @if variant.bundled { " " span.tag { "bundled" } } }
-                    td data-label="Newest version" { (variant.version) }
+                    td data-label="Live version" {
+                        (variant.version)
+                        @if let Some(staged) = staged.iter().find(|staged| staged.name == variant.name) {
+                            small { a href={ "/variants/" (variant.name) "/rollout" } { "version " (staged.version) " is staged" } }
+                        }
+                    }
                     td data-label="Saved" { (times(visit).relative(variant.created_at)) small { "by " (variant.created_by) } }
                     td.whole.quiet { (variant.objects.join(", ")) }
                 }
@@ -48,7 +54,7 @@ fn version_in(visit: &Visit, name: &str) -> Result<Option<u32>> {
     Ok(version.map_err(|_| Invalid::at(name, "must be a version's number"))?)
 }
 
-/// The version in the address, or the newest.
+/// The version in the address, or the live one.
 pub(super) fn load(visit: &Visit) -> Result<Variant> {
     visit.app.variants.get(&visit.actor, &visit.subject, version_in(visit, "version")?)
 }
@@ -57,26 +63,47 @@ pub(super) fn newest(variant: &Variant) -> u32 {
     variant.versions.first().unwrap_or(&variant.this).version
 }
 
-pub(super) fn page(visit: &Visit, variant: &Variant, content: &Markup) -> Response {
-    let (this, is_newest) = (&variant.this, variant.this.version == newest(variant));
-    let query = if is_newest { String::new() } else { format!("?version={}", this.version) };
+/// Whom a change of this variant reaches once it is promoted.
+pub(super) fn reach(variant: &Variant) -> Markup {
+    const NAMED: usize = 25;
+    let followers: Vec<_> = variant.used_by.iter().filter(|user| user.variant_version.is_none()).collect();
+    html! {
+        "Promoting a version of " (variant.this.name) " reaches "
+        @if followers.is_empty() { "no handler" } @else { (counted(followers.len(), "handler")) ": " }
+        @for (index, user) in followers.iter().take(NAMED).enumerate() { @if index > 0 { ", " } (user.name) }
+        @if followers.len() > NAMED { " and others" } "."
+        @if !variant.extended_by.is_empty() {
+            " It also stages a version of each variant that extends it: " (variant.extended_by.join(", ")) "."
+        }
+    }
+}
+
+pub(super) fn page(visit: &Visit, variant: &Variant, busy: bool, content: &Markup) -> Response {
+    let this = &variant.this;
+    let query = if this.stage == Stage::Live { String::new() } else { format!("?version={}", this.version) };
     let users = format!("Handlers ({})", variant.used_by.len());
-    let pages = [("", "Mapping"), ("/versions", "Versions"), ("/handlers", &users), ("/model", "Model")];
+    let pages = [
+        ("", "Mapping"),
+        ("/versions", "Versions"),
+        ("/rollout", "Rollout"),
+        ("/handlers", &users),
+        ("/model", "Model"),
+    ];
     let content = html! {
         .heading { div {
             p.crumbs { a href="/variants" { "Variants" } }
-            .title { h1 { (this.name) } span.tag { "version " (this.version) @if !is_newest { " of " (newest(variant)) } } }
+            .title { h1 { (this.name) } span.tag { "version " (this.version) } (badge(this.stage.as_str())) }
             p.facts { span { "Saved " (times(visit).relative(this.created_at)) " by " (this.created_by) } }
         } }
         (tabs(visit, &format!("/variants/{}", this.name), &query, &pages))
         (content)
     };
-    layout::page(visit, &this.name, false, &content)
+    layout::page(visit, &this.name, busy, &content)
 }
 
 pub(super) fn mapping(visit: &Visit) -> Result<Response> {
     let variant = load(visit)?;
-    let lines = Model::compile(&format!("{}.toml", variant.this.name), &variant.model)
+    let lines = Model::compile(&format!("{}.toml", variant.this.name), &variant.resolved)
         .map(|model| model.mapping_table());
     let content = html! {
         @match lines {
@@ -99,7 +126,7 @@ pub(super) fn mapping(visit: &Visit) -> Result<Response> {
             } },
         }
     };
-    Ok(page(visit, &variant, &content))
+    Ok(page(visit, &variant, false, &content))
 }
 
 pub(super) fn handlers(visit: &Visit) -> Result<Response> {
@@ -112,12 +139,16 @@ pub(super) fn handlers(visit: &Visit) -> Result<Response> {
                 (table_head(&["Handler", "Version"]))
                 tbody { @for user in &variant.used_by { tr {
                     th.lead scope="row" { a href={ "/handlers/" (user.id) } data-step { (user.name) } small.id { (user.id) } }
-                    td.whole { @if let Some(version) = user.variant_version { "Pinned to version " (version) } @else { "Follows the newest" } }
+                    td.whole {
+                        @if let Some(version) = user.variant_version { "Pinned to version " (version) }
+                        @else if let Some(staged) = variant.staged().filter(|it| it.given_to.contains(&user.id)) { "Has the staged version " (staged.version) " on trial" }
+                        @else { "Follows the live version" }
+                    }
                 } } }
             } }
         }
     };
-    Ok(page(visit, &variant, &content))
+    Ok(page(visit, &variant, false, &content))
 }
 
 pub(super) fn versions(visit: &Visit) -> Result<Response> {
@@ -131,7 +162,7 @@ pub(super) fn versions(visit: &Visit) -> Result<Response> {
         .sided {
             nav.card.versions aria-label="Versions" { @for version in &variant.versions {
                 a href={ (visit.path()) "?version=" (version.version) } aria-current=[(version.version == shown).then_some("true")] data-step {
-                    "Version " (version.version) small { (times(visit).relative(version.created_at)) " by " (version.created_by) }
+                    "Version " (version.version) " " (badge(version.stage.as_str())) small { (times(visit).relative(version.created_at)) " by " (version.created_by) }
                 }
             } }
             section.card {
@@ -153,10 +184,10 @@ pub(super) fn versions(visit: &Visit) -> Result<Response> {
             }
         }
     };
-    Ok(page(visit, &variant, &content))
+    Ok(page(visit, &variant, false, &content))
 }
 
-fn diff(old: &str, new: &str) -> Markup {
+pub(super) fn diff(old: &str, new: &str) -> Markup {
     // A file that was saved on Windows in between has not changed in every line.
     let [old, new] = [old, new].map(|text| text.lines().flat_map(|line| [line, "\n"]).collect::<String>());
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);

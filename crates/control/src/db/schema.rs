@@ -3,7 +3,7 @@ use crate::error::{Error, Result};
 
 /// Only ever add to this list. A change to a stored JSON document needs an entry too, even an empty one,
 /// so that an older program refuses it.
-const MIGRATIONS: [&str; 2] = [include_str!("001.sql"), include_str!("002.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("001.sql"), include_str!("002.sql"), include_str!("003.sql")];
 
 pub(super) fn migrate(sql: Sql) -> Result<()> {
     let serial_key = match sql {

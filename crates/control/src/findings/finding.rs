@@ -33,6 +33,8 @@ pub enum Severity {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingCode {
+    AgentSilent,
+    AgentTrouble,
     RunFailed,
     RunStuck,
     RunOverdue,
@@ -49,11 +51,15 @@ pub enum FindingCode {
     HeldTooLong,
     StateReplaced,
     ReconciliationStale,
+    SettingsIgnored,
+    FieldsIgnored,
     CatchUpWindow,
 }
 
 impl FindingCode {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 21] = [
+        Self::AgentSilent,
+        Self::AgentTrouble,
         Self::RunFailed,
         Self::RunStuck,
         Self::RunOverdue,
@@ -70,6 +76,8 @@ impl FindingCode {
         Self::HeldTooLong,
         Self::StateReplaced,
         Self::ReconciliationStale,
+        Self::SettingsIgnored,
+        Self::FieldsIgnored,
         Self::CatchUpWindow,
     ];
 
@@ -81,6 +89,8 @@ impl FindingCode {
     pub(super) fn severity(self) -> Severity {
         match self {
             Self::CatchUpWindow => Severity::Info,
+            Self::AgentSilent | Self::AgentTrouble => Severity::Error,
+            Self::SettingsIgnored | Self::FieldsIgnored => Severity::Warning,
             Self::RunFailed
             | Self::RunStuck
             | Self::RunOverdue
@@ -102,6 +112,16 @@ impl FindingCode {
 
     pub(super) fn next_step(self) -> &'static str {
         match self {
+            Self::AgentSilent => {
+                "See whether its tokens are still valid. If so, ask the customer whether it runs and can reach this server."
+            }
+            Self::AgentTrouble => {
+                "Remove the cause. If it is a token, issue a new one and have the customer put it in place."
+            }
+            Self::SettingsIgnored => "Have the customer upgrade the agent, or take these settings out.",
+            Self::FieldsIgnored => {
+                "Upgrade the control plane. Until then it may miss a fault that these fields tell of."
+            }
             Self::RunFailed => "Remove the cause. The next run reads again whatever this one has missed.",
             Self::RunStuck => {
                 "Look at the collector's log and whether it still runs. The next run takes over its work."

@@ -1,5 +1,6 @@
 //! What an operator would read out of the runs. A pure function of the record, the summary and the time.
 
+mod agent;
 mod calendar;
 mod finding;
 mod reconciliation;
@@ -24,6 +25,7 @@ pub(crate) fn review(
     now: Timestamp,
 ) -> (Vec<Finding>, Option<Timestamp>) {
     let mut review = review::Review { record, now, findings: Vec::new(), check_at: None };
+    agent::check(&mut review, summary);
     runs::check(&mut review, summary, recent);
     rows::check(&mut review, summary);
     reconciliation::check(&mut review, summary);

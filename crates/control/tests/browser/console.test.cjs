@@ -191,7 +191,9 @@ test("a variant's mistake is shown at its line, and its versions as a diff", asy
   await button("Save as version 1").click();
   await link("Model").click();
   await label("Model").fill('# Nord\nextends = "s4-fica"\n');
-  await button("Save as version 2").click();
+  await button("Stage as version 2").click();
+  await page.getByText("The version is staged").waitFor();
+  await page.goto("/variants/sued/versions?version=2");
   assert.deepEqual([await page.locator("del").textContent(), await page.locator("ins").textContent()], ["− # Süd", "+ # Nord"]);
   await inspect("diff");
 });

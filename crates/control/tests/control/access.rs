@@ -8,7 +8,7 @@ use crate::world::{Client, HANDLER, World, description, manifest};
 on_both_databases!(each_route_admits_only_its_roles, a_token_ends_when_it_expires_or_is_revoked);
 
 /// Employee, Viewer, and the handler's own Pipeline and Collector.
-const ROUTES: [(&str, &str, &str); 15] = [
+const ROUTES: [(&str, &str, &str); 22] = [
     ("GET", "/api/data-handlers", "EV"),
     ("POST", "/api/data-handlers", "E"),
     ("GET", "/api/data-handlers/{id}", "EV"),
@@ -21,6 +21,13 @@ const ROUTES: [(&str, &str, &str); 15] = [
     ("GET", "/api/data-handlers/{id}/runs", "EV"),
     ("GET", "/api/data-handlers/{id}/findings", "EV"),
     ("GET", "/api/data-handlers/{id}/events", "EV"),
+    ("POST", "/api/data-handlers/{id}/requests", "E"),
+    ("GET", "/api/data-handlers/{id}/requests", "EV"),
+    ("GET", "/api/data-handlers/{id}/requests/{request}", "EV"),
+    ("POST", "/api/data-handlers/{id}/heartbeat", "PC"),
+    ("GET", "/api/data-handlers/{id}/heartbeat", "EV"),
+    ("POST", "/api/data-handlers/{id}/requests/{request}/result", "C"),
+    ("POST", "/api/variants/{name}/rollout", "E"),
     ("GET", "/api/variants", "EV"),
     ("GET", "/api/variants/{name}", "EV"),
     ("PUT", "/api/variants/{name}", "E"),
@@ -55,8 +62,10 @@ fn each_route_admits_only_its_roles(world: World) {
         ("E", world.employee.clone(), 403),
         ("P", world.pipeline.clone(), 403),
     ];
+    let request = world.employee.post(&format!("{HANDLER}/requests"), &json!({"kind": "run"})).expect(201);
     let state = || {
-        ["", "/events", "/runs", "/mapping"].map(|part| world.employee.get(&format!("{HANDLER}{part}")).text)
+        ["", "/requests", "/events", "/runs", "/mapping"]
+            .map(|part| world.employee.get(&format!("{HANDLER}{part}")).text)
     };
     for (method, route, admitted) in ROUTES {
         for (who, caller, refusal) in &callers {
@@ -65,13 +74,20 @@ fn each_route_admits_only_its_roles(world: World) {
                 "data-handler-runs" => manifest(3, "debtors", "running"),
                 "{name}" => json!({"model": "extends = \"s4-fica\"\n"}),
                 "check-in" => json!({"run_ids": ["run"], "erased": []}),
+                "requests" => json!({"kind": "check"}),
+                "heartbeat" => json!({"ready": true}),
+                "result" => json!({"status": "done"}),
+                "rollout" => json!({"action": "promote", "version": 1}),
                 "{id}" => description(),
                 _ => json!({"name": "n", "project": "p", "system": "s"}),
             };
             let before = (method != "GET").then(state);
             let reply = caller.call(
                 method,
-                &route.replace("{id}", "ms").replace("{name}", "s4-fica"),
+                &route
+                    .replace("{id}", "ms")
+                    .replace("{name}", "s4-fica")
+                    .replace("{request}", request["id"].as_str().unwrap()),
                 &[],
                 body.to_string(),
             );

@@ -9,7 +9,7 @@ use crate::world::{Client, HANDLER, Reply, World, manifest, merged};
 
 on_both_databases!(a_session_ends_with_its_token_or_on_signing_out, a_link_signs_in_once_and_not_late);
 
-const PAGES: [&str; 13] = [
+const PAGES: [&str; 15] = [
     "/",
     "/tokens",
     "/variants",
@@ -19,12 +19,16 @@ const PAGES: [&str; 13] = [
     "/variants/s4-fica/model",
     "/handlers/ms",
     "/handlers/ms/runs",
+    "/handlers/ms/requests",
+    "/variants/s4-fica/rollout",
     "/handlers/ms/settings",
     "/handlers/ms/deploy",
     "/handlers/ms/tokens",
     "/handlers/ms/events",
 ];
-const FORMS: [&str; 7] = [
+const FORMS: [&str; 9] = [
+    "/handlers/ms/requests",
+    "/variants/s4-fica/rollout",
     "/new-handler",
     "/new-variant",
     "/tokens",

@@ -23,6 +23,8 @@ mod console;
 mod findings;
 mod lifecycle;
 mod records;
+mod requests;
+mod rollout;
 mod runs;
 mod storage;
 mod variants;

@@ -5,9 +5,10 @@ use std::time::Duration;
 use duebridge_clock::SystemClock;
 use duebridge_collector::{Ending, RunError};
 use duebridge_config::{check_http_url, check_id};
+use duebridge_control_api::RequestKind;
 use duebridge_secrets::TokenSecret;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Options};
 use crate::exit::{Failure, Outcome};
 use crate::handler::Folders;
 use crate::stop::{sleep_unless_stopped, stop_on_signals};
@@ -28,22 +29,31 @@ pub(crate) struct Args {
     handler: String,
     #[command(flatten)]
     folders: Folders,
-    /// How often to look for changes, pauses and due runs
+    /// How often to look for changes, pauses, requests and due runs
     #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=600))]
     poll_seconds: u32,
     /// Accept an http:// control plane that is not on this machine
     #[arg(long)]
     allow_http: bool,
+    /// Also take these requests from the control plane: erase, allow_mass_removal, confirm_move
+    #[arg(long, value_name = "KINDS", env = "DUEBRIDGE_ALLOW_REQUESTS", value_delimiter = ',', value_parser = kind)]
+    allow_requests: Vec<RequestKind>,
+}
+
+fn kind(name: &str) -> Result<RequestKind, String> {
+    duebridge_config::from_value(name.trim().into()).map_err(|invalid| format!("it {invalid}"))
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
     check_http_url(&args.control_plane, args.allow_http)
         .map_err(|why| Failure::usage(format!("--control-plane {why}")))?;
     check_id(&args.handler).map_err(|why| Failure::usage(format!("--handler {why}")))?;
-    let mut agent =
-        Agent::new(&args.control_plane, &args.handler, token()?, args.folders, Arc::new(SystemClock))?;
-    stop_on_signals(&agent.stop)?;
-    while !agent.stop.load(Ordering::Relaxed) {
+    let Args { control_plane: url, handler, folders, poll_seconds, allow_requests: allowed, .. } = args;
+    let options = Options { url, handler, folders, poll_seconds, allowed };
+    let mut agent = Agent::new(options, token()?, Arc::new(SystemClock))?;
+    let stop = agent.stop();
+    stop_on_signals(&stop)?;
+    while !stop.load(Ordering::Relaxed) {
         if let Some(report) = agent.look(&|_| {})? {
             let run = report.manifests.first().map(|manifest| manifest.run_id.as_str());
             let stored: u64 = report.manifests.iter().map(|manifest| manifest.stored).sum();
@@ -54,7 +64,7 @@ pub(crate) fn run(args: Args) -> Outcome {
                 Ending::Failed(error) => tracing::error!(run, "{error}"),
             }
         }
-        sleep_unless_stopped(&agent.stop, Duration::from_secs(args.poll_seconds.into()));
+        sleep_unless_stopped(&stop, Duration::from_secs(poll_seconds.into()));
     }
     Ok(())
 }

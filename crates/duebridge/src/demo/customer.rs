@@ -3,12 +3,13 @@
 use duebridge_collector::RunReport;
 use duebridge_config::Status;
 use duebridge_control::{NewToken, Role};
+use duebridge_control_api::{Order, RequestKind};
 use duebridge_sandbox::{Sandbox, Server, Shape, Utility};
 use duebridge_secrets::TokenSecret;
 use serde_json::json;
 
 use super::{HANDLERS_FOLDER, Stage};
-use crate::agent::Agent;
+use crate::agent::{Agent, Options};
 use crate::exit::{Failure, Outcome};
 use crate::handler::Folders;
 use crate::progress::show_progress;
@@ -56,12 +57,21 @@ impl Customer {
         let folders =
             Folders { data: folder.join("data"), secrets: Some(folder.join("secrets")), database: None };
         let pipeline = TokenSecret::bare("pipeline", &token(Role::Pipeline)?)?;
-        let agent = Agent::new(&stage.plane.url(), &id, pipeline, folders, stage.clock.clone())?;
+        let allowed = RequestKind::GUARDED.into();
+        let options =
+            Options { url: stage.plane.url(), handler: id.clone(), folders, poll_seconds: 5, allowed };
+        let agent = Agent::new(options, pipeline, stage.clock.clone())?;
         Ok(Self { id, sandbox, agent })
     }
 
     pub(super) fn look(&mut self) -> Outcome<Option<RunReport>> {
         self.agent.look(&show_progress)
+    }
+
+    /// Makes a request as the person on call would, and has the agent carry it out.
+    pub(super) fn ask(&mut self, stage: &Stage, order: Order) -> Outcome {
+        stage.app().requests.ask(&stage.employee(), &self.id, order)?;
+        self.look().map(drop)
     }
 
     pub(super) fn status(&self, stage: &Stage) -> Outcome<Status> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use duebridge_config::Status;
 use duebridge_control::{NewToken, Role};
+use duebridge_control_api::{Order, RequestKind};
 use duebridge_sandbox::{Changes, Effect, Fault, Sandbox, real_today};
 use serde_json::json;
 
@@ -27,6 +28,10 @@ const CUSTOMERS: [(&str, &str, Script); 4] = [
 ];
 /// The one whose handler an employee pauses, and on which day.
 const PAUSE: (usize, i64) = (1, DAYS - 3);
+
+/// A change to the bundled variant that waits for its rollout.
+const STAGED: &str = "# Tell the Loader which system a debtor comes from.\nextends = \"s4-fica\"\n\n\
+                      [rows.debtors.fields]\nsource_system = \"'FI-CA'\"\n";
 
 fn outage_in_the_first_week(sandbox: &mut Sandbox, day: i64) {
     sandbox.faults.clear();
@@ -82,6 +87,8 @@ pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
         }
     }
     stage.clock.set(jiff::Timestamp::now());
+    customers.iter_mut().try_for_each(|customer| customer.look().map(drop))?;
+    make_requests(stage, &mut customers)?;
     summarize(stage, &customers[0])?;
 
     while !stopped() {
@@ -94,6 +101,16 @@ pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
         sleep_unless_stopped(&stop, Duration::from_secs(5));
     }
     Ok(())
+}
+
+/// What somebody on call has just done: a check of a failing handler, one debtor's refresh, and a staged variant's preview.
+fn make_requests(stage: &Stage, customers: &mut [Customer]) -> Outcome {
+    customers[2].ask(stage, Order::of(RequestKind::Check))?;
+    let debtor = customers[0].sandbox.lock().loader.rows("debtors").into_keys().next();
+    customers[0].ask(stage, Order { debtor, ..Order::of(RequestKind::Refresh) })?;
+    let (staged, _) = stage.app().variants.stage(&stage.employee(), "s4-fica", STAGED)?;
+    let preview = Order { variant_version: Some(staged.this.version), ..Order::of(RequestKind::Preview) };
+    customers[3].ask(stage, preview)
 }
 
 fn summarize(stage: &Stage, first: &Customer) -> Outcome {
@@ -111,6 +128,7 @@ fn summarize(stage: &Stage, first: &Customer) -> Outcome {
     }
     outln!("\nWhat is open at {}", first.id);
     first.compare()?;
+    outln!("\nA version of s4-fica is staged under Variants, and each handler takes requests.");
     let visitor = NewToken { name: Some("demo".into()), ..NewToken::new(Role::Employee, None) };
     let token = stage.app().tokens.issue(&stage.employee(), visitor)?.token;
     let link = stage.app().sessions.sign_in_link(&token.id, jiff::SignedDuration::from_hours(12))?;

@@ -1,6 +1,7 @@
 //! The built binary, run as a user runs it.
 
 mod adapters;
+mod agent;
 mod command_line;
 #[cfg(unix)]
 mod crashes;

@@ -44,7 +44,7 @@ fn looking_creates_no_file_and_status_needs_no_secret() {
 }
 
 #[test]
-fn a_pause_stops_the_commands_that_send_and_no_others() {
+fn a_pause_stops_a_refresh_and_no_command_that_sends_nothing() {
     let mut site = Site::new(30);
     let (plane, token) = site.describe();
     let pipeline = plane.app().tokens.authenticate(&token).unwrap();
@@ -53,9 +53,8 @@ fn a_pause_stops_the_commands_that_send_and_no_others() {
     site.run();
     plane.app().lifecycle.set_status(&Actor::operator(), "sandbox", Status::Paused).unwrap();
     let (debtor, batches) = (a_debtor(&site), site.sandbox.lock().loader.batches().len());
-    for command in ["refresh", "erase"] {
-        assert!(give(&site, &format!("{command} --debtor {debtor}"), 1).contains("paused"));
-    }
+    assert!(give(&site, &format!("refresh --debtor {debtor}"), 1).contains("paused"));
+    assert!(give(&site, &format!("erase --debtor {debtor} --dry-run"), 0).contains("Nothing was erased"));
     give(&site, "resend debtors", 0);
     let preview: Value = give(&site, "preview --json", 0).parse().unwrap();
     assert_eq!(preview["objects"][0]["stored"], site.sandbox.lock().loader.count("debtors"));

@@ -31,6 +31,8 @@ fn facts(path: &str, value: &Value, all: &mut BTreeSet<String>) {
         Value::Array(items) => items
             .iter()
             .for_each(|item| facts(&format!("{path}/{}", item["name"].as_str().unwrap_or("*")), item, all)),
+        // To forbid other fields is to offer nothing.
+        Value::Bool(false) if path.ends_with("/additionalProperties") => {}
         _ => drop(all.insert(format!("{path} = {value}"))),
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::site::{Site, ended, status, terminate, wait_until};
 
-fn reported(plane: &ControlPlane) -> Vec<serde_json::Value> {
+pub fn reported(plane: &ControlPlane) -> Vec<serde_json::Value> {
     let token = duebridge_control::NewToken::new(duebridge_control::Role::Viewer, None);
     let token = plane.app().tokens.issue(&Actor::operator(), token).unwrap().secret;
     let request = ureq::Agent::config_builder()

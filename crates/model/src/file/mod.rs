@@ -26,8 +26,24 @@ use top::{SETTINGS, parse};
 impl Model {
     /// `file_name` is for errors. `extends` may name a bundled model.
     pub fn compile(file_name: &str, text: &str) -> Result<Self, ModelError> {
+        Self::compile_among(file_name, text, &[])
+    }
+
+    /// What the file's `extends` names, if it can be read.
+    pub fn base_of(text: &str) -> Option<String> {
+        let tree = parse(&[SourceFile::new("", text)]).ok()?;
+        tree.at(&["extends"])?.text().ok().map(str::to_owned)
+    }
+
+    /// As [`Self::compile`], and `extends` may also name one of `others`. Each is a name and a text, and goes before
+    /// a bundled model of that name.
+    pub fn compile_among(
+        file_name: &str,
+        text: &str,
+        others: &[(String, String)],
+    ) -> Result<Self, ModelError> {
         let mut files = vec![SourceFile::new(file_name, text)];
-        match resolve(&mut files) {
+        match resolve(&mut files, others) {
             Ok(tree) => build(files, tree, Layout::default()),
             Err(fault) => Err(fault.report(&files)),
         }
@@ -75,16 +91,23 @@ impl Model {
 }
 
 /// The last of `files` without its examples, laid over the model that it extends.
-fn resolve(files: &mut Vec<SourceFile>) -> Checked<Node> {
+fn resolve(files: &mut Vec<SourceFile>, others: &[(String, String)]) -> Checked<Node> {
     let mut tree = parse(files)?;
     tree.remove("examples");
     tree.remove("example_defaults");
     let Some(extends) = tree.remove("extends") else { return Ok(tree) };
     let name = extends.text()?;
-    let text =
-        bundled::text(name).ok_or_else(|| extends.span.unknown("bundled model", name, bundled::names()))?;
-    files.push(SourceFile::new(&format!("{name} (bundled)"), text));
-    let mut base = resolve(files)?;
+    files.push(match (others.iter().find(|(other, _)| other == name), bundled::text(name)) {
+        (Some((_, text)), _) => SourceFile::new(&format!("{name} (resolved)"), text),
+        (None, Some(text)) => SourceFile::new(&format!("{name} (bundled)"), text),
+        (None, None) if others.is_empty() => {
+            return Err(extends.span.unknown("bundled model", name, bundled::names()));
+        }
+        (None, None) => {
+            return Err(extends.span.unknown("variant", name, others.iter().map(|(name, _)| &**name)));
+        }
+    });
+    let mut base = resolve(files, &[])?;
     base.overlay(tree);
     Ok(base)
 }

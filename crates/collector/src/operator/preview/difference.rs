@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
-use duebridge_control_api::{Dunning, Reconciliation};
+use duebridge_control_api::{Dunning, Reconciliation, Share};
 use duebridge_engine::store::Chunks;
 use duebridge_engine::{CHUNK, Error, RowState, Totals};
 use duebridge_model::RowTypeId;
@@ -27,7 +27,7 @@ type Fields = Map<String, Value>;
 type Ledger = (String, Vec<RowState>);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Difference {
+pub(in crate::operator) struct Difference {
     pub new: u64,
     pub changed: u64,
     pub deleted: u64,
@@ -35,7 +35,7 @@ pub(super) struct Difference {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Example {
+pub(in crate::operator) struct Example {
     change: String,
     id: String,
     /// The Loader's version, if the state can still give it.
@@ -44,25 +44,18 @@ pub(super) struct Example {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct OpenTotal {
-    company_code: String,
-    currency: String,
-    loader: Sum,
-    after: Sum,
+pub(in crate::operator) struct OpenTotal {
+    pub company_code: String,
+    pub currency: String,
+    pub loader: Share,
+    pub after: Share,
     /// If the run would read every open item.
-    sap: Option<Sum>,
+    pub sap: Option<Share>,
     /// The amount of the rows that would be held or unmappable.
     #[serde(with = "rust_decimal::serde::str")]
     explained: Decimal,
     /// After the run, if the variant says what blocks a row.
-    dunning: Option<Dunning>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Sum {
-    count: u64,
-    #[serde(with = "rust_decimal::serde::str")]
-    amount: Decimal,
+    pub dunning: Option<Dunning>,
 }
 
 /// One state's ledgers of one object, in key order.
@@ -178,11 +171,11 @@ impl<'a> Comparison<'a> {
             OpenTotal {
                 company_code: group.0.clone(),
                 currency: group.1.clone(),
-                loader: Sum { count: before.count, amount: written(before.amount) },
-                after: Sum { count: after.count, amount: written(after.amount) },
+                loader: Share { count: before.count, amount: written(before.amount) },
+                after: Share { count: after.count, amount: written(after.amount) },
                 sap: (reconciled && (codes.is_empty() || codes.contains(group.0))).then(|| {
                     let (count, amount) = sap.map_or((0, zero), |line| (line.sap_count, line.sap_amount));
-                    Sum { count, amount }
+                    Share { count, amount }
                 }),
                 explained: written(after.explained),
                 dunning: can_block.then(|| dunning(&after, zero)),
@@ -214,11 +207,11 @@ impl OpenTotal {
     }
 
     pub(super) fn table(totals: &[Self]) -> Table<6> {
-        let sum = |Sum { count, amount }| format!("{amount} ({count})");
+        let sum = |Share { count, amount }: &Share| format!("{amount} ({count})");
         let lines = totals.iter().map(|total| {
             let (code, currency) = (total.company_code.clone(), total.currency.clone());
-            let sap = total.sap.map_or("not read".to_owned(), sum);
-            [code, currency, sum(total.loader), sum(total.after), sap, total.explained.to_string()]
+            let sap = total.sap.as_ref().map_or("not read".to_owned(), sum);
+            [code, currency, sum(&total.loader), sum(&total.after), sap, total.explained.to_string()]
         });
         Table::new(["Company code", "Currency", ">Loader now", ">Loader after", ">SAP", ">Held back"], lines)
     }

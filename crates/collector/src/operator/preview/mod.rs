@@ -3,6 +3,7 @@
 mod difference;
 mod dry_run;
 mod summary;
+mod variant;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,14 +25,18 @@ use super::overlay::Overlay;
 use super::view::View;
 use crate::state::{POOL, State, TARGET};
 use crate::text::Table;
-use crate::{Flags, Host, Moved, Next, RunError, RunRequest, mapping, moved, step};
+use crate::{Flags, Host, Moved, Next, RunError, RunRequest, moved, step};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct PreviewRequest {
     /// Use the archived pages of this run instead of asking SAP; `status` lists the ids
     #[arg(long, value_name = "ID", conflicts_with_all = ["since", "moved", "reconcile"])]
-    run: Option<String>,
+    pub(super) run: Option<String>,
+    /// Try this version of the handler's variant in the control plane, such as a staged one
+    #[arg(long, value_name = "N")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) variant_version: Option<u32>,
     #[command(flatten, next_help_heading = "As for `run`")]
     pub(super) flags: Flags,
 }
@@ -40,8 +45,12 @@ pub struct PreviewRequest {
 pub struct Preview {
     /// The archived run, if the rows are not live.
     run: Option<String>,
-    objects: Vec<Object>,
-    totals: Vec<OpenTotal>,
+    #[serde(default)]
+    pub(super) variant: String,
+    /// Null unless the variant is a control plane's.
+    pub(super) variant_version: Option<u32>,
+    pub(super) objects: Vec<Object>,
+    pub(super) totals: Vec<OpenTotal>,
     #[serde(default)]
     summaries: Vec<summary::Sums>,
     /// Why the run would end as failed, after it has sent all this.
@@ -49,11 +58,11 @@ pub struct Preview {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Object {
+pub(super) struct Object {
     #[serde(flatten)]
-    counts: Counts,
+    pub counts: Counts,
     #[serde(flatten)]
-    difference: Difference,
+    pub difference: Difference,
 }
 
 pub(super) fn preview(
@@ -62,7 +71,7 @@ pub(super) fn preview(
     dependencies: &Dependencies<'_>,
 ) -> Result<Preview, RunError> {
     dependencies.connect_control(&mut host)?;
-    let (mapping, _) = mapping::current(&host)?;
+    let mapping = variant::chosen(&host, request.variant_version)?;
     // The copy knows no control plane, so it reports nothing and a pause does not stop it.
     let mut copy = Host {
         store: Overlay::on(&host.store, dependencies.scratch.clone()),
@@ -72,7 +81,7 @@ pub(super) fn preview(
         folder: None,
         ..host.clone()
     };
-    if host.control.is_some() {
+    if mapping.version > 0 {
         (copy.config.variant, copy.variant_file) =
             (format!("{}@{}", mapping.variant, mapping.version), Some(mapping.model));
     }
@@ -103,6 +112,8 @@ pub(super) fn preview(
         summaries: summaries.collect::<Result<_, _>>()?,
         error: State::load(&*copy.store)?.run.and_then(|run| run.failure(|_| true)),
         run: request.run.clone(),
+        variant: mapping.variant,
+        variant_version: (mapping.version > 0).then_some(mapping.version),
         objects,
         totals: comparison.totals(in_sap.as_deref(), &host.config.company_codes),
     })
@@ -146,8 +157,12 @@ fn replay(
              misspelt. `status` lists the last runs"
         )));
     };
-    let maintenance =
-        MaintenanceRun { name: "preview", sends: false, flags: flags.clone(), deadline, retries: true };
+    let maintenance = MaintenanceRun {
+        sends: false,
+        flags: flags.clone(),
+        retries: true,
+        ..MaintenanceRun::new("preview", deadline)
+    };
     maintenance.run(host, |workspace| {
         read_and_publish(host, workspace, vec![Arc::new(pages)], None)?;
         Ok(Counts::of_workspace(workspace))
@@ -161,6 +176,12 @@ impl fmt::Display for Preview {
                 writeln!(f, "What the pages of run {run} would send today. Nothing was sent or stored.")?
             }
             None => writeln!(f, "What a run would send now. Nothing was sent or stored.")?,
+        }
+        match self.variant_version {
+            Some(version) => {
+                writeln!(f, "The variant is version {version} of `{}` in the control plane.", self.variant)?
+            }
+            None => writeln!(f, "The variant is `{}` on this machine.", self.variant)?,
         }
         let lines = self.objects.iter().map(|Object { counts: c, difference: d }| {
             let counts =

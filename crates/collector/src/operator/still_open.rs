@@ -1,0 +1,87 @@
+//! What the Loader has of one debtor, which is what an erasure takes away.
+
+use std::fmt;
+
+use duebridge_control_api::{OpenAmounts, Share};
+use duebridge_engine::{Debtor, Error, Family, Ledgers, Totals};
+use duebridge_model::Model;
+use serde::{Deserialize, Serialize};
+
+use super::debtor::{parse_debtor, require_debtors};
+use super::view::{View, is_shown};
+use crate::text::Table;
+use crate::{Host, RunError};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct StillOpen {
+    debtor: String,
+    pub(super) objects: Vec<AtLoader>,
+    pub(super) open: Vec<OpenAmounts>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct AtLoader {
+    pub object: String,
+    pub rows: u64,
+}
+
+impl StillOpen {
+    pub(super) fn look_up(host: &Host, debtor: &str) -> Result<Self, RunError> {
+        let debtor = parse_debtor(debtor)?;
+        let Some(view) = View::open(&host.store)? else {
+            return Ok(Self { debtor: debtor.0, ..Self::default() });
+        };
+        require_debtors(&view.model)?;
+        Ok(Self::count(host, &view.model, &view.ledgers, &debtor)?)
+    }
+
+    pub(super) fn count(
+        host: &Host,
+        model: &Model,
+        ledgers: &Ledgers,
+        debtor: &Debtor,
+    ) -> Result<Self, Error> {
+        let (mut family, mut totals, mut objects) =
+            (Family::new(model, debtor), Totals::default(), Vec::new());
+        for row_type in model.rows.ids() {
+            let mut rows = 0;
+            ledgers.for_each(row_type, |key, row| {
+                if family.includes(row_type, key, row) && row.at_target() {
+                    rows += 1;
+                    if model.rows[row_type].has_balance() {
+                        totals.add_row(row);
+                    }
+                }
+            })?;
+            if is_shown(host, model, row_type) {
+                objects.push(AtLoader { object: model.rows[row_type].name.clone(), rows });
+            }
+        }
+        let open = totals.0.into_iter().filter(|total| total.count > 0).map(|total| OpenAmounts {
+            company_code: total.group,
+            currency: total.currency,
+            loader: Share { count: total.count, amount: total.amount },
+            ..OpenAmounts::default()
+        });
+        Ok(Self { debtor: debtor.0.clone(), objects, open: open.collect() })
+    }
+}
+
+pub(super) fn open_table(open: &[OpenAmounts]) -> Table<4> {
+    let lines = open.iter().map(|OpenAmounts { company_code, currency, loader, .. }| {
+        [company_code.clone(), currency.clone(), loader.count.to_string(), loader.amount.to_string()]
+    });
+    Table::new(["Company code", "Currency", ">Open items", ">Amount"], lines)
+}
+
+impl fmt::Display for StillOpen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.objects.iter().map(|it| [it.object.clone(), it.rows.to_string()]);
+        write!(f, "Debtor {}\n{}", self.debtor, Table::new(["Object", ">At the Loader"], lines))?;
+        match self.open.as_slice() {
+            [] => writeln!(f, "Nothing of theirs is open.")?,
+            open => write!(f, "Still open, and no longer collected after an erasure\n{}", open_table(open))?,
+        }
+        writeln!(f, "Nothing was erased.")
+    }
+}

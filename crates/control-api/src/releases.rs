@@ -1,0 +1,41 @@
+//! Manifests between a collector and a control plane of different releases.
+
+use duebridge_config::{Invalid, from_newer_value, from_value};
+use serde_json::Value;
+
+use crate::{Manifest, ReasonKind};
+
+/// This program's release.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+impl Manifest {
+    /// Reads what a collector sent. What only a later release knows is passed over, and named in `ignored_fields`.
+    pub fn from_collector(mut document: Value) -> Result<Self, Invalid> {
+        let mut has_new_reasons = false;
+        if let Some(Value::Array(reasons)) = document.get_mut("reasons") {
+            let is_new = |kind: &Value| kind.is_string() && from_value::<ReasonKind>(kind.clone()).is_err();
+            has_new_reasons = reasons.iter().any(|reason| is_new(&reason["kind"]));
+            reasons.retain(|reason| !is_new(&reason["kind"]));
+        }
+        let (manifest, mut ignored_fields) = from_newer_value::<Self>(document)?;
+        ignored_fields.extend(has_new_reasons.then(|| "reasons.kind".to_owned()));
+        Ok(Self { ignored_fields, ..manifest })
+    }
+}
+
+/// Leaves the fields that 0.1.0 knows. It is the only release that refuses others.
+pub(crate) fn keep_first_fields(manifest: &mut Value) {
+    const MANIFEST: &str = "data_handler_id run_id object status error started_at finished_at watermark_from \
+        watermark_to received in_window stored rejected rejected_local merged unchanged held carried reasons \
+        reconciliation";
+    const LINE: &str = "company_code currency sap_count sap_amount loader_count loader_amount explained";
+    let keep = |value: &mut Value, names: &str| {
+        if let Value::Object(fields) = value {
+            fields.retain(|name, _| names.split(' ').any(|known| known == name));
+        }
+    };
+    keep(manifest, MANIFEST);
+    if let Some(Value::Array(lines)) = manifest.get_mut("reconciliation") {
+        lines.iter_mut().for_each(|line| keep(line, LINE));
+    }
+}

@@ -1,0 +1,78 @@
+//! A control plane of an earlier or a later release on the other side.
+
+use std::collections::BTreeSet;
+
+use duebridge_config::DesiredState;
+use duebridge_control_api::{ControlError, Dunning, Manifest, Overstated, Reconciliation};
+use serde_json::{Value, json};
+
+use crate::client::client;
+
+const FIRST_API: &str = include_str!("../../../duebridge/tests/releases/0.1.0/control-plane.openapi.json");
+
+fn names(object: &Value) -> BTreeSet<String> {
+    object.as_object().unwrap().keys().cloned().collect()
+}
+
+fn first_fields(schema: &str) -> BTreeSet<String> {
+    names(&FIRST_API.parse::<Value>().unwrap()["components"]["schemas"][schema]["properties"])
+}
+
+#[test]
+fn a_control_plane_of_the_first_release_gets_exactly_the_fields_that_it_knows() {
+    let refusal =
+        r#"{"code": "invalid", "detail": "`refreshed`: is not a known field; did you mean `rejected`?"}"#;
+    let (client, script) = client(&[Ok((422, refusal)), Ok((200, "{}")), Ok((200, "{}"))]);
+    let line = Reconciliation { dunning: Some(Dunning::default()), ..Reconciliation::default() };
+    let manifest = Manifest {
+        overstated: vec![Overstated::default()],
+        collector_version: Some("0.2.0".into()),
+        reconciliation: Some(vec![line]),
+        ..Manifest::default()
+    };
+    (0..2).for_each(|_| client.report(&manifest).unwrap());
+    let seen = script.seen();
+    assert!(seen.len() == 3 && seen[0].contains("overstated"));
+    for request in &seen[1..] {
+        let body: Value = request[request.find('{').unwrap()..].trim().parse().unwrap();
+        assert_eq!(names(&body), first_fields("Manifest"));
+        assert_eq!(names(&body["reconciliation"][0]), first_fields("Reconciliation"));
+    }
+}
+
+#[test]
+fn a_record_without_newer_settings_has_only_the_fields_that_the_first_agent_knows() {
+    let mut record = DesiredState::default();
+    record.delivery.url = "https://loader.example".into();
+    let record = json!(record);
+    assert!(names(&record).is_subset(&first_fields("DesiredState")));
+    for (field, schema) in
+        [("sap", "Sap"), ("delivery", "Delivery"), ("secrets", "Secrets"), ("retry", "Retry")]
+    {
+        assert!(names(&record[field]).is_subset(&first_fields(schema)), "{field}");
+    }
+}
+
+#[test]
+fn a_later_release_s_settings_are_passed_over_and_named_but_a_file_s_are_refused() {
+    let state = r#"{"id": "h", "region": "north", "sap": {"base_url": "https://sap.example", "pagesize": 7},
+        "delivery": {"url": "https://l.example", "api": {"dialect": 2}}, "secrets": {"sap": "a", "loader": "b"}}"#;
+    let (desired, ignored) = client(&[Ok((200, state))]).0.desired_state_and_ignored("h").unwrap();
+    assert_eq!((desired.sap.page_size, ignored.join(" ")), (5000, "region pagesize dialect".into()));
+    assert_eq!(DesiredState::parse(state.as_bytes()).unwrap_err().errors[0].field, "region");
+}
+
+#[test]
+fn a_control_plane_that_ignores_the_version_asked_for_is_not_believed() {
+    let mapping = r#"{"variant": "v", "version": 1, "model": "m", "status": "active"}"#;
+    assert!(matches!(client(&[Ok((200, mapping))]).0.mapping_at("h", 2), Err(ControlError::Refused { .. })));
+}
+
+#[test]
+fn a_proxy_s_answer_is_an_outage_whatever_its_status() {
+    for status in [301, 400, 401, 403, 404, 407, 422] {
+        for body in ["<html>", r#"{"message": "no route"}"#] {
+            assert!(matches!(client(&[Ok((status, body))]).0.mapping("h"), Err(ControlError::Down(_))));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The agent's side of requests: its heartbeat, which fetches them, and their results.
+
+use duebridge_config::Invalid;
+use duebridge_control_api::{Assignment, Heartbeat, HeartbeatReply, RequestEnd, RequestStatus};
+use jiff::SignedDuration;
+
+use super::locked::{HandlerWriter, LockedHandler};
+use super::request_log::{HandlerRequest, open_requests, stored_agent, stored_request};
+use crate::agent_status::AgentStatus;
+use crate::db::Database;
+use crate::error::{Error, Result};
+use crate::{Action, Actor, Role};
+
+/// A heartbeat that says nothing new is written to disk only this often.
+const RENEWAL: SignedDuration = SignedDuration::from_secs(30);
+
+pub struct Agents {
+    pub(super) db: Database,
+    pub(super) writer: HandlerWriter,
+}
+
+impl Agents {
+    /// Only a collector's token is handed requests, since only it can report their results.
+    pub fn heartbeat(&self, actor: &Actor, id: &str, mut heartbeat: Heartbeat) -> Result<HeartbeatReply> {
+        actor.may_on(Action::Heartbeat, id)?;
+        heartbeat.bound();
+        heartbeat.ready &= actor.role == Role::Collector;
+        let (last, open) = self.db.read(|sql| Ok((stored_agent(sql, id)?, open_requests(sql, id)?)))?;
+        let is_known = last.is_some_and(|last| {
+            last.heartbeat == heartbeat && self.db.now().duration_since(last.seen_at).abs() < RENEWAL
+        });
+        if is_known && (open.is_empty() || !heartbeat.ready) {
+            return Ok(HeartbeatReply::default());
+        }
+        let (request, _) = self.writer.change(id, |locked| {
+            let request = hand_out(locked, &heartbeat)?;
+            locked.summary.agent = Some(AgentStatus { seen_at: locked.now, heartbeat });
+            Ok(request)
+        })?;
+        Ok(HeartbeatReply { request })
+    }
+
+    /// The first result stands, so sending it again changes nothing.
+    pub fn end_request(
+        &self,
+        actor: &Actor,
+        id: &str,
+        request: &str,
+        end: RequestEnd,
+    ) -> Result<HandlerRequest> {
+        actor.may_on(Action::Report, id)?;
+        let RequestEnd { status, mut result } = end;
+        if status.is_open() || status == RequestStatus::Expired {
+            return Err(Invalid::at("status", "must be `done`, `failed` or `declined`").into());
+        }
+        result.bound();
+        let (request, _) = self.writer.change(id, |locked| {
+            let mut request = stored_request(locked.sql, id, request)?;
+            if request.started_at.is_none() {
+                let detail = "this request has not been handed out; a heartbeat fetches it".into();
+                return Err(Error::Conflict { code: "not_started", detail });
+            }
+            if request.awaits_result() {
+                (request.status, request.result, request.finished_at) =
+                    (status, Some(result), Some(locked.now));
+                request.save(locked.sql, id)?;
+            }
+            Ok(request)
+        })?;
+        Ok(request)
+    }
+}
+
+/// Ends the requests that have expired or that the agent has forgotten, and starts the oldest that waits.
+fn hand_out(locked: &LockedHandler, heartbeat: &Heartbeat) -> Result<Option<Assignment>> {
+    let mut assignment = None;
+    for stored in open_requests(locked.sql, &locked.record.id)? {
+        if heartbeat.working_on.as_ref() == Some(&stored.id) {
+            continue;
+        }
+        let mut request = stored.clone().as_of(locked.now, locked.summary.agent.as_ref());
+        match request.status {
+            RequestStatus::Running if heartbeat.ready => {
+                request.give_up(locked.now);
+            }
+            RequestStatus::Pending if heartbeat.ready && assignment.is_none() => {
+                (request.status, request.started_at) = (RequestStatus::Running, Some(locked.now));
+                let order = serde_json::to_value(&request.order)?;
+                assignment = Some(Assignment { id: request.id.clone(), order, revision: request.revision });
+            }
+            _ => {}
+        }
+        if request != stored {
+            request.save(locked.sql, &locked.record.id)?;
+        }
+    }
+    Ok(assignment)
+}

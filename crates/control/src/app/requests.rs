@@ -1,0 +1,125 @@
+//! The people's side of requests: making them, and reading what came of them.
+
+use duebridge_config::{Invalid, Status, suggestion};
+use duebridge_control_api::{Order, RequestStatus};
+use duebridge_http_server::{Page, Paging};
+
+use super::locked::{HandlerWriter, LockedHandler};
+use super::request_log::{HandlerRequest, open_requests, stored_agent, stored_request};
+use super::secret::random_hex;
+use super::variant_versions::stored_version;
+use crate::agent_status::AgentStatus;
+use crate::db::{Database, params};
+use crate::error::{Error, Result};
+use crate::{Action, Actor};
+
+const MOST_OPEN: usize = 50;
+
+pub struct Requests {
+    pub(super) db: Database,
+    pub(super) writer: HandlerWriter,
+}
+
+impl Requests {
+    /// If the same is pending already, as after a double click, that one is given.
+    pub fn ask(&self, actor: &Actor, id: &str, order: Order) -> Result<HandlerRequest> {
+        actor.may_on(Action::Edit, id)?;
+        Ok(self.writer.change(id, |locked| ask(locked, actor, order))?.0)
+    }
+
+    pub fn get(&self, actor: &Actor, id: &str, request: &str) -> Result<HandlerRequest> {
+        actor.may_on(Action::Read, id)?;
+        self.db.read(|sql| {
+            let agent = stored_agent(sql, id)?;
+            Ok(stored_request(sql, id, request)?.as_of(self.db.now(), agent.as_ref()))
+        })
+    }
+
+    /// Newest first.
+    pub fn list(&self, actor: &Actor, id: &str, paging: &Paging) -> Result<Page<HandlerRequest>> {
+        actor.may_on(Action::Read, id)?;
+        let (before, now) = (paging.position()?.unwrap_or(i64::MAX), self.db.now());
+        let rows = self.db.read(|sql| {
+            let agent = stored_agent(sql, id)?;
+            let select = "SELECT seq, body FROM control_requests WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
+            sql.all(select, params![id, before, paging.limit() + 1], |row| {
+                Ok((row.get::<i64>(0)?, row.json::<HandlerRequest>(1)?.as_of(now, agent.as_ref())))
+            })
+        })?;
+        Ok(paging.page(rows))
+    }
+
+    /// The latest preview of this version on this data handler.
+    pub(crate) fn preview_of(
+        &self,
+        actor: &Actor,
+        id: &str,
+        variant: &str,
+        version: u32,
+    ) -> Result<Option<HandlerRequest>> {
+        actor.may_on(Action::Read, id)?;
+        self.db.read(|sql| {
+            let agent = stored_agent(sql, id)?;
+            let select = "SELECT body FROM control_requests WHERE handler = $1 AND previewed = $2 ORDER BY seq DESC LIMIT 1";
+            let latest = sql.one(select, params![id, version], |row| row.json::<HandlerRequest>(0))?;
+            Ok(latest.filter(|it| it.variant == variant).map(|it| it.as_of(self.db.now(), agent.as_ref())))
+        })
+    }
+
+    /// `None` if no agent has ever called.
+    pub fn agent(&self, actor: &Actor, id: &str) -> Result<Option<AgentStatus>> {
+        actor.may_on(Action::Read, id)?;
+        self.db.read(|sql| stored_agent(sql, id))
+    }
+}
+
+pub(super) fn ask(locked: &LockedHandler, actor: &Actor, order: Order) -> Result<HandlerRequest> {
+    let (sql, record, now) = (locked.sql, &locked.record, locked.now);
+    order.validate()?;
+    if let Some(object) = order.object.as_ref().filter(|object| !record.objects.contains(object)) {
+        let advice = suggestion(object, record.objects.iter().map(String::as_str));
+        return Err(
+            Invalid::at("object", format!("is not one of the data handler's objects; {advice}")).into()
+        );
+    }
+    if let Err(Error::NotFound(_)) = stored_version(sql, &record.variant, order.variant_version) {
+        return Err(Invalid::at("variant_version", "is no version of the data handler's variant").into());
+    }
+    let status = locked.status();
+    if !status.schedule_is_on() && !matches!(status, Status::Provisioning | Status::Paused) {
+        let detail = format!("the data handler is `{status}`, so it has no agent that could take a request");
+        return Err(Error::Conflict { code: "not_deployed", detail });
+    }
+    let mut open = open_requests(sql, &record.id)?;
+    for request in &mut open {
+        let settled = request.clone().as_of(now, locked.summary.agent.as_ref());
+        if settled != *request {
+            settled.save(sql, &record.id)?;
+            *request = settled;
+        }
+    }
+    open.retain(|request| request.status.is_open());
+    let revision = record.revision.unwrap_or_default();
+    let is_same = |it: &&HandlerRequest| it.status == RequestStatus::Pending && it.revision == revision;
+    if let Some(same) = open.iter().filter(is_same).find(|request| request.order == order) {
+        return Ok(same.clone());
+    }
+    if open.len() >= MOST_OPEN {
+        let detail =
+            format!("{MOST_OPEN} requests are waiting already; see whether the agent lives, and ask later");
+        return Err(Error::Conflict { code: "too_many_requests", detail });
+    }
+    let request = HandlerRequest {
+        id: format!("req_{}", random_hex(8)?),
+        order,
+        status: RequestStatus::Pending,
+        requested_by: actor.name.clone(),
+        requested_at: now,
+        revision,
+        variant: record.variant.clone(),
+        started_at: None,
+        finished_at: None,
+        result: None,
+    };
+    request.save(sql, &record.id).map(|()| request)
+}

@@ -1,0 +1,144 @@
+//! Requests and heartbeats, with the test in the agent's place.
+
+use serde_json::{Value, json};
+
+use crate::world::{HANDLER, World, column, description, manifest, merged};
+
+on_both_databases!(
+    a_request_is_handed_out_once_and_keeps_its_first_result,
+    a_request_that_nobody_takes_or_ends_does_not_stay_open,
+    an_agent_that_is_silent_or_in_trouble_is_a_finding,
+);
+
+const REQUESTS: &str = "/api/data-handlers/ms/requests";
+const HEARTBEAT: &str = "/api/data-handlers/ms/heartbeat";
+
+fn ask(world: &World, order: Value) -> String {
+    world.employee.post(REQUESTS, &order).expect(201)["id"].as_str().unwrap().into()
+}
+
+fn beat(world: &World, changes: Value) -> Value {
+    let heartbeat = merged(json!({"version": "0.2.0", "poll_seconds": 5, "ready": true}), changes);
+    world.collector.post(HEARTBEAT, &heartbeat).expect(200)["request"].clone()
+}
+
+fn statuses(world: &World) -> String {
+    column(&world.list("requests"), "status")
+}
+
+fn findings(world: &World) -> String {
+    column(world.employee.get(HANDLER).expect(200)["findings"].as_array().unwrap(), "code")
+}
+
+fn a_request_is_handed_out_once_and_keeps_its_first_result(world: World) {
+    world.deploy(json!({}));
+    let refresh = json!({"kind": "refresh", "debtor": "1000042"});
+    let id = ask(&world, refresh.clone());
+    assert_eq!(ask(&world, refresh.clone()), id);
+    ask(&world, json!({"kind": "run"}));
+    let result = format!("{REQUESTS}/{id}/result");
+    world.collector.post(&result, &json!({"status": "done"})).expect(409);
+    assert!(world.pipeline.post(HEARTBEAT, &json!({"ready": true})).expect(200)["request"].is_null());
+    assert!(beat(&world, json!({"ready": false})).is_null());
+
+    assert_eq!(beat(&world, json!({"added_later": 1})), json!({"id": id, "order": refresh, "revision": 1}));
+    assert!(beat(&world, json!({"ready": false, "working_on": id})).is_null());
+    assert_eq!(statuses(&world), "pending running");
+    world.collector.post(&result, &json!({"status": "running"})).expect(422);
+    let counts = json!({"objects": [{"object": "debtors", "stored": 1}], "rows": [{"name": "Erika"}]});
+    world.collector.post(&result, &json!({"status": "done", "result": counts})).expect(200);
+    world.collector.post(&result, &json!({"status": "failed"})).expect(200);
+
+    let reply = world.employee.get(&format!("{REQUESTS}/{id}"));
+    assert!(!reply.text.contains("Erika") && reply.text.contains("does not know the result's `rows`"));
+    let request = reply.expect(200);
+    assert_eq!((&request["status"], &request["result"]["objects"][0]["stored"]), (&json!("done"), &json!(1)));
+    assert!(world.employee.token.contains(request["requested_by"].as_str().unwrap()));
+    assert_eq!(column(&world.employee.walk(&format!("{REQUESTS}?limit=1")), "kind"), "run refresh");
+}
+
+fn a_request_that_nobody_takes_or_ends_does_not_stay_open(world: World) {
+    world.deploy(json!({}));
+    ask(&world, json!({"kind": "allow_mass_removal"}));
+    world.set_time("2026-03-03T05:00:00Z");
+    assert_eq!(statuses(&world), "expired");
+    assert!(beat(&world, json!({})).is_null());
+
+    // An agent that was killed comes back, and knows nothing of it.
+    ask(&world, json!({"kind": "run"}));
+    beat(&world, json!({}));
+    assert!(beat(&world, json!({})).is_null());
+    assert_eq!(statuses(&world), "failed expired");
+
+    let id = ask(&world, json!({"kind": "reconcile"}));
+    beat(&world, json!({}));
+    for time in ["05:50", "06:40"] {
+        world.set_time(&format!("2026-03-03T{time}:00Z"));
+        beat(&world, json!({"ready": false, "working_on": id}));
+    }
+    assert_eq!(statuses(&world), "running failed expired");
+    world.set_time("2026-03-03T07:40:00Z");
+    assert_eq!(statuses(&world), "failed failed expired");
+    ask(&world, json!({"kind": "check"}));
+    world.collector.post(&format!("{REQUESTS}/{id}/result"), &json!({"status": "done"})).expect(200);
+    assert_eq!(statuses(&world), "pending done failed expired");
+}
+
+#[test]
+fn a_request_that_cannot_be_meant_is_refused_at_its_field() {
+    let world = World::new(None);
+    world.employee.post("/api/data-handlers", &merged(description(), json!({"id": "draft"}))).expect(201);
+    let refusal =
+        world.employee.post("/api/data-handlers/draft/requests", &json!({"kind": "run"})).expect(409);
+    assert_eq!(refusal["code"], "not_deployed");
+    world.deploy(json!({}));
+    for (order, field) in [
+        (json!({"kind": "shell"}), "kind"),
+        (json!({"kind": "refresh"}), "debtor"),
+        (json!({"kind": "erase", "debtor": "Erika Mustermann"}), "debtor"),
+        (json!({"kind": "erase", "debtor": "1", "dryrun": true}), "dryrun"),
+        (json!({"kind": "run", "dry_run": true}), "dry_run"),
+        (json!({"kind": "resend", "object": "debtor"}), "object"),
+        (json!({"kind": "preview", "variant_version": 2}), "variant_version"),
+    ] {
+        assert_eq!(world.employee.post(REQUESTS, &order).expect(422)["field"], field);
+    }
+    (0..50).for_each(|debtor| drop(ask(&world, json!({"kind": "refresh", "debtor": debtor.to_string()}))));
+    assert_eq!(
+        world.employee.post(REQUESTS, &json!({"kind": "run"})).expect(409)["code"],
+        "too_many_requests"
+    );
+}
+
+fn an_agent_that_is_silent_or_in_trouble_is_a_finding(world: World) {
+    world.deploy(json!({}));
+    world.employee.get(HEARTBEAT).expect(404);
+    beat(&world, json!({"problem": "the token is revoked", "ignored_settings": ["region"]}));
+    assert_eq!(findings(&world), "agent_trouble settings_ignored");
+    beat(&world, json!({}));
+    assert_eq!(world.employee.get(HEARTBEAT).expect(200)["version"], "0.2.0");
+    world.set_time("2026-03-03T04:04:59Z");
+    assert_eq!(findings(&world), "");
+    world.set_time("2026-03-03T04:05:00Z");
+    assert_eq!(findings(&world), "agent_silent");
+    // A timer has taken the agent's place.
+    world.run(3, json!({}));
+    assert_eq!(findings(&world), "");
+}
+
+#[test]
+fn a_later_release_s_manifest_is_stored_and_what_was_passed_over_is_said() {
+    let world = World::new(None);
+    world.deploy(json!({}));
+    let reasons = json!([{"kind": "embargo", "count": 1}, {"kind": "rule", "count": 1, "weight": 2}]);
+    world.run(3, json!({"shards": 4, "reasons": reasons, "collector_version": "0.3.0"}));
+    let stored = world.list("runs?object=open_items").remove(0);
+    assert_eq!(stored["ignored_fields"], json!(["shards", "weight", "reasons.kind"]));
+    assert_eq!(
+        (column(stored["reasons"].as_array().unwrap(), "kind"), findings(&world)),
+        ("rule".into(), "fields_ignored".into())
+    );
+    world.run(4, json!({}));
+    assert_eq!(findings(&world), "");
+    world.collector.post("/api/data-handler-runs", &manifest(5, "debtors", "finished")).expect(422);
+}
