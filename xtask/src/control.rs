@@ -27,8 +27,10 @@ impl Place {
     fn command(&self, words: &[&str]) -> Command {
         let mut command = command(&self.binary);
         // Whoever runs this may have a real server's settings in their shell.
-        command.env_remove("DUEBRIDGE_CONTROL_DATABASE").env_remove("DUEBRIDGE_WEBHOOK_URL");
-        command.env_remove("DUEBRIDGE_PUBLIC_URL").args(words).arg("--data").arg(self.folder.path());
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("DUEBRIDGE_")) {
+            command.env_remove(name);
+        }
+        command.args(words).arg("--data").arg(self.folder.path());
         command.args(self.database.iter().flat_map(|url| ["--database", url]));
         command
     }
@@ -40,9 +42,15 @@ impl Place {
 
 impl ControlPlane {
     pub fn start(binary: PathBuf, database: Option<String>) -> Result<Self> {
+        Self::start_with(binary, database, &[])
+    }
+
+    /// `variables` are the server's.
+    pub fn start_with(binary: PathBuf, database: Option<String>, variables: &[(&str, &str)]) -> Result<Self> {
         let (place, port) = (Place { binary, database, folder: TempDir::new()? }, free_port()?);
         let address = format!("127.0.0.1:{port}");
-        let service = Service::listening(&mut place.command(&["serve", "--listen", &address]), port)?;
+        let mut serve = place.command(&["serve", "--listen", &address]);
+        let service = Service::listening(serve.envs(variables.iter().copied()), port)?;
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.max_idle_connections(32).max_idle_connections_per_host(32).build().new_agent();
         let employee = place.token(&["--role", "employee"])?;

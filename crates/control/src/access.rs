@@ -60,6 +60,7 @@ pub(crate) enum Action {
     SetStatus,
     ReadMapping,
     Report,
+    Heartbeat,
 }
 
 impl Action {
@@ -72,6 +73,7 @@ impl Action {
             Self::SetStatus => &[Employee, Pipeline],
             Self::ReadMapping => &[Employee, Viewer, Collector],
             Self::Report => &[Collector],
+            Self::Heartbeat => &[Pipeline, Collector],
         }
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::agent_status::AgentStatus;
 pub use crate::brief::RunBrief;
 pub(crate) use crate::brief::{Report, SILENCE, delivery_rank};
 pub(crate) use crate::limits::shortened;
@@ -34,6 +35,8 @@ pub(crate) struct Summary {
     /// When a check-in last failed to follow the one before.
     #[serde(default)]
     pub state_replaced_at: Option<Timestamp>,
+    #[serde(default)]
+    pub agent: Option<AgentStatus>,
 }
 
 /// Why a data handler is paused. The platform goes on dunning what it has.

@@ -4,6 +4,7 @@
 //! [`ControlPlane`] serves both.
 
 mod access;
+mod agent_status;
 mod api;
 mod app;
 mod brief;
@@ -19,14 +20,16 @@ mod server;
 mod webhook;
 
 pub use access::{Actor, Role};
+pub use agent_status::AgentStatus;
 pub use app::{
     Alike, App, Handler, IssuedToken, NewToken, Receipt, Run, RunFilter, Settings, Token, Variant,
     VariantUser, VariantVersion,
 };
+pub use app::{Base, HandlerRequest, RolloutAction, RolloutStep, Stage};
 pub use error::Error;
 pub use findings::{Finding, FindingCode, Severity};
 pub use history::{Pause, RunBrief};
-pub use oidc::{Oidc, OidcSettings};
+pub use oidc::{Admission, Oidc, OidcSettings};
 pub use server::ControlPlane;
 pub use webhook::Webhook;
 

@@ -1,4 +1,5 @@
 use duebridge_config::Status;
+use duebridge_control_api::MoveKind;
 use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -65,20 +66,11 @@ pub(crate) enum Change {
         /// The provider's id of the person.
         subject: String,
     },
-    /// The variant that the data handler follows has a new version.
+    /// The data handler's runs use another version of its variant from now on.
     VariantChanged {
         variant: String,
         version: u32,
     },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum MoveKind {
-    /// The same system under a new address.
-    Keep,
-    /// Another system.
-    Resend,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,14 +1,16 @@
 //! Describing data handlers, and reading them.
 
 use duebridge_config::{DesiredState, Invalid, Status};
+use duebridge_control_api::{MoveKind, Order, RequestKind};
 use duebridge_http_server::{Page, Paging};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::events::{Change, Event, MoveKind};
+use super::events::{Change, Event};
 use super::locked::HandlerWriter;
 use super::outcomes::follow_objects;
 use super::record::{Handler, no_such_handler};
+use super::requests::ask;
 use super::secret::{check_no_token, random_hex};
 use super::variants::{check_variant_of, default_objects};
 use crate::db::{Database, Row, params};
@@ -107,6 +109,7 @@ impl Handlers {
     }
 
     /// Replaces what is described. With `revisions`, the record must be at one of them.
+    /// `moved` says what a new address means, and is passed on to the agent if there is one.
     pub(crate) fn update(
         &self,
         actor: &Actor,
@@ -165,9 +168,12 @@ impl Handlers {
             follow_objects(locked)?;
             locked.notify("desired_state_changed", json!({"fields": fields}))?;
             Event::record(locked.sql, id, actor, locked.now, Change::RecordChanged { revision, fields })?;
-            moved.map_or(Ok(()), |kind| {
-                Event::record(locked.sql, id, actor, locked.now, Change::Moved { kind })
-            })
+            let Some(kind) = moved else { return Ok(()) };
+            Event::record(locked.sql, id, actor, locked.now, Change::Moved { kind })?;
+            if locked.summary.agent.is_some() {
+                ask(locked, actor, Order { moved, ..Order::of(RequestKind::ConfirmMove) })?;
+            }
+            Ok(())
         })?;
         Ok(handler)
     }

@@ -7,11 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::events::{AUDIT, Change, Event};
-use super::locked::HandlerWriter;
+use super::locked::{HandlerWriter, LockedHandler};
 use super::record::{Handler, for_collectors, read_record};
+use super::request_log::end_open_requests;
+use super::rollout::Rollout;
 use super::secret::check_no_token;
 use super::tokens::revoke_all_of;
-use super::variants::stored_version;
+use super::variant_versions::{Stored, stored_version, version_in_use};
 use crate::db::{Database, params};
 use crate::error::{Error, Result};
 use crate::{Action, Actor, Pause, Role};
@@ -60,7 +62,7 @@ impl Lifecycle {
         let ((), mut handler) = self.writer.change(id, |locked| {
             locked.apply(actor, trigger)?;
             if status == Status::Retired {
-                revoke_all_of(locked.sql, actor, id, locked.now)?;
+                release(locked, actor)?;
             }
             Ok(())
         })?;
@@ -114,7 +116,7 @@ impl Lifecycle {
             if locked.status() != Status::Draft {
                 return Err(Error::NoDraft);
             }
-            revoke_all_of(sql, actor, id, locked.now)?;
+            release(&locked, actor)?;
             for table in ["control_events", "control_manifests", "control_runs"] {
                 sql.run(&format!("DELETE FROM {table} WHERE handler = $1"), params![id])?;
             }
@@ -124,17 +126,24 @@ impl Lifecycle {
         })
     }
 
-    pub(crate) fn mapping(&self, actor: &Actor, id: &str) -> Result<Mapping> {
+    /// Of the version that runs use, unless another is asked for.
+    pub(crate) fn mapping(&self, actor: &Actor, id: &str, version: Option<u32>) -> Result<Mapping> {
         actor.may_on(Action::ReadMapping, id)?;
         self.db.read(|sql| {
-            let DesiredState { variant, variant_version, status, .. } = read_record(sql, id)?;
-            let (stored, model) = stored_version(sql, &variant, variant_version)?;
-            Ok(Mapping {
-                variant,
-                version: stored.version,
-                model,
-                status: for_collectors(status.unwrap_or_default()),
-            })
+            let record = read_record(sql, id)?;
+            let Stored { this, resolved, .. } = match version {
+                Some(_) => stored_version(sql, &record.variant, version)?,
+                None => version_in_use(sql, &record)?,
+            };
+            let status = for_collectors(record.status.unwrap_or_default());
+            Ok(Mapping { variant: this.name, version: this.version, model: resolved, status })
         })
     }
+}
+
+/// Ends whatever could still act on a data handler that is retired or deleted.
+fn release(LockedHandler { sql, now, record, .. }: &LockedHandler, actor: &Actor) -> Result<()> {
+    revoke_all_of(*sql, actor, &record.id, *now)?;
+    end_open_requests(*sql, &record.id, *now)?;
+    Rollout::begin(*sql, actor, *now)?.end_trials_of(&record.id)
 }

@@ -1,5 +1,6 @@
 //! Every rule of the control plane, as blocking calls that know nothing of HTTP.
 
+mod agents;
 mod briefs;
 mod events;
 mod handlers;
@@ -8,12 +9,17 @@ mod locked;
 mod manifests;
 mod outcomes;
 mod record;
+mod request_log;
+mod requests;
+mod rollout;
 mod runs;
 mod scope;
 mod secret;
 mod sessions;
 mod tokens;
 mod upgrade;
+mod variant_text;
+mod variant_versions;
 mod variants;
 
 use std::path::PathBuf;
@@ -21,15 +27,18 @@ use std::sync::Arc;
 
 use duebridge_clock::{Clock, SystemClock};
 use duebridge_config::{Invalid, check_http_url};
-pub(crate) use events::{Change, Event, MoveKind, TokenMention};
+pub(crate) use events::{Change, Event, TokenMention};
 pub(crate) use handlers::id_from;
 pub use manifests::Receipt;
 pub use record::Handler;
+pub use request_log::HandlerRequest;
+pub use rollout::{RolloutAction, RolloutStep};
 pub use runs::{Alike, Run, RunFilter};
 pub(crate) use secret::{check_no_token, find_token, random_hex};
 pub(crate) use sessions::Session;
 pub use tokens::{IssuedToken, NewToken, Token};
-pub use variants::{Variant, VariantUser, VariantVersion};
+pub use variant_versions::{Base, Stage, VariantVersion};
+pub use variants::{Variant, VariantUser};
 
 use crate::db::{Database, SQLITE_FILE};
 use crate::error::Result;
@@ -74,6 +83,8 @@ pub struct App {
     pub lifecycle: lifecycle::Lifecycle,
     pub manifests: manifests::Manifests,
     pub runs: runs::Runs,
+    pub requests: requests::Requests,
+    pub agents: agents::Agents,
     pub variants: variants::Variants,
     pub tokens: tokens::Tokens,
     pub sessions: sessions::Sessions,
@@ -101,6 +112,8 @@ impl App {
             handlers: handlers::Handlers { db: db.clone(), writer: writer.clone() },
             lifecycle: lifecycle::Lifecycle { db: db.clone(), writer: writer.clone(), public_url },
             manifests: manifests::Manifests { writer: writer.clone(), taken: Default::default() },
+            requests: requests::Requests { db: db.clone(), writer: writer.clone() },
+            agents: agents::Agents { db: db.clone(), writer: writer.clone() },
             runs: runs::Runs { db: db.clone() },
             tokens: tokens::Tokens { db: db.clone() },
             sessions: sessions::Sessions { db: db.clone() },

@@ -1,6 +1,7 @@
 //! Who changed a handler, and when.
 
 use axum::response::Response;
+use duebridge_control_api::MoveKind;
 use duebridge_http_server::Page;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
@@ -10,7 +11,7 @@ use super::parts::{badge, empty, pager, table_head};
 use super::visit::Visit;
 use super::words::Times;
 use super::{handler, layout};
-use crate::app::{MoveKind, TokenMention};
+use crate::app::TokenMention;
 use crate::error::Result;
 use crate::{Change, Event};
 
@@ -81,7 +82,7 @@ fn change(change: &Change, times: &Times) -> Markup {
             Change::DraftDeleted { data_handler_id } => { "Deleted the draft " code { (data_handler_id) } }
             Change::SignedIn { subject } => { "Signed in as " code { (subject) } }
             Change::VariantChanged { variant, version } => {
-                "Saved " a href={ "/variants/" (variant) "/versions?version=" (version) } { "version " (version) " of " (variant) }
+                "Put it on " a href={ "/variants/" (variant) "/versions?version=" (version) } { "version " (version) " of " (variant) }
             }
         }
     }

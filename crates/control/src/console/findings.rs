@@ -2,12 +2,20 @@
 
 use maud::{Markup, html};
 
+use super::cures;
 use super::handler::run_link;
+use super::visit::Visit;
 use super::words::{Times, prose};
 use crate::{Finding, FindingCode, Handler, Severity};
 
 /// Runs do not get through.
-const OUTAGE: [FindingCode; 3] = [FindingCode::RunFailed, FindingCode::RunStuck, FindingCode::RunOverdue];
+const OUTAGE: [FindingCode; 5] = [
+    FindingCode::AgentSilent,
+    FindingCode::AgentTrouble,
+    FindingCode::RunFailed,
+    FindingCode::RunStuck,
+    FindingCode::RunOverdue,
+];
 /// What follows from that, and goes away with it.
 const AFTERMATH: [FindingCode; 2] = [FindingCode::ObjectNotReached, FindingCode::ReconciliationStale];
 
@@ -46,6 +54,10 @@ pub(super) fn severity(severity: Severity) -> &'static str {
 
 pub(super) fn title(code: FindingCode) -> &'static str {
     match code {
+        FindingCode::AgentSilent => "The agent is silent",
+        FindingCode::AgentTrouble => "The agent is in trouble",
+        FindingCode::SettingsIgnored => "The agent is too old for some settings",
+        FindingCode::FieldsIgnored => "The collector is newer than this server",
         FindingCode::RunFailed => "A run failed",
         FindingCode::RunStuck => "A run is stuck",
         FindingCode::RunOverdue => "A run is overdue",
@@ -67,8 +79,15 @@ pub(super) fn title(code: FindingCode) -> &'static str {
     }
 }
 
-pub(super) fn item(handler: &Handler, Trouble { lead: finding, also }: &Trouble, times: &Times) -> Markup {
+pub(super) fn item(
+    visit: &Visit,
+    handler: &Handler,
+    Trouble { lead: finding, also }: &Trouble,
+    times: &Times,
+) -> Markup {
     let since = also.iter().map(|other| other.since).fold(finding.since, Ord::min);
+    // An agent that is in trouble may still take a request, and one that is silent cannot.
+    let curable = also.first().filter(|_| finding.code == FindingCode::AgentTrouble).unwrap_or(finding);
     let own_step = |other: &Finding| other.code != finding.code && OUTAGE.contains(&other.code);
     html! {
         li class={ "finding " (severity(finding.severity)) } {
@@ -85,6 +104,7 @@ pub(super) fn item(handler: &Handler, Trouble { lead: finding, also }: &Trouble,
                 p.also { (prose(&other.message)) @if own_step(other) { " " (prose(&other.next_step)) } " " code { (other.code.name()) } }
             }
             p.quiet { strong { "Next step: " } (prose(&finding.next_step)) }
+            (cures::buttons(visit, handler, curable))
         }
     }
 }

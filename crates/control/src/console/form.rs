@@ -60,7 +60,7 @@ pub(super) const SECTIONS: [Section; 7] = [
     ] },
     Section { title: "What is read", about: "The variant maps SAP's fields to the Loader's.", fields: &[
         field("variant", Kind::Variant, "Variant", ""),
-        field("variant_version", Kind::Number, "Variant version", "Follows the newest if left empty."),
+        field("variant_version", Kind::Number, "Variant version", "Follows the live version if left empty."),
         field("company_codes", Kind::Words, "Company codes", "Such as `1000, 2000`. All if left empty."),
         field("sap.start_date", Kind::Day, "Start date", "Bounds the first read."),
         field("objects", Kind::Objects, "Objects", ""),

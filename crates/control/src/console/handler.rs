@@ -11,9 +11,10 @@ use super::{layout, pause_form};
 use crate::error::Result;
 use crate::{Finding, FindingCode, Handler, Severity};
 
-const TABS: [(&str, &str); 6] = [
+const TABS: [(&str, &str); 7] = [
     ("", "Health"),
     ("/runs", "Runs"),
+    ("/requests", "Requests"),
     ("/settings", "Settings"),
     ("/deploy", "Deploy"),
     ("/tokens", "Tokens"),

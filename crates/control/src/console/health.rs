@@ -9,7 +9,7 @@ use super::handler::{self, path};
 use super::parts::empty;
 use super::reconciliation::reconciliation;
 use super::visit::Visit;
-use super::{charts, deploy, findings, run_table};
+use super::{charts, deploy, findings, requests, run_table};
 use crate::RunFilter;
 use crate::error::Result;
 
@@ -22,14 +22,16 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
     let runs = visit.app.runs.folded(&visit.actor, id, &RunFilter::default(), &Paging::first(LISTED))?.items;
     let charted = visit.app.runs.latest(&visit.actor, id, CHARTED)?;
     let reconciliation = visit.app.runs.reconciliation(&visit.actor, id)?;
+    let agent = visit.app.requests.agent(&visit.actor, id)?;
     let undeployed = matches!(handler.status(), Status::Draft | Status::Provisioning);
     let content = html! {
         .stack #health data-live {
             @if undeployed { (deploy::steps(visit, &handler)) }
+            @if agent.is_some() && handler.status() != Status::Retired { (requests::agent_line(agent.as_ref(), &times)) }
             @if !handler.findings.is_empty() {
                 section.card {
                     h2 { "Findings" }
-                    ul.findings { @for trouble in findings::troubles(&handler) { (findings::item(&handler, &trouble, &times)) } }
+                    ul.findings { @for trouble in findings::troubles(&handler) { (findings::item(visit, &handler, &trouble, &times)) } }
                 }
             } @else if !runs.is_empty() && handler.status() == Status::Active {
                 p.notice.good { "No findings. Nothing needs your attention." }

@@ -34,6 +34,10 @@ pub(super) fn save(visit: &Visit) -> Result<Response> {
 fn import(visit: &Visit) -> Result<Handler> {
     let file =
         visit.given("file").ok_or_else(|| Invalid::at("", "paste the file's text, or choose the file"))?;
+    if file.contains('\u{fffd}') {
+        let message = "some letters were not readable, and stand as \u{fffd}. Correct them in the text, or save the file as UTF-8";
+        return Err(Invalid::at("", message).into());
+    }
     let mut document = parse_document(file.as_bytes())?;
     let fields = document.as_object_mut().ok_or_else(|| Invalid::at("", "this is no handler's file"))?;
     for name in NAMES.map(|(name, _)| name).into_iter().chain(["variant"]) {

@@ -2,6 +2,7 @@
 
 mod assets;
 mod charts;
+mod cures;
 mod deploy;
 mod ending;
 mod events;
@@ -22,6 +23,9 @@ mod pause;
 mod pause_form;
 mod provider;
 mod reconciliation;
+mod request_result;
+mod requests;
+mod rollout;
 mod run_table;
 mod runs;
 mod settings;
@@ -78,6 +82,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router {
         .route("/handlers/{id}/runs.csv", read(export::csv))
         .route("/handlers/{id}/runs.xlsx", read(export::xlsx))
         .route("/handlers/{id}/settings", read(settings::show).merge(change(settings::save)))
+        .route("/handlers/{id}/requests", read(requests::show).merge(change(requests::ask)))
         .route("/handlers/{id}/deploy", read(deploy::show))
         .route("/handlers/{id}/events", read(events::show))
         .route("/handlers/{id}/status", editor(pause::show, pause::set_status))
@@ -89,6 +94,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router {
         .route("/new-variant", editor(variant_editor::show, variant_editor::save))
         .route("/variants/{name}", read(variants::mapping))
         .route("/variants/{name}/versions", read(variants::versions))
+        .route("/variants/{name}/rollout", read(rollout::show).merge(change(rollout::change)))
         .route("/variants/{name}/handlers", read(variants::handlers))
         .route("/variants/{name}/model", read(variant_editor::show).merge(change(variant_editor::save)))
         .route("/assets/{name}", get(open(assets::serve)))

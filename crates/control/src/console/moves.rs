@@ -1,12 +1,12 @@
 //! The question that a new address raises: is it the same system, or another?
 
 use duebridge_config::{Status, from_value};
+use duebridge_control_api::MoveKind;
 use maud::{Markup, html};
 
 use super::form::{Typed, field_at};
 use super::visit::Visit;
 use crate::Handler;
-use crate::app::MoveKind;
 
 /// What a collector's state belongs to.
 const ADDRESSES: [&str; 3] = ["sap.base_url", "sap.client", "delivery.url"];
@@ -58,7 +58,10 @@ pub(super) fn question(visit: &Visit, typed: &Typed, stored: &Typed) -> Markup {
             @for (kind, value, label, effect) in choices {
                 label { input type="radio" name="moved" value=(value) checked[answer == Some(kind)]; span { strong { (label) "." } " " (effect) } }
             }
-            p { "The collector sends no row and no password to a new address until the move is confirmed to it. Its runs fail until then." }
+            p {
+                "Your answer goes to the agent as a request, which it takes if the customer allows " code { "confirm_move" } ". "
+                "Otherwise the customer runs once with " code { "--moved" } ". Until then runs fail, and send nothing to the new address."
+            }
         }
     }
 }

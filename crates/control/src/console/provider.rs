@@ -8,6 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::sign_in;
 use super::visit::{Request, go_to};
+use crate::app::random_hex;
 use crate::error::{Error, Result};
 use crate::oidc::{Attempt, Oidc, SignInError};
 
@@ -27,8 +28,9 @@ fn provider(request: &Request) -> Result<&Oidc> {
 }
 
 pub(super) fn begin(request: &Request) -> Result<Response> {
-    match provider(request)?.begin(&(request.public_url() + CALLBACK)) {
-        Ok((url, attempt)) => {
+    let attempt = Attempt { state: random_hex(32)?, nonce: random_hex(32)?, verifier: random_hex(32)? };
+    match provider(request)?.begin(&(request.public_url() + CALLBACK), &attempt) {
+        Ok(url) => {
             let next = Some(sign_in::next(request)).filter(|next| next.len() <= LONGEST_NEXT).unwrap_or("/");
             let kept = URL_SAFE_NO_PAD.encode(serde_json::to_vec(&(attempt, next))?);
             Ok(([(SET_COOKIE, request.cookie(ATTEMPT_COOKIE, &kept, ATTEMPT_SECONDS))], go_to(&url))
@@ -50,7 +52,12 @@ pub(super) fn finish(request: &Request) -> Result<Response> {
         Some(code) => {
             Err(SignInError::NotAdmitted(format!("the provider did not sign you in, and says `{code:.60}`")))
         }
-        None => provider.finish(&(request.public_url() + CALLBACK), attempt, request.field("code")),
+        None => provider.finish(
+            &(request.public_url() + CALLBACK),
+            &attempt,
+            request.field("code"),
+            request.app.now(),
+        ),
     };
     match person {
         Ok(person) => {

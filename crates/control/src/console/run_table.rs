@@ -146,6 +146,12 @@ fn explanation(manifest: &Manifest, times: &Times) -> Markup {
                         @if !reason.keys.is_empty() { small.id { (reason.keys.join(", ")) } }
                     }
                 }
+                @if let Some(release) = &manifest.collector_version {
+                    li.quiet {
+                        "Collector " (release)
+                        @if let Some((variant, version)) = manifest.variant.as_ref().zip(manifest.variant_version) { ", with version " (version) " of " (variant) }
+                    }
+                }
             }
         }
     }

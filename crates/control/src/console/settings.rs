@@ -57,11 +57,9 @@ fn try_to_save(visit: &Visit) -> Result<Response> {
         let (saved, tab, done) = match handler {
             Some(_) => {
                 let (revision, moved) = (record.revision.as_slice(), moved.filter(|_| is_move));
-                (
-                    visit.app.handlers.update(&visit.actor, &record.id, document, Some(revision), moved),
-                    "/settings",
-                    "saved",
-                )
+                let saved =
+                    visit.app.handlers.update(&visit.actor, &record.id, document, Some(revision), moved);
+                if moved.is_some() { (saved, "/requests", "moved") } else { (saved, "/settings", "saved") }
             }
             None => (create_once(visit, document), "", "created"),
         };
@@ -101,7 +99,7 @@ fn drop_foreign_pin(
     Invalid::at(
         PIN,
         format!(
-            "was {pin}, which meant `{meant_for}`. Enter a version of the new variant, or leave it empty to follow the newest"
+            "was {pin}, which meant `{meant_for}`. Enter a version of the new variant, or leave it empty to follow the live version"
         ),
     )
 }

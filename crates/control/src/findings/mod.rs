@@ -1,5 +1,6 @@
 //! What an operator would read out of the runs. A pure function of the record, the summary and the time.
 
+mod agent;
 mod calendar;
 mod finding;
 mod pause;
@@ -27,6 +28,7 @@ pub(crate) fn review(
         return (Vec::new(), None);
     }
     let mut review = review::Review { record, now, findings: Vec::new(), check_at: None };
+    agent::check(&mut review, summary);
     runs::check(&mut review, summary, recent);
     pause::check(&mut review, summary);
     rows::check(&mut review, summary);

@@ -1,52 +1,14 @@
 // One handler's life in a real browser. Run by `cargo xtask interop console`.
-// With CONSOLE_SHOTS set to a folder, each page that is inspected is also photographed.
 const assert = require("node:assert/strict");
 const { after, before, test } = require("node:test");
-const axe = require("axe-core");
-const { chromium } = require("playwright-core");
+const { OBJECTS, call, complaints, inspect, launch, newTab, signIn } = require("./browser.cjs");
 
-const { CHROMIUM, CONSOLE_URL, CONSOLE_TOKEN, CONSOLE_SHOTS } = process.env;
+const { CONSOLE_URL, CONSOLE_TOKEN } = process.env;
 const NAME = "Stadtwerke <b>Süd</b>";
-const OBJECTS = ["debtors", "contract_accounts", "open_items", "payments", "installment_plans"];
-const complaints = [];
 const tokens = {};
 let browser, page;
 
-async function signIn(token, options) {
-  const tab = await browser.newPage({ baseURL: CONSOLE_URL, ...options });
-  tab.setDefaultTimeout(120_000);
-  tab.on("pageerror", (error) => complaints.push(error.message));
-  tab.on("console", (line) => line.text().includes("Content Security Policy") && complaints.push(line.text()));
-  await tab.goto("/");
-  await tab.getByLabel("token").fill(token);
-  await tab.keyboard.press("Enter");
-  await tab.getByRole("heading", { name: "Data handlers" }).waitFor();
-  return tab;
-}
-
-// Narrow and dark, then wide and light.
-async function inspect(name) {
-  await page.waitForLoadState();
-  await page.evaluate(axe.source);
-  for (const [width, colorScheme] of [[375, "dark"], [1280, "light"]]) {
-    await page.setViewportSize({ width, height: 800 });
-    await page.emulateMedia({ colorScheme });
-    if (CONSOLE_SHOTS) await page.screenshot({ path: `${CONSOLE_SHOTS}/${name}-${width}.png`, fullPage: true });
-    const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"], preload: false }));
-    for (const { id, nodes } of violations.filter(({ impact }) => ["serious", "critical"].includes(impact))) {
-      complaints.push(`${name} at ${width}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
-    }
-    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) {
-      complaints.push(`${name} at ${width} scrolls sideways`);
-    }
-  }
-}
-
-async function api(role, path, body) {
-  const request = { headers: { authorization: `Bearer ${tokens[role]}` } };
-  const reply = await fetch(`${CONSOLE_URL}/api/${path}`, body ? { ...request, method: "POST", body: JSON.stringify(body) } : request);
-  assert.equal(reply.status, 200, await reply.text());
-}
+const api = (role, path, body) => call(tokens[role], path, body);
 
 const began = Date.now();
 function report(run, object, status, rest) {
@@ -61,15 +23,13 @@ const label = (name, tab = page) => tab.getByLabel(name, { exact: true });
 const status = (word, tab = page) => tab.locator(`#heading .badge.${word}`).waitFor();
 
 before(async () => {
-  // No name resolves, so the browser reaches nothing but the console.
-  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"];
-  browser = await chromium.launch({ executablePath: CHROMIUM, args });
-  page = await signIn(CONSOLE_TOKEN);
+  browser = await launch();
+  page = await signIn(await newTab(browser), CONSOLE_TOKEN);
 });
 after(() => browser?.close());
 
 test("a handler is described, with errors at their fields", async () => {
-  await inspect("overview-empty");
+  await inspect(page, "overview-empty");
   await link("New handler").click();
   const typed = { Name: NAME, Id: "sued", Project: "Süd", System: "prod", "SAP address": "ftp://sap.example.com" };
   for (const [name, value] of Object.entries(typed)) await label(name).fill(value);
@@ -78,12 +38,12 @@ test("a handler is described, with errors at their fields", async () => {
   await button("Create draft").click();
   await page.locator("[id='sap.base_url-note']", { hasText: "Must start with https://" }).waitFor();
   assert.equal(await label("Name").inputValue(), NAME);
-  await inspect("form-refused");
+  await inspect(page, "form-refused");
   await label("SAP address").fill("https://sap.example.com");
   await button("Create draft").click();
   await status("draft");
   assert.equal(await page.locator("h1").textContent(), NAME);
-  await inspect("draft");
+  await inspect(page, "draft");
 
   await link("Loader address").click();
   await label("Loader address").fill("https://loader.example.com");
@@ -92,19 +52,19 @@ test("a handler is described, with errors at their fields", async () => {
   await page.getByText("The settings are saved").waitFor();
   await link("Runs").click();
   await page.getByText("No run yet").waitFor();
-  await inspect("runs-empty");
+  await inspect(page, "runs-empty");
 });
 
 test("it is deployed with tokens that are shown once", async () => {
   await link("Deploy").click();
   await page.getByText(`duebridge agent --control-plane ${CONSOLE_URL} --handler sued`).waitFor();
-  await inspect("deploy");
+  await inspect(page, "deploy");
   for (const role of ["pipeline", "collector"]) {
     await link("Deploy").click();
     await button(`Issue a ${role} token`).click();
     tokens[role] = await page.locator("#issued pre").textContent();
   }
-  await inspect("token");
+  await inspect(page, "token");
   await page.reload();
   assert.ok(!(await page.content()).includes(tokens.collector));
   assert.equal(await page.locator("tbody tr").count(), 2);
@@ -130,11 +90,11 @@ test("a running row updates by itself until it fails, and stays open", async () 
   assert.equal(await page.getByText("not reached").count(), 3);
   assert.equal(await page.locator(".more:visible").count(), 1);
   assert.equal(await page.locator(":focus").textContent(), "debtors");
-  await inspect("runs-failed");
+  await inspect(page, "runs-failed");
 
   await link("Handlers").click();
   await page.locator("tbody", { hasText: "Need attention" }).getByText(NAME).waitFor();
-  await inspect("overview");
+  await inspect(page, "overview");
   await page.keyboard.press("/");
   await page.keyboard.type("nord");
   await page.getByText("No handler matches").waitFor();
@@ -149,13 +109,13 @@ test("it recovers, and explains its counts", async () => {
   await page.goto("/handlers/sued");
   await status("active");
   await page.getByText("1,234,567.80 EUR").waitFor();
-  await page.getByText("2 by the Loader").click();
+  await page.getByText("2 refused by the Loader").first().click();
   assert.match(await page.locator(".more:visible").innerText(), /Unchanged.*− 3.*unknown_account.*4711/s);
-  await inspect("health");
+  await inspect(page, "health");
 });
 
 test("it is paused and resumed without JavaScript", async () => {
-  const plain = await signIn(CONSOLE_TOKEN, { javaScriptEnabled: false });
+  const plain = await signIn(await newTab(browser, { javaScriptEnabled: false }), CONSOLE_TOKEN);
   await plain.goto("/handlers/sued/runs");
   await label("Status", plain).selectOption("failed");
   await button("Filter", plain).click();
@@ -163,6 +123,7 @@ test("it is paused and resumed without JavaScript", async () => {
   await plain.locator("summary.object").click();
   await plain.getByText("These are the counts so far").waitFor();
   await plain.getByText("Pause", { exact: true }).click();
+  await label("Reason", plain).fill("SAP upgrade");
   await button("Pause now", plain).click();
   await status("paused", plain);
   await button("Resume", plain).click();
@@ -170,36 +131,38 @@ test("it is paused and resumed without JavaScript", async () => {
   await plain.close();
   await link("Events").click();
   await page.getByText("paused → active").waitFor();
-  await inspect("events");
+  await inspect(page, "events");
 });
 
 test("a variant's mistake is shown at its line, and its versions as a diff", async () => {
   await link("Variants").click();
   await link("New variant").waitFor();
-  await inspect("variants");
+  await inspect(page, "variants");
   await link("s4-fica").click();
   await page.getByRole("heading", { name: "open_items" }).waitFor();
-  await inspect("mapping");
+  await inspect(page, "mapping");
   await page.goto("/new-variant");
   await label("Name").fill("sued");
   await label("Model").fill('# Süd\n\nextends = "s4-fika"\n');
   await button("Check").click();
   await page.locator(".gutter #fault:nth-child(3)").waitFor();
   await page.locator("#model:focus").waitFor();
-  await inspect("editor");
+  await inspect(page, "editor");
   await label("Model").fill('# Süd\nextends = "s4-fica"\n');
   await button("Save as version 1").click();
   await link("Model").click();
   await label("Model").fill('# Nord\nextends = "s4-fica"\n');
-  await button("Save as version 2").click();
+  await button("Stage as version 2").click();
+  await page.getByText("The version is staged").waitFor();
+  await page.goto("/variants/sued/versions?version=2");
   assert.deepEqual([await page.locator("del").textContent(), await page.locator("ins").textContent()], ["− # Süd", "+ # Nord"]);
-  await inspect("diff");
+  await inspect(page, "diff");
 });
 
 test("signing out leads back to the form", async () => {
   await button("Sign out").click();
   await button("Sign in").waitFor();
-  await inspect("sign-in");
+  await inspect(page, "sign-in");
 });
 
 test("no page has a serious axe finding, a script error or a breach of its policy", () => {

@@ -73,6 +73,11 @@ fn a_handlers_file_becomes_a_draft() {
         &["Nothing was imported", "retry.attempts = 2"],
     );
     shows(&browser.post("/import-handler", &[("file", "id = ")]), 422, &["line 1"]);
+    shows(
+        &browser.post("/import-handler", &[("file", "name = 'M\u{fffd}nster'")]),
+        422,
+        &["save the file as UTF-8"],
+    );
     let form = [("file", FILE), ("name", "Aue"), ("project", "aue"), ("system", "prod")];
     assert_eq!([(); 2].map(|()| browser.post("/import-handler", &form).status), [303, 303]);
     let draft = world.employee.get("/api/data-handlers/aue").expect(200);

@@ -27,6 +27,8 @@ mod lifecycle;
 mod limits;
 mod pauses;
 mod records;
+mod requests;
+mod rollout;
 mod run_table;
 mod runs;
 mod storage;

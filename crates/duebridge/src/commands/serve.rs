@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use duebridge_control::{App, ControlPlane, Error, Oidc, OidcSettings, Settings, Webhook};
+use duebridge_control::{Admission, App, ControlPlane, Error, Oidc, OidcSettings, Settings, Webhook};
 
 use crate::exit::{Failure, Outcome};
 
@@ -127,10 +127,12 @@ fn oidc(args: OidcArgs) -> Outcome<Option<Oidc>> {
         client_id,
         client_secret: secret.map_err(Failure::usage)?.trim().to_owned(),
         scopes: args.oidc_scopes,
-        roles_claim: args.oidc_roles_claim,
-        employee_role: args.oidc_employee_role,
-        viewer_role: args.oidc_viewer_role,
-        projects_claim: args.oidc_projects_claim,
+        admission: Admission {
+            roles_claim: args.oidc_roles_claim,
+            employee_role: args.oidc_employee_role,
+            viewer_role: args.oidc_viewer_role,
+            projects_claim: args.oidc_projects_claim,
+        },
     };
     Oidc::new(settings).map(Some).map_err(Failure::usage)
 }

@@ -216,12 +216,16 @@ async function copy(button) {
 
 /**
  * @param {HTMLInputElement} chooser
- * @returns {Promise<void>}
+ * @returns {void}
  */
-async function fillFromFile(chooser) {
+function fillFromFile(chooser) {
   const [file] = chooser.files ?? [];
   const area = document.getElementById(chooser.dataset.fills ?? "");
-  if (file && area instanceof HTMLTextAreaElement) area.value = await file.text();
+  if (!file || !(area instanceof HTMLTextAreaElement)) return;
+  // Unlike `file.text()`, a reader heeds the byte order mark of a file that was saved as UTF-16.
+  const reader = new FileReader();
+  reader.addEventListener("load", () => (area.value = String(reader.result)));
+  reader.readAsText(file);
 }
 
 /**
@@ -232,7 +236,7 @@ async function fillFromFile(chooser) {
 function dropPin(form) {
   const [pin, isNew] = ["variant_version", "pin_is_new"].map((name) => form.elements.namedItem(name));
   if (!(pin instanceof HTMLInputElement && isNew instanceof HTMLInputElement)) return;
-  if (pin.value) all("[id='variant_version-note'] > *")[0].textContent = `Version ${pin.value} was the other variant's. Left empty, it follows the newest.`;
+  if (pin.value) all("[id='variant_version-note'] > *")[0].textContent = `Version ${pin.value} was the other variant's. Left empty, it follows the live version.`;
   pin.value = "";
   isNew.value = "1";
 }
@@ -243,7 +247,7 @@ document.addEventListener("input", ({ target }) => {
   unsaved ||= form.matches("[data-guard]");
   if (target.matches("[name^='schedule.'], [name='sap.time_zone']")) void previewSchedule(form);
   if (target.matches("[name=variant]")) dropPin(form);
-  if (target instanceof HTMLInputElement && target.dataset.fills) void fillFromFile(target);
+  if (target instanceof HTMLInputElement && target.dataset.fills) fillFromFile(target);
   if (form.matches("[data-filter]")) {
     history.replaceState(null, "", `?${query(form)}`);
     refreshIn(150);
