@@ -39,7 +39,7 @@ fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
 fn values(claims: &Value, name: &str) -> Vec<String> {
     let found = claim(claims, name);
     let list =
-        found.and_then(Value::as_array).map_or(found.into_iter().collect(), |list| Vec::from_iter(list));
+        found.and_then(Value::as_array).map_or(found.into_iter().collect(), Vec::from_iter);
     list.into_iter().filter_map(Value::as_str).map(|value| value.trim().to_owned()).collect()
 }
 
@@ -79,6 +79,8 @@ impl Admission {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
