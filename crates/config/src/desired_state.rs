@@ -50,7 +50,7 @@ pub struct DesiredState {
     pub updated_at: Option<Timestamp>,
     /// A bundled or a control plane's variant; without a control plane also a file's path.
     pub variant: String,
-    /// Null follows the newest.
+    /// Null follows the live version.
     pub variant_version: Option<u32>,
     /// None means all.
     pub company_codes: Vec<String>,
@@ -246,7 +246,7 @@ impl DesiredState {
         faults.require(
             self.variant_version != Some(0),
             "variant_version",
-            "starts at 1; null follows the newest",
+            "starts at 1; null follows the live version",
         );
         faults.check("company_codes", distinct(&self.company_codes, 1000));
         for (index, code) in self.company_codes.iter().take(1000).enumerate() {

@@ -183,8 +183,8 @@ impl ControlClient {
 
     fn refusal(&self, path: &str, status: u16, problem: &Value) -> ControlError {
         let text = |name: &str| self.redactor.excerpt(problem[name].as_str().unwrap_or_default(), 500);
-        // Each refusal of the control plane's has a code. A proxy's 413 is as final as its own.
-        if text("code").is_empty() && status != 413 {
+        // Each refusal of the control plane's has a code and a detail. A proxy's 413 is as final as its own.
+        if (text("code").is_empty() || text("detail").is_empty()) && status != 413 {
             return ControlError::Down(format!(
                 "something other than the control plane answered HTTP {status} to {}{path}. Check the address and \
                  the proxies on the way; redirects are not followed",
@@ -193,7 +193,10 @@ impl ControlClient {
         }
         let remedy = match status {
             300..=399 => "Redirects are not followed: give its final address",
-            401 => "Its token is unknown, expired or revoked: issue a new one with `duebridge token create`",
+            401 => {
+                "Its token is unknown, expired or revoked: issue a new one on the handler's Tokens page, or with \
+                 `duebridge token create`"
+            }
             403 => {
                 "The token has another role or belongs to another data handler: issue one for this handler"
             }

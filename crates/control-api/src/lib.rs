@@ -17,6 +17,6 @@ pub use manifest::{
     Dunning, Manifest, Overstated, Reason, ReasonKind, Reconciliation, RunStatus, Share, Verdict,
 };
 pub use mapping::Mapping;
-pub use releases::RELEASE;
+pub use releases::{RELEASE, settings_after_first_release};
 pub use request::{MoveKind, Order, RequestKind, RequestStatus};
 pub use request_result::{CheckLine, ObjectCounts, OpenAmounts, RequestEnd, RequestResult};

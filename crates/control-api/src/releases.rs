@@ -1,6 +1,6 @@
-//! Manifests between a collector and a control plane of different releases.
+//! Manifests and settings between a collector and a control plane of different releases.
 
-use duebridge_config::{Invalid, from_newer_value, from_value};
+use duebridge_config::{DesiredState, Invalid, from_newer_value, from_value};
 use serde_json::Value;
 
 use crate::{Manifest, ReasonKind};
@@ -38,4 +38,33 @@ pub(crate) fn keep_first_fields(manifest: &mut Value) {
     if let Some(Value::Array(lines)) = manifest.get_mut("reconciliation") {
         lines.iter_mut().for_each(|line| keep(line, LINE));
     }
+}
+
+/// The settings of this record for which 0.1.0 refuses it. Those that came later are only written once they are set.
+pub fn settings_after_first_release(record: &DesiredState) -> Vec<String> {
+    const TABLES: [(&str, &str); 9] = [
+        (
+            "",
+            "id name project system status revision created_at updated_at variant variant_version company_codes \
+             objects schedule sap delivery secrets reconcile_every_days deep_reconcile_every_days retention_days \
+             retry holidays allow_http control_plane_url",
+        ),
+        ("/schedule", "cron time_zone"),
+        ("/sap", "base_url client time_zone page_size overlap_days max_requests_per_second start_date"),
+        ("/delivery", "method url batch_size api csv"),
+        ("/delivery/api", "path auth_header auth_prefix idempotency_header object_names names"),
+        ("/delivery/api/names", "rows id deleted accepted rejected rejected_id code message"),
+        ("/delivery/csv", "separator decimal_mark date_format guard_formulas"),
+        ("/secrets", "sap loader control_plane"),
+        ("/retry", "attempts max_wait_seconds"),
+    ];
+    let document = serde_json::json!(record);
+    let mut later = Vec::new();
+    for (table, known) in TABLES {
+        let names = document.pointer(table).and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
+        for name in names.filter(|name| known.split(' ').all(|known| known != *name)) {
+            later.push(format!("{table}/{name}")[1..].replace('/', "."));
+        }
+    }
+    later
 }

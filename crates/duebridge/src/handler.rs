@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use duebridge_clock::Clock;
 use duebridge_collector::{Ending, Host, RunError, RunReport, RunRequest};
-use duebridge_config::DesiredState;
+use duebridge_config::{DesiredState, parse_document};
 use duebridge_engine::store::{MemoryArchive, MemoryStore};
 use duebridge_secrets::{LoaderSecret, LocalSecrets};
 use duebridge_storage::Storage;
@@ -48,13 +48,19 @@ pub(crate) fn failure(error: RunError) -> Failure {
 }
 
 impl HandlerArgs {
-    /// The desired state, and the text of its variant if that is a file.
-    pub(crate) fn read(&self) -> Outcome<(DesiredState, Option<String>)> {
+    /// The config as it is written, without defaults.
+    pub(crate) fn document(&self) -> Outcome<serde_json::Value> {
         let name = self.config.display();
         let bytes = std::fs::read(&self.config)
             .map_err(|error| Failure::usage(format!("cannot read --config {name}: {error}")))?;
+        parse_document(&bytes).map_err(|error| Failure::usage(format!("{name}: {error}")))
+    }
+
+    /// The desired state, and the text of its variant if that is a file.
+    pub(crate) fn read(&self, document: serde_json::Value) -> Outcome<(DesiredState, Option<String>)> {
+        let name = self.config.display();
         let config =
-            DesiredState::parse(&bytes).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
+            DesiredState::from_json(document).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
         let beside = self.config.parent().unwrap_or(Path::new("")).join(&config.variant);
         let file = [beside, PathBuf::from(&config.variant)].into_iter().find(|path| path.is_file());
         let read = |path: PathBuf| {

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use duebridge_config::DesiredState;
-use duebridge_control_api::{ControlError, Dunning, Manifest, Overstated, Reconciliation};
+use duebridge_control_api::{
+    ControlError, Dunning, Manifest, Overstated, Reconciliation, settings_after_first_release,
+};
 use serde_json::{Value, json};
 
 use crate::client::client;
@@ -41,9 +43,20 @@ fn a_control_plane_of_the_first_release_gets_exactly_the_fields_that_it_knows() 
 }
 
 #[test]
+fn the_settings_that_the_first_agent_refuses_are_named() {
+    let mut record = DesiredState { journal_days: 30, ..DesiredState::default() };
+    record.delivery.api.gzip = true;
+    record.delivery.api.path = "/rows/{object}".into();
+    record.delivery.api.object_names.insert("debtors".into(), "customers".into());
+    record.delivery.csv.separator = '|';
+    assert_eq!(settings_after_first_release(&record), ["journal_days", "delivery.api.gzip"]);
+}
+
+#[test]
 fn a_record_without_newer_settings_has_only_the_fields_that_the_first_agent_knows() {
     let mut record = DesiredState::default();
     record.delivery.url = "https://loader.example".into();
+    assert_eq!(settings_after_first_release(&record), [""; 0]);
     let record = json!(record);
     assert!(names(&record).is_subset(&first_fields("DesiredState")));
     for (field, schema) in
@@ -71,7 +84,7 @@ fn a_control_plane_that_ignores_the_version_asked_for_is_not_believed() {
 #[test]
 fn a_proxy_s_answer_is_an_outage_whatever_its_status() {
     for status in [301, 400, 401, 403, 404, 407, 422] {
-        for body in ["<html>", r#"{"message": "no route"}"#] {
+        for body in ["<html>", r#"{"message": "no route"}"#, r#"{"code": "not_found", "message": "no"}"#] {
             assert!(matches!(client(&[Ok((status, body))]).0.mapping("h"), Err(ControlError::Down(_))));
         }
     }

@@ -3,20 +3,43 @@
 use std::collections::BTreeSet;
 
 use duebridge_config::Status;
+use duebridge_control_api::settings_after_first_release;
 
 use super::finding::FindingCode::{AgentSilent, AgentTrouble, FieldsIgnored, SettingsIgnored};
 use super::review::Review;
 use crate::history::{Summary, shortened};
 
 pub(super) fn check(review: &mut Review, summary: &Summary) {
-    let latest = summary.objects.values().filter_map(|it| it.failed.as_ref().or(it.delivered.as_ref()));
-    let fields: BTreeSet<&String> = latest.flat_map(|report| &report.manifest.ignored_fields).collect();
+    releases(review, summary);
+    heartbeat(review, summary);
+}
+
+fn releases(review: &mut Review, summary: &Summary) {
+    let latest = || summary.objects.values().filter_map(|it| it.failed.as_ref().or(it.delivered.as_ref()));
+    let fields: BTreeSet<&String> = latest().flat_map(|report| &report.manifest.ignored_fields).collect();
     if !fields.is_empty() {
         let message =
             format!("The collector reports what this control plane does not know: {}.", list(fields));
         review.add(FieldsIgnored, None, None, shortened(&message, 1000));
     }
 
+    // Only 0.1.0 names no release, and it has no way to say that it refuses a desired state.
+    let last = latest().max_by_key(|report| report.reported_at);
+    let heard_at = summary.agent.as_ref().map(|agent| agent.seen_at);
+    if last.is_some_and(|it| it.manifest.collector_version.is_none() && heard_at < Some(it.reported_at)) {
+        let refused = settings_after_first_release(review.record);
+        if !refused.is_empty() {
+            let message = format!(
+                "The collector is at release 0.1.0, which does not know {}. It follows no change of the settings \
+                 while they are set.",
+                list(&refused)
+            );
+            review.add(SettingsIgnored, None, None, message);
+        }
+    }
+}
+
+fn heartbeat(review: &mut Review, summary: &Summary) {
     let Some(agent) = &summary.agent else { return };
     // Runs that go on without it are a timer's or AWS's, which has taken its place.
     let is_replaced = summary.reported_at.is_some_and(|at| agent.is_silent(at));

@@ -142,3 +142,15 @@ fn a_later_release_s_manifest_is_stored_and_what_was_passed_over_is_said() {
     assert_eq!(findings(&world), "");
     world.collector.post("/api/data-handler-runs", &manifest(5, "debtors", "finished")).expect(422);
 }
+
+#[test]
+fn a_setting_that_a_collector_of_the_first_release_refuses_is_a_finding() {
+    let world = World::new(None);
+    world.deploy(json!({"journal_days": 30}));
+    assert_eq!(findings(&world), "");
+    world.run(3, json!({}));
+    assert_eq!(findings(&world), "settings_ignored");
+    assert!(world.list("findings")[0]["message"].as_str().unwrap().contains("`journal_days`"));
+    world.run(4, json!({"collector_version": "0.2.0"}));
+    assert_eq!(findings(&world), "");
+}

@@ -57,6 +57,8 @@ pub(crate) struct Agent {
     contact: Contact,
     /// What was last complained of, so that it is not again at every look.
     complaint: Option<String>,
+    /// Whether the last look was handed a request.
+    had_request: bool,
 }
 
 impl Agent {
@@ -74,11 +76,17 @@ impl Agent {
             ignored_settings: Vec::new(),
             contact: Contact::None,
             complaint: None,
+            had_request: false,
         })
     }
 
     pub(crate) fn stop(&self) -> Arc<AtomicBool> {
         self.worker.stop.clone()
+    }
+
+    /// How long to wait before the next look. After a request, another may be waiting.
+    pub(crate) fn rest(&self) -> Duration {
+        Duration::from_secs(if self.had_request { 0 } else { self.poll_seconds.into() })
     }
 
     /// Follows the control plane, and does a run if one is due, or else a request if one waits. Gives the report of a
@@ -89,8 +97,11 @@ impl Agent {
         if let (true, Contact::Refused(why)) = (is_first, &self.contact) {
             return Err(Failure::usage(why));
         }
-        let now = self.worker.clock.now();
-        self.remember(|memory| memory.timetable.set_to(now));
+        // The ticks that pass while the handler is an incomplete draft are owed to nobody.
+        if self.desired.is_some() {
+            let now = self.worker.clock.now();
+            self.remember(|memory| memory.timetable.set_to(now));
+        }
         if let Some(name) = self.desired.as_ref().and_then(|desired| desired.secrets.control_plane.as_ref()) {
             self.link.load_token(&self.worker.folders.secrets(), name);
         }
@@ -98,10 +109,9 @@ impl Agent {
         let is_admitted = !matches!(self.contact, Contact::Refused(_));
         let ready = is_admitted && self.desired.is_some() && self.memory.ended.is_none();
         // A request goes before the schedule, so that runs which follow one another closely cannot starve it.
-        let mut report = match self.link.beat(&Heartbeat { ready, ..self.heartbeat() }) {
-            Some(assignment) => self.take(&assignment, prepare),
-            None => None,
-        };
+        let assignment = self.link.beat(&Heartbeat { ready, ..self.heartbeat() });
+        self.had_request = assignment.is_some();
+        let mut report = assignment.and_then(|assignment| self.take(&assignment, prepare));
         self.complain();
         if is_admitted && report.is_none() && !self.worker.stop.load(Ordering::Relaxed) {
             report = self.run_if_due(prepare);

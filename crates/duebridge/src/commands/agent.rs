@@ -1,6 +1,5 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use duebridge_clock::SystemClock;
 use duebridge_collector::{Ending, RunError};
@@ -36,20 +35,25 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_http: bool,
     /// Also take these requests from the control plane: erase, allow_mass_removal, confirm_move
-    #[arg(long, value_name = "KINDS", env = "DUEBRIDGE_ALLOW_REQUESTS", value_delimiter = ',', value_parser = kind)]
-    allow_requests: Vec<RequestKind>,
+    #[arg(long, value_name = "KINDS", env = "DUEBRIDGE_ALLOW_REQUESTS", value_delimiter = ',')]
+    allow_requests: Vec<String>,
 }
 
-fn kind(name: &str) -> Result<RequestKind, String> {
-    duebridge_config::from_value(name.trim().into()).map_err(|invalid| format!("it {invalid}"))
+/// An empty entry, as from a variable that is set to nothing, allows nothing.
+fn kinds(names: &[String]) -> Outcome<Vec<RequestKind>> {
+    let kind = |name: &str| {
+        duebridge_config::from_value(name.into())
+            .map_err(|invalid| Failure::usage(format!("--allow-requests {invalid}")))
+    };
+    names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(kind).collect()
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
     check_http_url(&args.control_plane, args.allow_http)
         .map_err(|why| Failure::usage(format!("--control-plane {why}")))?;
     check_id(&args.handler).map_err(|why| Failure::usage(format!("--handler {why}")))?;
-    let Args { control_plane: url, handler, folders, poll_seconds, allow_requests: allowed, .. } = args;
-    let options = Options { url, handler, folders, poll_seconds, allowed };
+    let Args { control_plane: url, handler, folders, poll_seconds, allow_requests, .. } = args;
+    let options = Options { url, handler, folders, poll_seconds, allowed: kinds(&allow_requests)? };
     let mut agent = Agent::new(options, token()?, Arc::new(SystemClock))?;
     let stop = agent.stop();
     stop_on_signals(&stop)?;
@@ -64,7 +68,7 @@ pub(crate) fn run(args: Args) -> Outcome {
                 Ending::Failed(error) => tracing::error!(run, "{error}"),
             }
         }
-        sleep_unless_stopped(&stop, Duration::from_secs(poll_seconds.into()));
+        sleep_unless_stopped(&stop, agent.rest());
     }
     Ok(())
 }

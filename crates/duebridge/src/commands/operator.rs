@@ -20,11 +20,15 @@ impl Program for HandlerArgs {
     }
 }
 
-pub(crate) fn run(Command { request, flags: args }: Command) -> Outcome {
+pub(crate) fn run(Command { mut request, flags: args }: Command) -> Outcome {
     if args.json && matches!(request, Request::Rejects(RejectsRequest { csv: true, .. })) {
         return Err(Failure::usage("give either --json or --csv"));
     }
-    let (config, variant_file) = args.read()?;
+    let document = args.document()?;
+    if let Request::Preview(preview) = &mut request {
+        preview.variant_is_stated = document["variant"].is_string();
+    }
+    let (config, variant_file) = args.read(document)?;
     let mut command =
         LocalCommand::open(&args.folders, config, Arc::new(SystemClock), &request).map_err(failure)?;
     command.host.variant_file = variant_file;

@@ -42,7 +42,7 @@ pub(crate) fn run(args: Args) -> Outcome {
 }
 
 fn attempt(Args { handler, flags }: &Args) -> Outcome<RunReport> {
-    let (config, variant_file) = handler.read()?;
+    let (config, variant_file) = handler.read(handler.document()?)?;
     let (request, stop) = (RunRequest::new(SystemClock.now(), flags.clone()), Arc::default());
     stop_on_signals(&stop)?;
     Ok(handler.folders.run(config, Arc::new(SystemClock), &request, |host| {

@@ -63,6 +63,16 @@ impl Customer {
         json!(request().result)
     }
 
+    fn change(&self, change: impl FnOnce(&mut Value)) {
+        let (app, operator) = (self.plane.app(), Actor::operator());
+        let mut record = json!(app.handlers.get(&operator, "sandbox").unwrap().record);
+        change(&mut record);
+        let employee = app.tokens.issue(&operator, NewToken::new(Role::Employee, None)).unwrap().secret;
+        let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let put = client.put(format!("{}/api/data-handlers/sandbox", self.plane.url()));
+        put.header("authorization", format!("Bearer {employee}")).send(record.to_string()).unwrap();
+    }
+
     fn owe_a_run(&self) {
         std::fs::create_dir_all(self.site.path("data")).unwrap();
         let memory = r#"{"format": 1, "followed_until": "2020-01-01T00:00:00Z"}"#;
@@ -143,13 +153,10 @@ fn an_allowed_erasure_shows_what_is_open_and_works_in_a_pause_and_a_move_is_conf
     assert!(!is_there());
 
     app.lifecycle.set_status(&Actor::operator(), "sandbox", Status::Active).unwrap();
-    let mut record = json!(app.handlers.get(&Actor::operator(), "sandbox").unwrap().record);
-    record["delivery"]["url"] =
-        record["delivery"]["url"].as_str().unwrap().replace("127.0.0.1", "localhost").into();
-    let employee = app.tokens.issue(&Actor::operator(), NewToken::new(Role::Employee, None)).unwrap().secret;
-    let put = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    let put = put.put(format!("{}/api/data-handlers/sandbox", customer.plane.url()));
-    put.header("authorization", format!("Bearer {employee}")).send(record.to_string()).unwrap();
+    customer.change(|record| {
+        let url = &mut record["delivery"]["url"];
+        *url = url.as_str().unwrap().replace("127.0.0.1", "localhost").into();
+    });
     customer.ask(json!({"kind": "run"}), "failed");
     assert!(customer.findings().contains("`--moved "));
     customer.ask(json!({"kind": "confirm_move", "moved": "keep"}), "done");
@@ -198,6 +205,35 @@ fn a_staged_version_is_previewed_tried_and_taken_back_and_the_manifests_name_it(
         assert!(text.contains(said), "{text}");
         assert_eq!(text.contains("\"XX\""), variant == "ours.toml" || !flags.is_empty(), "{text}");
     }
+
+    // That holds for the default variant too, if the config states it.
+    variants.put(&employee, "ours", text).unwrap();
+    customer.change(|record| record["variant"] = "ours".into());
+    customer.site.config["variant"] = "s4-fica".into();
+    let mut preview = customer.site.command("preview --config config.json");
+    assert_eq!(preview.output().unwrap().status.code(), Some(2));
+    customer.site.config.as_object_mut().unwrap().remove("variant");
+    let output = customer.site.command("preview --config config.json").output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("version 1 of `ours`"));
+}
+
+#[test]
+fn requests_that_wait_are_taken_one_after_another_without_a_rest() {
+    let mut customer = Customer::new(10);
+    customer.start("");
+    customer.stop();
+    let ask = |kind| {
+        let order = Order::from_json(json!({"kind": kind})).unwrap();
+        customer.plane.app().requests.ask(&Actor::operator(), "sandbox", order).unwrap().id
+    };
+    let [_, last] = ["check", "run"].map(ask);
+    let words =
+        format!("agent --control-plane {} --handler sandbox --poll-seconds 600", customer.plane.url());
+    let mut command = customer.site.command(&words);
+    command.env("DUEBRIDGE_PIPELINE_TOKEN", &customer.token).env("DUEBRIDGE_ALLOW_REQUESTS", "");
+    customer.agent = Some(command.spawn().unwrap());
+    let requests = &customer.plane.app().requests;
+    wait_until(|| requests.get(&Actor::operator(), "sandbox", &last).unwrap().status.as_str() == "done");
 }
 
 #[test]

@@ -37,6 +37,10 @@ pub struct PreviewRequest {
     #[arg(long, value_name = "N")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) variant_version: Option<u32>,
+    /// Whether the config states `variant`, and does not just leave it at its default.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub variant_is_stated: bool,
     #[command(flatten, next_help_heading = "As for `run`")]
     pub(super) flags: Flags,
 }
@@ -71,7 +75,7 @@ pub(super) fn preview(
     dependencies: &Dependencies<'_>,
 ) -> Result<Preview, RunError> {
     dependencies.connect_control(&mut host)?;
-    let mapping = variant::chosen(&host, request.variant_version)?;
+    let mapping = variant::chosen(&host, request.variant_version, request.variant_is_stated)?;
     // The copy knows no control plane, so it reports nothing and a pause does not stop it.
     let mut copy = Host {
         store: Overlay::on(&host.store, dependencies.scratch.clone()),

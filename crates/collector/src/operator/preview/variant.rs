@@ -7,7 +7,7 @@ use crate::{Host, RunError, mapping};
 
 /// A run takes its variant from the control plane whatever the config says. A preview is how a change is tried, so it
 /// takes what it is given, and refuses what it cannot get.
-pub(super) fn chosen(host: &Host, version: Option<u32>) -> Result<Mapping, RunError> {
+pub(super) fn chosen(host: &Host, version: Option<u32>, is_stated: bool) -> Result<Mapping, RunError> {
     let config = &host.config;
     let Some(control) = host.control.as_ref().filter(|_| host.variant_file.is_none()) else {
         return match version {
@@ -19,10 +19,11 @@ pub(super) fn chosen(host: &Host, version: Option<u32>) -> Result<Mapping, RunEr
         };
     };
     let (current, _) = mapping::current(host)?;
-    // A config that leaves `variant` out has the default, which says nothing.
-    if config.variant != current.variant && config.variant != DesiredState::default().variant {
+    let is_given = is_stated || config.variant != DesiredState::default().variant;
+    if is_given && config.variant != current.variant {
         return Err(RunError::Config(format!(
-            "`variant` is `{}`, but the data handler's is `{}`. To try another, give the path of its file",
+            "`variant` is `{}`, but the data handler's is `{}`. Correct it, or give the path of a file to try \
+             another",
             config.variant, current.variant
         )));
     }
