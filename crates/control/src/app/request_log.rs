@@ -86,6 +86,19 @@ pub(super) fn open_requests(sql: Sql, handler: &str) -> Result<Vec<HandlerReques
     sql.all(select, params![handler], |row| row.json(0))
 }
 
+/// For a data handler that is retired, since its agent can neither fetch a request nor report a result.
+pub(super) fn end_open_requests(sql: Sql, handler: &str, now: Timestamp) -> Result<()> {
+    for mut request in open_requests(sql, handler)? {
+        let (status, effect) = match request.status {
+            RequestStatus::Pending => (RequestStatus::Expired, "nothing was done"),
+            _ => (RequestStatus::Failed, "only a part may be done"),
+        };
+        request.end_saying(status, &format!("the data handler was retired, so {effect}"), now);
+        request.save(sql, handler)?;
+    }
+    Ok(())
+}
+
 pub(super) fn stored_request(sql: Sql, handler: &str, id: &str) -> Result<HandlerRequest> {
     let select = "SELECT body FROM control_requests WHERE handler = $1 AND id = $2";
     sql.one(select, params![handler, id], |row| row.json(0))?

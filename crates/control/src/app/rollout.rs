@@ -180,6 +180,16 @@ impl<'a> Rollout<'a> {
         self.return_to_live(&staged.name, &taken)
     }
 
+    /// For a data handler that is deleted or retired.
+    pub(super) fn end_trials_of(&self, handler: &str) -> Result<()> {
+        let select = format!("SELECT {COLUMNS} FROM control_variants WHERE stage = 'staged'");
+        for mut staged in self.sql.all(&select, &[], VariantVersion::from_row)? {
+            staged.given_to.retain(|id| id != handler);
+            staged.update(self.sql)?;
+        }
+        Ok(())
+    }
+
     fn return_to_live(&self, name: &str, handlers: &[String]) -> Result<()> {
         let live = stored_version(self.sql, name, None)?.this;
         let followers = self.followers(name)?;

@@ -1,6 +1,6 @@
 //! A variant's versions as they are stored.
 
-use duebridge_config::DesiredState;
+use duebridge_config::{DesiredState, Status};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -139,8 +139,10 @@ pub(super) fn extensions(sql: Sql, name: &str) -> Result<Vec<VariantVersion>> {
     Ok(all)
 }
 
+/// The data handlers that use the variant. A retired one uses none.
 pub(super) fn users(sql: Sql, name: &str) -> Result<Vec<DesiredState>> {
-    sql.all("SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id", params![name], |row| {
-        row.json(0)
-    })
+    let select = "SELECT record FROM control_handlers WHERE variant = $1 ORDER BY id";
+    let mut users: Vec<DesiredState> = sql.all(select, params![name], |row| row.json(0))?;
+    users.retain(|user| user.status != Some(Status::Retired));
+    Ok(users)
 }

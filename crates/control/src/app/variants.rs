@@ -64,13 +64,20 @@ impl Variants {
     pub(crate) fn staged(&self, actor: &Actor) -> Result<Vec<VariantVersion>> {
         actor.may(Action::Read)?;
         let select = format!("SELECT {COLUMNS} FROM control_variants WHERE stage = 'staged'");
-        self.db.read(|sql| sql.all(&select, &[], VariantVersion::from_row))
+        let mut staged = self.db.read(|sql| sql.all(&select, &[], VariantVersion::from_row))?;
+        staged.iter_mut().for_each(|version| version.given_to.retain(|id| actor.sees(id)));
+        Ok(staged)
     }
 
     /// The given version, or the live one.
     pub fn get(&self, actor: &Actor, name: &str, version: Option<u32>) -> Result<Variant> {
         actor.may(Action::Read)?;
-        self.db.read(|sql| read_variant(sql, name, version))
+        let mut variant = self.db.read(|sql| read_variant(sql, name, version))?;
+        variant.used_by.retain(|user| actor.sees(&user.id));
+        for version in variant.versions.iter_mut().chain([&mut variant.this]) {
+            version.given_to.retain(|id| actor.sees(id));
+        }
+        Ok(variant)
     }
 
     /// Tries a text as saving would, and gives the number of its examples.

@@ -1,7 +1,7 @@
 //! Asking a handler's agent for something, and the list of what was asked.
 
 use axum::response::Response;
-use duebridge_config::Invalid;
+use duebridge_config::{Invalid, Status};
 use duebridge_control_api::{MoveKind, Order, RequestKind, RequestStatus};
 use maud::{Markup, html};
 
@@ -70,8 +70,8 @@ fn page(visit: &Visit, handler: &Handler, fault: Option<&str>) -> Result<Respons
     let content = html! {
         .stack {
             @if let Some(fault) = fault { p.notice.error role="alert" { "Nothing was asked for. " (sentence(fault)) } }
-            #agent data-live { (agent_line(agent.as_ref(), &times)) }
-            @if visit.may_edit() { (form(visit, handler, agent.as_ref())) }
+            @if handler.status() != Status::Retired { #agent data-live { (agent_line(agent.as_ref(), &times)) } }
+            @if handler::is_editable(visit, handler) { (form(visit, handler, agent.as_ref())) }
             #requests data-live {
                 section.card {
                     h2 { "Asked so far" }

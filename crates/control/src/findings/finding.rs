@@ -43,6 +43,7 @@ pub enum FindingCode {
     ClockAhead,
     CountsDoNotAddUp,
     MassRemovalHeld,
+    PausedTooLong,
     ObjectNotReached,
     NothingReceived,
     CompanyCodeEmpty,
@@ -57,7 +58,7 @@ pub enum FindingCode {
 }
 
 impl FindingCode {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::AgentSilent,
         Self::AgentTrouble,
         Self::RunFailed,
@@ -68,6 +69,7 @@ impl FindingCode {
         Self::ClockAhead,
         Self::CountsDoNotAddUp,
         Self::MassRemovalHeld,
+        Self::PausedTooLong,
         Self::ObjectNotReached,
         Self::NothingReceived,
         Self::CompanyCodeEmpty,
@@ -100,6 +102,7 @@ impl FindingCode {
             | Self::CountsDoNotAddUp
             | Self::MassRemovalHeld => Severity::Error,
             Self::ObjectNotReached
+            | Self::PausedTooLong
             | Self::NothingReceived
             | Self::CompanyCodeEmpty
             | Self::LoaderRejections
@@ -150,6 +153,7 @@ impl FindingCode {
             Self::MassRemovalHeld => {
                 "Check in SAP that the rows are really gone. If so, run once with `--allow-mass-removal`."
             }
+            Self::PausedTooLong => "Resume the handler, or stop dunning for this customer at the platform.",
             Self::ObjectNotReached => {
                 "Find out why the run ended early. The next run covers what it left out."
             }

@@ -2,40 +2,14 @@
 // Run by `cargo xtask interop console`.
 const assert = require("node:assert/strict");
 const { after, before, test } = require("node:test");
-const axe = require("axe-core");
-const { chromium } = require("playwright-core");
+const { call, complaints, inspect, launch, newTab, signIn } = require("./browser.cjs");
 
-const { CHROMIUM, CONSOLE_URL, CONSOLE_TOKEN, COLLECTOR_TOKEN, CONSOLE_SHOTS } = process.env;
+const { CONSOLE_TOKEN, COLLECTOR_TOKEN } = process.env;
 const HANDLER = "data-handlers/nord";
 const OPEN = { company_code: "1000", currency: "EUR", loader: { count: 3, amount: "1234.50" } };
-const complaints = [];
 let browser, page;
 
-// Narrow and dark, then wide and light.
-async function inspect(name) {
-  await page.waitForLoadState();
-  await page.evaluate(axe.source);
-  for (const [width, colorScheme] of [[375, "dark"], [1280, "light"]]) {
-    await page.setViewportSize({ width, height: 800 });
-    await page.emulateMedia({ colorScheme });
-    if (CONSOLE_SHOTS) await page.screenshot({ path: `${CONSOLE_SHOTS}/${name}-${width}.png`, fullPage: true });
-    const { violations } = await page.evaluate(() => window.axe.run({ resultTypes: ["violations"], preload: false }));
-    for (const { id, nodes } of violations.filter(({ impact }) => ["serious", "critical"].includes(impact))) {
-      complaints.push(`${name} at ${width}: ${id}: ${nodes[0].html}`);
-    }
-    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) {
-      complaints.push(`${name} at ${width} scrolls sideways`);
-    }
-  }
-}
-
-async function agent(path, body) {
-  const request = { headers: { authorization: `Bearer ${COLLECTOR_TOKEN}` } };
-  const reply = await fetch(`${CONSOLE_URL}/api/${path}`, body ? { ...request, method: "POST", body: JSON.stringify(body) } : request);
-  assert.equal(reply.status, 200, await reply.clone().text());
-  return reply.json();
-}
-
+const agent = (path, body) => call(COLLECTOR_TOKEN, path, body);
 const beat = () => agent(`${HANDLER}/heartbeat`, { version: "0.2.0", poll_seconds: 600, ready: true, allowed_requests: ["erase"] });
 
 // Takes the request that the page shows as pending, ends it, and waits until the page shows that by itself.
@@ -58,16 +32,8 @@ async function confirm(name, said) {
 }
 
 before(async () => {
-  // No name resolves, so the browser reaches nothing but the console.
-  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"];
-  browser = await chromium.launch({ executablePath: CHROMIUM, args });
-  page = await browser.newPage({ baseURL: CONSOLE_URL });
-  page.setDefaultTimeout(120_000);
-  page.on("pageerror", (error) => complaints.push(error.message));
-  await page.goto("/");
-  await page.getByLabel("token").fill(CONSOLE_TOKEN);
-  await page.keyboard.press("Enter");
-  await page.getByRole("heading", { name: "Data handlers" }).waitFor();
+  browser = await launch();
+  page = await signIn(await newTab(browser), CONSOLE_TOKEN);
 });
 after(() => browser?.close());
 
@@ -75,12 +41,12 @@ test("a finding's button makes the request, and its result arrives by itself", a
   await beat();
   await agent("data-handler-runs", { data_handler_id: "nord", run_id: "1", object: "debtors", status: "failed", error: "SAP is down" });
   await page.goto("/handlers/nord");
-  await inspect("finding-buttons");
+  await inspect(page, "finding-buttons");
   await button("Check").click();
   const checks = [{ name: "SAP's secret", ok: true, detail: "`sap` resolves" }, { name: "Loader", ok: false, detail: "it answered <b>503</b>" }];
   assert.deepEqual(await answer("failed", { message: "a check has failed", checks }), { kind: "check" });
   await page.getByText("It answered <b>503</b>.").waitFor();
-  await inspect("request-check");
+  await inspect(page, "request-check");
 });
 
 test("an erasure first shows what is still open", async () => {
@@ -94,13 +60,13 @@ test("an erasure first shows what is still open", async () => {
   const first = await answer("done", { totals: [OPEN], objects: [{ object: "open_items", marked: 7 }] });
   assert.deepEqual(first, { kind: "erase", debtor: "1000042", dry_run: true });
   await page.getByText("1,234.50 EUR").waitFor();
-  await inspect("request-erase");
+  await inspect(page, "request-erase");
   await confirm("Erase", "Erase debtor 1000042");
   assert.deepEqual(await answer("done", { objects: [{ object: "open_items", deleted: 7 }] }), { kind: "erase", debtor: "1000042" });
   await link("All requests").click();
   await page.getByText("7 deleted").waitFor();
   assert.equal(await page.getByText("The customer has not allowed this").count(), 2);
-  await inspect("requests");
+  await inspect(page, "requests");
 });
 
 test("a version is staged, previewed, given, promoted and rolled back", async () => {
@@ -119,7 +85,7 @@ test("a version is staged, previewed, given, promoted and rolled back", async ()
   await button("Give").click();
   await page.getByText("on trial").waitFor();
   assert.equal(await version(), 2);
-  await inspect("rollout");
+  await inspect(page, "rollout");
   await confirm("Promote", "The version is live");
   await confirm("Roll back", "The earlier version is live again");
   assert.equal(await version(), 1);
