@@ -25,7 +25,7 @@ pub(super) async fn create_request(
     PathParams(id): PathParams<String>,
     body: Deferred<JsonBody<Value>>,
 ) -> Result<(StatusCode, Json<HandlerRequest>), Problem> {
-    caller.actor.may(Action::Edit)?;
+    caller.actor.may_on(Action::Edit, &id)?;
     let order = Order::from_json(body?.0)?;
     let request = caller.call(move |app, actor| app.requests.ask(actor, &id, order)).await?;
     Ok((StatusCode::CREATED, Json(request)))

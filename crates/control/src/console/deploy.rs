@@ -97,6 +97,8 @@ fn commands(visit: &Visit, handler: &Handler) -> Markup {
                     h3 { "Run one of these" }
                     p { "Both take the pipeline token from " code { (tokens::PIPELINE_VARIABLE) } ". On one machine:" }
                     (command("duebridge agent", &format!("--data ./{0}/data --secrets ./{0}/secrets", record.id)))
+                    p { (prose("The agent declines the requests `erase`, `allow_mass_removal` and `confirm_move` unless the \
+                        customer names them in `--allow-requests`.")) }
                     p { (prose(&format!("Or in an AWS account. In a checkout of Duebridge, copy `deploy/aws/example` to `{root}`, then:"))) }
                     (command("duebridge-aws deploy", &format!("--root {root}")))
                 }

@@ -67,10 +67,17 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
     let all = visit.app.handlers.overview(&visit.actor)?;
     let projects: BTreeSet<&str> = all.iter().map(|handler| text(&handler.record.project).trim()).collect();
     let needing_attention = all.iter().filter(|handler| worst_severity(handler).is_some()).count();
+    let staged = visit.app.variants.staged(&visit.actor)?;
     let content = html! {
         .heading {
             div { h1 { "Data handlers" } }
             @if visit.may_edit() { a.button.primary href="/new-handler" { "New handler" } }
+        }
+        @for version in staged.iter().filter(|version| version.bundled) {
+            p.notice.warning {
+                "The upgrade has brought version " (version.version) " of " (version.name) ". It is only staged, so "
+                "handlers lack its corrections until you " a href={ "/variants/" (version.name) "/rollout" } { "roll it out" } "."
+            }
         }
         @if all.is_empty() {
             .card { (empty("No data handler yet", "A data handler keeps one SAP system in step with the Loader. \

@@ -1,7 +1,7 @@
 //! A variant's rollout: the staged version, its previews on each handler, and the steps to live and back.
 
 use axum::response::Response;
-use duebridge_control_api::{ObjectCounts, Order, RequestKind, RequestResult};
+use duebridge_control_api::{ObjectCounts, Order, RequestKind, RequestResult, RequestStatus};
 use duebridge_model::Model;
 use maud::{Markup, html};
 use serde_json::json;
@@ -12,19 +12,28 @@ use super::variants::{self, diff, reach};
 use super::visit::{Visit, address, go_to};
 use super::words::{number, sentence};
 use crate::error::{Error, Result};
-use crate::{HandlerRequest, Stage, Variant, VariantUser, VariantVersion};
+use crate::{AgentStatus, HandlerRequest, Stage, Variant, VariantUser, VariantVersion};
+
+/// A handler that uses the variant, with what is known of the staged version there.
+struct Candidate<'a> {
+    user: &'a VariantUser,
+    agent: Option<AgentStatus>,
+    preview: Option<HandlerRequest>,
+}
 
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let live = visit.app.variants.get(&visit.actor, &visit.subject, None)?;
     let (mut busy, mut staged_card) = (false, None);
     if let Some(version) = live.staged() {
         let staged = visit.app.variants.get(&visit.actor, &visit.subject, Some(version.version))?;
-        let preview = |user: &VariantUser| {
-            visit.app.requests.preview_of(&visit.actor, &user.id, &version.name, version.version)
-        };
-        let previews = live.used_by.iter().map(preview).collect::<Result<Vec<_>>>()?;
-        busy = previews.iter().flatten().any(|request| request.status.is_open());
-        staged_card = Some(self::staged(visit, &live, &staged, &previews));
+        let (requests, actor) = (&visit.app.requests, &visit.actor);
+        let mut candidates = Vec::new();
+        for user in &live.used_by {
+            let preview = requests.preview_of(actor, &user.id, &version.name, version.version)?;
+            busy |= preview.as_ref().is_some_and(|request| request.status.is_open());
+            candidates.push(Candidate { user, agent: requests.agent(actor, &user.id)?, preview });
+        }
+        staged_card = Some(self::staged(visit, &live, &staged, &candidates));
     }
     let content = html! {
         .stack #rollout data-live {
@@ -65,11 +74,11 @@ fn button(visit: &Visit, label: &str, step: &str) -> Markup {
     html! { form method="post" action=(visit.path()) { (visit.csrf()) button name="step" value=(step) { (label) } } }
 }
 
-fn staged(visit: &Visit, live: &Variant, staged: &Variant, previews: &[Option<HandlerRequest>]) -> Markup {
+fn staged(visit: &Visit, live: &Variant, staged: &Variant, candidates: &[Candidate]) -> Markup {
     let version = staged.this.version;
-    let followers = live.used_by.iter().zip(previews).filter(|(user, _)| user.variant_version.is_none());
-    let is_done = |preview: &HandlerRequest| preview.status == duebridge_control_api::RequestStatus::Done;
-    let question = match followers.filter(|(_, preview)| !preview.as_ref().is_some_and(is_done)).count() {
+    let followers = candidates.iter().filter(|it| it.user.variant_version.is_none());
+    let is_done = |preview: &HandlerRequest| preview.status == RequestStatus::Done;
+    let question = match followers.filter(|it| !it.preview.as_ref().is_some_and(is_done)).count() {
         0 => "Every handler that is not pinned uses it from its next run.".to_owned(),
         untried => format!(
             "Every handler that is not pinned uses it from its next run. No preview has passed on {untried} of them."
@@ -92,27 +101,25 @@ fn staged(visit: &Visit, live: &Variant, staged: &Variant, previews: &[Option<Ha
             p.padded { span { (reach(live)) } }
             @if !live.used_by.is_empty() { table.stacked.apart {
                 (table_head(&["Handler", "Runs on", "Preview", "Open amounts", "Steps"]))
-                tbody { @for (user, preview) in live.used_by.iter().zip(previews) {
-                    (handler(visit, user, &live.this, &staged.this, preview.as_ref()))
-                } }
+                tbody { @for candidate in candidates { (handler(visit, candidate, &live.this, &staged.this)) } }
             } }
         }
         section.card { h2 { "What changes in the mapping" } (diff(&before, &after)) }
     }
 }
 
-fn handler(
-    visit: &Visit,
-    user: &VariantUser,
-    live: &VariantVersion,
-    staged: &VariantVersion,
-    preview: Option<&HandlerRequest>,
-) -> Markup {
+fn handler(visit: &Visit, candidate: &Candidate, live: &VariantVersion, staged: &VariantVersion) -> Markup {
+    let (user, preview) = (candidate.user, candidate.preview.as_ref());
     let (step, has_it) = (format!("{} {}", staged.version, user.id), staged.given_to.contains(&user.id));
     let result = preview.and_then(|preview| preview.result.as_ref());
     html! {
         tr {
-            th.lead scope="row" { a href={ "/handlers/" (user.id) } data-step { (user.name) } small.id { (user.id) } }
+            th.lead scope="row" { a href={ "/handlers/" (user.id) } data-step { (user.name) } small.id { (user.id) }
+                @match &candidate.agent {
+                    Some(agent) => small { "Release " (agent.heartbeat.version) },
+                    None => small { "No agent that takes requests" },
+                }
+            }
             td.tight data-label="Runs on" { @match user.variant_version {
                 Some(pinned) => { "Version " (pinned) small { "pinned" } }
                 None if has_it => { "Version " (staged.version) small { "on trial" } }
@@ -122,6 +129,7 @@ fn handler(
                 None => span.quiet { "Not previewed" },
                 Some(preview) => {
                     (badge(preview.status.as_str())) " " a href=(request_link(&user.id, &preview.id)) { "Details" }
+                    " " span.quiet { (variants::times(visit).relative(preview.finished_at.unwrap_or(preview.requested_at))) }
                     @if let Some(result) = result { (changes(result)) }
                 }
             } }

@@ -16,7 +16,7 @@ use super::words::{Times, counted};
 use crate::error::Result;
 use crate::{Stage, Variant};
 
-fn times(visit: &Visit) -> Times {
+pub(super) fn times(visit: &Visit) -> Times {
     Times { now: visit.now, zone: TimeZone::UTC }
 }
 

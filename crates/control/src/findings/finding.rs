@@ -127,19 +127,19 @@ impl FindingCode {
             }
             Self::RunFailed => "Remove the cause. The next run reads again whatever this one has missed.",
             Self::RunStuck => {
-                "Look at the collector's log and whether it still runs. The next run takes over its work."
+                "If the agent is ready, run now, which takes over its work. If not, have the customer restart the collector."
             }
             Self::RunOverdue => {
                 "Check that the agent or the AWS schedule is running and can reach the control plane."
             }
             Self::ReconciliationDifference => {
-                "Hold back dunning for these items, and compare both sides with `duebridge preview --reconcile`."
+                "Hold back dunning for these items, and reconcile again. If the difference stays, check the variant's amounts."
             }
             Self::OverstatedAtLoader => {
-                "Stop dunning these rows at the platform now. `duebridge rejects` lists them with the Loader's reason."
+                "Stop dunning these rows at the platform now. The run shows the Loader's codes, each with a few keys."
             }
             Self::CompanyCodeEmpty => {
-                "Correct `company_codes`, or the SAP user's authorization. `duebridge check` tries each code."
+                "Correct `company_codes`, or the SAP user's authorization. A check tries each code."
             }
             Self::ClockAhead => {
                 "Hold back dunning, since locks and deferrals were judged by that date. Set the collector's clock, and run."
@@ -151,7 +151,7 @@ impl FindingCode {
                 "This is a fault in the collector. Keep the run's archive and report it."
             }
             Self::MassRemovalHeld => {
-                "Check in SAP that the rows are really gone. If so, run once with `--allow-mass-removal`."
+                "Check in SAP that the rows are really gone. If so, allow the removal, or have the customer run once with `--allow-mass-removal`."
             }
             Self::PausedTooLong => "Resume the handler, or stop dunning for this customer at the platform.",
             Self::ObjectNotReached => {
@@ -161,13 +161,13 @@ impl FindingCode {
                 "Check the variant's delta filter and the SAP user's authorization. If it was a day off, add it to `holidays`."
             }
             Self::LoaderRejections => {
-                "List them with `duebridge rejects` and correct the data in SAP. Each run tries them again."
+                "The run shows the Loader's codes, each with a few keys. Have the data corrected in SAP, and reconcile."
             }
             Self::LocalRejections => {
-                "List them with `duebridge rejects` and adapt the variant to their values."
+                "The run shows why, with a few keys. Have the data corrected in SAP, or adapt the variant."
             }
             Self::HeldTooLong => {
-                "See with `duebridge rejects` which parent or field they wait for, and look for it in SAP."
+                "The run shows which parent or field they wait for. Have it looked for in SAP."
             }
             Self::ReconciliationStale => {
                 "Check that runs get through this object, and that the schedule fires often enough."

@@ -160,6 +160,8 @@ fn somebody_with_some_projects_reaches_no_other(world: World) {
     assert_eq!(limited.post("/api/data-handlers", &draft("musterstadt")).expect(422)["field"], "project");
     limited.post("/api/data-handlers", &draft("aue")).expect(201);
     limited.put("/api/data-handlers/own", &draft("aue")).expect(200);
+    let request = limited.post("/api/data-handlers/own/requests", &json!({"kind": "check"}));
+    assert_eq!(request.expect(409)["code"], "not_deployed");
     limited.put("/api/data-handlers/own", &draft("musterstadt")).expect(422);
     assert_eq!(column(&limited.walk("/api/data-handlers?limit=1"), "id"), "own");
     assert_eq!(
