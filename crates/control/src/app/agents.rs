@@ -78,7 +78,7 @@ fn hand_out(locked: &LockedHandler, heartbeat: &Heartbeat) -> Result<Option<Assi
         if heartbeat.working_on.as_ref() == Some(&stored.id) {
             continue;
         }
-        let mut request = stored.clone().as_of(locked.now, locked.summary.agent.as_ref());
+        let mut request = stored.clone().aged(locked.now, locked.summary.agent.as_ref());
         match request.status {
             RequestStatus::Running if heartbeat.ready => {
                 request.give_up(locked.now);

@@ -43,7 +43,7 @@ pub struct HandlerRequest {
 
 impl HandlerRequest {
     /// With what time alone has done to it.
-    pub(super) fn as_of(mut self, now: Timestamp, agent: Option<&AgentStatus>) -> Self {
+    pub(super) fn aged(mut self, now: Timestamp, agent: Option<&AgentStatus>) -> Self {
         let last_sign = self
             .started_at
             .map_or(self.requested_at, |started| agent.map_or(started, |agent| agent.seen_at.max(started)));

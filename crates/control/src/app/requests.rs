@@ -31,7 +31,7 @@ impl Requests {
         actor.may_on(Action::Read, id)?;
         self.db.read(|sql| {
             let agent = stored_agent(sql, id)?;
-            Ok(stored_request(sql, id, request)?.as_of(self.db.now(), agent.as_ref()))
+            Ok(stored_request(sql, id, request)?.aged(self.db.now(), agent.as_ref()))
         })
     }
 
@@ -43,7 +43,7 @@ impl Requests {
             let agent = stored_agent(sql, id)?;
             let select = "SELECT seq, body FROM control_requests WHERE handler = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3";
             sql.all(select, params![id, before, paging.limit() + 1], |row| {
-                Ok((row.get::<i64>(0)?, row.json::<HandlerRequest>(1)?.as_of(now, agent.as_ref())))
+                Ok((row.get::<i64>(0)?, row.json::<HandlerRequest>(1)?.aged(now, agent.as_ref())))
             })
         })?;
         Ok(paging.page(rows))
@@ -62,7 +62,7 @@ impl Requests {
             let agent = stored_agent(sql, id)?;
             let select = "SELECT body FROM control_requests WHERE handler = $1 AND previewed = $2 ORDER BY seq DESC LIMIT 1";
             let latest = sql.one(select, params![id, version], |row| row.json::<HandlerRequest>(0))?;
-            Ok(latest.filter(|it| it.variant == variant).map(|it| it.as_of(self.db.now(), agent.as_ref())))
+            Ok(latest.filter(|it| it.variant == variant).map(|it| it.aged(self.db.now(), agent.as_ref())))
         })
     }
 
@@ -92,7 +92,7 @@ pub(super) fn ask(locked: &LockedHandler, actor: &Actor, order: Order) -> Result
     }
     let mut open = open_requests(sql, &record.id)?;
     for request in &mut open {
-        let settled = request.clone().as_of(now, locked.summary.agent.as_ref());
+        let settled = request.clone().aged(now, locked.summary.agent.as_ref());
         if settled != *request {
             settled.save(sql, &record.id)?;
             *request = settled;

@@ -38,8 +38,7 @@ fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
 
 fn values(claims: &Value, name: &str) -> Vec<String> {
     let found = claim(claims, name);
-    let list =
-        found.and_then(Value::as_array).map_or(found.into_iter().collect(), Vec::from_iter);
+    let list = found.and_then(Value::as_array).map_or(found.into_iter().collect(), Vec::from_iter);
     list.into_iter().filter_map(Value::as_str).map(|value| value.trim().to_owned()).collect()
 }
 

@@ -72,7 +72,13 @@ test("an erasure first shows what is still open", async () => {
 test("a version is staged, previewed, given, promoted and rolled back", async () => {
   await page.goto("/variants/s4-fica/model");
   await page.getByText("Promoting a version of s4-fica reaches 1 handler").waitFor();
-  await page.getByLabel("Model", { exact: true }).fill(`extends = "s4-fica"\nrows.debtors.fields.language = "'XX'"\n`);
+  const model = `extends = "s4-fica"\nrows.debtors.fields.language = "'XX'"\n`;
+  const example = `[[examples]]\nname = "A debtor comes from nowhere"\nrows.debtors = [{ id = "1" }]\n`;
+  await page.getByLabel("Model", { exact: true }).fill(model + example);
+  await button("Stage as version 2").click();
+  await page.getByText("fails 1 of its 1 examples").waitFor();
+  await inspect(page, "variant-failed-example");
+  await page.getByLabel("Model", { exact: true }).fill(model);
   await button("Stage as version 2").click();
   await page.getByText("The version is staged").waitFor();
   assert.equal(await page.locator("ins").count(), 1);
@@ -85,7 +91,14 @@ test("a version is staged, previewed, given, promoted and rolled back", async ()
   await button("Give").click();
   await page.getByText("on trial").waitFor();
   assert.equal(await version(), 2);
+  await page.getByText("Release 0.2.0").waitFor();
   await inspect(page, "rollout");
+  for (const [name, path] of [["variants-staged", ""], ["variant-trial", "/s4-fica/handlers"], ["variant-staged-model", "/s4-fica/model"]]) {
+    await page.goto(`/variants${path}`);
+    await page.getByText(/staged version 2|version 2 is staged/).first().waitFor();
+    await inspect(page, name);
+  }
+  await link("Rollout").click();
   await confirm("Promote", "The version is live");
   await confirm("Roll back", "The earlier version is live again");
   assert.equal(await version(), 1);

@@ -304,7 +304,7 @@ fn the_agent_outlives_a_proxy_s_answers_and_reports_the_run_that_it_made_meanwhi
         Some(command.env("DUEBRIDGE_PIPELINE_TOKEN", &customer.token).stderr(Stdio::null()).spawn().unwrap());
     for (call, status) in [404, 401, 403, 302, 400, 502].into_iter().cycle().enumerate() {
         let (mut stream, _) = proxy.accept().unwrap();
-        stream.read(&mut [0; 65536]).ok();
+        let _request = stream.read(&mut [0; 65536]);
         write!(stream, "HTTP/1.1 {status} No\r\nconnection: close\r\ncontent-length: 6\r\n\r\n<html>").ok();
         if call > 12
             && !std::fs::read_to_string(customer.site.path("data/agent.json")).unwrap().contains("2020")

@@ -42,7 +42,7 @@ fn the_long_demo_stays_up_with_handlers_in_every_state() {
     terminate(&demo);
     assert_eq!(demo.wait().unwrap().code(), Some(0));
     assert!(
-        [" draft", " active", " error", " paused", "http://127.0.0.1:"]
+        [" draft", " active", " error", " paused", "is staged", "http://127.0.0.1:"]
             .iter()
             .all(|word| text.contains(word)),
         "{text}"

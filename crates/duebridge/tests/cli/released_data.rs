@@ -196,6 +196,10 @@ fn a_control_plane_knows_its_old_handler_runs_and_tokens(old: Stored) {
     let (app, operator) = (plane.app(), Actor::operator());
     let handler = app.handlers.get(&operator, "sandbox").unwrap();
     assert_eq!((handler.status(), handler.recent_runs.len()), (Status::Error, 2));
+    // Its collector may be as old, so the upgrade must not change what it gets.
+    let variant = app.variants.get(&operator, "s4-fica", None).unwrap();
+    assert_eq!((variant.this.version, &variant.resolved), (1, &variant.model));
+    assert!(variant.staged().is_some_and(|staged| staged.bundled && staged.given_to.is_empty()));
 
     let collector = app.tokens.issue(&operator, NewToken::new(Role::Collector, Some("sandbox"))).unwrap();
     let manifest = json!({"data_handler_id": "sandbox", "run_id": "next", "object": "open_items", "status": "delivered"});
