@@ -5,7 +5,7 @@ use super::form::field_at;
 /// Advice that speaks of a JSON document, and what it means for somebody who has a form.
 const ADVICE: [(&str, &str); 7] = [
     ("set `allow_http` to true", "tick “Allow http:// addresses”"),
-    ("null follows the newest", "leave it empty to follow the live version"),
+    ("null follows the live version", "leave it empty to follow the live version"),
     ("is required; add it", "is required"),
     ("leave it out", "leave it empty"),
     ("`delivery.method`", "the method"),

@@ -262,7 +262,7 @@ fn runs_are_paged_filtered_and_exported() {
     for query in ["to=9999-12-31", "from=yesterday", "status=good", "cursor=x"] {
         shows(&browser.get(&format!("/handlers/ms/runs?{query}")), 422, &["That did not work"]);
     }
-    shows(&browser.get("/handlers/nobody"), 404, &["There is no such data handler"]);
+    shows(&browser.get("/handlers/nobody"), 404, &["There is no such handler"]);
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_handlers_file_becomes_a_draft() {
         422,
         &["Nothing was imported", "retry.attempts = 2"],
     );
-    shows(&browser.post("/import-handler", &[("file", "id = ")]), 422, &["line 1"]);
+    shows(&browser.post("/import-handler", &[("file", "id = ")]), 422, &["Line 1"]);
     shows(
         &browser.post("/import-handler", &[("file", "name = 'M\u{fffd}nster'")]),
         422,

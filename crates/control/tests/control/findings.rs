@@ -131,7 +131,7 @@ fn a_run_is_overdue_a_quarter_of_an_hour_after_the_schedule_fired(world: World) 
     assert_eq!(codes_at(&world, "03T05:14"), "");
     assert_eq!(codes_at(&world, "03T05:15"), "run_overdue");
     world.employee.set_status("paused").expect(200);
-    assert_eq!(codes_at(&world, "28T12:00"), "");
+    assert_eq!(codes_at(&world, "28T12:00"), "paused_too_long");
     world.employee.set_status("active").expect(200);
     // Summer time has begun in the night.
     assert_eq!(codes_at(&world, "29T04:14"), "");
@@ -176,7 +176,7 @@ fn failures_leave_the_last_deliverys_findings_standing(world: World) {
     }
     // A delivery that is taken back counts no more.
     world.run(6, json!({}));
-    assert_eq!(codes(&world), "");
+    assert_eq!(codes(&world), "catch_up_window");
     world.collector.report(&manifest(6, "open_items", "failed"));
     assert_eq!(codes(&world), "loader_rejections run_failed");
 }

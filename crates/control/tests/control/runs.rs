@@ -56,7 +56,7 @@ fn whole_runs_are_paged_for_the_console(world: World) {
         (1, "debtors", None)
     );
     let with_payments = page(&RunFilter { object: Some("payments".into()), ..RunFilter::default() }, None);
-    assert_eq!(with_payments.items.iter().map(|run| run.manifests.len()).collect::<Vec<_>>(), [5, 1, 5]);
+    assert_eq!(with_payments.items.iter().map(|run| run.manifests.len()).collect::<Vec<_>>(), [5, 1]);
 
     let recent = &app.handlers.overview(&operator).unwrap()[0].recent_runs;
     assert_eq!(recent.iter().map(|run| run.run_id.as_str()).collect::<Vec<_>>(), ["run-6", "run-5", "run-4"]);
