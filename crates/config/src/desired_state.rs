@@ -52,7 +52,7 @@ pub struct DesiredState {
     pub updated_at: Option<Timestamp>,
     /// A bundled or a control plane's variant; without a control plane also a file's path.
     pub variant: String,
-    /// Null follows the newest.
+    /// Null follows the live version.
     pub variant_version: Option<u32>,
     /// None means all.
     pub company_codes: Vec<String>,
@@ -192,6 +192,12 @@ impl DesiredState {
         Self::from_json(parse_document(bytes)?)
     }
 
+    /// Reads what a control plane sent, which may be of a later release. Also names the settings that it passed over.
+    pub fn from_control_plane(document: Value) -> Result<(Self, Vec<String>), Invalid> {
+        let (known, ignored) = crate::from_newer_value::<Self>(document)?;
+        Ok((Self::from_json(serde_json::json!(known))?, ignored))
+    }
+
     /// The result is valid and complete.
     pub fn from_json(document: Value) -> Result<Self, Invalid> {
         let state = Self::unchecked(document)?;
@@ -219,6 +225,7 @@ impl DesiredState {
         if let Some(fields) = document.as_object_mut() {
             fields
                 .retain(|name, value| !(matches!(name.as_str(), "missing" | "findings") && value.is_array()));
+            fields.retain(|name, value| !(name == "pause" && value.is_object()));
         }
         let mut state: Self = from_value(document)?;
         if state.schedule.time_zone.is_empty() {
@@ -254,7 +261,7 @@ impl DesiredState {
         faults.require(
             self.variant_version != Some(0),
             "variant_version",
-            "starts at 1; null follows the newest",
+            "starts at 1; null follows the live version",
         );
         faults.check("company_codes", distinct(&self.company_codes, 1000));
         for (index, code) in self.company_codes.iter().take(1000).enumerate() {
