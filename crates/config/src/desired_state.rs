@@ -50,6 +50,9 @@ pub struct DesiredState {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub updated_at: Option<Timestamp>,
+    /// Set by the control plane once a hub has reported as this handler. The settings below then mean nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_hub: bool,
     /// A bundled or a control plane's variant; without a control plane also a file's path.
     pub variant: String,
     /// Null follows the live version.
@@ -144,6 +147,7 @@ impl Default for DesiredState {
             revision: None,
             created_at: None,
             updated_at: None,
+            is_hub: false,
             variant: "s4-fica".into(),
             variant_version: None,
             company_codes: Vec::new(),

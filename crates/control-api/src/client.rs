@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::releases::keep_first_fields;
-use crate::{CheckIn, CheckInReply, Heartbeat, HeartbeatReply, Manifest, Mapping, RequestEnd};
+use crate::{CheckIn, CheckInReply, Heartbeat, HeartbeatReply, HubReport, Manifest, Mapping, RequestEnd};
 use duebridge_clock::Clock;
 use duebridge_config::{DesiredState, Retry};
 use percent_encoding::utf8_percent_encode;
@@ -115,6 +115,10 @@ impl ControlClient {
     pub fn heartbeat(&self, handler: &str, heartbeat: &Heartbeat) -> Result<HeartbeatReply, ControlError> {
         let reply = self.call(&route(handler, "heartbeat"), Some(serde_json::json!(heartbeat)))?;
         duebridge_config::from_value(reply).map_err(|invalid| self.unusable("request", &invalid.to_string()))
+    }
+
+    pub fn report_hub(&self, handler: &str, report: &HubReport) -> Result<(), ControlError> {
+        self.call(&route(handler, "hub-report"), Some(serde_json::json!(report))).map(drop)
     }
 
     pub fn end_request(&self, handler: &str, request: &str, end: &RequestEnd) -> Result<(), ControlError> {

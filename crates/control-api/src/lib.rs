@@ -4,6 +4,7 @@ mod bounds;
 mod check_in;
 mod client;
 mod heartbeat;
+mod hub_report;
 mod manifest;
 mod mapping;
 mod releases;
@@ -13,6 +14,7 @@ mod request_result;
 pub use check_in::{CheckIn, CheckInReply, LastCheckIn};
 pub use client::{ControlClient, ControlError};
 pub use heartbeat::{Assignment, Heartbeat, HeartbeatReply};
+pub use hub_report::{HubReport, PoolReport, TargetReport};
 pub use manifest::{
     Dunning, Manifest, Overstated, Reason, ReasonKind, Reconciliation, RunStatus, Share, Verdict,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use duebridge_control_api::{LastCheckIn, Reason, ReasonKind, Reconciliation};
+use duebridge_control_api::{HubReport, LastCheckIn, Reason, ReasonKind, Reconciliation};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -37,6 +37,15 @@ pub(crate) struct Summary {
     pub state_replaced_at: Option<Timestamp>,
     #[serde(default)]
     pub agent: Option<AgentStatus>,
+    #[serde(default)]
+    pub hub: Option<HubStatus>,
+}
+
+/// A hub's last report.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct HubStatus {
+    pub seen_at: Timestamp,
+    pub report: HubReport,
 }
 
 /// Why a data handler is paused. The platform goes on dunning what it has.

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use duebridge_control_api::{Manifest, Overstated, Reason, Reconciliation, Verdict};
+use duebridge_control_api::{Manifest, Overstated, Reason, Reconciliation, TargetReport, Verdict};
 
 const ERROR: usize = 2000;
 const NAME: usize = 100;
@@ -46,6 +46,11 @@ pub(crate) fn limit(manifest: &mut Manifest) {
     limit_reasons(&mut manifest.reasons);
     limit_overstated(&mut manifest.overstated);
     manifest.reconciliation.iter_mut().for_each(limit_reconciliation);
+}
+
+pub(crate) fn limit_target(target: &mut TargetReport) {
+    target.error.iter_mut().for_each(|error| shorten(error, ERROR));
+    limit_reasons(&mut target.reasons);
 }
 
 /// The rarest reasons become one `other` of each kind, so that every row is still counted.

@@ -81,7 +81,6 @@ pub(crate) fn erase_rows(
         let Some(picked) = items.get(&row.item) else { continue };
         if erasure.refused.is_empty() {
             let keys: Vec<&str> = picked.iter().map(String::as_str).collect();
-            unlink_from_parents(outbox, row_type, &keys)?;
             let ids = ledgers
                 .read(row_type, &keys)?
                 .into_iter()

@@ -11,7 +11,7 @@ use crate::kept::KeptLoads;
 use crate::load::{Load, forget_key};
 use crate::publication::Publication;
 use crate::queue::{Queue, discard_abandoned};
-use crate::records::PAGE;
+use crate::records::{Keyspace, PAGE};
 use crate::set_aside;
 
 pub(crate) struct CleanUp {
@@ -29,7 +29,11 @@ impl CleanUp {
         let before = self.calendar.days_ago(self.retention_days);
         discard_abandoned(records, self.calendar.clock.now())?;
         self.forget::<Composition>(before, |_, _| Ok(true))?;
-        self.forget::<Publication>(before, |_, _| Ok(true))?;
+        self.forget::<Publication>(before, |publication, changes| {
+            let unreported = changes.then(&records.keyspace(Keyspace::Unreported));
+            publication.targets.keys().for_each(|target| unreported.delete(&publication.run_key(target)));
+            Ok(true)
+        })?;
         self.forget::<Load>(before, |load, changes| {
             if self.queue.contains(load.load_id)? {
                 return Ok(false);

@@ -5,8 +5,8 @@ use std::num::NonZero;
 use std::path::Path;
 
 use duebridge_config::{
-    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, JOURNAL_DAYS, Retry, SftpSettings, check_id,
-    check_secret_name, check_time_zone, from_value, parse_document,
+    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, JOURNAL_DAYS, Retry, SftpSettings,
+    check_http_url, check_id, check_secret_name, check_time_zone, from_value, parse_document,
 };
 use duebridge_engine::IntermediateStates;
 use duebridge_formats::{Quoting, Separator};
@@ -31,8 +31,18 @@ pub struct Config {
     pub allow_http: bool,
     /// For targets without their own.
     pub retry: Retry,
+    pub control_plane: Option<ControlPlaneConfig>,
     pub pools: BTreeMap<String, PoolConfig>,
     pub targets: BTreeMap<String, TargetConfig>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ControlPlaneConfig {
+    pub url: String,
+    /// The id of the data handler that the hub reports as.
+    pub handler: String,
+    pub secret: String,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -87,6 +97,7 @@ impl Default for Config {
             journal_days: JOURNAL_DAYS,
             allow_http: false,
             retry: Retry::default(),
+            control_plane: None,
             pools: BTreeMap::new(),
             targets: BTreeMap::new(),
         }
@@ -170,6 +181,11 @@ impl Config {
         faults.require(self.journal_days <= 36_500, "journal_days", "must be at most 36500");
         faults.require(!self.pools.is_empty(), "pools", "is missing; add a table such as [pools.customers]");
         faults.nest("retry", self.retry.validate());
+        if let Some(ControlPlaneConfig { url, handler, secret }) = &self.control_plane {
+            faults.check("control_plane.url", check_http_url(url, self.allow_http));
+            faults.check("control_plane.handler", check_id(handler));
+            faults.check("control_plane.secret", check_secret_name(secret));
+        }
         let mut feeds = Vec::new();
         for (name, pool) in &self.pools {
             let at = |field: &str| format!("pools.{name}.{field}");

@@ -42,6 +42,8 @@ pub(crate) enum Error {
     KeyReused,
     #[error("{0}. This is not finished; send the same request again")]
     Unfinished(String),
+    #[error("cannot report to the control plane: {0}")]
+    Unreported(String),
 }
 
 macro_rules! from_engine {
@@ -67,7 +69,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
             Error::Input(InputError::Body(error)) => refused(error),
-            Error::Input(_) | Error::Engine(_) => Self::unavailable(error),
+            Error::Input(_) | Error::Engine(_) | Error::Unreported(_) => Self::unavailable(error),
             Error::Unfinished(_) => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "unfinished", error.to_string())
             }

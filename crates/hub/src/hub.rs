@@ -15,6 +15,7 @@ use crate::grouping::GroupingHandler;
 use crate::identity;
 use crate::names::check_known;
 use crate::pool::{Handlers, HubDependencies, Pools};
+use crate::report::Reporter;
 use crate::schedule::Schedule;
 use crate::signal::Signal;
 
@@ -111,6 +112,9 @@ impl HubBuilder {
         let secrets = LocalSecrets::new(self.secrets.as_deref());
         let token = TokenSecret::load(&secrets, &config.api_secret).map_err(StartError::configuration)?;
         let signal = Arc::<Signal>::default();
+        let reporter = |to| Reporter::new(to, LocalSecrets::new(self.secrets.as_deref()), signal.clone());
+        let reporter =
+            config.control_plane.clone().map(reporter).transpose().map_err(StartError::configuration)?;
         let connect = connect(secrets, &config, signal.clone());
         for target in config.pools.values().flat_map(|pool| &pool.targets) {
             connect(&config.targets[target]).map_err(StartError::configuration)?;
@@ -145,7 +149,7 @@ impl HubBuilder {
         Ok(Hub {
             closing: Closing(pools.signal.clone()),
             server,
-            _schedule: Schedule::start(&pools).map_err(StartError::failed)?,
+            _schedule: Schedule::start(&pools, reporter).map_err(StartError::failed)?,
         })
     }
 }

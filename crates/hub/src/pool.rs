@@ -18,6 +18,7 @@ use crate::compose::Compositions;
 use crate::config::{Config, PoolConfig};
 use crate::connector::{Connect, Connector};
 use crate::deletes::Deletes;
+use crate::dismissals::Dismissals;
 use crate::erase::Erasures;
 use crate::erased::ErasedList;
 use crate::error::{Error, Result, StartError};
@@ -81,6 +82,7 @@ pub(crate) struct Pool {
     pub publications: Publications,
     pub views: ItemViews,
     pub deletes: Deletes,
+    pub dismissals: Dismissals,
     pub replays: Replays,
     pub erasures: Erasures,
     pub clean_up: CleanUp,
@@ -199,6 +201,7 @@ impl Pools {
                 signal: signal.clone(),
                 metrics: self.metrics.clone(),
             },
+            dismissals: Dismissals { history: history.clone() },
             replays: Replays { reread: reread.clone(), seen, compositions: compositions.clone() },
             erasures: Erasures {
                 reread,
@@ -206,7 +209,11 @@ impl Pools {
                 targets: targets.clone(),
                 sqlite: sqlite.clone(),
             },
-            publications: Publications { targets: targets.clone(), history: history.clone() },
+            publications: Publications {
+                targets: targets.clone(),
+                history: history.clone(),
+                are_reported: config.control_plane.is_some(),
+            },
             views: ItemViews { items: items.clone(), targets },
             deletes: Deletes {
                 queue: queue.clone(),
@@ -231,18 +238,23 @@ impl Pools {
 }
 
 impl Pool {
+    /// When the oldest load arrived that is not composed yet.
+    pub(crate) fn pending_since(&self) -> Result<Option<jiff::Timestamp>> {
+        let Some(oldest) = self.queue.loads().next().transpose()? else { return Ok(None) };
+        Ok(self.history.entry::<Load>(oldest.load)?.map(|load| load.arrived_at))
+    }
+
     pub(crate) fn status(&self) -> Result<PoolStatus> {
         // The queue comes first, so that work on its way from there to a target is never missed.
         let pending = self.queue.pending()?;
-        let oldest = self.queue.loads().next().transpose()?;
-        let oldest = oldest.map(|waiting| self.history.entry::<Load>(waiting.load)).transpose()?.flatten();
+        let pending_since = self.pending_since()?;
         let targets =
             self.publications.targets(None).map(|target| Ok((target.name.clone(), target.status()?)));
         Ok(PoolStatus {
             name: self.name.clone(),
             feeds: self.config.feeds.clone(),
             pending,
-            pending_since: oldest.map(|load| load.arrived_at),
+            pending_since,
             targets: targets.collect::<Result<_>>()?,
         })
     }

@@ -45,6 +45,26 @@ pub(crate) struct Delivered {
     /// The cause and the remedy. Nothing is lost: the next publication goes on from here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// By row type. They are not part of the history.
+    #[serde(skip)]
+    pub tallies: BTreeMap<String, Tally>,
+}
+
+/// One target's part of a publication, until the control plane has it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct UnreportedRun {
+    pub id: String,
+    pub tallies: BTreeMap<String, Tally>,
+    pub error: Option<String>,
+    pub started_at: Timestamp,
+    pub finished_at: Timestamp,
+}
+
+impl Publication {
+    /// The key of a target's [`UnreportedRun`]. It sorts the oldest first.
+    pub(crate) fn run_key(&self, target: &str) -> String {
+        format!("{:016x}/{target}", self.id)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -72,6 +92,7 @@ impl Delivered {
     }
 
     pub(crate) fn count(&mut self, tallies: &BTreeMap<String, Tally>) {
+        self.tallies.clone_from(tallies);
         for (object, tally) in tallies {
             self.stored += tally.stored;
             self.rejected += tally.rejected;

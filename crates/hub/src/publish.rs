@@ -8,12 +8,15 @@ use jiff::Timestamp;
 
 use crate::error::Result;
 use crate::history::{History, SequenceNumber};
-use crate::publication::{Delivered, Publication, PublicationStatus};
+use crate::publication::{Delivered, Publication, PublicationStatus, UnreportedRun};
+use crate::records::Keyspace;
 use crate::target::PoolTarget;
 
 pub(crate) struct Publications {
     pub targets: Arc<[PoolTarget]>,
     pub history: History,
+    /// Whether there is a control plane.
+    pub are_reported: bool,
 }
 
 impl Publications {
@@ -53,7 +56,30 @@ impl Publications {
         let publication = Publication { id, status, targets, started_at, finished_at };
         let mut changes = WriteBatch::default();
         self.history.record(&publication, &mut changes)?;
+        for target in self.targets.iter().filter(|_| self.are_reported) {
+            if let Some(run) = self.run_at(target, &publication) {
+                self.history.records.put(
+                    Keyspace::Unreported,
+                    &publication.run_key(&target.name),
+                    &run,
+                    &mut changes,
+                )?;
+            }
+        }
         self.history.records.store.write(None, &changes)?;
         Ok(publication)
+    }
+
+    fn run_at(&self, target: &PoolTarget, publication: &Publication) -> Option<UnreportedRun> {
+        let Delivered { tallies, error, .. } = publication.targets.get(&target.name)?;
+        let objects = target.rows.iter().map(|&row| target.pool.model().rows[row].name.clone());
+        let with_tally = |object: String| (object.clone(), tallies.get(&object).cloned().unwrap_or_default());
+        Some(UnreportedRun {
+            id: format!("{}-{}-{}", self.history.records.pool, target.name, publication.id),
+            tallies: objects.map(with_tally).collect(),
+            error: error.clone(),
+            started_at: publication.started_at,
+            finished_at: publication.finished_at,
+        })
     }
 }

@@ -38,6 +38,8 @@ pub(crate) enum Keyspace {
     KeptText,
     /// The keys of erased items.
     Erased,
+    /// The runs that the control plane has not got yet.
+    Unreported,
 }
 
 impl Keyspace {
@@ -45,7 +47,7 @@ impl Keyspace {
     fn page(self) -> usize {
         match self {
             Self::Chunks | Self::KeptText => 16,
-            Self::SetAside => 100,
+            Self::SetAside | Self::Unreported => 100,
             _ => PAGE,
         }
     }
@@ -66,6 +68,7 @@ impl Keyspace {
             Self::Kept => "kept",
             Self::KeptText => "kept-text",
             Self::Erased => "erased",
+            Self::Unreported => "unreported",
         }
     }
 }

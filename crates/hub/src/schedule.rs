@@ -10,6 +10,7 @@ use crate::config::Trigger;
 use crate::error::Result;
 use crate::leases::RENEWAL;
 use crate::pool::{Pool, Pools};
+use crate::report::Reporter;
 use crate::signal::{News, Signal, lock};
 use crate::target::PoolTarget;
 
@@ -43,7 +44,7 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub(crate) fn start(pools: &Pools) -> std::io::Result<Self> {
+    pub(crate) fn start(pools: &Pools, reporter: Option<Reporter>) -> std::io::Result<Self> {
         let (alive, running) = channel();
         let schedule = Self { signal: pools.signal.clone(), running: running.into() };
         let leases = pools.leases.clone();
@@ -51,6 +52,11 @@ impl Schedule {
             leases.renew_all();
             Ok(NextStep::After(RENEWAL))
         })?;
+        if let Some(mut reporter) = reporter {
+            let all = pools.all.clone();
+            schedule
+                .spawn("report", News::Loaded, &alive, move || reporter.step(&all).map(NextStep::After))?;
+        }
         for pool in &pools.all {
             let cleaned = pool.clone();
             let clean_up = move || cleaned.clean_up.run().map(|()| NextStep::After(CLEAN_UP));

@@ -157,6 +157,11 @@ impl PoolTarget {
         Ok(self.records.get(Keyspace::Targets, &self.name)?.unwrap_or_default())
     }
 
+    /// Why the last publication failed.
+    pub(crate) fn last_error(&self) -> Result<Option<String>> {
+        Ok(self.last_pass()?.error)
+    }
+
     pub(crate) fn has_work(&self) -> Result<bool> {
         for &row_type in &self.rows {
             if self.ledgers.has_pending(row_type)? || self.ledgers.is_due(row_type, self.calendar.today())? {
@@ -208,7 +213,7 @@ impl PoolTarget {
         let mut status = TargetStatus {
             pending: self.has_work()?,
             outbox: self.ledgers.state()?.outbox.len() as u64,
-            error: self.last_pass()?.error,
+            error: self.last_error()?,
             ..TargetStatus::default()
         };
         for &row_type in &self.rows {

@@ -30,7 +30,8 @@ const CASES: [Case; 7] = [
 
 /// The segments come in falling order, which is the worst for a sorted collection.
 fn idocs(count: usize, segments: usize) -> String {
-    let codes: String = (0..segments).rev().map(|code| format!("<E1KNB1M><BUKRS>{code:06}</BUKRS></E1KNB1M>")).collect();
+    let codes: String =
+        (0..segments).rev().map(|code| format!("<E1KNB1M><BUKRS>{code:06}</BUKRS></E1KNB1M>")).collect();
     let fields = "<NAME1>n</NAME1><PSTLZ>1</PSTLZ><ORT01>c</ORT01><LAND1>DE</LAND1>";
     let idoc = |number| format!("<IDOC><E1KNA1M><KUNNR>{number}</KUNNR>{fields}{codes}</E1KNA1M></IDOC>");
     format!("<DEBMAS07>{}</DEBMAS07>", (1..=count).map(idoc).collect::<String>())
@@ -52,14 +53,25 @@ pub fn run(args: &Args) -> Result<()> {
             let requests: Vec<_> = (0..at_once).map(|_| scope.spawn(|| hub.post(route, &body))).collect();
             requests.into_iter().filter_map(|request| request.join().ok()).collect::<Result<Vec<_>>>()
         })?;
-        ensure!(loads.len() == at_once && loads.iter().all(|load| load["set_aside"] == 0), "{name}: {loads:?}");
+        ensure!(
+            loads.len() == at_once && loads.iter().all(|load| load["set_aside"] == 0),
+            "{name}: {loads:?}"
+        );
         hub.settle(Duration::from_millis(50))?;
         let usage = Usage::so_far(hub.service.id(), started)?;
-        eprintln!("{name}: {} debtors are at the Loader, peak {:.0} MiB", hub.debtors_at_loader()?, usage.peak_mib);
+        eprintln!(
+            "{name}: {} debtors are at the Loader, peak {:.0} MiB",
+            hub.debtors_at_loader()?,
+            usage.peak_mib
+        );
         results.push((name, usage));
     }
     table(&format!("Hub under a cap of {CAP_MIB} MiB"), &results);
     goal("Peak MiB", results.iter().map(|(_, usage)| usage.peak_mib).fold(0.0, f64::max), CAP_MIB as f64);
-    goal("CPU of ten times the segments, as a multiple", results[1].1.cpu_seconds / results[0].1.cpu_seconds, 12.0);
+    goal(
+        "CPU of ten times the segments, as a multiple",
+        results[1].1.cpu_seconds / results[0].1.cpu_seconds,
+        12.0,
+    );
     Ok(())
 }

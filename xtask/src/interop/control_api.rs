@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
         let known =
             format!("[parameters]\n\"path.id\" = \"{HANDLER}\"\n\"body.data_handler_id\" = \"{HANDLER}\"\n");
         for (token, paths) in [
-            (&collector, "handler-runs|mapping|heartbeat|result"),
+            (&collector, "handler-runs|mapping|heartbeat|result|hub-report"),
             (&pipeline, "desired-state|status"),
             (&plane.employee, "."),
         ] {

@@ -2,6 +2,7 @@
 
 pub(crate) mod caller;
 mod handlers;
+mod hubs;
 mod requests;
 mod runs;
 mod variants;
@@ -27,6 +28,7 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(handlers::get_mapping))
         .routes(routes!(handlers::check_in))
         .routes(routes!(runs::report_manifest))
+        .routes(routes!(hubs::report))
         .routes(routes!(runs::list_runs))
         .routes(routes!(runs::list_findings))
         .routes(routes!(runs::list_events))

@@ -18,6 +18,7 @@ pub(super) fn follow_run(locked: &mut LockedHandler, reports: &[Report], object:
         locked.sql.one(select, params![&locked.record.id, &new.manifest.run_id], |row| row.json(0))?;
     let (expected, mut caught_up) = match known {
         Some(RunBrief { not_reached, caught_up, .. }) => (not_reached, caught_up),
+        None if locked.record.is_hub => (Vec::new(), Vec::new()),
         None => (locked.record.objects.clone(), Vec::new()),
     };
     caught_up.retain(|known| known != object);

@@ -131,6 +131,15 @@ impl Handlers {
                 return Err(Error::Stale { revision });
             }
             let mut new = described?;
+            if old.is_hub {
+                new = DesiredState {
+                    id: new.id,
+                    name: new.name,
+                    project: new.project,
+                    system: new.system,
+                    ..old.clone()
+                };
+            }
             // No code means every company, and nobody must get there by leaving a field out.
             if !names_codes {
                 new.company_codes.clone_from(&old.company_codes);
@@ -144,7 +153,7 @@ impl Handlers {
             );
             for field in new.missing() {
                 faults.require(
-                    locked.status() == Status::Draft,
+                    locked.status() == Status::Draft || new.is_hub,
                     field,
                     "is required once the data handler is deployed",
                 );
@@ -182,8 +191,9 @@ impl Handlers {
 /// What a caller may set. Our own fields are dropped, so that a record can be sent back as it was read.
 fn described(actor: &Actor, mut document: Value) -> Result<DesiredState, Invalid> {
     if let Some(fields) = document.as_object_mut() {
-        fields
-            .retain(|name, _| !matches!(name.as_str(), "status" | "revision" | "created_at" | "updated_at"));
+        fields.retain(|name, _| {
+            !matches!(name.as_str(), "status" | "revision" | "created_at" | "updated_at" | "is_hub")
+        });
     }
     let record = DesiredState::unchecked(document)?;
     let mut faults = record.validate_draft().err().unwrap_or_default();

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::events::{AUDIT, Change, Event};
+use super::hubs::refuse_hub;
 use super::locked::{HandlerWriter, LockedHandler};
 use super::record::{Handler, for_collectors, read_record};
 use super::request_log::end_open_requests;
@@ -84,6 +85,7 @@ impl Lifecycle {
     ) -> Result<Handler> {
         actor.may_on(Action::Edit, id)?;
         let ((), handler) = self.writer.change(id, |locked| {
+            refuse_hub(locked)?;
             let mut faults = Invalid::default();
             if let Some(reason) = &reason {
                 faults.check("reason", one_line(reason, 300).and_then(|()| check_no_token(reason)));

@@ -138,7 +138,8 @@ impl LockedHandler<'_> {
              recent_runs = $6, summary = $7, pause = $8 WHERE id = $1",
             params![
                 &self.record.id,
-                &self.record.variant,
+                // A hub follows no variant.
+                if self.record.is_hub { "" } else { self.record.variant.as_str() },
                 check_at,
                 &serde_json::to_string(&self.record)?,
                 &serde_json::to_string(&findings)?,

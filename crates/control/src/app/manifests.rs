@@ -85,7 +85,8 @@ fn take(locked: &mut LockedHandler, actor: &Actor, manifest: Manifest) -> Result
     locked.summary.reported_at = Some(arrival);
     locked.summary.began_at =
         Some(locked.summary.began_at.map_or(report.run_at, |began| began.min(report.run_at)));
-    if report.manifest.status.is_finished() {
+    // A hub's status follows its reports, which cover all its targets.
+    if report.manifest.status.is_finished() && !locked.record.is_hub {
         note_reconciliation(locked, &report);
         follow_outcome(locked, actor, &report.manifest)?;
     }

@@ -4,6 +4,7 @@ mod agents;
 mod briefs;
 mod events;
 mod handlers;
+mod hubs;
 mod lifecycle;
 mod locked;
 mod manifests;
@@ -85,6 +86,7 @@ pub struct App {
     pub runs: runs::Runs,
     pub requests: requests::Requests,
     pub agents: agents::Agents,
+    pub hubs: hubs::Hubs,
     pub variants: variants::Variants,
     pub tokens: tokens::Tokens,
     pub sessions: sessions::Sessions,
@@ -110,6 +112,7 @@ impl App {
         variants.add_bundled()?;
         Ok(Self {
             handlers: handlers::Handlers { db: db.clone(), writer: writer.clone() },
+            hubs: hubs::Hubs { writer: writer.clone() },
             lifecycle: lifecycle::Lifecycle { db: db.clone(), writer: writer.clone(), public_url },
             manifests: manifests::Manifests { writer: writer.clone(), taken: Default::default() },
             requests: requests::Requests { db: db.clone(), writer: writer.clone() },

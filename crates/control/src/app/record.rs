@@ -27,7 +27,8 @@ pub struct Handler {
 
 impl Handler {
     pub(super) fn new(record: DesiredState, findings: Vec<Finding>, recent_runs: Vec<RunBrief>) -> Self {
-        Self { missing: record.missing(), record, findings, pause: None, recent_runs }
+        let missing = if record.is_hub { Vec::new() } else { record.missing() };
+        Self { missing, record, findings, pause: None, recent_runs }
     }
 
     pub fn status(&self) -> Status {
@@ -40,7 +41,8 @@ impl Handler {
 
     /// None while the schedule is off.
     pub(crate) fn next_run(&self, now: Timestamp) -> Option<Timestamp> {
-        self.status().schedule_is_on().then(|| self.record.schedule.next_after(now))?
+        (self.status().schedule_is_on() && !self.record.is_hub)
+            .then(|| self.record.schedule.next_after(now))?
     }
 }
 

@@ -4,6 +4,7 @@ use duebridge_config::{Invalid, Status, suggestion};
 use duebridge_control_api::{Order, RequestStatus};
 use duebridge_http_server::{Page, Paging};
 
+use super::hubs::refuse_hub;
 use super::locked::{HandlerWriter, LockedHandler};
 use super::request_log::{HandlerRequest, open_requests, stored_agent, stored_request};
 use super::secret::random_hex;
@@ -75,6 +76,7 @@ impl Requests {
 
 pub(super) fn ask(locked: &LockedHandler, actor: &Actor, order: Order) -> Result<HandlerRequest> {
     let (sql, record, now) = (locked.sql, &locked.record, locked.now);
+    refuse_hub(locked)?;
     order.validate()?;
     if let Some(object) = order.object.as_ref().filter(|object| !record.objects.contains(object)) {
         let advice = suggestion(object, record.objects.iter().map(String::as_str));

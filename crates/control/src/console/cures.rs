@@ -33,7 +33,7 @@ fn cures(finding: &Finding) -> &'static [RequestKind] {
 pub(super) fn buttons(visit: &Visit, handler: &Handler, finding: &Finding) -> Markup {
     let (kinds, action) = (cures(finding), format!("{}/requests", path(handler)));
     html! {
-        @if visit.may_edit() && !kinds.is_empty() {
+        @if visit.may_edit() && !handler.record.is_hub && !kinds.is_empty() {
             form.buttons.cures method="post" action=(action) {
                 (visit.csrf())
                 @for kind in kinds { @match kind {

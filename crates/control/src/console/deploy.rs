@@ -8,12 +8,15 @@ use super::handler::{self, path};
 use super::parts::{copyable, empty};
 use super::visit::{Visit, once};
 use super::words::prose;
-use super::{form, tokens};
+use super::{form, hub, tokens};
 use crate::error::Result;
 use crate::{Handler, Role};
 
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let handler = handler::load(visit)?;
+    if handler.record.is_hub {
+        return Ok(hub::settings(visit, &handler));
+    }
     Ok(handler::page(
         visit,
         &handler,
@@ -34,6 +37,7 @@ pub(super) fn steps(visit: &Visit, handler: &Handler) -> Markup {
                     ul.missing { @for field in handler.missing.iter().filter_map(|path| form::field_at(path)) {
                         li { a href={ (path(handler)) "/settings#" (field.path) } { (field.label) } }
                     } }
+                    (hub::hint(handler))
                 }
             }
         }

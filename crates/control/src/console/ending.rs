@@ -51,7 +51,8 @@ fn page(visit: &Visit, handler: &Handler, refused: bool) -> Result<Response> {
                         " The rows stay at the Loader as they are, and no payment reaches them any more."
                     }
                     ul.missing {
-                        li { "No run starts any more, and one that is under way stops." }
+                        @if handler.record.is_hub { li { "The hub can no longer report, and goes on publishing until the customer stops it." } }
+                        @else { li { "No run starts any more, and one that is under way stops." } }
                         li { "Its pipeline's and collector's tokens are revoked." }
                         li { "It leaves the overview. Its runs and events stay, under the status filter " code { "retired" } "." }
                         li { "The state and the archive stay in the customer's account, with debtors' data, until the customer removes them." }

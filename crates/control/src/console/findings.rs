@@ -54,6 +54,11 @@ pub(super) fn severity(severity: Severity) -> &'static str {
 
 pub(super) fn title(code: FindingCode) -> &'static str {
     match code {
+        FindingCode::HubSilent => "The hub is silent",
+        FindingCode::TargetDown => "A target is down",
+        FindingCode::HubBehind => "The hub is behind",
+        FindingCode::ItemsSetAside => "Raw items were set aside",
+        FindingCode::RowsHeld => "Rows are held",
         FindingCode::AgentSilent => "The agent is silent",
         FindingCode::AgentTrouble => "The agent is in trouble",
         FindingCode::SettingsIgnored => "The agent is too old for some settings",

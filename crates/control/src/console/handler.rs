@@ -47,6 +47,8 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
     let [name, project, system] =
         [&record.name, &record.project, &record.system].map(|text| text.as_deref().unwrap_or_default());
     let tab = TABS.iter().find(|(suffix, _)| visit.path().strip_prefix(&base) == Some(suffix));
+    let mut shown = TABS.to_vec();
+    shown.retain(|(suffix, _)| !(record.is_hub && matches!(*suffix, "/requests" | "/deploy")));
     let action = format!("{base}/status");
     let content = html! {
         .heading #heading data-live {
@@ -55,12 +57,14 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
                 .title { h1 { (name) } (status_badge(handler)) }
                 p.facts {
                     code { (record.id) }
-                    span { "Variant " a href={ "/variants/" (record.variant) } { (record.variant) } }
+                    @if record.is_hub { span { "Hub" } } @else {
+                        span { "Variant " a href={ "/variants/" (record.variant) } { (record.variant) } }
+                    }
                     @if let Some(next) = handler.next_run(visit.now) { span { "Next run " (times(visit, handler).at(next)) } }
                     span { "Times in " (record.schedule.time_zone) }
                 }
             }
-            @if visit.may_edit() {
+            @if visit.may_edit() && !record.is_hub {
                 @match handler.status() {
                     Status::Active | Status::Error => (pause_form::button(visit, handler, "Pause")),
                     Status::Paused => .buttons {
@@ -78,7 +82,7 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
                 p.notice { "This handler is retired. Its rows are still at the Loader, and nothing updates them any more." }
             }
         }
-        (tabs(visit, &base, "", &TABS))
+        (tabs(visit, &base, "", &shown))
         (content)
     };
     layout::page(visit, &format!("{name} · {}", tab.unwrap_or(&TABS[0]).1), busy, &content)

@@ -38,13 +38,17 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
             }
             @if !runs.is_empty() {
                 .pair { (charts::rows(&charted, &times)) (charts::durations(&charted, &times)) }
-                (self::reconciliation(&handler, reconciliation.as_ref(), &times))
+                @if !handler.record.is_hub { (self::reconciliation(&handler, reconciliation.as_ref(), &times)) }
                 section.card {
                     header { h2 { "Latest runs" } a href={ (path(&handler)) "/runs" } { "All runs" } }
                     (run_table::table(&handler, &runs, &RunFilter::default(), &times))
                 }
             } @else if !undeployed && handler.status() != Status::Retired {
-                .card { (empty("No run yet", "The first run reads everything. It appears here as soon as it starts.")) }
+                @let first = match handler.record.is_hub {
+                    true => "Each of the hub's publications appears here as a run.",
+                    false => "The first run reads everything. It appears here as soon as it starts.",
+                };
+                .card { (empty("No run yet", first)) }
             }
         }
     };

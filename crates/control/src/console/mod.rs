@@ -13,6 +13,7 @@ mod form_words;
 mod gate;
 mod handler;
 mod health;
+mod hub;
 mod import;
 mod layout;
 mod merge;

@@ -167,7 +167,7 @@ fn row(visit: &Visit, handler: &Handler) -> Markup {
             td.tight data-label="Next run" {
                 @if let Some(next) = handler.next_run(visit.now) {
                     (times.relative(next)) small { (times.format(next, "%a %H:%M %Z")) }
-                } @else { span.quiet { "Off" } }
+                } @else { span.quiet { @if record.is_hub { "On arrival" } @else { "Off" } } }
             }
             td.whole {
                 @if !handler.recent_runs.is_empty() {

@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 
 pub(super) fn show(visit: &Visit) -> Result<Response> {
     let handler = handler::load_if_named(visit)?;
+    if let Some(handler) = handler.as_ref().filter(|handler| handler.record.is_hub) {
+        return Ok(super::hub::settings(visit, handler));
+    }
     let typed = Typed::of_record(&base(handler.as_ref()));
     let untouched = Merged { began: typed.clone(), typed, conflicts: Vec::new() };
     Form::new(visit, handler.as_ref(), untouched, Invalid::default())?.page()

@@ -33,6 +33,8 @@ pub enum Severity {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingCode {
+    HubSilent,
+    TargetDown,
     AgentSilent,
     AgentTrouble,
     RunFailed,
@@ -47,6 +49,8 @@ pub enum FindingCode {
     ObjectNotReached,
     NothingReceived,
     CompanyCodeEmpty,
+    HubBehind,
+    ItemsSetAside,
     LoaderRejections,
     LocalRejections,
     HeldTooLong,
@@ -54,11 +58,14 @@ pub enum FindingCode {
     ReconciliationStale,
     SettingsIgnored,
     FieldsIgnored,
+    RowsHeld,
     CatchUpWindow,
 }
 
 impl FindingCode {
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 27] = [
+        Self::HubSilent,
+        Self::TargetDown,
         Self::AgentSilent,
         Self::AgentTrouble,
         Self::RunFailed,
@@ -73,6 +80,8 @@ impl FindingCode {
         Self::ObjectNotReached,
         Self::NothingReceived,
         Self::CompanyCodeEmpty,
+        Self::HubBehind,
+        Self::ItemsSetAside,
         Self::LoaderRejections,
         Self::LocalRejections,
         Self::HeldTooLong,
@@ -80,6 +89,7 @@ impl FindingCode {
         Self::ReconciliationStale,
         Self::SettingsIgnored,
         Self::FieldsIgnored,
+        Self::RowsHeld,
         Self::CatchUpWindow,
     ];
 
@@ -90,7 +100,9 @@ impl FindingCode {
 
     pub(super) fn severity(self) -> Severity {
         match self {
-            Self::CatchUpWindow => Severity::Info,
+            Self::CatchUpWindow | Self::RowsHeld => Severity::Info,
+            Self::HubSilent | Self::TargetDown => Severity::Error,
+            Self::HubBehind | Self::ItemsSetAside => Severity::Warning,
             Self::AgentSilent | Self::AgentTrouble => Severity::Error,
             Self::SettingsIgnored | Self::FieldsIgnored => Severity::Warning,
             Self::RunFailed
@@ -115,6 +127,17 @@ impl FindingCode {
 
     pub(super) fn next_step(self) -> &'static str {
         match self {
+            Self::HubSilent => {
+                "See whether its token is still valid, and whether it runs and can reach this server."
+            }
+            Self::TargetDown => "Remove the cause. Nothing is lost: the next publication goes on from here.",
+            Self::HubBehind => "Look at the hub's log, and at the space in its data folder.",
+            Self::ItemsSetAside => {
+                "Read why at the hub's route `set-aside`. Correct the model and replay, or send them again and post to `dismissals`."
+            }
+            Self::RowsHeld => {
+                "See at the hub with `items/{type}?status=held` what they wait for, and send that."
+            }
             Self::AgentSilent => {
                 "See whether its tokens are still valid. If so, ask the customer whether it runs and can reach this server."
             }

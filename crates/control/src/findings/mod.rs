@@ -3,6 +3,7 @@
 mod agent;
 mod calendar;
 mod finding;
+mod hub;
 mod pause;
 mod reconciliation;
 mod review;
@@ -28,11 +29,15 @@ pub(crate) fn review(
         return (Vec::new(), None);
     }
     let mut review = review::Review { record, now, findings: Vec::new(), check_at: None };
-    agent::check(&mut review, summary);
-    runs::check(&mut review, summary, recent);
-    pause::check(&mut review, summary);
-    rows::check(&mut review, summary);
-    reconciliation::check(&mut review, summary);
+    if let Some(status) = &summary.hub {
+        hub::check(&mut review, status);
+    } else {
+        agent::check(&mut review, summary);
+        runs::check(&mut review, summary, recent);
+        pause::check(&mut review, summary);
+        rows::check(&mut review, summary);
+        reconciliation::check(&mut review, summary);
+    }
     for finding in &mut review.findings {
         finding.since = earlier.iter().find(|old| old.is_same(finding)).map_or(now, |old| old.since);
     }

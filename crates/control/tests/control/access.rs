@@ -22,6 +22,7 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("POST", "/api/data-handlers/{id}/status", "EP"),
     ("GET", "/api/data-handlers/{id}/mapping", "EVC"),
     ("POST", "/api/data-handlers/{id}/check-in", "C"),
+    ("POST", "/api/data-handlers/{id}/hub-report", "C"),
     ("POST", "/api/data-handler-runs", "C"),
     ("GET", "/api/data-handlers/{id}/runs", "EV"),
     ("GET", "/api/data-handlers/{id}/findings", "EV"),
@@ -103,7 +104,8 @@ fn each_route_admits_only_its_roles(world: World) {
             );
             if admitted.contains(who) {
                 assert!(
-                    reply.status < 300 || reply.body["code"] == "not_a_draft",
+                    reply.status < 300
+                        || ["not_a_draft", "not_a_hub"].iter().any(|code| reply.body["code"] == *code),
                     "{who}: {method} {route}: {}",
                     reply.text
                 );

@@ -23,6 +23,7 @@ mod console;
 mod ending;
 mod findings;
 mod forms;
+mod hubs;
 mod lifecycle;
 mod limits;
 mod pauses;

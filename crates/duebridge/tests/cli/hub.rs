@@ -61,7 +61,11 @@ impl Site {
     }
 
     pub fn start(&self) -> Hub {
-        let mut child = self.command().stdout(Stdio::piped()).spawn().unwrap();
+        self.start_with(&mut self.command())
+    }
+
+    pub fn start_with(&self, command: &mut Command) -> Hub {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Hub { child, url: line.strip_prefix("listening on ").unwrap().into() }
     }

@@ -8,6 +8,7 @@ mod crashes;
 mod demo;
 mod frame;
 mod hub;
+mod hub_console;
 mod loader_format;
 mod model;
 mod operator;

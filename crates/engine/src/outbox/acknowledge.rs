@@ -65,6 +65,8 @@ pub(super) fn acknowledge(
     edits.anticipate(keys.len());
     let mut flags = Group::new(&ledgers.keyspaces.pending(&batch.object));
     let mut arrived = Vec::new();
+    // In a tree, a row may also wait for another to move.
+    let is_tree = ledgers.pool.model().own_parent(row_type).is_some();
     for (rows, mut ledger) in sent.chunk_by(|a, b| a.key == b.key).zip(ledgers.read(row_type, &keys)?) {
         // Most rows are new and accepted, and then the batch holds their states as they are to be stored.
         let is_new = ledger.rows.is_empty() && rows.iter().all(|sent| sent.row.is_just_stored(pass));
@@ -130,7 +132,7 @@ pub(super) fn acknowledge(
                     if listed && !is_delete && !state.listed {
                         edits.accepted.put(&sent.id, &[]);
                     }
-                    if awaited && !is_delete && !(listed && state.listed) {
+                    if awaited && !is_delete && (is_tree || !(listed && state.listed)) {
                         arrived.push(sent.id.to_string());
                     }
                     *state = RowState {

@@ -37,7 +37,13 @@ pub(super) struct Tree {
 impl Tree {
     pub(super) fn of(ledgers: &Ledgers, row_type: RowTypeId) -> Option<Self> {
         let index = ledgers.pool.model().own_parent(row_type)?;
-        Some(Self { ledgers: ledgers.clone(), row_type, index, cycles: HashMap::new(), moving: HashMap::new() })
+        Some(Self {
+            ledgers: ledgers.clone(),
+            row_type,
+            index,
+            cycles: HashMap::new(),
+            moving: HashMap::new(),
+        })
     }
 
     /// Follows the parents that the pool's items name.

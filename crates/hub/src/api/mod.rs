@@ -60,6 +60,7 @@ pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
         .routes(routes!(journal::list_versions))
         .routes(routes!(pools::resend))
         .routes(routes!(pools::purge))
+        .routes(routes!(pools::dismiss))
         .routes(routes!(replays::replay))
         .routes(routes!(items::erase, items::undo_erasure))
         .route_layer(axum::middleware::from_fn_with_state(access::Token::new(token), access::check))

@@ -152,3 +152,24 @@ pub(super) async fn purge(
     let before = pool.items.calendar.days_ago(request.older_than_days);
     Ok(Json(Purged { items: on_own_thread(move || pool.items.purge(before)).await? }))
 }
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Dismissal {
+    /// The newest load that has been looked at.
+    load_id: u64,
+}
+
+/// Say that the raw items set aside up to a load have been dealt with
+///
+/// They stay listed, and are no longer a finding at the control plane.
+#[utoipa::path(
+    post, path = "/api/pools/{pool}/dismissals", tag = "loads", params(PoolPath), request_body = Dismissal,
+    responses((status = 200, description = "What is dismissed now", body = Dismissal)),
+)]
+pub(super) async fn dismiss(
+    InPool(pool): InPool,
+    JsonBody(request): JsonBody<Dismissal>,
+) -> Result<Json<Dismissal>, Problem> {
+    Ok(Json(Dismissal { load_id: on_own_thread(move || pool.dismissals.dismiss(request.load_id)).await? }))
+}

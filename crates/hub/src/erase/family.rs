@@ -32,7 +32,12 @@ pub(super) fn find(
         let mut rows_of = |key: &str, item: &_| -> Result<Vec<Row>> {
             let given = renderer.render(row_type, key, item, &mut NoLookups).rows.iter();
             let mut rows: Vec<Row> = given
-                .map(|row| (row.id.to_string(), row.content.iter().flat_map(|it| &it.parents).map(ToString::to_string).collect()))
+                .map(|row| {
+                    (
+                        row.id.to_string(),
+                        row.content.iter().flat_map(|it| &it.parents).map(ToString::to_string).collect(),
+                    )
+                })
                 .collect();
             // The targets know the parents of a row that its item cannot give now, or gives only with a look-up.
             if rows.is_empty() || !of.lookups.is_empty() || rows.iter().any(|(_, parents)| parents.is_empty())

@@ -13,6 +13,7 @@ use super::remap::Remap;
 use super::report::Replay;
 use super::rewrite::Rewrite;
 use crate::compose::{Composition, Compositions};
+use crate::dismissals::Dismissals;
 use crate::error::Result;
 use crate::load::{Load, Reread, SeenIdocs};
 use crate::overflow;
@@ -79,6 +80,9 @@ impl Replays {
         notes.write(history, &self.seen)?;
         for (load, item_type, key) in overflows {
             overflow::set_aside(history, load, &items.model().items[item_type].name, &key)?;
+        }
+        if report.newly_set_aside > 0 {
+            Dismissals { history: history.clone() }.dismiss(0)?;
         }
         signal.announce(News::Composed);
         Ok(report)

@@ -174,7 +174,7 @@ fn columns(node: &Node, blocking: Option<(&Blocking, usize)>, scope: &mut Scope<
         if let "id" | "deleted" = name {
             return Err(node.key_span.fault("every row has `id` and `deleted` already; use another name"));
         }
-        let (label, text) = (Label::new(name), node.text().unwrap_or_default().to_owned());
+        let text = node.text().unwrap_or_default().to_owned();
         let mut value = node.expression(scope, &Type::Any)?;
         if let Some((_, slot)) = blocking.filter(|(blocking, _)| blocking.flag == name) {
             value.expr = Expr::Slot(slot);
@@ -182,7 +182,7 @@ fn columns(node: &Node, blocking: Option<(&Blocking, usize)>, scope: &mut Scope<
         // Its value takes a place on the stack at once, but gets its name only after the last field, so that
         // `name = "..."` does not hide the item's `name` from the fields after it.
         scope.push("", Type::Any, Vec::new());
-        Ok(Column { name: name.to_owned(), label, text, value })
+        Ok(Column { name: name.to_owned(), label: Label::new(name, &value.kind), text, value })
     };
     let columns: Vec<Column> = node.labelled()?.into_iter().map(column).collect::<Checked<_>>()?;
     columns.iter().for_each(|_| scope.pop());

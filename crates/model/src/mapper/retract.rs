@@ -72,7 +72,11 @@ fn taken_back(feed: &Feed, row: &Record, version: &Version, today: Date, out: &m
             for_each(collect.each.as_ref(), env, |env| {
                 if holds(collect.change.when.as_ref(), true, env)? {
                     let key = required_key(&collect.change, env)?;
-                    collection.elements.push(Element { key, deleted: Some(version.clone()), ..Element::default() });
+                    collection.elements.push(Element {
+                        key,
+                        deleted: Some(version.clone()),
+                        ..Element::default()
+                    });
                 }
                 Ok(())
             })?;
