@@ -71,7 +71,7 @@ fn debmas_adrmas_and_a_row_compose_into_one_debtor() {
         json!(["Müller", null, ["1000", "3000"], "Ring", "Dresden", null])
     );
 
-    world.ok("POST", IDOCS, debmas(7, "20260401000000", &format!("<MSGFN>003</MSGFN>{KUNNR}")));
+    world.ok("POST", IDOCS, debmas(7, "", &format!("<MSGFN>003</MSGFN>{KUNNR}")));
     world.settle();
     assert!(world.debtor(1001).is_null());
 }
