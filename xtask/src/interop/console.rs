@@ -12,15 +12,19 @@ const PACKAGES: [&str; 2] = ["playwright-core@1.66.1", "axe-core@4.14.1"];
 
 pub fn run() -> Result<()> {
     let binary = workspace::binary()?;
-    for script in ["requests.test.cjs", "on-call.test.cjs"] {
-        let plane = ControlPlane::start(binary.clone(), None)?;
-        plane.deploy("nord")?;
-        let token = plane.token("collector", "nord")?;
-        process::run(node(script, &plane)?.env("COLLECTOR_TOKEN", token))
-            .with_context(|| plane.service.log())?;
-    }
-    let plane = ControlPlane::start(binary, None)?;
-    process::run(&mut node("console.test.cjs", &plane)?).with_context(|| plane.service.log())
+    // Every script runs, whatever became of the one before.
+    let outcomes = [("console.test.cjs", false), ("on-call.test.cjs", true), ("requests.test.cjs", true)].map(
+        |(script, needs_handler)| {
+            let plane = ControlPlane::start(binary.clone(), None)?;
+            let mut node = node(script, &plane)?;
+            if needs_handler {
+                plane.deploy("nord")?;
+                node.env("COLLECTOR_TOKEN", plane.token("collector", "nord")?);
+            }
+            process::run(&mut node).with_context(|| plane.service.log())
+        },
+    );
+    outcomes.into_iter().collect()
 }
 
 /// The script starts the provider. As `localhost` it is another site to the browser than the console is.

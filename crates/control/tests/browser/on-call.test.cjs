@@ -55,7 +55,7 @@ test("a closed row tells drops from losses, and the page says what may be dunned
   await page.goto("/handlers/nord");
   for (const text of ["400 dropped by rule", "1 not mappable", "3 held", "9 earlier runs", "903,114.20 EUR"]) await sees(text);
   await page.locator("summary", { hasText: "open_items" }).click();
-  await sees("Collector 0.2.0, with version 1 of s4-fica");
+  assert.match(await page.locator(".more:visible").innerText(), /4711-0-1.*Collector 0.2.0, with version 1 of s4-fica/s);
   await inspect(page, "dunning");
 });
 
