@@ -36,7 +36,7 @@ fn a_control_plane_of_the_first_release_gets_exactly_the_fields_that_it_knows() 
     let seen = script.seen();
     assert!(seen.len() == 3 && seen[0].contains("overstated"));
     for request in &seen[1..] {
-        let body: Value = request[request.find('{').unwrap()..].trim().parse().unwrap();
+        let body: Value = request[request.find('{').unwrap()..].replace("\\\"", "\"").parse().unwrap();
         assert_eq!(names(&body), first_fields("Manifest"));
         assert_eq!(names(&body["reconciliation"][0]), first_fields("Reconciliation"));
     }

@@ -120,7 +120,8 @@ impl Variants {
     }
 
     /// An upgrade's new text becomes a new version, but never on top of one that somebody has put there. If data
-    /// handlers follow the variant it is only staged, since their collectors may be too old to compile it.
+    /// handlers follow the variant, or variants extend it, it is only staged, since collectors may be too old to
+    /// compile it.
     pub(super) fn add_bundled(&self) -> Result<()> {
         let program = Actor { name: format!("duebridge {}", env!("CARGO_PKG_VERSION")), ..Actor::operator() };
         self.db.write(|sql| {
@@ -137,7 +138,8 @@ impl Variants {
                     continue;
                 }
                 let (this, _) = rollout.stage(name, &Checked::new(sql, name, model)?, true)?;
-                if this.stage == Stage::Staged && rollout.followers(name)?.is_empty() {
+                let is_unused = rollout.followers(name)?.is_empty() && extensions(sql, name)?.is_empty();
+                if this.stage == Stage::Staged && is_unused {
                     rollout.make_live(this, Stage::Earlier)?;
                 }
             }

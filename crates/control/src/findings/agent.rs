@@ -24,9 +24,9 @@ fn releases(review: &mut Review, summary: &Summary) {
     }
 
     // Only 0.1.0 names no release, and it has no way to say that it refuses a desired state.
-    let last = latest().max_by_key(|report| report.reported_at);
+    let reported_at = latest().map(|report| report.reported_at).max();
     let heard_at = summary.agent.as_ref().map(|agent| agent.seen_at);
-    if last.is_some_and(|it| it.manifest.collector_version.is_none() && heard_at < Some(it.reported_at)) {
+    if heard_at < reported_at && latest().all(|report| report.manifest.collector_version.is_none()) {
         let refused = settings_after_first_release(review.record);
         if !refused.is_empty() {
             let message = format!(

@@ -328,7 +328,7 @@ fn the_editor_overwrites_nobody_unasked() {
     shows(&browser.post("/new-variant", &[("name", "s4-fica"), model]), 422, &["Is taken"]);
     assert_eq!(browser.post("/new-variant", &[("name", "own"), model]).status, 303);
     shows(
-        &browser.post("/variants/own/model", &[("newest", "0"), model]),
+        &browser.post("/variants/own/model", &[("newest", "0"), ("model", "# Mine\nextends = \"s4-fica\"")]),
         422,
         &["saved version 1 meanwhile"],
     );
