@@ -13,7 +13,6 @@ const NAME: usize = 100;
 const CODE: usize = 40;
 const REASONS: usize = 50;
 const KEYS: usize = 10;
-const IGNORED_FIELDS: usize = 20;
 const BLOCKING_REASONS: usize = 30;
 pub(crate) const LINES: usize = 1000;
 /// A record has 64 objects at most. The rest is room for those that were taken out in mid-run.
@@ -41,8 +40,6 @@ fn shorten(text: &mut String, most: usize) {
 
 pub(crate) fn limit(manifest: &mut Manifest) {
     manifest.error.iter_mut().for_each(|error| shorten(error, ERROR));
-    manifest.ignored_fields.truncate(IGNORED_FIELDS);
-    manifest.ignored_fields.iter_mut().for_each(|field| shorten(field, NAME));
     limit_reasons(&mut manifest.reasons);
     limit_overstated(&mut manifest.overstated);
     manifest.reconciliation.iter_mut().for_each(limit_reconciliation);

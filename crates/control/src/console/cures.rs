@@ -31,7 +31,9 @@ fn cures(finding: &Finding) -> &'static [RequestKind] {
 
 /// A kind that needs a decision leads to its form, and the others are asked for at once.
 pub(super) fn buttons(visit: &Visit, handler: &Handler, finding: &Finding) -> Markup {
-    let (kinds, action) = (cures(finding), format!("{}/requests", path(handler)));
+    let (mut kinds, action) = (cures(finding).to_vec(), format!("{}/requests", path(handler)));
+    // The agent declines every kind of run during a pause.
+    kinds.retain(|kind| *kind == Check || handler.pause.is_none());
     html! {
         @if visit.may_edit() && !kinds.is_empty() {
             form.buttons.cures method="post" action=(action) {

@@ -59,8 +59,8 @@ pub(super) fn question(visit: &Visit, typed: &Typed, stored: &Typed) -> Markup {
                 label { input type="radio" name="moved" value=(value) checked[answer == Some(kind)]; span { strong { (label) "." } " " (effect) } }
             }
             p {
-                "Your answer goes to the agent as a request, which it takes if the customer allows " code { "confirm_move" } ". "
-                "Otherwise the customer runs once with " code { "--moved" } ". Until then runs fail, and send nothing to the new address."
+                "Your answer goes to the agent as a request, which it takes if the customer allows " code { "confirm_move" } " and the handler is not paused. "
+                "Otherwise confirm the move later under Requests, or have the customer run once with " code { "--moved" } ". Until then runs fail, and send nothing to the new address."
             }
         }
     }

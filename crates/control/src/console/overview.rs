@@ -127,7 +127,7 @@ fn list(visit: &Visit, all: &[Handler]) -> Markup {
     html! {
         .card {
             @if shown.is_empty() {
-                .empty { h2 { "No handler matches" } a.button href="/" { "Show all" } }
+                .empty { h2 { "No handler matches" } @if visit.link("/", "", "") != "/" { a.button href="/" { "Show all" } } }
             } @else {
                 table.handlers.stacked {
                     (table_head(&["Handler", "Status", "Last run", "Next run", "Recent runs", "Findings"]))

@@ -93,12 +93,18 @@ pub(super) fn dunning(handler: &Handler, latest: &LatestReconciliation, times: &
                         td data-label=(COLUMNS[2]) { (share(&dunning.blocked)) }
                         td.whole data-label=(COLUMNS[3]) {
                             @if dunning.reasons.is_empty() { span.quiet { "None" } }
-                            dl.shares { @for (reason, it) in &dunning.reasons { dt { code { (reason) } } dd { (share(it)) } } }
+                            dl.shares { @for (reason, it) in largest_first(dunning) { dt { code { (reason) } } dd { (share(it)) } } }
                         }
                     }
                 } }
             }
-            p.padded.quiet { "These are the open amounts above zero. An item with two reasons counts under both." }
+            .padded { small { "These are the open amounts above zero. An item with two reasons counts under both." } }
         }
     }
+}
+
+fn largest_first(dunning: &Dunning) -> Vec<(&String, &Share)> {
+    let mut reasons = Vec::from_iter(&dunning.reasons);
+    reasons.sort_by_key(|(_, share)| std::cmp::Reverse(share.amount));
+    reasons
 }

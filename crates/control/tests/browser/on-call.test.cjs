@@ -107,6 +107,7 @@ test("a pause keeps what is typed below it, and a refused one is said", async ()
   await inspect(page, "overview-paused");
   await page.goto("/handlers/nord");
   assert.equal(await page.locator(".finding.error").count(), 1);
+  assert.deepEqual(await page.locator(".cures button").allTextContents(), ["Check"]);
   await inspect(page, "paused");
   await button("Resume").click();
   await sees("active, last run failed");
