@@ -2,13 +2,15 @@
 
 use axum::response::Response;
 use duebridge_control_api::{
-    CheckLine, MoveKind, ObjectCounts, OpenAmounts, Order, RequestKind, RequestResult, RequestStatus, Share,
+    CheckLine, MoveKind, ObjectCounts, OpenAmounts, Order, ReasonKind, RequestKind, RequestResult,
+    RequestStatus, Share,
 };
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
 use super::handler::{self, path, run_link};
 use super::parts::{badge, confirm, table_head};
+use super::run_table;
 use super::visit::{Visit, address};
 use super::words::{number, sentence};
 use crate::error::Result;
@@ -48,7 +50,13 @@ pub(super) fn may_erase_after(request: &HandlerRequest, now: Timestamp) -> bool 
         && request.finished_at.is_some_and(|end| now.duration_since(end) < FRESH)
 }
 
-fn columns(order: &Order) -> [(&'static str, Count); 10] {
+/// The rows that were left out although no rule says so.
+pub(super) fn unmappable(counts: &ObjectCounts) -> Option<u64> {
+    let by_rule = counts.reasons.iter().filter(|reason| reason.kind == ReasonKind::Rule);
+    Some(by_rule.map(|reason| reason.count).fold(counts.rejected_local?, u64::saturating_sub))
+}
+
+fn columns(order: &Order) -> [(&'static str, Count); 11] {
     [
         ("Read", |it| it.received),
         (if order.kind == RequestKind::Preview { "To send" } else { "Stored" }, |it| it.stored),
@@ -57,8 +65,9 @@ fn columns(order: &Order) -> [(&'static str, Count); 10] {
         ("Deleted", |it| it.deleted),
         ("Unchanged", |it| it.unchanged),
         ("Held", |it| it.held),
-        ("Rejected", |it| it.rejected),
-        ("Dropped", |it| it.rejected_local),
+        ("Refused", |it| it.rejected),
+        ("Not mappable", unmappable),
+        ("Dropped by rule", |it| Some(it.rejected_local? - unmappable(it)?)),
         (if order.dry_run { "At the Loader" } else { "Marked" }, |it| it.marked),
     ]
 }
@@ -126,7 +135,7 @@ fn erase(visit: &Visit, request: &HandlerRequest, action: &str) -> Markup {
     html! {
         .state {
             p.refused[has_open] {
-                "Nothing has been erased yet. "
+                "This request has erased nothing. "
                 @if has_open { "This debtor still has open items, which nobody collects after an erasure." }
                 @else { "This debtor has nothing open at the Loader." }
             }
@@ -165,7 +174,7 @@ fn counts(order: &Order, objects: &[ObjectCounts]) -> Markup {
             @if objects.iter().any(|object| !object.reasons.is_empty()) {
                 ul.reasons.padded.apart { @for object in objects { @for reason in &object.reasons { li {
                     (number(reason.count)) " of " (object.object) ": "
-                    (serde_json::json!(reason.kind).as_str().unwrap_or_default().replace('_', " ")) " " code { (reason.code) }
+                    (run_table::kind(reason.kind)) " " code { (reason.code) }
                     @if !reason.keys.is_empty() { small.id { (reason.keys.join(", ")) } }
                 } } } }
             }
@@ -173,7 +182,7 @@ fn counts(order: &Order, objects: &[ObjectCounts]) -> Markup {
     }
 }
 
-pub(super) fn share(share: &Share, currency: &str) -> Markup {
+fn share(share: &Share, currency: &str) -> Markup {
     html! { (number(share.amount)) " " (currency) " " small { (number(share.count)) @if share.count == 1 { " item" } @else { " items" } } }
 }
 
@@ -196,7 +205,7 @@ fn totals(order: &Order, lines: &[OpenAmounts]) -> Markup {
             table.amounts.stacked {
                 (table_head(&head))
                 tbody { @for line in lines { tr {
-                    th.lead.whole scope="row" { (line.company_code) }
+                    th.lead.whole scope="row" { (line.company_code) @if line.currency.is_empty() { " without a currency" } }
                     @for (name, part) in &columns {
                         td data-label=(name) { @if let Some(part) = part(line) { (share(part, &line.currency)) } }
                     }

@@ -1,13 +1,13 @@
 //! A variant's rollout: the staged version, its previews on each handler, and the steps to live and back.
 
 use axum::response::Response;
-use duebridge_control_api::{ObjectCounts, Order, RequestKind, RequestResult, RequestStatus};
+use duebridge_control_api::{ObjectCounts, OpenAmounts, Order, RequestKind, RequestResult, RequestStatus};
 use duebridge_model::Model;
 use maud::{Markup, html};
 use serde_json::json;
 
 use super::parts::{badge, confirm, empty, table_head};
-use super::request_result::{request_link, share};
+use super::request_result::{request_link, unmappable};
 use super::variants::{self, diff, reach};
 use super::visit::{Visit, address, go_to};
 use super::words::{number, sentence};
@@ -133,20 +133,32 @@ fn handler(visit: &Visit, candidate: &Candidate, live: &VariantVersion, staged: 
                     @if let Some(result) = result { (changes(result)) }
                 }
             } }
-            td.whole { @for line in result.iter().flat_map(|result| &result.totals) { .total {
-                span.quiet { (line.company_code) ": " } (share(&line.loader, &line.currency))
-                @match line.after.as_ref().filter(|after| **after != line.loader) {
-                    Some(after) => span.refused { " → " (share(after, &line.currency)) },
-                    None => span.quiet { ", unchanged" },
-                }
-            } } }
+            td.whole { @for line in result.iter().flat_map(|result| &result.totals) { (total(line)) } }
             td.whole { @if visit.may_edit() { .buttons {
-                (button(visit, "Preview", &format!("preview {step}")))
+                @if candidate.agent.is_some() { (button(visit, "Preview", &format!("preview {step}"))) }
                 @if user.variant_version.is_none() {
                     @if has_it { (button(visit, "Take back", &format!("take_back {step}"))) }
                     @else { (button(visit, "Give", &format!("give {step}"))) }
                 }
             } } }
+        }
+    }
+}
+
+/// A preview also brings what has changed in SAP, so a new amount is no cause for worry if it is SAP's.
+fn total(OpenAmounts { company_code, currency, loader, after, sap, .. }: &OpenAmounts) -> Markup {
+    let after = after.as_ref().unwrap_or(loader).amount;
+    html! {
+        .total {
+            span.quiet { (company_code) ": " }
+            @if after != loader.amount { (number(loader.amount)) " → " }
+            (number(after)) " " (currency)
+            @match sap.as_ref().map(|sap| sap.amount) {
+                Some(sap) if sap == after => span.quiet { ", as in SAP" },
+                Some(sap) => { ", " span.refused { "SAP has " (number(sap)) } },
+                None if after == loader.amount => span.quiet { ", unchanged" },
+                None => span.quiet { ", SAP not summed" },
+            }
         }
     }
 }
@@ -158,7 +170,7 @@ fn changes(result: &RequestResult) -> Markup {
     html! {
         @if !result.objects.is_empty() { small {
             (sum(|it| it.new)) " new, " (sum(|it| it.changed)) " changed, " (sum(|it| it.deleted)) " deleted, "
-            (sum(|it| it.held)) " held, " (sum(|it| it.rejected_local)) " dropped"
+            (sum(|it| it.held)) " held, " (sum(unmappable)) " not mappable"
         } }
         @if let Some(message) = &result.message { p.fault { (sentence(message)) } }
     }

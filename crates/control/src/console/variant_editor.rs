@@ -108,7 +108,7 @@ fn page(visit: &Visit, variant: Option<&Variant>, text: &str, began_at: u32, ver
             p.notice {
                 "Saving only stages a version. " (reach(variant))
                 @if let Some(staged) = variant.staged() {
-                    " It takes the place of the staged version " (staged.version)
+                    " What you save takes the place of the staged version " (staged.version)
                     @if !staged.given_to.is_empty() { ", whose trial on " (staged.given_to.join(", ")) " then ends" } "."
                 }
             }

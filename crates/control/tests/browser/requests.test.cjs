@@ -73,7 +73,7 @@ test("a version is staged, previewed, given, promoted and rolled back", async ()
   await page.goto("/variants/s4-fica/model");
   await page.getByText("Promoting a version of s4-fica reaches 1 handler").waitFor();
   const model = `extends = "s4-fica"\nrows.debtors.fields.language = "'XX'"\n`;
-  const example = `[[examples]]\nname = "A debtor comes from nowhere"\nrows.debtors = [{ id = "1" }]\n`;
+  const example = `[[examples]]\nname = "A debtor comes from nowhere"\nload.partner = []\nrows.debtors = [{ id = "1" }]\n`;
   await page.getByLabel("Model", { exact: true }).fill(model + example);
   await button("Stage as version 2").click();
   await page.getByText("fails 1 of its 1 examples").waitFor();
@@ -83,10 +83,12 @@ test("a version is staged, previewed, given, promoted and rolled back", async ()
   await page.getByText("The version is staged").waitFor();
   assert.equal(await page.locator("ins").count(), 1);
   await button("Preview on all").click();
-  const totals = [{ ...OPEN, after: { count: 2, amount: "1000.00" } }];
-  const order = await answer("done", { totals, objects: [{ object: "debtors", new: 0, changed: 1200, deleted: 1 }] });
+  const totals = [{ ...OPEN, after: { count: 2, amount: "1000.00" }, sap: OPEN.loader }];
+  const dropped = { rejected_local: 301, reasons: [{ kind: "rule", code: "installment", count: 300 }] };
+  const order = await answer("done", { totals, objects: [{ object: "debtors", new: 0, changed: 1200, deleted: 1, ...dropped }] });
   assert.deepEqual(order, { kind: "preview", variant_version: 2 });
-  await page.getByText("0 new, 1,200 changed, 1 deleted").waitFor();
+  await page.getByText("0 new, 1,200 changed, 1 deleted, 0 held, 1 not mappable").waitFor();
+  await page.getByText("1,234.50 → 1,000.00 EUR, SAP has 1,234.50").waitFor();
   assert.equal(await version(), 1);
   await button("Give").click();
   await page.getByText("on trial").waitFor();
