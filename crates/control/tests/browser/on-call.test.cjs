@@ -55,7 +55,7 @@ test("a closed row tells drops from losses, and the page says what may be dunned
   await page.goto("/handlers/nord");
   for (const text of ["400 dropped by rule", "1 not mappable", "3 held", "9 earlier runs", "903,114.20 EUR"]) await sees(text);
   await page.locator("summary", { hasText: "open_items" }).click();
-  await sees("Collector 0.2.0, with version 1 of s4-fica");
+  assert.match(await page.locator(".more:visible").innerText(), /4711-0-1.*Collector 0.2.0, with version 1 of s4-fica/s);
   await inspect(page, "dunning");
 });
 
@@ -107,6 +107,7 @@ test("a pause keeps what is typed below it, and a refused one is said", async ()
   await inspect(page, "overview-paused");
   await page.goto("/handlers/nord");
   assert.equal(await page.locator(".finding.error").count(), 1);
+  assert.deepEqual(await page.locator(".cures button").allTextContents(), ["Check"]);
   await inspect(page, "paused");
   await button("Resume").click();
   await sees("active, last run failed");
