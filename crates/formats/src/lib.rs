@@ -11,6 +11,7 @@ mod list;
 mod numbers;
 mod spool;
 mod text;
+mod turn;
 mod workbook;
 mod write;
 
@@ -24,4 +25,5 @@ pub use list::{ListHints, Quoting, Separator, SkippedLines};
 pub use numbers::DecimalMark;
 pub use spool::Spool;
 pub use text::Text;
+pub use turn::{Turn, wait_for_turn};
 pub use write::to_json;

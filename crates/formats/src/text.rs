@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use duebridge_text::{DecodeError, decode_stream};
 use quick_xml::events::Event;
@@ -10,15 +9,11 @@ use tempfile::SpooledTempFile;
 
 use super::error::{Cause, InputError, MAX_ITEM_BYTES};
 use super::spool::Spool;
+use super::turn::{Turn, wait_for_turn};
 use super::workbook;
 
-/// A large raw item takes ten times its size while it is read, so the bodies that have one take turns.
-static LARGE_ITEMS: Mutex<()> = Mutex::new(());
+/// A body with a longer raw item is read in its [`Turn`].
 const LARGE_ITEM_BYTES: usize = 32 << 10;
-
-fn wait_for_turn() -> MutexGuard<'static, ()> {
-    LARGE_ITEMS.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Valid UTF-8 without a byte order mark.
 pub struct Text {
@@ -149,7 +144,7 @@ pub(super) struct TextReader<'a> {
     item_start: u64,
     item_bytes: usize,
     /// It is kept to the end, as the buffers that have grown are.
-    turn: Option<MutexGuard<'static, ()>>,
+    turn: Option<Turn>,
 }
 
 impl TextReader<'_> {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use duebridge_engine::Effect;
 use duebridge_engine::store::WriteBatch;
+use duebridge_formats::{Turn, wait_for_turn};
 use duebridge_model::{Item, Update, Version};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -114,7 +115,8 @@ impl Compositions {
             started_at: number.time,
             finished_at: number.time,
         };
-        let mut steps = self.steps(&groups, now)?;
+        let mut turn = None;
+        let mut steps = self.steps(&groups, now, &mut turn)?;
         let last = steps.pop().unwrap_or_default();
         // Merging twice changes nothing, so the loads leave the queue with the last step.
         for step in steps {
@@ -159,8 +161,14 @@ impl Compositions {
         self.items.thaw(held, &self.history.records, now.latest_version()).map(|()| now)
     }
 
-    /// Cuts the items into steps that each fit into memory, and leaves out those that would grow too large.
-    fn steps<'a>(&self, groups: &[Updates<'a>], now: SequenceNumber) -> Result<Vec<Vec<Updates<'a>>>> {
+    /// Cuts the items into steps that each fit into memory, and leaves out those that would grow too large. It
+    /// takes the `turn` if an item is large.
+    fn steps<'a>(
+        &self,
+        groups: &[Updates<'a>],
+        now: SequenceNumber,
+        turn: &mut Option<Turn>,
+    ) -> Result<Vec<Vec<Updates<'a>>>> {
         let (mut steps, mut step, mut step_bytes) = (Vec::new(), Vec::new(), 0);
         for of_type in groups.chunk_by(|a, b| a[0].item_type == b[0].item_type) {
             let keys: Vec<&str> = of_type.iter().map(|group| group[0].key).collect();
@@ -168,8 +176,11 @@ impl Compositions {
                 self.items.pool.sizes(of_type[0][0].item_type, &keys).collect::<Result<Vec<_>, _>>()?;
             for (&group, stored) in of_type.iter().zip(sizes.into_iter().flatten()) {
                 let bytes = stored + group.iter().map(StoredUpdate::bytes).sum::<usize>();
-                if bytes > SURELY_SMALL && !self.has_room(group, now)? {
-                    continue;
+                if bytes > SURELY_SMALL {
+                    turn.get_or_insert_with(wait_for_turn);
+                    if !self.has_room(group, now)? {
+                        continue;
+                    }
                 }
                 if step_bytes + bytes > STEP_BYTES && !step.is_empty() {
                     steps.push(std::mem::take(&mut step));

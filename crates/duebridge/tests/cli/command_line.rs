@@ -20,7 +20,10 @@ impl CommandLine {
     pub fn assert_offers_all_of(&self, file: &Path) {
         let (recorded, now) = (std::fs::read_to_string(file).unwrap(), self.lines());
         assert!(recorded.contains(" run --moved resend\n"), "{} is incomplete", file.display());
-        let gone: Vec<_> = recorded.lines().filter(|line| !now.contains(*line)).collect();
+        // A required argument may become an optional one.
+        let is_offered =
+            |line: &str| now.contains(line) || now.contains(&line.replace('<', "[").replace('>', "]"));
+        let gone: Vec<_> = recorded.lines().filter(|line| !is_offered(line)).collect();
         assert!(gone.is_empty(), "gone since {}: {gone:#?}", file.display());
     }
 

@@ -53,11 +53,11 @@ pub(super) fn find(
     let is_stated = at_stated.is_some();
     let Some(mut best) = at_stated.or_else(|| opening.best(1..=opening.lines(), &dialects, &raw.fields))
     else {
-        let cause = format!(
-            "this is neither JSON nor CSV with a header for `{}`; name the columns {}",
-            raw.name,
-            field_names(&raw.fields)
-        );
+        let what = match text.is_sheet() {
+            true => "only a workbook's first sheet is read, and that has no header",
+            false => "this is neither JSON nor CSV with a header",
+        };
+        let cause = format!("{what} for `{}`; name the columns {}", raw.name, field_names(&raw.fields));
         return Err(Cause::Unrecognized.at(1, cause));
     };
     let mut above: Vec<_> =
