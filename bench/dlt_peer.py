@@ -1,72 +1,39 @@
-"""dlt at its fastest: its REST client, orjson, Arrow tables, and a destination that posts.
+"""dlt at its fastest: its REST client, the script's mapping, Arrow tables, and a destination that posts."""
 
-It relies on what the benchmark's data offers: every document is one open item with no plan.
-"""
-
+import gc
 from collections.abc import Iterator
 from uuid import uuid4
 
 import dlt
-import orjson
+import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 import requests
 from dlt.sources.helpers.rest_client import RESTClient
-from job import ACCEPT, ITEMS, from_arguments
+from job import ACCEPT, from_arguments
+from open_items import Row, batches
+from sap import Sap
 
 JOB = from_arguments()
 LOADER = requests.Session()
-TEXTS = """CADocumentNumber CARepetitionItemNumber CABPItemNumber CompanyCode BusinessPartner ContractAccount
-    CAReferenceDocument CABPItemText CAPostingDate CANetDueDate CADeferralDate CAAmountInTransactionCurrency
-    TransactionCurrency CAClearingStatus CASubstituteDocumentNumber""".split()  # noqa: SIM905
-ITEM = pa.struct([(name, pa.string()) for name in TEXTS] + [("CAItemIsExcludedFromDunning", pa.bool_())])
-
-
-def rows(items: pa.StructArray) -> pa.Table:
-    def unpadded(name: str) -> pa.Array:
-        return pc.utf8_lpad(pc.ascii_ltrim(items.field(name), "0"), 1, "0")
-
-    def unless_empty(column: pa.Array) -> pa.Array:
-        return pc.if_else(pc.equal(column, ""), None, column)
-
-    partner, amount = unpadded("BusinessPartner"), items.field("CAAmountInTransactionCurrency")
-    is_open = pc.equal(items.field("CAClearingStatus"), "")
-    key = map(unpadded, ["CADocumentNumber", "CARepetitionItemNumber", "CABPItemNumber"])
-    return pa.table(
-        {
-            "id": pc.binary_join_element_wise(*key, "-"),
-            "debtor_id": partner,
-            "contract_account_id": pc.binary_join_element_wise(unpadded("ContractAccount"), partner, "-"),
-            "company_code": items.field("CompanyCode"),
-            "reference": unless_empty(items.field("CAReferenceDocument")),
-            "text": unless_empty(items.field("CABPItemText")),
-            "posting_date": items.field("CAPostingDate"),
-            "due_date": items.field("CANetDueDate"),
-            "deferred_until": items.field("CADeferralDate"),
-            "currency": items.field("TransactionCurrency"),
-            "amount": amount,
-            "open_amount": pc.if_else(is_open, amount, "0.00"),
-            "status": pc.if_else(is_open, "open", "paid"),
-            "installment_plan_id": unless_empty(
-                pc.ascii_ltrim(items.field("CASubstituteDocumentNumber"), "0")
-            ),
-            "dunning_blocked": items.field("CAItemIsExcludedFromDunning"),
-        }
-    )
+NO_TEXTS = {"dunning_blocked": pa.bool_(), "dunning_block_reasons": pa.list_(pa.string())}
+ROW = pa.struct([(name, NO_TEXTS.get(name, pa.string())) for name in Row.__struct_fields__])
 
 
 @dlt.resource(write_disposition="append")
 def open_items() -> Iterator[pa.Table]:
     # On loopback, unpacking would cost more than it saves.
     headers = {"APIKey": JOB.api_key, "Accept": ACCEPT, "Accept-Encoding": "identity"}
-    client = RESTClient(JOB.sap + ITEMS, headers=headers)
-    link = f"BPItem?$select={JOB.select}"
-    while link:
-        response = client.get(link)
+    client = RESTClient(JOB.sap, headers=headers)
+
+    def get(path: str) -> bytes:
+        response = client.get(JOB.sap + path, stream=True)
         response.raise_for_status()
-        page = orjson.loads(response.content)
-        link = page.get("@odata.nextLink")
-        yield rows(pa.array(page["value"], ITEM))
+        # `response.content` would gather the body in pieces of 10 KiB.
+        text: bytes = response.raw.read()
+        return text
+
+    for rows in batches(Sap(JOB, get), JOB.today):
+        yield pa.Table.from_struct_array(pa.array(list(map(msgspec.structs.astuple, rows)), ROW))
 
 
 @dlt.destination(batch_size=5000, loader_file_format="parquet")
@@ -76,9 +43,11 @@ def loader(items: pa.RecordBatch, table: object) -> None:
         "Content-Type": "application/json",
         "Idempotency-Key": f'"{uuid4().hex}"',
     }
-    batch = orjson.dumps({"rows": items.to_pylist()})
+    columns = [items.column(name).to_pylist() for name in Row.__struct_fields__]
+    batch = msgspec.json.encode({"rows": list(map(Row, *columns))})
     LOADER.post(f"{JOB.loader}/batches/open_items", batch, headers=headers).raise_for_status()
 
 
 if __name__ == "__main__":
+    gc.disable()
     dlt.pipeline("benchmark", destination=loader, pipelines_dir=JOB.folder).run(open_items())

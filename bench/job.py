@@ -4,7 +4,6 @@ import json
 import sys
 from dataclasses import dataclass
 
-ITEMS = "/sap/opu/odata4/sap/api_cadocumentmanage/srvd_a2x/sap/cadocumentmanage/0001/"
 ACCEPT = "application/json;IEEE754Compatible=true"
 
 
@@ -14,7 +13,9 @@ class Job:
     api_key: str
     loader: str
     token: str
-    select: str
+    # For each entity set, the `$select` and `$expand` that Duebridge sends.
+    fields: dict[str, str]
+    today: str
     folder: str
 
 

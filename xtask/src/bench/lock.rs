@@ -13,11 +13,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut on_account = 0;
     let [first, quiet, locked, lifted] = args.medians(|| {
         let rig = Rig::start(&binary, items)?;
-        // The overlap's days hold more items in a larger system, and would hide what the lock costs.
-        rig.configure(|config| {
-            config["sap"]["overlap_days"] = json!(0);
-            config["reconcile_every_days"] = json!(0);
-        })?;
+        rig.without_overlap()?;
         let first = rig.first_run(items)?;
         let quiet = rig.run(&[])?;
         let lock;
@@ -59,7 +55,7 @@ fn lock_on_one_account(rig: &Rig) -> Result<(Value, u64)> {
     let first = rig.sap_items("$top=1")?;
     let text = |field: &str| first[0][field].as_str().context("SAP has no item");
     let (account, partner) = (text("ContractAccount")?, text("BusinessPartner")?);
-    let all = rig.sap_items(&format!("$filter=ContractAccount%20eq%20'{account}'"))?;
+    let all = rig.sap_items(&format!("$filter=ContractAccount eq '{account}'"))?;
     let id = format!("{}-{}", account.trim_start_matches('0'), partner.trim_start_matches('0'));
     Ok((json!({"on": "account", "id": id}), all.len() as u64))
 }

@@ -2,11 +2,15 @@
 
 mod aws;
 mod collector;
+mod held;
 mod hub;
 mod lock;
+mod payment;
 mod reconcile;
 mod rig;
+mod sap;
 mod scale;
+mod traffic;
 mod usage;
 
 mod control;
@@ -32,9 +36,13 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("control-postgres", control::postgres),
     ("collector", collector::with_gzip),
     ("collector-plain", collector::without_gzip),
+    ("collector-realistic", collector::realistic),
+    ("held", held::run),
     ("hub", hub::run),
     ("lock", lock::run),
+    ("payment", payment::run),
     ("reconcile", reconcile::run),
+    ("sap", sap::run),
     ("scale", scale::run),
 ];
 
@@ -50,6 +58,12 @@ pub struct Args {
     /// Measure this binary instead of building one
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// For `sap`: another binary, such as an earlier release, that runs on the same data
+    #[arg(long)]
+    baseline: Option<PathBuf>,
+    /// For `sap` and `payment`: how long SAP takes for a full page. A fifth of that is the cost of any request.
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(50..=60_000))]
+    page_millis: u32,
     /// Of how many runs each figure is the median
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,

@@ -50,11 +50,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn first_and_delta(binary: &Path, items: u64) -> Result<(Usage, Usage)> {
     let rig = Rig::start(binary, items)?;
-    // The overlap's days hold more items in a larger system, and a reconciliation reads them all.
-    rig.configure(|config| {
-        config["sap"]["overlap_days"] = json!(0);
-        config["reconcile_every_days"] = json!(0);
-    })?;
+    rig.without_overlap()?;
     let first = rig.first_run(items)?;
     let before = rig.rows_accepted()?;
     rig.admin("POST", "advance", Some(&json!({"events": CHANGES})))?;
