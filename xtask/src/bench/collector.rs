@@ -80,7 +80,7 @@ struct Peers {
 }
 
 impl Peers {
-    /// Shows on a small, realistic utility that all three deliver the same rows, field by field. It also warms the caches.
+    /// Shows on a realistic utility that all three deliver the same rows, field by field. It also warms the caches.
     fn rehearse(binary: &Path) -> Result<Self> {
         let start = || {
             let rig = Rig::realistic(binary, REHEARSAL_ITEMS)?;

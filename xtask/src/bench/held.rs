@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::rig::Rig;
+use super::rig::{DAILY_RECONCILIATION, Rig};
 use super::usage::{Usage, goal, table};
 use super::{Args, MOST_MIB};
 
-const CASES: [&str; 3] = ["First run", "Nothing has changed", "The debtors appear"];
+const CASES: [&str; 3] = ["First run", "Nothing has changed", "A reconciliation finds the debtors"];
 
 pub fn run(args: &Args) -> Result<()> {
     let (binary, items) = (args.binary()?, args.items.unwrap_or(1_000_000));
@@ -35,5 +35,7 @@ fn hold_and_release(binary: &Path, items: u64) -> Result<[Usage; 3]> {
     let (first, quiet) = (rig.run(&[])?, rig.run(&[])?);
     ensure!(rig.rows_accepted()? == 0, "rows were sent without their debtors");
     rig.set("sap", "empty_sets", json!([]))?;
-    Ok([first, quiet, rig.first_run(items)?])
+    let released = rig.run(DAILY_RECONCILIATION)?;
+    rig.check_delivered(items)?;
+    Ok([first, quiet, released])
 }

@@ -13,6 +13,9 @@ use super::usage::{Usage, measured};
 use crate::process::{Service, command, output};
 use crate::workspace;
 
+/// No flag names the daily reconciliation. This one causes it, and does no more while no deletes are held.
+pub const DAILY_RECONCILIATION: &[&str] = &["--allow-mass-removal"];
+pub const DEEP_RECONCILIATION: &[&str] = &["--reconcile"];
 /// The rows in a full page, for both the sandbox and the collector.
 const PAGE_ROWS: u32 = 5000;
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::Args;
-use super::rig::{Rig, item_id};
+use super::rig::{DAILY_RECONCILIATION, DEEP_RECONCILIATION, Rig, item_id};
 use super::traffic::{Purpose, Traffic, tables};
 use super::usage::goal;
 use crate::workspace;
@@ -37,9 +37,8 @@ pub fn run(args: &Args) -> Result<()> {
         let rig = start(&binary)?;
         let [first, quiet, delta] = until_delta(&rig)?;
         rig.check_totals()?;
-        // No flag asks for the daily reconciliation, but this one starts with it, and no deletes are held.
-        let daily = Traffic::of_run(&rig, &["--allow-mass-removal"])?;
-        let deep = Traffic::of_run(&rig, &["--reconcile"])?;
+        let daily = Traffic::of_run(&rig, DAILY_RECONCILIATION)?;
+        let deep = Traffic::of_run(&rig, DEEP_RECONCILIATION)?;
         rig.check_totals()?;
         return_old_debit(&rig)?;
         let returned = Traffic::of_run(&rig, &[])?;
