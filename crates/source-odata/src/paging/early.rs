@@ -96,7 +96,9 @@ impl EarlyPages {
     fn ask_ahead(&self, window: &mut Window, read: &PagedRead<'_>, cursor: &Cursor, first: u64) {
         let habits = self.connection.habits.of(read.source);
         let overlap = (window.length / OVERLAP).max(window.most_left_over + 2).min(window.length / 2);
+        // Without a count, a first page that seems full may well have been the last.
         if overlap == 0
+            || (cursor.count.is_none() && cursor.pages < 2)
             || habits.useless_early_pages >= MOST_USELESS
             || (habits.refuses_mixed_or && cursor.after.len() > 1)
         {
@@ -107,7 +109,7 @@ impl EarlyPages {
             let end = window.pages.back().map_or(first, |last| last.0) + window.length;
             let start = end - overlap;
             let skip = start.saturating_sub(cursor.rows.unwrap_or(0));
-            if skip == 0 || cursor.count.is_some_and(|count| count < end) {
+            if skip == 0 || cursor.count.is_some_and(|count| count <= end) {
                 break;
             }
             let (connection, source, condition) =
