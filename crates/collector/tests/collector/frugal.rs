@@ -42,7 +42,7 @@ fn of_the_window_only_the_document_that_differs_is_read_again() {
 #[test]
 fn neighbours_share_a_request_for_their_range() {
     let (world, items) = delivered(555);
-    items.iter().for_each(|&item| drop(world.sap(|sap| sap.pay(item, "100")).unwrap()));
+    items.iter().for_each(|&item| _ = world.sap(|sap| sap.pay(item, "100")).unwrap());
     let queries = reads_by_key(&world);
     assert!(queries.len() == 1 && queries[0].contains("CADocumentNumber le"), "{queries:#?}");
     world.assert_in_step();

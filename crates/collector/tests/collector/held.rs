@@ -10,7 +10,7 @@ fn rows_that_stay_held_are_counted_without_being_written_again_and_go_when_their
     let store = world.watched();
     world.config.reconcile_every_days = 0;
     let account = world.sap(|sap| sap.add_debtor("Stadtbad", "1000"));
-    (0..700).for_each(|_| drop(world.sap(|sap| sap.invoice(account, "100")).unwrap()));
+    (0..700).for_each(|_| _ = world.sap(|sap| sap.invoice(account, "100")).unwrap());
     world.pass_days(10);
     world.fault(Fault::loader(Effect::RejectRow(account.partner.to_string())));
     assert_eq!(world.run().counts("open_items"), "received 700, held 700");

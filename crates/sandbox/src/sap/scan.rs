@@ -16,6 +16,8 @@ use crate::utility::{Index, Utility};
 /// Over more days than this, a search of all items is quicker than the index.
 const MOST_INDEXED_DAYS: usize = 40;
 
+const NUMBERS_WITH_AN_INDEX: [&str; 3] = ["ContractAccount", "BusinessPartner", "CASubstituteDocumentNumber"];
+
 type Range = RangeInclusive<u64>;
 
 /// The first range of leading keys from `from` on in which the filter can hold. It may hold too much and never
@@ -67,6 +69,12 @@ fn compared(
         (_, _, Eq, &Literal::Text(_, Some(number))) if leads => Some(number.max(from)..=number),
         (_, _, Gt | Ge, &Literal::Text(_, Some(number))) if leads => Some(number.max(from)..=u64::MAX),
         (_, _, Lt | Le, &Literal::Text(_, Some(number))) if leads => Some(from..=number),
+        // A number in another spelling than the service's own matches nothing.
+        (_, name, Eq, Literal::Text(text, None))
+            if !text.is_empty() && (leads || NUMBERS_WITH_AN_INDEX.contains(&name)) =>
+        {
+            None
+        }
         (Table::Items, "CAPostingDate", Eq | Gt | Ge, &Literal::Date(day)) => since(&indexes.posted, day),
         (Table::Items, "CAClearingDate", Eq | Gt | Ge, &Literal::Date(day)) => since(&indexes.cleared, day),
         (Table::Items, "CAClearingPostingIsReset", Eq, Literal::Flag(true)) => {

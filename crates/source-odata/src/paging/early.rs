@@ -20,6 +20,8 @@ use crate::{EntityQuery, Error, ErrorKind};
 const MOST_USELESS: u32 = 3;
 /// One row in so many is asked for twice, so that as many may change between two requests.
 const OVERLAP: u64 = 50;
+/// About how much memory the early pages may take together.
+const MOST_BYTES: usize = 64 << 20;
 
 /// The requests that are under way. Dropping it waits for them.
 pub(crate) struct EarlyPages {
@@ -33,6 +35,7 @@ struct Window {
     read: Option<(EntityQuery, Condition)>,
     /// How many rows the last reply had, if it was full.
     length: u64,
+    bytes: usize,
     /// At which row of the read it ended. A page may leave its last rows to the next.
     end: u64,
     most_left_over: u64,
@@ -88,6 +91,7 @@ impl EarlyPages {
         }
         let reply = early.flatten().map_or_else(fetch, Ok)?;
         window.length = if reply.full { reply.rows.range().end as u64 } else { 0 };
+        window.bytes = reply.rows.body().len();
         window.end = row + reply.rows.len() as u64;
         Ok(reply)
     }
@@ -105,7 +109,8 @@ impl EarlyPages {
             return;
         }
         let condition = read.condition.and(&Condition::after(read.source, &cursor.after));
-        while window.pages.len() + 1 < self.connection.concurrency.allowed() {
+        let most = (self.connection.concurrency.allowed() - 1).min(MOST_BYTES / window.bytes.max(1));
+        while window.pages.len() < most {
             let end = window.pages.back().map_or(first, |last| last.0) + window.length;
             let start = end - overlap;
             let skip = start.saturating_sub(cursor.rows.unwrap_or(0));

@@ -12,6 +12,8 @@ use crate::{Client, Cursor, ErrorKind, Page, Rows};
 
 /// Bounds a chunk's time when pages are small.
 const MAX_ROUNDS: usize = 20;
+/// Bounds its memory when rows are wide.
+const ENOUGH_BYTES: usize = 2 << 20;
 
 impl From<crate::Error> for Error {
     fn from(error: crate::Error) -> Self {
@@ -56,7 +58,9 @@ pub(super) fn chunk(
             }
         };
         // A page of whole documents is a little short of the page size.
-        if next == Position::End || parts.iter().map(Rows::len).sum::<usize>() * 2 > page_size {
+        let is_full = parts.iter().map(Rows::len).sum::<usize>() * 2 > page_size
+            || parts.iter().map(|rows| rows.body().len()).sum::<usize>() > ENOUGH_BYTES;
+        if next == Position::End || is_full {
             break;
         }
     }
