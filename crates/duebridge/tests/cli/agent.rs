@@ -164,6 +164,20 @@ fn an_allowed_erasure_shows_what_is_open_and_works_in_a_pause_and_a_move_is_conf
 }
 
 #[test]
+fn a_held_mass_removal_goes_out_once_it_is_allowed() {
+    let mut customer = Customer::new(100);
+    customer.start(" --allow-requests allow_mass_removal");
+    customer.ask(json!({"kind": "run"}), "done");
+    customer.site.sandbox.lock().utility.hide_company_code("1000");
+    let items = || customer.site.sandbox.lock().loader.count("open_items");
+    let before = items();
+    customer.ask(json!({"kind": "reconcile"}), "done");
+    assert!(customer.findings().contains("mass_removal_held") && items() == before);
+    customer.ask(json!({"kind": "allow_mass_removal"}), "done");
+    assert!(!customer.findings().contains("mass_removal_held") && items() < before);
+}
+
+#[test]
 fn a_staged_version_is_previewed_tried_and_taken_back_and_the_manifests_name_it() {
     let mut customer = Customer::new(30);
     customer.start("");
