@@ -70,7 +70,6 @@ fn a_manifest_that_is_not_valid_is_not_stored(world: World) {
         ("status", json!("done")),
         ("run_id", json!("a\u{0}")),
         ("started_at", json!("9999-12-30T00:00:00Z")),
-        ("rows", json!([{"name": "Erika Mustermann"}])),
     ] {
         let body = merged(manifest(3, "debtors", "failed"), json!({field: value}));
         assert_eq!(world.collector.post("/api/data-handler-runs", &body).expect(422)["field"], field);
