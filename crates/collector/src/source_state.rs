@@ -35,7 +35,8 @@ impl SourceState {
     /// Takes note of a run in this mode, whose window ends at `to`, once all that it has read is published.
     pub(crate) fn conclude(&mut self, raw: &RawType, mode: Mode, to: Timestamp) {
         if self.has_failed && raw.read_whole() != ReadWhole::Always {
-            if mode >= Mode::Deep
+            let is_undated = raw.odata.as_ref().is_some_and(|odata| odata.undated_changes);
+            if mode >= if is_undated { Mode::Reconcile } else { Mode::Deep }
                 && !raw.has_whole_documents()
                 && self.owed.is_none_or(|(owed, _)| owed < mode)
             {

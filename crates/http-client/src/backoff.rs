@@ -13,16 +13,22 @@ pub struct Backoff<'a> {
     clock: &'a dyn Clock,
     attempts: u32,
     interrupted: Option<&'a dyn Fn() -> bool>,
+    waited: Duration,
 }
 
 impl<'a> Backoff<'a> {
     pub fn new(retry: &'a Retry, clock: &'a dyn Clock) -> Self {
-        Self { retry, clock, attempts: 1, interrupted: None }
+        Self { retry, clock, attempts: 1, interrupted: None, waited: Duration::ZERO }
     }
 
     /// Ends a wait, and the attempts, as soon as `interrupted` says so.
     pub fn unless(self, interrupted: &'a dyn Fn() -> bool) -> Self {
         Self { interrupted: Some(interrupted), ..self }
+    }
+
+    /// Shortens the next wait by the time that has passed since then.
+    pub fn count_as_waited(&mut self, since: Timestamp) {
+        self.waited = self.clock.now().duration_since(since).try_into().unwrap_or_default();
     }
 
     /// The number of the current attempt, from 1.
@@ -42,7 +48,7 @@ impl<'a> Backoff<'a> {
         let own =
             Duration::from_secs(1 << (self.attempts - 1).min(20)).min(longest).mul_f64(0.5 + jitter / 2.0);
         let asked = reply.and_then(|reply| retry_after(reply, now)).unwrap_or_default();
-        let wait = own.max(asked).min(longest);
+        let wait = own.max(asked).min(longest).saturating_sub(std::mem::take(&mut self.waited));
         tracing::debug!(attempt = self.attempts, status = reply.map(|reply| reply.status), ?wait, "retrying");
         match self.interrupted {
             Some(interrupted) if !self.clock.sleep_unless(wait, interrupted) => return false,

@@ -45,6 +45,8 @@ pub(crate) struct Reply {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Patience {
     Retries,
+    /// Another request can take its place, so it is made again only if SAP [is busy](says_busy).
+    IfBusy,
     /// The request is expected to fail, so it is made once and nothing is logged.
     Once,
 }
@@ -113,14 +115,20 @@ impl Connection {
     }
 
     /// One page of the size that works for this set. With `count`, SAP is asked how many rows match in all.
-    pub(crate) fn rows(&self, source: &EntityQuery, ask: Ask<'_>, count: bool) -> Result<Reply, Error> {
+    pub(crate) fn rows(
+        &self,
+        source: &EntityQuery,
+        ask: Ask<'_>,
+        count: bool,
+        patience: Patience,
+    ) -> Result<Reply, Error> {
         let asked = Amount {
             page_size: self.sizes.size(source),
             count: count && !self.habits.of(source).refuses_count,
         };
-        let (rows, amount) = match self.request(source, ask, asked, Patience::Retries) {
+        let (rows, amount) = match self.request(source, ask, asked, patience) {
             Err(error) if self.has_found_records(source, &error) => {
-                self.request(source, ask, asked, Patience::Retries)?
+                self.request(source, ask, asked, patience)?
             }
             other => other?,
         };
@@ -186,7 +194,11 @@ impl Connection {
         let mut backoff = Backoff::new(&self.retry, &*self.clock);
         let (mut renewed, mut alone, given_up) = (false, None, self.concurrency.given_up());
         loop {
-            let shared = alone.is_none().then(|| self.concurrency.share());
+            let pace = || self.rate.wait(&*self.clock);
+            let shared = alone.is_none().then(|| self.concurrency.share(pace));
+            if shared.is_none() {
+                pace();
+            }
             self.failed_logons.iter().try_for_each(FailedLogons::permit)?;
             self.concurrency.check(given_up)?;
             let mut last_reply = None;
@@ -210,10 +222,14 @@ impl Connection {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
-            if patience == Patience::Retries {
+            if patience != Patience::Once && failure.kind == ErrorKind::Unavailable && alone.is_none() {
+                self.concurrency.halve();
+            }
+            if patience == Patience::Retries || (patience == Patience::IfBusy && says_busy(status)) {
                 if failure.kind == ErrorKind::Unavailable && alone.is_none() {
-                    self.concurrency.halve();
+                    let failed_at = self.clock.now();
                     alone = Some(self.concurrency.alone());
+                    backoff.count_as_waited(failed_at);
                 }
                 if amount.as_mut().is_some_and(|amount| ask_for_less(amount, &failure, status)) {
                     continue;
@@ -264,12 +280,16 @@ impl Connection {
         headers.extend(authorization.as_ref().map(|header| ("Authorization", header.expose_secret())));
         let cookies = self.cookies.header(url);
         headers.extend(cookies.as_deref().map(|cookies| ("Cookie", cookies)));
-        self.rate.wait(&*self.clock);
         self.transport
             .call(&Request { method: Method::Get, url, headers: &headers, body: &[] })
             .inspect(|reply| self.cookies.keep(reply))
             .map_err(|error| RequestFailure::of_transport(&error, &self.credentials.redactor()))
     }
+}
+
+/// Whether any other request would get this status too.
+pub(crate) fn says_busy(status: Option<u16>) -> bool {
+    matches!(status, Some(429 | 503))
 }
 
 /// Makes the request lighter if its failure calls for that, and says whether to repeat it without a wait.

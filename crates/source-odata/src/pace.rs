@@ -1,7 +1,7 @@
 //! How often SAP is asked, by how many requests at once, and for how much.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError};
 use std::time::Duration;
 
 use duebridge_clock::Clock;
@@ -100,9 +100,16 @@ impl Concurrency {
         experience.outage.clone().filter(|_| experience.given_up != given_up).map_or(Ok(()), Err)
     }
 
-    /// For a first attempt, which may go beside others.
-    pub(crate) fn share(&self) -> RwLockReadGuard<'_, ()> {
-        self.turn.read().unwrap_or_else(PoisonError::into_inner)
+    /// For a first attempt, which may go beside others. It is paced anew if another request has failed meanwhile.
+    pub(crate) fn share(&self, pace: impl Fn()) -> RwLockReadGuard<'_, ()> {
+        loop {
+            pace();
+            match self.turn.try_read() {
+                Ok(turn) => return turn,
+                Err(TryLockError::Poisoned(turn)) => return turn.into_inner(),
+                Err(TryLockError::WouldBlock) => drop(self.turn.read()),
+            }
+        }
     }
 
     /// For the waits and attempts after a failure. No other request starts meanwhile, so `Retry-After` holds for all.

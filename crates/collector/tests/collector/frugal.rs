@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use duebridge_collector::Flags;
 use duebridge_sandbox::{Effect, Fault, ItemId};
 
 use crate::world::World;
@@ -62,12 +63,13 @@ fn a_returned_debit_is_found_by_the_next_run() {
 }
 
 #[test]
-fn a_service_that_refuses_the_filter_on_resets_still_delivers() {
-    let (world, items) = delivered(3);
-    world.sap(|sap| sap.pay(items[0], "100")).unwrap();
-    world.fault(Fault::sap(Effect::Status(400)).on("BPItem").once());
-    world.run();
-    world.assert_in_step();
+fn a_service_that_fails_on_the_filter_on_resets_still_delivers() {
+    for status in [400, 500, 501] {
+        let (world, _) = delivered(3);
+        world.fault(Fault::sap(Effect::Status(status)).on("BPItem").after(1));
+        let queries = world.queries("BPItem", || drop(world.run()));
+        assert!(queries[1].contains("IsReset eq"), "{queries:?}");
+    }
 }
 
 #[test]
@@ -77,7 +79,10 @@ fn a_new_address_arrives_with_the_daily_reconciliation() {
     world.run();
     world.sap(|sap| sap.move_house(account.partner, sap.today())).unwrap();
     world.pass_days(1);
-    assert_eq!(world.run()["debtors"].stored, 1);
+    world.fault(Fault::sap(Effect::Status(503)).on("A_BusinessPartner"));
+    world.fail();
+    world.mend();
+    assert_eq!(world.run()["debtors"].stored, 1, "the next run makes up for the read that failed");
     world.assert_in_step();
 }
 
@@ -95,4 +100,18 @@ fn the_reconciliation_waits_for_its_hour() {
         [6, 9, 1, 1, 2, 11, 10].map(reconciles_after),
         [false, false, true, false, false, false, true]
     );
+}
+
+#[test]
+fn accounts_are_filtered_by_company_code_only_while_none_can_have_moved_to_another() {
+    let (mut world, _, _) = World::with_invoice();
+    world.config.company_codes = vec!["1000".into()];
+    let elsewhere = world.sap(|sap| sap.add_debtor("Hallenbad", "2000"));
+    let is_filtered = |flags| {
+        let queries = world.queries("ContractAccountPartner", || drop(world.run_with(flags)));
+        queries[0].contains("CAStandardCompanyCode eq")
+    };
+    let deep = Flags { reconcile: true, ..Flags::default() };
+    assert_eq!([Flags::default(), Flags::default(), deep].map(is_filtered), [true, false, false]);
+    assert!(world.row("debtors", elsewhere.partner).is_null());
 }

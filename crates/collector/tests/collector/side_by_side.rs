@@ -1,5 +1,8 @@
 //! Several requests to SAP at once.
 
+use std::sync::Arc;
+
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Changes, Effect, Fault, Login};
 
 use crate::world::World;
@@ -63,4 +66,21 @@ fn a_wrong_password_is_not_tried_side_by_side() {
     world.sandbox().sap.options.password_expired = true;
     world.fail();
     assert!(world.sandbox().sap.load.failed_logons <= 2);
+}
+
+#[test]
+fn a_service_that_fails_on_skip_is_read_one_page_at_a_time() {
+    struct FailsOnSkip(Arc<dyn Transport>);
+    impl Transport for FailsOnSkip {
+        fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
+            match request.url.contains("skip=") {
+                true => Ok(Response::new(500, Vec::new(), Vec::new())),
+                false => self.0.call(request),
+            }
+        }
+    }
+    let mut world = utility(4);
+    world.proxy = Some(|wire| Arc::new(FailsOnSkip(wire)));
+    world.run();
+    world.assert_in_step();
 }

@@ -41,6 +41,9 @@ pub fn exchange(sandbox: &mut Sandbox, request: &Request<'_>) -> Result<Response
     }
 }
 
+/// Puts itself in front of the sandbox.
+type Proxy = fn(Arc<dyn Transport>) -> Arc<dyn Transport>;
+
 pub struct World {
     sandbox: Arc<Mutex<Sandbox>>,
     pub clock: Arc<ManualClock>,
@@ -50,6 +53,7 @@ pub struct World {
     pub raw: Arc<MemoryArchive>,
     pub outbox: Arc<MemoryArchive>,
     pub folder: Option<Arc<dyn Archive>>,
+    pub proxy: Option<Proxy>,
 }
 
 impl World {
@@ -64,6 +68,7 @@ impl World {
             raw: Arc::new(MemoryArchive::new()),
             outbox: Arc::new(MemoryArchive::new()),
             folder: None,
+            proxy: None,
             variant: None,
             clock,
             config,
@@ -127,7 +132,7 @@ impl World {
     }
 
     pub fn wire(&self) -> Arc<dyn Transport> {
-        Arc::new(Wire(self.sandbox.clone()))
+        self.proxy.unwrap_or(|wire| wire)(Arc::new(Wire(self.sandbox.clone())))
     }
 
     pub fn host(&self) -> Host {

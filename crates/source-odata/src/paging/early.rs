@@ -12,7 +12,7 @@ use duebridge_engine::{Background, Threads};
 
 use super::cursor::Cursor;
 use super::read::{PagedRead, mark};
-use crate::connection::{Connection, Reply};
+use crate::connection::{Connection, Patience, Reply, says_busy};
 use crate::query::{Ask, Condition};
 use crate::{EntityQuery, Error, ErrorKind};
 
@@ -77,9 +77,7 @@ impl EarlyPages {
         self.ask_ahead(&mut window, read, cursor, first.as_ref().map_or(row, |first| first.0));
 
         let early = match first.as_mut().and_then(|(_, page)| page.wait()) {
-            Some(Err(error))
-                if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Authentication) =>
-            {
+            Some(Err(error)) if says_busy(error.status) || error.kind() == ErrorKind::Authentication => {
                 return Err(error);
             }
             early => early.map(|page| page.ok().and_then(|page| rest_of(page, read, cursor))),
@@ -121,11 +119,8 @@ impl EarlyPages {
                 (self.connection.clone(), read.source.clone(), condition.clone());
             let mut page = Background::new(&*self.threads);
             page.start(move || {
-                connection.rows(
-                    &source,
-                    Ask::Rows { condition: &condition, sorted: true, skip, top: true },
-                    false,
-                )
+                let ask = Ask::Rows { condition: &condition, sorted: true, skip, top: true };
+                connection.rows(&source, ask, false, Patience::IfBusy)
             });
             window.pages.push_back((start, page));
         }

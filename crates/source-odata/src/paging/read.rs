@@ -53,7 +53,7 @@ impl<'a> PagedRead<'a> {
 
     /// A reply without rows means that there are none.
     pub(super) fn fetch(&self, ask: Ask<'_>) -> Result<Reply, Error> {
-        let mut reply = self.connection.rows(self.source, ask, self.counting.get())?;
+        let mut reply = self.connection.rows(self.source, ask, self.counting.get(), Patience::Retries)?;
         if self.counting.take() {
             // Some services count only the page, so a count says nothing if it is that of a full one.
             let least = reply.rows.len() as u64 + u64::from(reply.full && !reply.rows.is_empty());
@@ -66,7 +66,7 @@ impl<'a> PagedRead<'a> {
             {
                 return Err(self.misled("its next links lead from one empty page to another without end"));
             }
-            reply = self.connection.rows(self.source, Ask::Link(link), false)?;
+            reply = self.connection.rows(self.source, Ask::Link(link), false, Patience::Retries)?;
         }
         Ok(reply)
     }

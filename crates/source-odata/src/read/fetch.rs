@@ -33,7 +33,7 @@ pub(super) fn chunk(
     fetch: Fetch,
     from: &Place,
 ) -> Result<(Vec<Rows>, Position), Error> {
-    let is_widened = fetch == Fetch::Rows && foreign::has_any(read, selection)?;
+    let is_widened = fetch == Fetch::Rows && foreign::may_be_stored(read, selection, from);
     let all_codes = Selection { sap: selection.sap.clone(), company_codes: Vec::new() };
     let query = entity_query(read.raw(), fetch, from.lacking());
     let filter = if is_widened { &all_codes } else { selection }.filter(read, fetch);
@@ -71,9 +71,10 @@ pub(super) fn chunk(
     Ok((parts, next))
 }
 
-/// A service may show the field for resets, and yet refuse or ignore a filter on it.
+/// A service may show the field for resets, and yet fail on a filter on it, or ignore that. The delta has just worked.
 fn if_supported(page: Result<Page, crate::Error>, set: &str) -> Result<Page, crate::Error> {
-    if page.as_ref().map_or_else(crate::Error::is_bad_query, |page| page.excluded > 0) {
+    let is_its_fault = |error: &crate::Error| error.is_bad_query() || matches!(error.status, Some(500 | 504));
+    if page.as_ref().map_or_else(is_its_fault, |page| page.excluded > 0) {
         tracing::warn!(
             "SAP's {set} cannot be filtered on its field for resets, so a reset waits for the reconciliation"
         );

@@ -1,20 +1,16 @@
-//! Follows the rows of other company codes that are stored because an item names them.
+//! Follows the stored rows that are of other company codes: an account that an item has named, or one that has moved.
 //!
-//! A filter on the company code would hide their changes. So once there is such a row, the source is read without that
-//! filter, and the rows that are neither in scope nor stored are dropped before they reach the archive.
+//! A filter on the company code would hide their changes. So after its first read a source is read without that filter,
+//! and the rows that are neither in scope nor stored are dropped before they reach the archive.
 
 use duebridge_engine::source::Read;
-use duebridge_engine::store::WriteBatch;
-use duebridge_engine::{CHUNK, Error, Records};
-use duebridge_model::ItemTypeId;
+use duebridge_engine::{Error, Records};
+use duebridge_model::{ItemTypeId, ReadWhole};
 
 use super::convert::{PageRecords, mapper};
-use super::phases::{Position, odata};
+use super::phases::{Place, odata};
 use super::query::Selection;
 use crate::{Field, Rows};
-
-/// The names of the raw types that have such rows.
-const FOREIGN: &str = "foreign";
 
 /// The item type that holds a raw type's rows as they came, if the selection could leave some out.
 fn home(read: &Read, selection: &Selection) -> Option<(ItemTypeId, usize)> {
@@ -26,32 +22,15 @@ fn home(read: &Read, selection: &Selection) -> Option<(ItemTypeId, usize)> {
     own.find_map(|it| Some((it, read.run.pool.model().items[it].fields.slot(&raw.fields[code].name)?)))
 }
 
-pub(super) fn has_any(read: &Read, selection: &Selection) -> Result<bool, Error> {
-    Ok(home(read, selection).is_some() && read.run.pool.store().get(FOREIGN, &read.raw().name)?.is_some())
+pub(super) fn may_be_stored(read: &Read, selection: &Selection, place: &Place) -> bool {
+    home(read, selection).is_some()
+        && read.raw().read_whole() != ReadWhole::Always
+        && !place.full_read.as_ref().is_some_and(|full| full.is_first)
 }
 
-/// Takes note if one of these rows, which were read by key, is foreign.
-pub(super) fn note(read: &Read, selection: &Selection, pages: &PageRecords<'_>, records: &mut WriteBatch) {
-    if home(read, selection).is_some() && pages.iter().any(|row| !selection.includes(read.raw(), &row)) {
-        records.then(FOREIGN).put(&read.raw().name, &[]);
-    }
-}
-
-/// Looks for a foreign row among some of those that were stored under other settings.
-pub(super) fn find(
-    read: &Read,
-    selection: &Selection,
-    from: &Position,
-    records: &mut WriteBatch,
-) -> Result<Position, Error> {
-    let Some((item_type, slot)) = home(read, selection) else { return Ok(Position::End) };
-    let items = read.run.pool.scan(item_type, from.key(), CHUNK)?;
-    let is_foreign = |code: &str| !code.is_empty() && !selection.company_codes.iter().any(|own| own == code);
-    if items.iter().any(|(_, item)| is_foreign(item.value(slot).as_str())) {
-        records.then(FOREIGN).put(&read.raw().name, &[]);
-        return Ok(Position::End);
-    }
-    Ok(items.get(CHUNK - 1).map_or(Position::End, |(key, _)| Position::After(key.clone())))
+/// Whether no row is stored yet.
+pub(super) fn is_first_read(read: &Read, selection: &Selection) -> Result<bool, Error> {
+    home(read, selection).map_or(Ok(false), |(home, _)| Ok(read.run.pool.scan(home, None, 1)?.is_empty()))
 }
 
 /// The rows that are in scope or stored.

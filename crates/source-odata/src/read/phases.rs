@@ -16,8 +16,6 @@ pub(super) enum Phase {
     Prepare,
     /// Deletes what is stored of partners who are no debtors.
     ForgetStrangers,
-    /// Finds out whether rows of other company codes are stored.
-    FindForeign,
     Fetch(Fetch),
     /// Has the changed items published, so that it is known which rows are held.
     Publish,
@@ -74,11 +72,10 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
         (.., Mode::Full) if has_start_date => vec![Prepare, F(Discover), F(ByKey), DetectDeletes, F(ByKey)],
         (.., Mode::Full) => vec![Prepare, F(Rows), DetectDeletes, F(ByKey)],
         _ if is_scanned(read) => vec![Prepare, F(ByField), F(Window), F(Scan), DetectDeletes, F(ByKey)],
-        _ => vec![Prepare, F(ByField), F(Reopened), F(Window), F(ByKey)],
+        _ => vec![Prepare, F(ByField), F(Window), F(Reopened), F(ByKey)],
     };
     let is_full = read.run.mode == Mode::Full && read.run.debtor.is_none();
-    let tidying =
-        if is_full { vec![Phase::ForgetStrangers, Phase::FindForeign, F(Fetch::Thin)] } else { Vec::new() };
+    let tidying = if is_full { vec![Phase::ForgetStrangers, F(Fetch::Thin)] } else { Vec::new() };
     [vec![F(Metadata)], tidying, rest].concat()
 }
 
@@ -135,6 +132,9 @@ pub(super) struct FullReadPlace {
     pub position: Position,
     /// Documents were stored before it began, so some may have been deleted at the source.
     pub detects_deletes: bool,
+    /// No row was stored before it began, so none can be of another company code.
+    #[serde(default)]
+    pub is_first: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

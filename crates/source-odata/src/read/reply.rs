@@ -13,7 +13,7 @@ use super::convert::{PageRecords, erased_debtors, grouped_updates};
 use super::phases::{Fetch, Phase, Place, Position, odata, reads_whole};
 use super::query::Selection;
 use super::queue::{self, Lookup};
-use super::{changes, foreign, lookups, reconcile, screen, seen, whole};
+use super::{changes, lookups, reconcile, screen, seen, whole};
 use crate::{Field, Rows};
 
 pub(super) struct Pages {
@@ -96,9 +96,6 @@ impl Pages {
         }
         gone.extend(reconcile::deleted_at_source(read, &self.selection, &self.not_found(read, answered)?)?);
         lookups::queue_rereads(read, &self.selection, &pages, records)?;
-        if self.fetch == Fetch::ByKey {
-            foreign::note(read, &self.selection, &pages, records);
-        }
         screen::queue_newcomers(read, self.fetch, &pages, records)?;
         if (self.place.detects_deletes() && raw.has_whole_documents())
             || (self.fetch == Fetch::Rows && reads_whole(read))

@@ -57,7 +57,9 @@ fn advance(
                 let stored =
                     read.raw().snapshots().next().map(|(home, _)| pool.scan(home, None, 1)).transpose()?;
                 let detects_deletes = stored.is_some_and(|items| !items.is_empty());
-                place.full_read = Some(FullReadPlace { position: Position::Start, detects_deletes });
+                let is_first = foreign::is_first_read(read, selection)?;
+                place.full_read =
+                    Some(FullReadPlace { position: Position::Start, detects_deletes, is_first });
             }
         }
         Phase::Fetch(Fetch::Metadata) if optional::must_ask(read, place) => return Ok(None),
@@ -77,7 +79,6 @@ fn advance(
             }
             _ => return Ok(None),
         },
-        Phase::FindForeign => return foreign::find(read, selection, &place.position, records).map(Some),
         Phase::Publish => {}
         Phase::QueueMissing => return lookups::queue_missing(read, &place.position, records).map(Some),
         Phase::DetectDeletes if place.full_read.is_some() && !place.detects_deletes() => {}
