@@ -73,9 +73,9 @@ fn items(count: u64) -> Markup {
 
 pub(super) fn dunning(handler: &Handler, latest: &LatestReconciliation, times: &Times) -> Markup {
     const COLUMNS: [&str; 4] = ["Company code", "Dunnable", "Blocked", "Blocked by reason"];
-    let lines = latest.lines.iter().filter(|line| line.verdict() != Verdict::Empty);
+    let lines = latest.lines.iter().filter_map(|line| Some((line, line.dunning.as_ref()?)));
     let lines: Vec<(&Reconciliation, &Dunning)> =
-        lines.filter_map(|line| Some((line, line.dunning.as_ref()?))).collect();
+        lines.filter(|(_, dunning)| dunning.dunnable.count > 0 || dunning.blocked.count > 0).collect();
     if lines.is_empty() {
         return html! {};
     }

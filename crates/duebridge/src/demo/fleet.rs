@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use duebridge_config::Status;
 use duebridge_control::{NewToken, Role};
 use duebridge_control_api::{Order, RequestKind};
 use duebridge_sandbox::{Changes, Effect, Fault, Sandbox, real_today};
@@ -73,7 +72,8 @@ pub(crate) fn show(stage: &Stage, items: usize) -> Outcome {
     for day in 0..DAYS {
         stage.wake_on(day)?;
         if day == PAUSE.1 {
-            stage.app().lifecycle.set_status(&stage.employee(), &customers[PAUSE.0].id, Status::Paused)?;
+            let reason = Some("The test system is being copied from production".into());
+            stage.app().lifecycle.pause(&stage.employee(), &customers[PAUSE.0].id, reason, None)?;
         }
         for (customer, (.., script)) in customers.iter_mut().zip(CUSTOMERS) {
             if stopped() {
