@@ -182,3 +182,18 @@ fn a_payment_that_was_returned_while_its_document_was_hidden_is_deleted_when_tha
     assert_eq!(world.sandbox().loader.count("payments"), 0);
     world.assert_in_step();
 }
+
+#[test]
+fn what_an_unfinished_run_has_missed_is_not_held_against_the_next_scan() {
+    let (world, _) = two_companies();
+    world.sap(|sap| sap.hide_company_code("2000"));
+    let (host, request) = (world.host(), world.request(Flags::default()));
+    let is_queued = || !world.store.scan("wanted/item", "", None, 1).unwrap().is_empty();
+    while !is_queued() {
+        duebridge_collector::step(&host, &request, Some(duebridge_clock::Clock::now(&*world.clock))).unwrap();
+    }
+    duebridge_collector::fail(&host, &request, "cut off");
+    world.sap(|sap| sap.show_company_code("2000"));
+    world.run();
+    world.assert_in_step();
+}

@@ -78,8 +78,9 @@ pub(super) fn unchanged(
     }
     let stored = pool.items(home, &documents.iter().map(|document| &*document.key).collect::<Vec<_>>())?;
     let mut items = Vec::new();
-    for ((document, item), _) in documents.into_iter().zip(stored).zip(queued).filter(|(_, queued)| !queued) {
-        if is_same(&document, &item) {
+    for ((document, item), is_queued) in documents.into_iter().zip(stored).zip(queued) {
+        // One that is queued already is put there anew, since an earlier run may have marked it as missed.
+        if !is_queued && is_same(&document, &item) {
             items.push((document.key, item));
         } else {
             lookup(&document).put_document(queue);

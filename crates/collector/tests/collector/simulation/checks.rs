@@ -27,6 +27,8 @@ pub struct Past {
     /// It left a row waiting for its parent.
     pub waits_for_parent: bool,
     pub rendered_on_wrong_day: bool,
+    /// SAP has ignored `$orderby`, so a read that is under way may have passed over rows.
+    pub was_out_of_order: bool,
     /// A full read was made while SAP hid a company code, and no run has read its history since.
     pub missed_history: bool,
     /// Another state has been at work, and this one may not have learnt that yet.

@@ -108,6 +108,7 @@ fn upset(universe: &Universe, spoiled: &mut Vec<ItemId>) {
         13..17 if invisible => universe.do_business(15),
         17 => {
             universe.met("order_ignored");
+            universe.past().was_out_of_order = true;
             universe.sandbox().sap.options.quirks.ignores_orderby = true;
         }
         _ => {}
@@ -178,8 +179,11 @@ fn calm(universe: &Arc<Universe>) {
         let mut ending = run(universe, Script::default(), flags.clone());
         // The Loader repeats its first answer to a key, even one that miscounted or rejected.
         for _ in 0..3 {
-            let miscounted = matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains("does not account"));
-            if universe.repeated_an_answer(before, miscounted) {
+            let says =
+                |text| matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains(text));
+            // Such a read fails at its end, by SAP's count, and the next run begins it again.
+            let came_short = universe.past().was_out_of_order && says("paging does not work");
+            if came_short || universe.repeated_an_answer(before, says("does not account")) {
                 before = universe.sandbox().loader.batches().len();
                 ending = run(universe, Script::default(), flags.clone());
             }
