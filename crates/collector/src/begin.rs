@@ -2,6 +2,7 @@
 
 use duebridge_config::Status;
 use duebridge_engine::source::Mode;
+use duebridge_engine::store::Lease;
 use duebridge_engine::{Pass, Window};
 use duebridge_source_odata::PageArchive;
 use jiff::civil::Date;
@@ -19,15 +20,15 @@ const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
 pub(crate) fn begin(
     host: &Host,
     request: &RunRequest,
+    lease: &Lease,
     deadline: Option<Timestamp>,
 ) -> Result<Option<Workspace>, RunError> {
     let started_at = host.clock.now();
-    let lease = request.lease();
     custody::admit(host, request.flags.moved)?;
     let (mapping, down) = mapping::current(host)?;
     if mapping.status == Status::Paused {
-        mapping::save(&*host.store, &lease, &mapping)?;
-        report::send_backlog(host, &lease).ok();
+        mapping::save(&*host.store, lease, &mapping)?;
+        report::send_backlog(host, lease).ok();
         return Ok(None);
     }
     let purpose = Purpose {
@@ -43,7 +44,7 @@ pub(crate) fn begin(
         // Before the first write, since it may be what makes room for that.
         PageArchive(host.raw.clone()).expire(started_at, host.config.retention_days)?;
     }
-    mapping::save(&*host.store, &lease, &mapping)?;
+    mapping::save(&*host.store, lease, &mapping)?;
 
     let mut run = new_run(host, &mut workspace, request, started_at)?;
     if down {

@@ -5,7 +5,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 
 use duebridge_control_api::{Manifest, RunStatus};
 use duebridge_engine::store::{Lease, StoreError};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::begin::begin;
 use crate::error::Interrupt;
@@ -19,6 +19,8 @@ const PAUSED: &str =
     "the data handler was paused during the run. The first run after it is resumed goes on from here";
 const STOPPED: &str =
     "the run was told to stop before it had finished. Nothing is lost: the next run goes on from here";
+/// How long a failure waits for the state to be converted, so that it can be stored as well as reported.
+const MIGRATION_AT_FAILURE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Ending {
@@ -37,11 +39,12 @@ pub struct RunReport {
 
 /// One whole run, on a host that can do every stage.
 pub fn run(host: &Host, request: &RunRequest) -> RunReport {
+    let lease = request.lease();
     let steps = || {
-        while step(host, request, None)? != Next::Done {}
+        while step_under(host, request, &lease, None)? != Next::Done {}
         Ok(State::load(&*host.store)?.run.filter(|run| run.id == request.id))
     };
-    with_heartbeat(host, &request.lease(), || match steps() {
+    with_heartbeat(host, &lease, || match steps() {
         Ok(None) => RunReport { ending: Ending::Paused, manifests: Vec::new() },
         Ok(Some(run)) => RunReport {
             ending: if run.paused { Ending::Paused } else { Ending::Delivered },
@@ -49,7 +52,7 @@ pub fn run(host: &Host, request: &RunRequest) -> RunReport {
         },
         Err(RunError::Busy) => RunReport { ending: Ending::Failed(RunError::Busy), manifests: Vec::new() },
         Err(error) => {
-            let manifests = fail(host, request, &error.to_string());
+            let manifests = fail_under(host, request, &lease, &error.to_string());
             // The last write may have landed although it reported an error.
             let delivered = manifests.iter().all(|manifest| manifest.status == RunStatus::Delivered);
             RunReport { ending: if delivered { Ending::Delivered } else { Ending::Failed(error) }, manifests }
@@ -76,14 +79,59 @@ pub(crate) fn with_heartbeat<T>(host: &Host, lease: &Lease, work: impl FnOnce() 
 /// Works on the run until `deadline` has passed or another stage is needed, and says which is next. The
 /// first is [`Next::Report`]. A step that was cut off is simply made again. After an error other than
 /// [`RunError::Busy`], either do that or call [`fail`].
+///
+/// A step that was given up for dead may still be at work. So each takes the run's lease over under a name of its own
+/// before it reads the state, and from then on the store refuses the writes of all earlier ones.
 pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> Result<Next, RunError> {
-    let mut workspace = match resume(host, request, deadline)? {
+    let lease = request.lease().for_new_attempt();
+    let held = host.store.take_over(&lease, host.lease_ttl)?;
+    let outcome = match held && !migrate(host, &lease, deadline)? {
+        true => Ok(host.only.unwrap_or(Next::Report)),
+        false => step_under(host, request, &lease, deadline),
+    };
+    match outcome {
+        // An attempt that was slow to start may have taken the lease from this one, and nobody waits for its answer.
+        Err(RunError::Failed(error))
+            if held && matches!(host.store.renew(&lease, host.lease_ttl), Err(StoreError::LeaseLost(_))) =>
+        {
+            Err(RunError::Unavailable(error))
+        }
+        outcome => outcome,
+    }
+}
+
+/// Converts an older version's state until the deadline has passed, and says whether that is done.
+pub(crate) fn migrate(host: &Host, lease: &Lease, deadline: Option<Timestamp>) -> Result<bool, StoreError> {
+    while !host.store.migrate(lease)? {
+        host.store.renew(lease, host.lease_ttl)?;
+        if deadline.is_some_and(|deadline| host.clock.now() >= deadline) {
+            tracing::info!("the state is still being converted from an older version's format");
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn step_under(
+    host: &Host,
+    request: &RunRequest,
+    lease: &Lease,
+    deadline: Option<Timestamp>,
+) -> Result<Next, RunError> {
+    let mut workspace = match resume(host, request, lease, deadline)? {
         Some(workspace) => workspace,
         None if !host.can(Next::Report) => return Ok(Next::Report),
-        None => match start(host, request, deadline)? {
-            Some(workspace) => workspace,
-            None => return Ok(Next::Done),
-        },
+        None => {
+            acquire(host, request, lease)?;
+            if !migrate(host, lease, deadline)? {
+                return Ok(Next::Report);
+            }
+            let Some(workspace) = begin(host, request, lease, deadline)? else {
+                host.store.release(lease)?;
+                return Ok(Next::Done);
+            };
+            workspace
+        }
     };
     match work(host, &mut workspace) {
         Ok(()) => {
@@ -100,9 +148,9 @@ pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> R
         Err(Interrupt::MidDelivery) => {
             // Its state may be ahead of the store's.
             drop(workspace);
-            workspace = resume(host, request, deadline)?
-                .ok_or_else(|| StoreError::LeaseLost(request.lease().name))?;
-            mapping::note_pause(&*host.store, &request.lease())?;
+            workspace = resume(host, request, lease, deadline)?
+                .ok_or_else(|| StoreError::LeaseLost(lease.name.clone()))?;
+            mapping::note_pause(&*host.store, lease)?;
             end_as_paused(&mut workspace)?;
         }
         Err(Interrupt::Paused) => {
@@ -116,7 +164,7 @@ pub fn step(host: &Host, request: &RunRequest, deadline: Option<Timestamp>) -> R
     }
     Reporter::new(host, &mut workspace).report_end();
     drop(workspace);
-    host.store.release(&request.lease())?;
+    host.store.release(lease)?;
     Ok(Next::Done)
 }
 
@@ -168,6 +216,7 @@ fn work(host: &Host, workspace: &mut Workspace) -> Result<(), Interrupt> {
 fn resume(
     host: &Host,
     request: &RunRequest,
+    lease: &Lease,
     deadline: Option<Timestamp>,
 ) -> Result<Option<Workspace>, RunError> {
     // The pipeline's settings depend on the run, so the state is read before the workspace reads it for itself.
@@ -179,7 +228,7 @@ fn resume(
     // A move is followed once, when the run begins.
     let flags = Flags { moved: None, ..run.flags };
     let purpose = Purpose {
-        lease: request.lease(),
+        lease: lease.clone(),
         flags,
         today: host.day(run.started_at),
         deadline,
@@ -191,38 +240,35 @@ fn resume(
     Ok(Some(workspace).filter(|workspace| workspace.run.id == request.id))
 }
 
-fn start(
-    host: &Host,
-    request: &RunRequest,
-    deadline: Option<Timestamp>,
-) -> Result<Option<Workspace>, RunError> {
+/// Takes the lease for a run that has not begun.
+fn acquire(host: &Host, request: &RunRequest, lease: &Lease) -> Result<(), RunError> {
     let plain = request.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !plain || !(1..=100).contains(&request.id.len()) {
         return Err(RunError::Config("a run's id is 1 to 100 letters, digits, `-` and `_`".to_owned()));
     }
-    let lease = request.lease();
     if !history::manifests(&*host.store, &request.id)?.is_empty() {
         // A later run has taken over and filed this one, which must not begin again.
-        return Err(StoreError::LeaseLost(lease.name).into());
+        return Err(StoreError::LeaseLost(lease.name.clone()).into());
     }
-    if !host.store.acquire(&lease, host.lease_ttl)? {
-        return Err(RunError::Busy);
-    }
-    let workspace = begin(host, request, deadline)?;
-    if workspace.is_none() {
-        host.store.release(&lease)?;
-    }
-    Ok(workspace)
+    if host.store.acquire(lease, host.lease_ttl)? { Ok(()) } else { Err(RunError::Busy) }
 }
 
 /// Ends a run with its current object failed, tells the control plane, and gives the run's manifests. It does
 /// as much of that as the store and the control plane allow.
 pub fn fail(host: &Host, request: &RunRequest, error: &str) -> Vec<Manifest> {
+    let lease = request.lease().for_new_attempt();
+    if host.store.take_over(&lease, host.lease_ttl).unwrap_or(false) {
+        migrate(host, &lease, host.clock.now().checked_add(MIGRATION_AT_FAILURE).ok()).ok();
+    }
+    fail_under(host, request, &lease, error)
+}
+
+fn fail_under(host: &Host, request: &RunRequest, lease: &Lease, error: &str) -> Vec<Manifest> {
     let error = match host.sap.as_ref().map(|sap| sap.redact(error.as_bytes())) {
         Some(redacted) => String::from_utf8_lossy(&redacted).into_owned(),
         None => error.to_owned(),
     };
-    let manifests = match resume(host, request, None) {
+    let manifests = match resume(host, request, lease, None) {
         Ok(Some(mut workspace)) => {
             workspace.end_with(&error);
             workspace.save().ok();
@@ -231,7 +277,7 @@ pub fn fail(host: &Host, request: &RunRequest, error: &str) -> Vec<Manifest> {
         }
         _ => fail_unrecorded(host, request, &error),
     };
-    host.store.release(&request.lease()).ok();
+    host.store.release(lease).ok();
     manifests
 }
 

@@ -123,11 +123,14 @@ impl<'a> Renderer<'a> {
         let (mut lookups, mut dropped) = (NoLookups, Vec::new());
         let mut env =
             Env::new(&record, &computed, std::mem::take(&mut self.buffers), self.today, &mut lookups);
-        for (place, source) in all.iter().enumerate().filter(|(_, source)| row.each.is_none() || is_wanted(source.parts())) {
+        for (place, source) in
+            all.iter().enumerate().filter(|(_, source)| row.each.is_none() || is_wanted(source.parts()))
+        {
             env.start_over();
             env.stack.push(source);
             let group = select(row, all.len() > 1, &mut env, &mut dropped).ok().flatten();
-            let group = group.map(|group| if row.group_by.is_empty() { place.to_compact_string() } else { group });
+            let group =
+                group.map(|group| if row.group_by.is_empty() { place.to_compact_string() } else { group });
             let fate = group.map(Ok).or_else(|| Some(Err(dropped.pop()?.0)));
             fate.into_iter().for_each(|fate| visit(source.parts(), fate));
         }

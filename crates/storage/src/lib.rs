@@ -1,7 +1,9 @@
 //! The engine's store and archives on SQLite, PostgreSQL and files.
 
+mod block;
 mod disk;
 mod file_archive;
+pub mod packed;
 pub mod postgres;
 mod sqlite;
 mod storage;

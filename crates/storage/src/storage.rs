@@ -85,6 +85,10 @@ impl<T: Store> Store for ReadOnly<T> {
         Err(read_only())
     }
 
+    fn take_over(&self, _: &Lease, _: Duration) -> Result<bool, StoreError> {
+        Err(read_only())
+    }
+
     fn renew(&self, _: &Lease, _: Duration) -> Result<(), StoreError> {
         Err(read_only())
     }

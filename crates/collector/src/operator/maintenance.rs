@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::error::Interrupt;
 use crate::reader::Reader;
 use crate::state::{Cursors, Run};
-use crate::step::with_heartbeat;
+use crate::step::{migrate, with_heartbeat};
 use crate::workspace::{Purpose, Workspace};
 use crate::{Flags, Host, RunError, RunRequest, custody, mapping, plan};
 
@@ -44,6 +44,9 @@ impl<'a> MaintenanceRun<'a> {
             return Err(RunError::Busy);
         }
         let result = with_heartbeat(host, &lease, || {
+            if !migrate(host, &lease, self.deadline)? {
+                return Err(Interrupt::OutOfTime);
+            }
             let (mut workspace, pass) = self.begin(host, &request)?;
             workspace.pipeline.flush()?;
             // What the outbox held is not this command's doing, so its counts start afresh.

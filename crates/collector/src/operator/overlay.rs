@@ -125,6 +125,10 @@ impl Store for Overlay {
         Ok(true)
     }
 
+    fn take_over(&self, _: &Lease, _: Duration) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
     fn renew(&self, _: &Lease, _: Duration) -> Result<(), StoreError> {
         Ok(())
     }

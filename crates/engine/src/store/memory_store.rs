@@ -175,6 +175,16 @@ impl Store for MemoryStore {
         Ok(granted)
     }
 
+    fn take_over(&self, lease: &Lease, ttl: Duration) -> Result<bool, StoreError> {
+        let mut state = self.state();
+        let granted =
+            state.leases.get(&lease.name).is_some_and(|holding| lease.has_same_owner(&holding.holder));
+        if granted {
+            self.hold(&mut state, lease, ttl);
+        }
+        Ok(granted)
+    }
+
     fn renew(&self, lease: &Lease, ttl: Duration) -> Result<(), StoreError> {
         self.hold(&mut *self.fenced(Some(lease))?, lease, ttl);
         Ok(())

@@ -1,3 +1,4 @@
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use crate::store::WriteBatch;
@@ -23,6 +24,26 @@ pub enum StoreError {
 pub struct Lease {
     pub name: String,
     pub holder: String,
+}
+
+impl Lease {
+    /// This lease for one attempt at its holder's work. No other attempt has the same holder, so that
+    /// [`Store::take_over`] can shut the earlier ones out.
+    #[must_use]
+    pub fn for_new_attempt(&self) -> Self {
+        // The keys of `RandomState` come from the operating system, so they differ between processes.
+        let attempt = RandomState::new().hash_one(0);
+        Self { name: self.name.clone(), holder: format!("{}#{attempt:016x}", owner(&self.holder)) }
+    }
+
+    /// Whether that holder is this one, or another attempt at the same work.
+    pub fn has_same_owner(&self, holder: &str) -> bool {
+        owner(holder) == owner(&self.holder)
+    }
+}
+
+fn owner(holder: &str) -> &str {
+    holder.split_once('#').map_or(holder, |(owner, _)| owner)
 }
 
 /// A key and its value, as a scan returns them.
@@ -74,11 +95,21 @@ pub trait Store: Send + Sync {
     /// ignore `ttl` and free the lease when its process ends.
     fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool, StoreError>;
 
+    /// Takes the lease, even an expired one, from a holder that [has the same owner](Lease::has_same_owner). Gives
+    /// `false` if it is free or another owner's.
+    fn take_over(&self, lease: &Lease, ttl: Duration) -> Result<bool, StoreError>;
+
     /// Extends the lease, even an expired one, unless it was released or acquired by another since.
     fn renew(&self, lease: &Lease, ttl: Duration) -> Result<(), StoreError>;
 
     /// Frees the lease if this holder has it.
     fn release(&self, lease: &Lease) -> Result<(), StoreError>;
+
+    /// Makes one short step of converting what an older version has stored, and says whether nothing is left to do.
+    /// Until then the store can be read, but may refuse writes. Most stores convert themselves as they are opened.
+    fn migrate(&self, _lease: &Lease) -> Result<bool, StoreError> {
+        Ok(true)
+    }
 
     /// As [`Store::scan`] without a prefix, but the records are only shown to `visit`, which must not call the
     /// store. Gives the last key if there may be more.

@@ -178,6 +178,10 @@ impl Store for Process {
         self.store(READ, |store| store.acquire(lease, ttl))
     }
 
+    fn take_over(&self, lease: &Lease, ttl: Duration) -> Stored<bool> {
+        self.store(READ, |store| store.take_over(lease, ttl))
+    }
+
     fn renew(&self, lease: &Lease, ttl: Duration) -> Stored<()> {
         self.store(READ, |store| store.renew(lease, ttl))
     }

@@ -3,6 +3,9 @@
 //! Every call blocks, and panics on an async runtime's worker thread. Use `spawn_blocking` there.
 
 mod address;
+mod blocks;
+mod format_1;
+mod namespace;
 mod pool;
 mod schema;
 mod store;

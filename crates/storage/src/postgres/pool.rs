@@ -99,7 +99,7 @@ fn explain(label: &str, error: &postgres::Error) -> StoreError {
         Some(&SqlState::DISK_FULL) => "Free space on the database server, then try again",
         Some(&SqlState::INVALID_CATALOG_NAME) => "Create the database, or correct its name in the URL",
         Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-            "Grant the user CREATE on the schema, and use of its tables"
+            "Grant the user CREATE on the schema, and use of its tables. To upgrade them, it must own them"
         }
         Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => "Point the URL at the primary server",
         Some(&SqlState::TOO_MANY_CONNECTIONS) => "Raise `max_connections`, or run fewer processes",

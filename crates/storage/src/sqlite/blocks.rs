@@ -2,11 +2,8 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::block::{self, Entries, Entry, Split};
 use super::fault::Fault;
-
-/// A value to put, or `None` to delete.
-pub(super) type Change<'a> = (&'a str, Option<&'a [u8]>);
+use crate::block::{self, Change, Entries, Entry, Split, merged};
 
 // An oversized block holds only its last key, so these leave it unread (NULL) unless that key is wanted.
 
@@ -44,20 +41,8 @@ pub(super) fn get_many(
         let (last, data) = last_and_data(row)?;
         let here = belonging(wanted, |&index| keys[index], last, data.is_some())?;
         if let Some(data) = data {
-            let mut entries = Entries::of(data, &mut room)?;
-            let mut entry = entries.next()?;
-            for &index in &wanted[..here] {
-                while let Some((key, value)) = entry {
-                    let order = key.cmp(keys[index].as_bytes());
-                    if order.is_eq() {
-                        found(index, value);
-                    }
-                    if order.is_ge() {
-                        break;
-                    }
-                    entry = entries.next()?;
-                }
-            }
+            let keys = wanted[..here].iter().map(|&index| keys[index].as_bytes());
+            Entries::of(data, &mut room)?.find(keys, |place, value| found(wanted[place], value))?;
         }
         wanted = &wanted[here..];
     }
@@ -144,39 +129,13 @@ pub(super) fn apply(connection: &Connection, space: &str, mut changes: &[Change<
         let stored = stored.filter(|stored| stored.data.is_some());
         let old = stored.as_ref().and_then(|stored| stored.data.as_deref());
         let old = old.map(|block| Entries::of(block, &mut room)).transpose()?;
-        if let Some(entries) = merged(old, &changes[..here])? {
+        if let Some(entries) = merged(old, &changes[..here], |index, before| Ok(before != changes[index].1))?
+        {
             replace(connection, space, stored.as_ref(), &entries, split, &mut buffer)?;
         }
         changes = &changes[here..];
     }
     Ok(())
-}
-
-/// The block's records after the changes, or `None` if they are the same as before.
-fn merged<'a>(mut old: Option<Entries<'a>>, changes: &[Change<'a>]) -> Result<Option<Vec<Entry<'a>>>, Fault> {
-    let mut next_old = || old.as_mut().map_or(Ok(None), Entries::next);
-    let mut entries = Vec::with_capacity(changes.len() + 64);
-    let mut differs = false;
-    let mut kept = next_old()?;
-    for &(key, value) in changes {
-        let key = key.as_bytes();
-        let mut before = None;
-        while let Some(entry) = kept.filter(|entry| entry.0 <= key) {
-            if entry.0 == key {
-                before = Some(entry.1);
-            } else {
-                entries.push(entry);
-            }
-            kept = next_old()?;
-        }
-        differs |= before != value;
-        entries.extend(value.map(|value| (key, value)));
-    }
-    while let Some(entry) = kept {
-        entries.push(entry);
-        kept = next_old()?;
-    }
-    Ok(differs.then_some(entries))
 }
 
 fn replace(

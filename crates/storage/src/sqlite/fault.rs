@@ -5,7 +5,7 @@ use std::path::Path;
 use duebridge_engine::store::StoreError;
 use rusqlite::ErrorCode;
 
-use super::block::Damaged;
+use crate::block::Damaged;
 use crate::disk;
 
 pub(super) enum Fault {

@@ -44,6 +44,11 @@ impl Leases {
         Ok(true)
     }
 
+    pub fn take_over(&mut self, lease: &Lease) -> bool {
+        let lock = self.held.get_mut(&lease.name).filter(|lock| lease.has_same_owner(&lock.holder));
+        lock.map(|lock| lock.holder.clone_from(&lease.holder)).is_some()
+    }
+
     /// The file is never deleted: two processes could then each lock a file of that name.
     fn lock(&self, name: &str) -> io::Result<Option<File>> {
         disk::create_folder(&self.folder)?;

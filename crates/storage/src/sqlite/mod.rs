@@ -2,7 +2,6 @@
 //!
 //! A SQL row for each record would cost several times the rest of a run, so neighbouring records share a row.
 
-mod block;
 mod blocks;
 mod fault;
 mod file;
@@ -189,6 +188,11 @@ impl Store for SqliteStore {
     fn acquire(&self, lease: &Lease, _ttl: Duration) -> Result<bool, StoreError> {
         self.writer()?;
         lock(&self.leases).acquire(lease)
+    }
+
+    fn take_over(&self, lease: &Lease, _ttl: Duration) -> Result<bool, StoreError> {
+        let _no_write_under_way = lock(self.writer()?);
+        Ok(lock(&self.leases).take_over(lease))
     }
 
     fn renew(&self, lease: &Lease, _ttl: Duration) -> Result<(), StoreError> {

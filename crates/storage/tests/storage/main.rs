@@ -1,4 +1,6 @@
 mod archives;
+mod memory_medium;
+mod packed;
 mod postgres_pool;
 mod postgres_store;
 mod sqlite;

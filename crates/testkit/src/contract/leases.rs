@@ -45,6 +45,22 @@ pub(super) fn only_the_holder_writes(store: &dyn Store) {
     assert_lost(store, &first);
 }
 
+pub(super) fn a_later_attempt_shuts_out_the_earlier(store: &dyn Store) {
+    let work = lease("attempts", "run-1");
+    let [first, second] = [(); 2].map(|()| work.for_new_attempt());
+    assert!(!store.take_over(&first, LONG).unwrap(), "a free lease is not taken over");
+    assert!(store.acquire(&work, LONG).unwrap());
+    assert!(!store.take_over(&lease("attempts", "run-10").for_new_attempt(), LONG).unwrap());
+    for (earlier, later) in [(&work, &first), (&first, &second)] {
+        assert!(!store.acquire(later, LONG).unwrap() && store.take_over(later, LONG).unwrap());
+        store.release(earlier).unwrap();
+        assert_holds(store, later);
+        assert_lost(store, earlier);
+    }
+    store.release(&second).unwrap();
+    assert!(!store.take_over(&first, LONG).unwrap());
+}
+
 pub(super) fn one_of_many_contenders_wins(store: &dyn Store) {
     let winners = std::thread::scope(|scope| {
         let contenders =

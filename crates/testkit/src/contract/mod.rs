@@ -22,6 +22,7 @@ pub fn check_store(store: &dyn Store) {
     records::concurrent_swaps_lose_no_update(store);
     records::groups_land_in_order(store);
     leases::only_the_holder_writes(store);
+    leases::a_later_attempt_shuts_out_the_earlier(store);
     leases::one_of_many_contenders_wins(store);
     check_against_a_map(store, 1, 30);
 }

@@ -29,7 +29,7 @@ const KINDS: &str = "one_host four_hosts background_work_ran_early atomic_store 
     reject_row fail_on_row miscount batch_replayed batch_given_up control_plane_down paused mapping_changed \
     scope_changed full_read_resumed unmappable hidden_company_code row_held row_deleted watermark_checked \
     filter_ignored order_ignored state_restored second_folder stale_row_blocked locks_and_debits source_left_behind \
-    page_asked_early range_of_documents";
+    step_overdue step_overdue_in_mid_write late_attempt page_asked_early range_of_documents";
 
 /// Plays a seed's story, and gives what went wrong.
 fn play(seed: u64, story: impl FnOnce(&Arc<Universe>)) -> (Arc<Universe>, Option<String>) {

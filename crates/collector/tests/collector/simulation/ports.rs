@@ -88,6 +88,10 @@ impl Store for Process {
         self.store(|store| store.acquire(lease, ttl))
     }
 
+    fn take_over(&self, lease: &Lease, ttl: Duration) -> Stored<bool> {
+        self.store(|store| store.take_over(lease, ttl))
+    }
+
     fn renew(&self, lease: &Lease, ttl: Duration) -> Stored<()> {
         self.store(|store| store.renew(lease, ttl))
     }

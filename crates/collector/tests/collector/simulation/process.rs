@@ -37,12 +37,34 @@ pub struct Process {
     threads: ManualThreads,
     /// A fault of the sandbox, and for how many more requests to that port.
     pub faults: Mutex<Vec<(Port, Effect, u32)>>,
+    step: Mutex<Option<Step>>,
+}
+
+/// The step that a state machine has called.
+#[derive(Clone)]
+struct Step {
+    request: RunRequest,
+    stage: Next,
+    /// The last answer of the attempts that were made while this one hung. Its own is then never heard.
+    superseded_by: Option<Result<Next, RunError>>,
 }
 
 /// The call failed, or its caller is dead.
 pub struct Failed;
 
 impl Process {
+    fn new(universe: &Arc<Universe>, script: Script) -> Arc<Self> {
+        Arc::new(Self {
+            universe: universe.clone(),
+            script: script.into(),
+            calls: Mutex::default(),
+            dead: AtomicBool::new(false),
+            threads: ManualThreads::default(),
+            faults: Mutex::default(),
+            step: Mutex::default(),
+        })
+    }
+
     /// Makes one call under the script. `effect` is given a function to call if it has a middle, which says
     /// whether to go on.
     pub fn call<T>(
@@ -118,6 +140,15 @@ impl Process {
                 }
                 universe.log("the stalled process wakes".to_owned());
             }
+            Failure::Overdue => self.retry_beside_this_step(moment),
+            Failure::LateAttempt => {
+                let step = lock(&self.step).clone();
+                if let Some(step) = step {
+                    universe.met("late_attempt");
+                    let stages = [step.stage, Next::Collect, Next::Transform, Next::Deliver, Next::Report];
+                    self.attempt_elsewhere(&step.request, universe.rng().choice(stages).unwrap()).ok();
+                }
+            }
             Failure::ClockBack => {
                 universe.met("clock_back");
                 *universe.skew() -=
@@ -131,6 +162,30 @@ impl Process {
             Failure::Answer(effect, times) => lock(&self.faults).push((port, effect, times)),
         }
         true
+    }
+
+    fn retry_beside_this_step(&self, moment: Moment) {
+        let Some(step) = lock(&self.step).clone() else { return };
+        self.universe.met(if moment == Moment::Midway {
+            "step_overdue_in_mid_write"
+        } else {
+            "step_overdue"
+        });
+        self.universe.do_business(3);
+        let mut answer = step.superseded_by.clone().unwrap_or(Ok(step.stage));
+        for _ in 0..self.universe.rng().choice([1, 1, 2, 4, 12, 1000]).unwrap() {
+            let Some(stage) = answer.clone().ok().filter(|stage| *stage != Next::Done) else { break };
+            answer = self.attempt_elsewhere(&step.request, stage);
+        }
+        self.universe.log(format!("the overdue step wakes, after {answer:?}"));
+        *lock(&self.step) = Some(Step { superseded_by: Some(answer), ..step });
+    }
+
+    /// One step of the same run, in another process that meets no failure.
+    fn attempt_elsewhere(&self, request: &RunRequest, stage: Next) -> Result<Next, RunError> {
+        let host = for_stage(&Process::new(&self.universe, Script::default()).host(), stage);
+        let patience = CALL * self.universe.rng().choice([0, 40, 10_000]).unwrap();
+        duebridge_collector::step(&host, request, Some(self.universe.now() + patience))
     }
 
     fn host(self: &Arc<Self>) -> Host {
@@ -171,15 +226,10 @@ impl Process {
     fn in_steps(&self, whole: &Host, request: &RunRequest) -> Option<Ending> {
         let universe = &self.universe;
         let patience = CALL * universe.rng().choice([0, 40, 10_000, 10_000]).unwrap();
-        let host = |step: Next| {
-            let mut host = Host { only: Some(step), ..whole.clone() };
-            host.sap.take_if(|_| step != Next::Collect);
-            host.loader.take_if(|_| step != Next::Deliver);
-            host.control.take_if(|_| step != Next::Report);
-            host
-        };
+        let host = |stage| for_stage(whole, stage);
         let (mut next, mut retries) = (Next::Report, 0);
         while next != Next::Done {
+            *lock(&self.step) = Some(Step { request: request.clone(), stage: next, superseded_by: None });
             let mut result = duebridge_collector::step(&host(next), request, Some(universe.now() + patience));
             if self.dead.swap(false, Ordering::Relaxed) {
                 if universe.one_in(4) {
@@ -188,7 +238,8 @@ impl Process {
                 }
                 result = Err(RunError::Unavailable("the step was killed".to_owned()));
             }
-            match result {
+            let superseded_by = lock(&self.step).take().and_then(|step| step.superseded_by);
+            match superseded_by.unwrap_or(result) {
                 Ok(step) => (next, retries) = (step, 0),
                 Err(RunError::Unavailable(_)) if retries < STEP_RETRIES => {
                     universe.met("step_retried");
@@ -207,6 +258,14 @@ impl Process {
     }
 }
 
+fn for_stage(whole: &Host, stage: Next) -> Host {
+    let mut host = Host { only: Some(stage), ..whole.clone() };
+    host.sap.take_if(|_| stage != Next::Collect);
+    host.loader.take_if(|_| stage != Next::Deliver);
+    host.control.take_if(|_| stage != Next::Report);
+    host
+}
+
 /// One run, and the checks after it. `None` if it died.
 pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<Ending> {
     universe.journal().runs += 1;
@@ -214,14 +273,7 @@ pub fn run(universe: &Arc<Universe>, script: Script, flags: Flags) -> Option<End
     universe.log(format!("{} begins at {} with {:?}", request.id, universe.now(), request.flags));
     universe.past().note_start(&request.id);
     let first_batch = universe.sandbox().loader.batches().len();
-    let process = Arc::new(Process {
-        universe: universe.clone(),
-        script: script.into(),
-        calls: Mutex::default(),
-        dead: AtomicBool::new(false),
-        threads: ManualThreads::default(),
-        faults: Mutex::default(),
-    });
+    let process = Process::new(universe, script);
     let (host, four_hosts) = (process.host(), universe.handler().four_hosts);
     let ending = match four_hosts {
         true => process.in_steps(&host, &request),

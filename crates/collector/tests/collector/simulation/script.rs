@@ -36,6 +36,10 @@ pub enum Failure {
     Error,
     /// The process hangs until its lease has expired and another run has come and gone.
     Stall,
+    /// A step hangs until the state machine has made it again and perhaps gone further, and then works on.
+    Overdue,
+    /// An attempt at some step, which the state machine gave up long ago, starts only now.
+    LateAttempt,
     ClockBack,
     SapChanges,
     Pause,
@@ -78,6 +82,11 @@ impl Script {
         }
         for _ in 0..rng.choice([0, 1, 3]).unwrap() {
             script.add(Port::Sap, Failure::SapChanges, rng);
+        }
+        for _ in 0..rng.choice([0, 1, 3]).unwrap() {
+            let ports = [Port::Store, Port::Checkpoint, Port::Write, Port::Archive, Port::Sap, Port::Loader];
+            let failure = if rng.u8(..4) == 0 { Failure::LateAttempt } else { Failure::Overdue };
+            script.add(rng.choice(ports).unwrap(), failure, rng);
         }
         script
     }
