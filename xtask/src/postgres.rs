@@ -18,7 +18,7 @@ pub struct Postgres {
     certificate: String,
     bin: String,
     server: Service,
-    _folder: Home,
+    folder: Home,
 }
 
 impl Postgres {
@@ -53,8 +53,26 @@ impl Postgres {
             certificate: folder.path().join("data/server.crt").display().to_string(),
             bin: bin.display().to_string(),
             server,
-            _folder: folder,
+            folder,
         })
+    }
+
+    /// What all the server's processes have used so far, those that have ended included. It reads Linux's `/proc`.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        // The processes of closed connections are counted with the server's once it has waited for them.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let server = fs::read_to_string(self.folder.path().join("data/postmaster.pid"))?;
+        let server = server.lines().next().context("postmaster.pid is empty")?;
+        let mut ticks = 0;
+        for process in fs::read_dir("/proc")?.flatten() {
+            let Ok(status) = fs::read_to_string(process.path().join("stat")) else { continue };
+            let fields: Vec<&str> = status.rsplit(") ").next().unwrap_or_default().split(' ').collect();
+            // The parent's id, and then user and system time of the process and of its ended children.
+            if process.file_name() == server || fields.get(1) == Some(&server) {
+                ticks += fields[11..15].iter().map(|field| field.parse::<u64>()).sum::<Result<u64, _>>()?;
+            }
+        }
+        Ok(ticks as f64 / 100.0)
     }
 
     /// What tells the tests of this server.

@@ -4,6 +4,7 @@ mod aws;
 mod collector;
 mod hub;
 mod lock;
+mod postgres;
 mod reconcile;
 mod rig;
 mod scale;
@@ -28,12 +29,14 @@ type Benchmark = fn(&Args) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("aws", aws::run),
+    ("aws-units", aws::units),
     ("control", control::sqlite),
     ("control-postgres", control::postgres),
     ("collector", collector::with_gzip),
     ("collector-plain", collector::without_gzip),
     ("hub", hub::run),
     ("lock", lock::run),
+    ("postgres", postgres::run),
     ("reconcile", reconcile::run),
     ("scale", scale::run),
 ];

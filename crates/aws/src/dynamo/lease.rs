@@ -18,7 +18,24 @@ pub(super) fn acquire(table: &Table, lease: &Lease, ttl: Duration) -> Result<boo
     let now = table.aws.clock().now().as_millisecond();
     let free =
         vec![Condition::Lacks(HOLDER), held_by(lease), Condition::Below(EXPIRES, Attribute::number(now + 1))];
-    let mut steps = vec![Step(Operation::Put(record(table, lease, ttl)), free)];
+    take(table, lease, ttl, free)
+}
+
+pub(super) fn take_over(table: &Table, lease: &Lease, ttl: Duration) -> Result<bool, StoreError> {
+    // It goes round again only when the holder has changed between the read and the write.
+    while let Some(held) = table.get(&address(lease))?
+        && let Some(holder) = held.text(HOLDER).filter(|holder| lease.has_same_owner(holder))
+    {
+        if take(table, lease, ttl, vec![Condition::Equals(HOLDER, Attribute::text(holder))])? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Puts the holder's name on the lease and all its fences, if any of the conditions holds.
+fn take(table: &Table, lease: &Lease, ttl: Duration, conditions: Vec<Condition>) -> Result<bool, StoreError> {
+    let mut steps = vec![Step(Operation::Put(record(table, lease, ttl)), conditions)];
     steps.extend((0..LANES).map(|lane| {
         Step(
             Operation::Put(fence_address(lease, lane).with(HOLDER, Attribute::text(&lease.holder))),

@@ -170,6 +170,10 @@ impl Store for DynamoStore {
         lease::acquire(&self.table, lease, ttl)
     }
 
+    fn take_over(&self, lease: &Lease, ttl: Duration) -> Result<bool, StoreError> {
+        lease::take_over(&self.table, lease, ttl)
+    }
+
     fn renew(&self, lease: &Lease, ttl: Duration) -> Result<(), StoreError> {
         lease::renew(&self.table, lease, ttl)
     }

@@ -19,8 +19,18 @@ pub struct State {
     /// Every call fails after this many more.
     pub calls_left: usize,
     pub faults_seen: BTreeSet<&'static str>,
+    pub used: Used,
     applied_tokens: BTreeSet<String>,
     random: fastrand::Rng,
+}
+
+/// What has been billed, by DynamoDB's price list.
+#[derive(Default)]
+pub struct Used {
+    /// By the partition's key, without its shard or id.
+    pub writes: BTreeMap<String, u64>,
+    pub reads: u64,
+    pub requests: u64,
 }
 
 impl FakeDynamo {
@@ -30,9 +40,14 @@ impl FakeDynamo {
             fault_percent,
             calls_left: usize::MAX,
             faults_seen: BTreeSet::new(),
+            used: Used::default(),
             applied_tokens: BTreeSet::new(),
             random: fastrand::Rng::with_seed(6),
         }))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.lock().unwrap().items.values().map(size).sum()
     }
 
     pub fn partitions(&self) -> BTreeSet<String> {
@@ -47,6 +62,7 @@ impl Transport for FakeDynamo {
         let mut state = self.0.lock().unwrap();
         state.calls_left =
             state.calls_left.checked_sub(1).ok_or(TransportError::Permanent("crashed".into()))?;
+        state.used.requests += 1;
         if state.fault("throttled") {
             return Ok(reply(400, json!({"__type": "x#ProvisionedThroughputExceededException"})));
         }
@@ -81,6 +97,8 @@ impl State {
         assert_distinct(keys.iter(), 100);
         let (done, rest) = keys.split_at(self.processed("unprocessed keys", keys.len()));
         let found: Vec<_> = done.iter().rev().filter_map(|item| self.items.get(&key(item))).collect();
+        let absent = (done.len() - found.len()) as u64;
+        self.used.reads += absent + found.iter().map(|item| size(item).div_ceil(4096)).sum::<u64>();
         let rest = if rest.is_empty() { json!({}) } else { json!({"state": {"Keys": rest}}) };
         reply(200, json!({"Responses": {"state": found}, "UnprocessedKeys": rest}))
     }
@@ -88,7 +106,7 @@ impl State {
     fn write(&mut self, requests: &[Value]) -> Response {
         assert_distinct(requests.iter().map(|request| subject(only(request).1)), 25);
         let (done, rest) = requests.split_at(self.processed("unprocessed items", requests.len()));
-        done.iter().for_each(|request| self.apply(only(request)));
+        done.iter().for_each(|request| self.apply(only(request), 1));
         reply(
             200,
             json!({"UnprocessedItems": if rest.is_empty() { json!({}) } else { json!({"state": rest}) }}),
@@ -104,10 +122,13 @@ impl State {
         assert!(after.iter().all(|after| after.starts_with(prefix)), "the start is outside the range");
         let asked = input["Limit"].as_u64().unwrap() as usize;
         let limit = self.processed("short page", asked).max(1);
-        let matching = self.items.iter().filter(|((pk, sk), _)| {
-            pk == partition && sk.starts_with(prefix) && after.as_ref().is_none_or(|after| sk > after)
-        });
+        let from =
+            values[":from"]["S"].as_str().into_iter().chain(after.as_deref()).fold(prefix, std::cmp::max);
+        let matching = (self.items.range((partition.to_owned(), from.to_owned())..))
+            .take_while(|((pk, sk), _)| pk == partition && sk.starts_with(prefix))
+            .filter(|((_, sk), _)| Some(sk) != after.as_ref());
         let items: Vec<_> = matching.map(|(_, item)| item).take(limit).collect();
+        self.used.reads += items.iter().copied().map(size).sum::<u64>().div_ceil(4096).max(1);
         let last = items.last().filter(|_| items.len() == limit);
         let last = last.map(|item| json!({"pk": item["pk"], "sk": item["sk"]}));
         reply(200, json!({"Items": items, "LastEvaluatedKey": last}))
@@ -135,7 +156,7 @@ impl State {
             );
         }
         self.applied_tokens.insert(token.to_owned());
-        steps.into_iter().for_each(|step| self.apply(step));
+        steps.into_iter().for_each(|step| self.apply(step, 2));
         reply(200, "{}")
     }
 
@@ -153,11 +174,17 @@ impl State {
         })
     }
 
-    fn apply(&mut self, (kind, body): (&str, &Value)) {
-        let item = subject(body);
+    /// A write is billed for the larger of the old item and the new, and a check like a write.
+    fn apply(&mut self, (kind, body): (&str, &Value), units_per_kilobyte: u64) {
+        let (item, partition) = (subject(body), key(subject(body)).0);
+        let kilobytes = size(item).max(self.items.get(&key(item)).map_or(0, size)).div_ceil(1024);
+        let account = match partition.split_once(':') {
+            Some((kind, space)) if !kind.starts_with("chunk") => space,
+            _ => partition.split(|letter: char| letter.is_ascii_digit()).next().unwrap(),
+        };
+        *self.used.writes.entry(account.to_owned()).or_default() += kilobytes * units_per_kilobyte;
         if kind.starts_with("Put") {
-            let value_bytes = item["v"]["B"].as_str().map_or(0, |encoded| encoded.len() * 3 / 4);
-            assert!(value_bytes + 3072 <= 400 * 1024, "the item is too large");
+            assert!(size(item) <= 400 * 1024, "the item is too large");
             self.items.insert(key(item), item.clone());
         } else if kind.starts_with("Delete") {
             self.items.remove(&key(item));
@@ -167,6 +194,14 @@ impl State {
 
 fn only(object: &Value) -> (&str, &Value) {
     object.as_object().unwrap().iter().map(|(name, body)| (name.as_str(), body)).next().unwrap()
+}
+
+fn size(item: &Value) -> u64 {
+    let attribute = |(name, value): (&String, &Value)| match only(value) {
+        ("B", encoded) => name.len() + encoded.as_str().unwrap().trim_end_matches('=').len() * 3 / 4,
+        (_, text) => name.len() + text.as_str().unwrap().len(),
+    };
+    item.as_object().unwrap().iter().map(attribute).sum::<usize>() as u64
 }
 
 fn subject(body: &Value) -> &Value {

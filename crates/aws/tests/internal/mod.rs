@@ -1,6 +1,7 @@
 //! Tests that need the crate's private items. `src/lib.rs` includes them in its test build.
 
 mod calls;
+mod cost;
 mod cron;
 mod dynamo;
 mod fake_dynamo;
