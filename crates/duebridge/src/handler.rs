@@ -12,6 +12,9 @@ use duebridge_storage::Storage;
 
 use crate::exit::{Code, Failure, Outcome};
 
+/// Each slice of a page costs two statements, which the server must plan.
+const POSTGRES_SLICE: usize = 1024;
+
 /// Where a handler's state and secrets are.
 #[derive(Clone, clap::Args)]
 pub(crate) struct Folders {
@@ -74,7 +77,8 @@ impl Folders {
     /// A host on this state that is connected to nothing yet.
     pub(crate) fn open(&self, config: DesiredState, clock: Arc<dyn Clock>) -> Result<Host, RunError> {
         let storage = duebridge_storage::open(&self.data, self.database.as_deref(), &namespace(&config))?;
-        Ok(host(config, storage, clock))
+        let host = host(config, storage, clock);
+        Ok(if self.database.is_some() { Host { slice: POSTGRES_SLICE, ..host } } else { host })
     }
 
     /// One run. Whatever stops it from starting is reported as its failure.
