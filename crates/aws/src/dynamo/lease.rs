@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use duebridge_engine::store::{Lease, StoreError};
 
-use super::LANES;
+use super::lanes::LANES;
 use super::table::{Attribute, Condition, Item, Operation, Step, Table};
 
 const HOLDER: &str = "holder";
@@ -55,6 +55,12 @@ pub(super) fn release(table: &Table, lease: &Lease) -> Result<(), StoreError> {
     steps.extend((0..LANES).map(|lane| Step(Operation::Delete(fence_address(lease, lane)), Vec::new())));
     table.transact(&steps)?;
     Ok(())
+}
+
+/// For a write that changes nothing, and so needs no transaction.
+pub(super) fn check(table: &Table, lease: &Lease) -> Result<(), StoreError> {
+    let held = table.get(&address(lease))?;
+    if held.is_some_and(|held| held.text(HOLDER) == Some(&lease.holder)) { Ok(()) } else { Err(lost(lease)) }
 }
 
 /// One lane's right to write. Without a lease it stops nothing.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use duebridge_engine::store::StoreError;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use crate::client::{ATTEMPTS, Service};
 use crate::{Aws, AwsError};
 
 pub(super) const KEYS_PER_READ: usize = 100;
-const ITEMS_PER_BATCH: usize = 25;
+pub(super) const ITEMS_PER_BATCH: usize = 25;
 pub(super) const ITEMS_PER_TRANSACTION: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,8 +56,12 @@ impl Item {
         self.text("sk").unwrap_or_default()
     }
 
+    pub fn partition(&self) -> &str {
+        self.text("pk").unwrap_or_default()
+    }
+
     pub fn address(&self) -> Self {
-        Self::at(self.text("pk").unwrap_or_default(), self.key())
+        Self::at(self.partition(), self.key())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -90,6 +95,13 @@ pub(super) enum Operation {
 #[derive(Debug, Clone)]
 pub(super) struct Step(pub Operation, pub Vec<Condition>);
 
+/// Which of a partition's sort keys a query asks for.
+pub(super) enum Keys<'a> {
+    From(&'a str),
+    /// A prefix, and the key to go on after, which must start with it.
+    StartingWith(&'a str, Option<&'a str>),
+}
+
 /// One page of a partition, in key order.
 #[derive(Deserialize)]
 pub(super) struct Page {
@@ -106,8 +118,19 @@ pub(super) struct Table {
 }
 
 impl Table {
+    pub fn new(aws: Aws, name: &str) -> Self {
+        Self { aws, name: name.to_owned() }
+    }
+
     fn call<T: DeserializeOwned>(&self, action: &str, input: &Value) -> Result<T, AwsError> {
         self.aws.json(Service::DynamoDb, action, input)
+    }
+
+    pub fn damaged(&self) -> StoreError {
+        StoreError::Unreadable(format!(
+            "an item in the DynamoDB table `{}` is damaged or missing. Restore the table to an earlier point in time",
+            self.name
+        ))
     }
 
     pub fn get(&self, address: &Item) -> Result<Option<Item>, AwsError> {
@@ -190,14 +213,7 @@ impl Table {
         }
     }
 
-    /// `after` must start with `prefix`.
-    pub fn query(
-        &self,
-        partition: &str,
-        prefix: &str,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Page, AwsError> {
+    pub fn query(&self, partition: &str, keys: Keys<'_>, limit: usize) -> Result<Page, AwsError> {
         let mut input = json!({
             "TableName": self.name,
             "ConsistentRead": true,
@@ -205,6 +221,14 @@ impl Table {
             "KeyConditionExpression": "pk = :partition",
             "ExpressionAttributeValues": {":partition": Attribute::text(partition)},
         });
+        let (prefix, after) = match keys {
+            Keys::StartingWith(prefix, after) => (prefix, after),
+            Keys::From(from) => {
+                input["KeyConditionExpression"] = json!("pk = :partition AND sk >= :from");
+                input["ExpressionAttributeValues"][":from"] = json!(Attribute::text(from));
+                ("", None)
+            }
+        };
         // DynamoDB refuses an empty text as a key.
         if !prefix.is_empty() {
             input["KeyConditionExpression"] = json!("pk = :partition AND begins_with(sk, :prefix)");
@@ -214,6 +238,15 @@ impl Table {
             input["ExclusiveStartKey"] = json!(Item::at(partition, after));
         }
         self.call("Query", &input)
+    }
+
+    pub fn scan_keys(&self, after: Option<Item>) -> Result<Page, AwsError> {
+        let mut input =
+            json!({"TableName": self.name, "ConsistentRead": true, "ProjectionExpression": "pk, sk"});
+        if let Some(after) = after {
+            input["ExclusiveStartKey"] = json!(after);
+        }
+        self.call("Scan", &input)
     }
 
     /// Applies all steps, or none. Returns the indexes of those whose condition failed.

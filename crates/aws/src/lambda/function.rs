@@ -12,7 +12,7 @@ use duebridge_http_client::{HttpTransport, Limits, Tls};
 use duebridge_secrets::LoaderSecret;
 
 use crate::credentials::variable;
-use crate::{Aws, AwsError, DynamoStore, S3Archive, SecretsManager};
+use crate::{Aws, AwsError, DynamoStore, S3Archive, SecretsManager, dynamo};
 
 const DESIRED_STATE: &str = "config/desired-state.json";
 /// Nothing renews the lease while a step hangs until Lambda's 15 minutes are up and is called again.
@@ -73,7 +73,7 @@ impl Function {
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
-        let store = DynamoStore::open(self.aws.clone(), &self.settings.table, self.settings.shards)?;
+        let store = dynamo::open(self.aws.clone(), &self.settings.table, self.settings.shards)?;
         Ok(self.store.get_or_init(|| Arc::new(store)))
     }
 

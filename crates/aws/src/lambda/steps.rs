@@ -83,7 +83,7 @@ fn work(function: &Function, run: &Run) -> Result<Stage, RunError> {
 }
 
 fn finish(function: &Function, host: &Host, run: &Run) -> Result<Stage, RunError> {
-    if let Err(error) = function.store()?.sweep() {
+    if let Err(error) = function.store()?.medium().sweep() {
         tracing::warn!("loose chunks are left for a later run: {error}");
     }
     let manifests = duebridge_collector::manifests(&*host.store, &run.run_id)?;

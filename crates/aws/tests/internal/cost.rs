@@ -15,7 +15,7 @@ use duebridge_source_odata::Client;
 use duebridge_targets::{ApiFormat, ApiTarget};
 
 use super::fake_dynamo::FakeDynamo;
-use crate::{Aws, DynamoStore};
+use crate::Aws;
 
 const ORIGIN: &str = "http://127.0.0.1:1";
 /// The module's default.
@@ -93,7 +93,7 @@ impl Stack {
         let loader =
             ApiTarget::new(&config.delivery, &config.retry, loader, peers.clone(), clock.clone()).unwrap();
         let store =
-            DynamoStore::open(Aws::stand_in(dynamo.clone(), clock.clone(), None), "state", SHARDS).unwrap();
+            crate::dynamo::open(Aws::stand_in(dynamo.clone(), clock.clone(), None), "state", SHARDS).unwrap();
         let format = Arc::new(ApiFormat::new(&config.delivery.api));
         let host = Host {
             sap: Some(Arc::new(sap)),

@@ -70,6 +70,7 @@ impl Transport for FakeDynamo {
             "BatchGetItem" => state.get(&input["RequestItems"]["state"]),
             "BatchWriteItem" => state.write(input["RequestItems"]["state"].as_array().unwrap()),
             "Query" => state.query(&input),
+            "Scan" => state.scan(&input),
             "TransactWriteItems" => {
                 assert!(request.body.len() <= 4_000_000);
                 state.transact(&input)
@@ -132,6 +133,17 @@ impl State {
         let last = items.last().filter(|_| items.len() == limit);
         let last = last.map(|item| json!({"pk": item["pk"], "sk": item["sk"]}));
         reply(200, json!({"Items": items, "LastEvaluatedKey": last}))
+    }
+
+    fn scan(&mut self, input: &Value) -> Response {
+        assert_eq!(input["ConsistentRead"], true);
+        let (after, limit) =
+            (input.get("ExclusiveStartKey").map(key), self.processed("short page", 300).max(1));
+        let page: Vec<_> =
+            self.items.iter().filter(|(at, _)| Some(*at) > after.as_ref()).take(limit).collect();
+        self.used.reads += page.iter().map(|(_, item)| size(item)).sum::<u64>().div_ceil(4096);
+        let keys: Vec<_> = page.iter().map(|(_, item)| json!({"pk": item["pk"], "sk": item["sk"]})).collect();
+        reply(200, json!({"Items": keys, "LastEvaluatedKey": keys.get(limit - 1)}))
     }
 
     fn transact(&mut self, input: &Value) -> Response {

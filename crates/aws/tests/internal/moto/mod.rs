@@ -11,7 +11,7 @@ use duebridge_testkit::contract::{check_archive, check_lease_expiry, check_store
 use serde_json::{Value, json};
 
 use crate::client::{Call, Service};
-use crate::{Aws, DynamoStore, S3Archive};
+use crate::{Aws, S3Archive};
 
 fn connect() -> Aws {
     connect_with(Arc::new(SystemClock))
@@ -48,7 +48,7 @@ fn put_to_s3(path: &str, body: &[u8]) {
 #[ignore = "run by cargo xtask interop"]
 fn dynamodb_keeps_the_stores_contract() {
     create_table("contract");
-    let store = DynamoStore::open(connect(), "contract", 2).unwrap();
+    let store = crate::dynamo::open(connect(), "contract", 2).unwrap();
     check_lease_expiry(&store, &std::thread::sleep);
     check_store(&store);
 }

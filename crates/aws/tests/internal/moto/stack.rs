@@ -47,7 +47,7 @@ impl Stack {
     }
 
     pub fn store(&self, clock: Arc<ManualClock>) -> DynamoStore {
-        DynamoStore::open(moto::connect_with(clock), &self.name, SHARDS).unwrap()
+        crate::dynamo::open(moto::connect_with(clock), &self.name, SHARDS).unwrap()
     }
 
     pub fn archive(&self) -> S3Archive {

@@ -204,10 +204,10 @@ fn an_old_lease_holds_until_it_expires_and_old_chunks_are_read_replaced_and_swep
             let partitions = items.iter().map(|item| item["pk"]["S"].as_str().unwrap());
             partitions.filter(|name| name.starts_with("chunk") || *name == "loose").count()
         };
-        store.sweep().unwrap();
+        store.medium().sweep().unwrap();
         assert_eq!(leftovers(), 4, "three loose chunks and their listing");
         clock.advance(25 * HOUR);
-        store.sweep().unwrap();
+        store.medium().sweep().unwrap();
         assert_eq!(leftovers(), 0);
         assert!(store.acquire(&lease("second"), HOUR).unwrap());
     }
