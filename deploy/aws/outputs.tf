@@ -8,6 +8,11 @@ output "handler_id" {
   value       = local.id
 }
 
+output "account" {
+  description = "The stack's account."
+  value       = local.account
+}
+
 output "region" {
   description = "The stack's region."
   value       = local.region

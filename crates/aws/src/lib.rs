@@ -2,9 +2,11 @@
 
 mod cli;
 mod client;
-mod credentials;
+mod connector;
 mod dynamo;
+mod environment;
 mod error;
+mod invoke;
 mod lambda;
 mod s3;
 mod secrets;

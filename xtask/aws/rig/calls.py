@@ -54,7 +54,7 @@ class Recorder:
         self._moto = moto
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if not environ.get("HTTP_USER_AGENT", "").startswith("duebridge/"):
+        if "app/duebridge" not in environ.get("HTTP_USER_AGENT", "") + environ.get("HTTP_X_AMZ_USER_AGENT", ""):
             return self._moto(environ, start_response)
         request = Request(environ)
         body = request.get_data()

@@ -47,6 +47,7 @@ class Instance:
             "AWS_ACCESS_KEY_ID": self.key_id,
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
             "AWS_SESSION_TOKEN": "session/token+with=signs",
+            "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_REGION": function.region,
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{self._api.server_port}",

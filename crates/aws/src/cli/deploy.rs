@@ -15,8 +15,9 @@ use duebridge_secrets::TokenSecret;
 use super::operate;
 use super::output::{Failure, Outcome, print};
 use super::stack::Stack;
-use super::terraform::{Outputs, Root};
-use crate::credentials::variable;
+use super::terraform::{Destination, Outputs, Root};
+use crate::Aws;
+use crate::environment::variable;
 
 pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
 
@@ -64,24 +65,28 @@ pub(super) fn run(args: &Args) -> Outcome {
     let mut desired = control.desired_state(&args.handler)?;
     let root = Root { program: args.terraform.clone(), folder: args.root.clone() };
     root.init()?;
-    if let Some(other) = root.outputs()?.filter(|deployed| deployed.handler_id != desired.id) {
+    let deployed = root.outputs()?;
+    if let Some(other) = deployed.as_ref().filter(|deployed| deployed.handler_id != desired.id) {
         return Err(Failure::usage(anyhow!(
             "this root's state holds the stack of `{}`, which applying would replace. Give each handler a root or a workspace of its own",
             other.handler_id
         )));
     }
     root.set_zip(&zip)?;
-    if args.plan {
-        return Ok(root.plan(&desired)?);
-    }
     // Twice for a new stack, whose schedule is built off. Once more if somebody changes it meanwhile.
     loop {
-        root.apply(&desired)?;
+        let destination = root.plan(&desired)?;
+        refuse_a_move(deployed.as_ref(), &destination)?;
+        let aws = (!args.skip_check).then(|| sign_in(&destination)).transpose()?;
+        if args.plan {
+            return Ok(());
+        }
+        root.apply()?;
         let stack =
             root.outputs()?.context("the root lacks `output \"duebridge\"`. Add it as in the example")?;
         if desired.status == Some(Status::Provisioning) {
-            if !args.skip_check {
-                check(&stack)?;
+            if let Some(aws) = aws {
+                check(&Stack::new(aws, stack.operator_function_arn.clone()))?;
             }
             control.report_active(&args.handler)?;
         }
@@ -89,7 +94,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         if as_built(&latest) == as_built(&desired) {
             let status = latest.status.unwrap_or_default();
             let schedule = if status.schedule_is_on() { "on" } else { "off" };
-            let Outputs { name, region, handler_id } = stack;
+            let Outputs { name, region, handler_id, .. } = stack;
             return print(&format!(
                 "{handler_id} is {status}: stack {name} in {region}, schedule {schedule}\n"
             ));
@@ -133,9 +138,38 @@ fn as_built(desired: &DesiredState) -> DesiredState {
     DesiredState { status, revision: None, updated_at: None, ..desired.clone() }
 }
 
-fn check(stack: &Outputs) -> Outcome {
-    let stack = Stack::connect(&stack.name, Some(stack.region.clone()))?;
-    let failure = match operate::perform(&stack, &Request::Check, false, &mut std::io::stderr()) {
+/// Elsewhere Terraform finds none of the stack, so it would build an empty one and forget the first.
+fn refuse_a_move(deployed: Option<&Outputs>, to: &Destination) -> Outcome {
+    match deployed.filter(|stack| stack.account() != to.account || stack.region != to.region) {
+        None => Ok(()),
+        Some(stack) => Err(Failure::usage(anyhow!(
+            "this root's stack is in the account {} in {}, and Terraform is now signed in to {} in {}. Nothing was \
+             applied. Set AWS_PROFILE and AWS_REGION as for the first deploy",
+            stack.account(),
+            stack.region,
+            to.account,
+            to.region
+        ))),
+    }
+}
+
+/// The identity that calls the stack. It can differ from Terraform's, whose provider may assume a role.
+fn sign_in(destination: &Destination) -> Outcome<Aws> {
+    let aws = Aws::from_environment(Some(destination.region.clone())).map_err(Failure::usage)?;
+    let account = aws.account().map_err(|error| Failure::usage(error).and("Nothing was applied"))?;
+    if account != destination.account {
+        return Err(Failure::usage(anyhow!(
+            "Terraform would build the stack in the account {}, but this command's credentials are of {account}, so \
+             it could not check the stack. Nothing was applied. Set AWS_PROFILE to a profile of the stack's \
+             account, or give --skip-check",
+            destination.account
+        )));
+    }
+    Ok(aws)
+}
+
+fn check(stack: &Stack) -> Outcome {
+    let failure = match operate::perform(stack, &Request::Check, false, &mut std::io::stderr()) {
         Ok(0) => return Ok(()),
         Ok(_) => anyhow!("the check failed: see above").into(),
         Err(failure) => failure,

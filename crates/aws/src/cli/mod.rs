@@ -18,7 +18,7 @@ use output::{Failure, note};
     name = "duebridge-aws",
     version,
     after_help = "Example:\n  duebridge-aws status --stack duebridge-musterstadt-prod\n\n\
-        Credentials come from the environment, or else from the AWS CLI's current profile.\n\n\
+        Credentials come from where the AWS CLI takes them: the environment, a profile, SSO or a role.\n\n\
         Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 another run holds the state."
 )]
 enum Cli {

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use aws_sdk_sfn::Client;
+use aws_sdk_sfn::operation::describe_execution::DescribeExecutionOutput;
+use aws_sdk_sfn::types::ExecutionStatus;
 use duebridge_collector::{Flags, RunError, RunRequest, run_table};
 use duebridge_control_api::Manifest;
 use jiff::Timestamp;
@@ -10,7 +13,7 @@ use serde_json::json;
 
 use super::output::{Failure, Outcome, note, print};
 use super::stack::{Stack, StackArgs};
-use crate::client::Service;
+use crate::client::call;
 use crate::wire::{Command, Run, Stage};
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
@@ -29,16 +32,6 @@ pub(super) struct Args {
     detach: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Execution {
-    execution_arn: String,
-    status: Option<String>,
-    output: Option<String>,
-    error: Option<String>,
-    cause: Option<String>,
-}
-
 /// What the loop of `run.tf` carries.
 #[derive(Deserialize)]
 struct Output {
@@ -50,9 +43,9 @@ pub(super) fn run(args: Args) -> Outcome {
     let stack = args.stack.connect()?;
     let machine: String = stack.ask(&Command::StateMachine).map_err(Failure::of_run)?;
     let request = RunRequest::new(Timestamp::now(), args.flags);
-    let input =
-        json!({"stateMachineArn": machine, "name": request.id, "input": json!(request.flags).to_string()});
-    let started: Execution = stack.aws.json(Service::StepFunctions, "StartExecution", &input)?;
+    let start = Client::new(&stack.aws.config).start_execution().state_machine_arn(machine);
+    let start = start.name(&request.id).input(json!(request.flags).to_string());
+    let started = call("states:StartExecution", start.send())?;
     if args.detach {
         return print(&format!("{}\n", started.execution_arn));
     }
@@ -68,7 +61,7 @@ pub(super) fn run(args: Args) -> Outcome {
 fn follow(stack: &Stack, first: &str) -> Outcome<Outcome> {
     let mut execution = wait_for(stack, first)?;
     while let Some(output) =
-        execution.output.as_deref().filter(|_| execution.status.as_deref() == Some("SUCCEEDED"))
+        execution.output.as_deref().filter(|_| execution.status == ExecutionStatus::Succeeded)
     {
         let Output { run, part } = serde_json::from_str(output)?;
         match run.next {
@@ -88,24 +81,21 @@ fn follow(stack: &Stack, first: &str) -> Outcome<Outcome> {
             "the execution {} ended as {} ({}). Nothing is lost: once its lease has expired, in 20 minutes at \
              most, the next run goes on from it",
             execution.execution_arn,
-            execution.status.unwrap_or_default(),
+            execution.status,
             cause.as_deref().or(error).unwrap_or("no cause given"),
         )),
     };
     Ok(Err(Failure::of_run(error)))
 }
 
-fn wait_for(stack: &Stack, arn: &str) -> Outcome<Execution> {
+fn wait_for(stack: &Stack, arn: &str) -> Outcome<DescribeExecutionOutput> {
+    let client = Client::new(&stack.aws.config);
     let mut wait = FIRST_WAIT;
     loop {
         stack.aws.clock().sleep(wait);
         wait = wait.mul_f32(1.2).min(LONGEST_WAIT);
-        match stack.aws.json::<Execution>(
-            Service::StepFunctions,
-            "DescribeExecution",
-            &json!({"executionArn": arn}),
-        ) {
-            Ok(execution) if execution.status.as_deref() != Some("RUNNING") => return Ok(execution),
+        match call("states:DescribeExecution", client.describe_execution().execution_arn(arn).send()) {
+            Ok(execution) if execution.status != ExecutionStatus::Running => return Ok(execution),
             // A new execution may take a moment to be seen.
             Err(error) if error.code() != Some("ExecutionDoesNotExist") || wait == LONGEST_WAIT => {
                 return Err(Failure::from(error).and("The run itself goes on"));

@@ -15,6 +15,7 @@ use super::deploy::TOKEN_VARIABLE;
 /// `destroy` works afterwards, and a pipeline's changing work folder changes no plan.
 const DESIRED_STATE: &str = ".duebridge/desired-state.json";
 const ZIP: &str = ".duebridge/lambda.zip";
+const PLAN: &str = ".duebridge/plan";
 const VARIABLES: &str = "duebridge.auto.tfvars.json";
 
 pub(super) struct Root {
@@ -28,6 +29,20 @@ pub(super) struct Outputs {
     pub name: String,
     pub region: String,
     pub handler_id: String,
+    pub operator_function_arn: String,
+}
+
+impl Outputs {
+    pub fn account(&self) -> &str {
+        self.operator_function_arn.split(':').nth(4).unwrap_or_default()
+    }
+}
+
+/// Where a plan would build the stack.
+#[derive(Deserialize)]
+pub(super) struct Destination {
+    pub account: String,
+    pub region: String,
 }
 
 impl Root {
@@ -39,28 +54,34 @@ impl Root {
         self.write(ZIP, zip)
     }
 
-    pub fn plan(&self, desired: &DesiredState) -> Result<()> {
+    /// Shows what would change, and saves that for [`Root::apply`].
+    pub fn plan(&self, desired: &DesiredState) -> Result<Destination> {
         self.set_desired_state(desired)?;
-        self.run(&["plan", "-input=false"])
+        self.run(&["plan", "-input=false", &format!("-out={PLAN}")])?;
+        let plan = self.read(&["show", "-json", PLAN])?;
+        Destination::deserialize(&plan["output_changes"]["duebridge"]["after"]).ok().context(
+            "the root lacks `output \"duebridge\"` with all outputs of this version's module. Add it as in the example",
+        )
     }
 
-    pub fn apply(&self, desired: &DesiredState) -> Result<()> {
-        self.set_desired_state(desired)?;
-        self.run(&["apply", "-input=false", "-auto-approve"])
+    /// Applies the last plan.
+    pub fn apply(&self) -> Result<()> {
+        self.run(&["apply", "-input=false", PLAN])
     }
 
     /// `None` before the first apply.
     pub fn outputs(&self) -> Result<Option<Outputs>> {
-        let output = self.command(&["output", "-json"]).stderr(Stdio::inherit()).output();
+        Ok(Outputs::deserialize(&self.read(&["output", "-json"])?["duebridge"]["value"]).ok())
+    }
+
+    fn read(&self, arguments: &[&str]) -> Result<Value> {
+        let name = format!("{} {}", self.program, arguments[0]);
+        let output = self.command(arguments).stderr(Stdio::inherit()).output();
         let output = output.with_context(|| self.cannot_start())?;
-        ensure!(output.status.success(), "`{} output` failed: see above", self.program);
-        let all: Value = serde_json::from_slice(&output.stdout).with_context(|| {
-            format!(
-                "`{} output -json` printed more than JSON. If it is a wrapper, switch that off",
-                self.program
-            )
-        })?;
-        Ok(Outputs::deserialize(&all["duebridge"]["value"]).ok())
+        ensure!(output.status.success(), "`{name}` failed: see above");
+        serde_json::from_slice(&output.stdout).with_context(|| {
+            format!("`{name} -json` printed more than JSON. If it is a wrapper, switch that off")
+        })
     }
 
     fn set_desired_state(&self, desired: &DesiredState) -> Result<()> {

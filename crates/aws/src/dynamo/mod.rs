@@ -42,7 +42,7 @@ impl DynamoStore {
     /// Opens the table. One partition takes about 500 fenced writes a second, so each space is spread over
     /// `shards` of them; a table keeps the number that it was first opened with.
     pub fn open(aws: Aws, table: &str, shards: u8) -> Result<Self, StoreError> {
-        let table = Table { aws, name: table.to_owned() };
+        let table = Table::new(aws, table);
         let address = Item::at("format", "format");
         let format = loop {
             if let Some(format) = table.get(&address)? {

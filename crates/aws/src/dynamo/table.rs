@@ -1,53 +1,52 @@
 //! DynamoDB's calls on one table, within its limits. Every read is consistent.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::config::Builder;
+use aws_sdk_dynamodb::config::retry::{RetryPartition, TokenBucket};
+use aws_sdk_dynamodb::error::BuildError;
+use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
+use aws_sdk_dynamodb::types::{
+    AttributeValue, ConditionCheck, Delete, DeleteRequest, KeysAndAttributes, Put, PutRequest,
+    TransactWriteItem, WriteRequest,
+};
 
-use crate::client::{ATTEMPTS, Service};
+use crate::client::{ATTEMPTS, call, wait};
 use crate::{Aws, AwsError};
 
 pub(super) const KEYS_PER_READ: usize = 100;
 const ITEMS_PER_BATCH: usize = 25;
 pub(super) const ITEMS_PER_TRANSACTION: usize = 100;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Attribute {
-    S(String),
-    N(String),
-    /// In Base64.
-    B(String),
-}
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Attribute(AttributeValue);
 
 impl Attribute {
     pub fn text(text: &str) -> Self {
-        Self::S(text.to_owned())
+        Self(AttributeValue::S(text.to_owned()))
     }
 
     pub fn number(number: i64) -> Self {
-        Self::N(number.to_string())
+        Self(AttributeValue::N(number.to_string()))
     }
 
     pub fn bytes(bytes: &[u8]) -> Self {
-        Self::B(STANDARD.encode(bytes))
+        Self(AttributeValue::B(bytes.into()))
     }
 }
 
 /// An item, or only its key: the partition `pk` and the sort key `sk`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Item(BTreeMap<String, Attribute>);
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Item(HashMap<String, AttributeValue>);
 
 impl Item {
     pub fn at(partition: &str, key: &str) -> Self {
-        Self(BTreeMap::new()).with("pk", Attribute::text(partition)).with("sk", Attribute::text(key))
+        Self(HashMap::new()).with("pk", Attribute::text(partition)).with("sk", Attribute::text(key))
     }
 
     pub fn with(mut self, name: &str, value: Attribute) -> Self {
-        self.0.insert(name.to_owned(), value);
+        self.0.insert(name.to_owned(), value.0);
         self
     }
 
@@ -60,15 +59,15 @@ impl Item {
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
-        if let Attribute::S(text) = self.0.get(name)? { Some(text) } else { None }
+        Some(self.0.get(name)?.as_s().ok()?)
     }
 
     pub fn number(&self, name: &str) -> Option<i64> {
-        if let Attribute::N(number) = self.0.get(name)? { number.parse().ok() } else { None }
+        self.0.get(name)?.as_n().ok()?.parse().ok()
     }
 
     pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
-        if let Attribute::B(encoded) = self.0.get(name)? { STANDARD.decode(encoded).ok() } else { None }
+        Some(self.0.get(name)?.as_b().ok()?.as_ref().to_vec())
     }
 }
 
@@ -91,23 +90,25 @@ pub(super) enum Operation {
 pub(super) struct Step(pub Operation, pub Vec<Condition>);
 
 /// One page of a partition, in key order.
-#[derive(Deserialize)]
 pub(super) struct Page {
-    #[serde(rename = "Items")]
     pub items: Vec<Item>,
     /// Absent at the end. A page is also cut at 1 MB, so a short one proves nothing.
-    #[serde(rename = "LastEvaluatedKey")]
     pub last: Option<Item>,
 }
 
 pub(super) struct Table {
     pub aws: Aws,
     pub name: String,
+    client: Client,
 }
 
 impl Table {
-    fn call<T: DeserializeOwned>(&self, action: &str, input: &Value) -> Result<T, AwsError> {
-        self.aws.json(Service::DynamoDb, action, input)
+    pub fn new(aws: Aws, name: &str) -> Self {
+        // By default the SDK stops repeating calls when many fail. A table throttles all lanes at once while it
+        // splits a partition, and that is to be waited out.
+        let patient = RetryPartition::custom("state").token_bucket(TokenBucket::unlimited()).build();
+        let client = Client::from_conf(Builder::from(&aws.config).retry_partition(patient).build());
+        Self { aws, name: name.to_owned(), client }
     }
 
     pub fn get(&self, address: &Item) -> Result<Option<Item>, AwsError> {
@@ -116,24 +117,14 @@ impl Table {
 
     /// Reads up to [`KEYS_PER_READ`] distinct addresses.
     pub fn get_batch(&self, addresses: &[Item]) -> Result<Vec<Item>, AwsError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Reply {
-            responses: BTreeMap<String, Vec<Item>>,
-            #[serde(default)]
-            unprocessed_keys: BTreeMap<String, Unprocessed>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Unprocessed {
-            keys: Vec<Item>,
-        }
+        let action = "dynamodb:BatchGetItem";
         let mut found = Vec::new();
-        self.until_processed("BatchGetItem", addresses.to_vec(), |keys| {
-            let input = json!({"RequestItems": {&self.name: {"Keys": keys, "ConsistentRead": true}}});
-            let reply: Reply = self.call("BatchGetItem", &input)?;
-            found.extend(reply.responses.into_values().flatten());
-            Ok(reply.unprocessed_keys.into_values().flat_map(|rest| rest.keys).collect())
+        self.until_processed(action, addresses.iter().map(|address| address.0.clone()).collect(), |keys| {
+            let keys = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true).build()?;
+            let reply = call(action, self.client.batch_get_item().request_items(&self.name, keys).send())?;
+            let responses = reply.responses.ok_or(AwsError::Garbled { action })?;
+            found.extend(responses.into_values().flatten().map(Item));
+            Ok(reply.unprocessed_keys.into_iter().flatten().flat_map(|(_, rest)| rest.keys).collect())
         })?;
         Ok(found)
     }
@@ -141,26 +132,26 @@ impl Table {
     /// Puts an item that nobody can see yet, or deletes one that nobody can see any more: there is neither
     /// a fence nor an order. It costs half as much as a transaction.
     pub fn write_batches(&self, mut operations: impl Iterator<Item = Operation>) -> Result<(), AwsError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Reply {
-            #[serde(default)]
-            unprocessed_items: BTreeMap<String, Vec<Value>>,
-        }
+        let action = "dynamodb:BatchWriteItem";
         loop {
-            let batch = operations.by_ref().take(ITEMS_PER_BATCH).filter_map(|operation| match operation {
-                Operation::Put(item) => Some(json!({"PutRequest": {"Item": item}})),
-                Operation::Delete(key) => Some(json!({"DeleteRequest": {"Key": key}})),
-                Operation::Check(_) => None,
-            });
-            let batch: Vec<Value> = batch.collect();
+            let mut batch = Vec::new();
+            for operation in operations.by_ref().take(ITEMS_PER_BATCH) {
+                let request = match operation {
+                    Operation::Put(item) => WriteRequest::builder()
+                        .put_request(PutRequest::builder().set_item(Some(item.0)).build()?),
+                    Operation::Delete(key) => WriteRequest::builder()
+                        .delete_request(DeleteRequest::builder().set_key(Some(key.0)).build()?),
+                    Operation::Check(_) => continue,
+                };
+                batch.push(request.build());
+            }
             if batch.is_empty() {
                 return Ok(());
             }
-            self.until_processed("BatchWriteItem", batch, |requests| {
-                let reply: Reply =
-                    self.call("BatchWriteItem", &json!({"RequestItems": {&self.name: requests}}))?;
-                Ok(reply.unprocessed_items.into_values().flatten().collect())
+            self.until_processed(action, batch, |requests| {
+                let reply =
+                    call(action, self.client.batch_write_item().request_items(&self.name, requests).send())?;
+                Ok(reply.unprocessed_items.into_iter().flatten().flat_map(|(_, rest)| rest).collect())
             })?;
         }
     }
@@ -170,15 +161,16 @@ impl Table {
         &self,
         action: &str,
         mut pending: Vec<T>,
-        mut attempt: impl FnMut(&[T]) -> Result<Vec<T>, AwsError>,
+        mut attempt: impl FnMut(Vec<T>) -> Result<Vec<T>, AwsError>,
     ) -> Result<(), AwsError> {
         let mut fruitless = 0;
         loop {
-            let rest = attempt(&pending)?;
+            let asked = pending.len();
+            let rest = attempt(pending)?;
             if rest.is_empty() {
                 return Ok(());
             }
-            fruitless = if rest.len() < pending.len() { 0 } else { fruitless + 1 };
+            fruitless = if rest.len() < asked { 0 } else { fruitless + 1 };
             if fruitless == ATTEMPTS {
                 return Err(AwsError::Setup(format!(
                     "DynamoDB left {action} on `{}` unprocessed through every retry. Check the table's throughput quota",
@@ -198,59 +190,64 @@ impl Table {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Page, AwsError> {
-        let mut input = json!({
-            "TableName": self.name,
-            "ConsistentRead": true,
-            "Limit": limit,
-            "KeyConditionExpression": "pk = :partition",
-            "ExpressionAttributeValues": {":partition": Attribute::text(partition)},
-        });
+        let action = "dynamodb:Query";
+        let mut query = (self.client.query().table_name(&self.name))
+            .consistent_read(true)
+            .limit(i32::try_from(limit).unwrap_or(i32::MAX))
+            .key_condition_expression("pk = :partition")
+            .expression_attribute_values(":partition", Attribute::text(partition).0)
+            .set_exclusive_start_key(after.map(|after| Item::at(partition, after).0));
         // DynamoDB refuses an empty text as a key.
         if !prefix.is_empty() {
-            input["KeyConditionExpression"] = json!("pk = :partition AND begins_with(sk, :prefix)");
-            input["ExpressionAttributeValues"][":prefix"] = json!(Attribute::text(prefix));
+            query = query
+                .key_condition_expression("pk = :partition AND begins_with(sk, :prefix)")
+                .expression_attribute_values(":prefix", Attribute::text(prefix).0);
         }
-        if let Some(after) = after {
-            input["ExclusiveStartKey"] = json!(Item::at(partition, after));
-        }
-        self.call("Query", &input)
+        let reply = call(action, query.send())?;
+        let items = reply.items.ok_or(AwsError::Garbled { action })?;
+        Ok(Page { items: items.into_iter().map(Item).collect(), last: reply.last_evaluated_key.map(Item) })
     }
 
     /// Applies all steps, or none. Returns the indexes of those whose condition failed.
     pub fn transact(&self, steps: &[Step]) -> Result<Vec<usize>, AwsError> {
-        let mut input = json!({});
-        input["TransactItems"] = steps.iter().map(|step| self.encode(step)).collect();
+        // With a token, a transaction that is repeated after a lost answer is not applied twice, and does not fail
+        // on its own effect.
+        let mut token = unique_id();
         let mut failed = 0;
         loop {
-            // With a token, a transaction that is repeated after a lost answer is not applied twice, and
-            // does not fail on its own effect.
-            input["ClientRequestToken"] = json!(unique_id());
-            let Err(error) = self.call::<IgnoredAny>("TransactWriteItems", &input) else {
-                return Ok(Vec::new());
+            let items = steps.iter().map(|step| self.encode(step)).collect::<Result<_, _>>()?;
+            let request = self.client.transact_write_items().set_transact_items(Some(items));
+            let Err(error) = wait(request.client_request_token(&token).send()) else { return Ok(Vec::new()) };
+            let is_transient = match error.as_service_error() {
+                Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) => {
+                    let reasons: Vec<&str> = cancelled
+                        .cancellation_reasons()
+                        .iter()
+                        .map(|why| why.code().unwrap_or_default())
+                        .collect();
+                    let unmet: Vec<usize> =
+                        (0..reasons.len()).filter(|&at| reasons[at] == "ConditionalCheckFailed").collect();
+                    if !unmet.is_empty() {
+                        return Ok(unmet);
+                    }
+                    token = unique_id();
+                    let transient =
+                        ["TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"];
+                    reasons.iter().any(|reason| transient.contains(reason))
+                }
+                Some(TransactWriteItemsError::TransactionInProgressException(_)) => true,
+                _ => false,
             };
-            let AwsError::Refused { reasons, .. } = &error else { return Err(error) };
-            let unmet: Vec<usize> =
-                (0..reasons.len()).filter(|&at| reasons[at] == "ConditionalCheckFailed").collect();
-            if !unmet.is_empty() {
-                return Ok(unmet);
-            }
             failed += 1;
-            let passing = ["TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"];
-            if failed == ATTEMPTS || !reasons.iter().any(|reason| passing.contains(&reason.as_str())) {
-                return Err(error);
+            if failed == ATTEMPTS || !is_transient {
+                return Err(AwsError::of("dynamodb:TransactWriteItems", &error));
             }
             self.aws.back_off(failed);
         }
     }
 
-    fn encode(&self, Step(operation, conditions): &Step) -> Value {
-        let (kind, field, item) = match operation {
-            Operation::Put(item) => ("Put", "Item", item),
-            Operation::Delete(key) => ("Delete", "Key", key),
-            Operation::Check(key) => ("ConditionCheck", "Key", key),
-        };
-        let mut body = json!({"TableName": self.name, field: item});
-        let mut terms = Vec::new();
+    fn encode(&self, Step(operation, conditions): &Step) -> Result<TransactWriteItem, BuildError> {
+        let (mut terms, mut names, mut values) = (Vec::new(), HashMap::new(), HashMap::new());
         for (index, condition) in conditions.iter().enumerate() {
             let (name, comparison) = match condition {
                 Condition::Lacks(name) => (name, None),
@@ -258,19 +255,35 @@ impl Table {
                 Condition::Below(name, value) => (name, Some(("<", value))),
             };
             // DynamoDB reserves several hundred words, so no name stands in an expression itself.
-            body["ExpressionAttributeNames"][format!("#n{index}")] = json!(name);
+            names.insert(format!("#n{index}"), name.to_string());
             terms.push(match comparison {
                 None => format!("attribute_not_exists(#n{index})"),
                 Some((sign, value)) => {
-                    body["ExpressionAttributeValues"][format!(":v{index}")] = json!(value);
+                    values.insert(format!(":v{index}"), value.0.clone());
                     format!("#n{index} {sign} :v{index}")
                 }
             });
         }
-        if !terms.is_empty() {
-            body["ConditionExpression"] = json!(terms.join(" OR "));
+        // The SDK's three builders have the same methods, and no trait in common. DynamoDB refuses an empty part.
+        macro_rules! conditional {
+            ($builder:expr) => {
+                $builder
+                    .table_name(&self.name)
+                    .set_condition_expression((!terms.is_empty()).then(|| terms.join(" OR ")))
+                    .set_expression_attribute_names((!names.is_empty()).then_some(names))
+                    .set_expression_attribute_values((!values.is_empty()).then_some(values))
+                    .build()?
+            };
         }
-        Value::Object([(kind.to_owned(), body)].into_iter().collect())
+        let step = TransactWriteItem::builder();
+        let step = match operation.clone() {
+            Operation::Put(item) => step.put(conditional!(Put::builder().set_item(Some(item.0)))),
+            Operation::Delete(key) => step.delete(conditional!(Delete::builder().set_key(Some(key.0)))),
+            Operation::Check(key) => {
+                step.condition_check(conditional!(ConditionCheck::builder().set_key(Some(key.0))))
+            }
+        };
+        Ok(step.build())
     }
 }
 

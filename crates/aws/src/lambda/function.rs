@@ -8,18 +8,14 @@ use duebridge_clock::SystemClock;
 use duebridge_collector::{Host, Next, RunError};
 use duebridge_config::DesiredState;
 use duebridge_engine::store::Archive;
-use duebridge_http_client::{HttpTransport, Limits, Tls};
 use duebridge_secrets::LoaderSecret;
 
-use crate::credentials::variable;
+use crate::environment::variable;
 use crate::{Aws, AwsError, DynamoStore, S3Archive, SecretsManager};
 
 const DESIRED_STATE: &str = "config/desired-state.json";
 /// Nothing renews the lease while a step hangs until Lambda's 15 minutes are up and is called again.
 const STEP_LEASE: Duration = Duration::from_secs(20 * 60);
-/// AWS answers in milliseconds, so a call that hangs is best made again soon.
-const AWS_LIMITS: Limits =
-    Limits { connect: Duration::from_secs(5), call: Duration::from_secs(60), reply_bytes: 128 << 20 };
 
 /// What `functions.tf` tells a function through its environment.
 pub(crate) struct Settings {
@@ -65,7 +61,7 @@ impl Function {
 
     pub fn from_environment() -> Result<Self, AwsError> {
         let settings = Settings::from_environment()?;
-        let aws = Aws::from_environment(Arc::new(HttpTransport::new(&Tls::default(), AWS_LIMITS)), None)?;
+        let aws = Aws::from_environment(None)?;
         Ok(Self::new(aws, settings))
     }
 
@@ -107,7 +103,7 @@ impl Function {
     }
 
     pub fn secrets(&self) -> SecretsManager {
-        SecretsManager(self.aws.clone())
+        SecretsManager::new(&self.aws)
     }
 
     /// Reads the one secret that a kind of step needs.

@@ -14,7 +14,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use self::function::Function;
-use crate::credentials::variable;
+use crate::environment::variable;
 use crate::wire::Event;
 
 /// Serves invocations until Lambda ends the process.

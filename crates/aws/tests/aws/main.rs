@@ -13,12 +13,13 @@ use command_line::CommandLine;
 const CLI: &str = env!("CARGO_BIN_EXE_duebridge-aws");
 const COMMANDS: &str = "aws/commands.txt";
 
-/// With no identity, no AWS CLI to ask for one, and an endpoint on a port of this test's own.
+/// With no identity, no metadata service to ask for one, and an endpoint on a port of this test's own.
 fn run(program: &str, arguments: &[&str], variables: &[(&str, &str)]) -> (i32, String) {
     let endpoint = TcpListener::bind("127.0.0.1:0").unwrap();
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(program);
     command.args(arguments).current_dir(&folder).env_clear().env("PATH", folder.path());
+    command.env("HOME", folder.path()).env("AWS_EC2_METADATA_DISABLED", "true");
     command.env("AWS_ENDPOINT_URL", format!("http://{}", endpoint.local_addr().unwrap()));
     let output = command.envs(variables.iter().copied()).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())

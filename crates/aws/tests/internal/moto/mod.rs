@@ -6,11 +6,10 @@ mod stack;
 use std::sync::Arc;
 
 use duebridge_clock::{Clock, SystemClock};
-use duebridge_http_client::{HttpTransport, Limits, Method, Tls};
+use duebridge_http_client::{HttpTransport, Limits, Method, Request, Tls, Transport};
 use duebridge_testkit::contract::{check_archive, check_lease_expiry, check_store};
 use serde_json::{Value, json};
 
-use crate::client::{Call, Service};
 use crate::{Aws, DynamoStore, S3Archive};
 
 fn connect() -> Aws {
@@ -18,8 +17,30 @@ fn connect() -> Aws {
 }
 
 fn connect_with(clock: Arc<dyn Clock>) -> Aws {
-    let url = std::env::var("DUEBRIDGE_TEST_MOTO").expect("run by `cargo xtask interop aws-store`");
-    Aws::stand_in(Arc::new(HttpTransport::new(&Tls::default(), Limits::DATA)), clock, Some(&url))
+    Aws::stand_in(Arc::new(HttpTransport::new(&Tls::default(), Limits::DATA)), clock, Some(&url()))
+}
+
+fn url() -> String {
+    std::env::var("DUEBRIDGE_TEST_MOTO").expect("run by `cargo xtask interop aws-store`")
+}
+
+/// Goes past the SDK. moto reads the service and the region from a signature, and checks nothing else in it.
+fn send(service: &str, method: Method, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
+    let scope = format!("AWS4-HMAC-SHA256 Credential=testing/20261225/eu-central-1/{service}/aws4_request");
+    let headers = &[headers, &[("authorization", &scope)]].concat();
+    let request = Request { method, url: &format!("{}/{path}", url()), headers, body };
+    let reply = HttpTransport::new(&Tls::default(), Limits::DATA).call(&request).unwrap();
+    assert_eq!(reply.status, 200, "{}", String::from_utf8_lossy(&reply.body));
+    reply.body
+}
+
+fn json_call(service: &str, target: &str, input: &Value) -> Value {
+    let headers = [("content-type", "application/x-amz-json-1.0"), ("x-amz-target", target)];
+    serde_json::from_slice(&send(service, Method::Post, "", &headers, input.to_string().as_bytes())).unwrap()
+}
+
+fn dynamodb(action: &str, input: &Value) -> Value {
+    json_call("dynamodb", &format!("DynamoDB_20120810.{action}"), input)
 }
 
 fn create_table(name: &str) {
@@ -29,7 +50,7 @@ fn create_table(name: &str) {
         "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
         "AttributeDefinitions": [{"AttributeName": "pk", "AttributeType": "S"}, {"AttributeName": "sk", "AttributeType": "S"}],
     });
-    connect().json::<Value>(Service::DynamoDb, "CreateTable", &table).unwrap();
+    dynamodb("CreateTable", &table);
 }
 
 fn create_bucket(name: &str) {
@@ -39,9 +60,7 @@ fn create_bucket(name: &str) {
 
 /// `path` is a bucket, or an object in one.
 fn put_to_s3(path: &str, body: &[u8]) {
-    let aws = connect();
-    let (url, headers) = (&aws.bucket_url(path), &[("content-type", "application/octet-stream")]);
-    aws.send(&Call { service: Service::S3, action: "Put", method: Method::Put, url, headers, body }).unwrap();
+    send("s3", Method::Put, path, &[("content-type", "application/octet-stream")], body);
 }
 
 #[test]

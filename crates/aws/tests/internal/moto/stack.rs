@@ -8,7 +8,6 @@ use duebridge_engine::store::Archive;
 use duebridge_sandbox::{Effect, Fault, Sandbox, Server, Utility};
 use serde_json::{Value, json};
 
-use crate::client::Service;
 use crate::lambda::function::{Function, Settings};
 use crate::lambda::handle;
 use crate::tests::moto;
@@ -37,7 +36,7 @@ impl Stack {
         SECRETS.call_once(|| {
             for (name, value) in [("sap", sandbox.sap_secret()), ("loader", sandbox.loader_secret())] {
                 let secret = json!({"Name": name, "SecretString": value.to_string()});
-                moto::connect().json::<Value>(Service::SecretsManager, "CreateSecret", &secret).unwrap();
+                moto::json_call("secretsmanager", "secretsmanager.CreateSecret", &secret);
             }
         });
         let mut desired = sandbox.collector_config();

@@ -9,7 +9,6 @@ use duebridge_engine::store::{Archive, Store, WriteBatch};
 use duebridge_sandbox::Server;
 use serde_json::{Value, json};
 
-use crate::client::Service;
 use crate::tests::clock;
 use crate::tests::moto::stack::Stack;
 use crate::tests::moto::{self, put_to_s3};
@@ -25,7 +24,7 @@ const ZEROS: (&str, usize) = ("<466600 times A>", 466_600);
 pub fn items(stack: &Stack) -> Vec<Value> {
     let (mut input, mut items) = (json!({"TableName": stack.name}), Vec::new());
     loop {
-        let mut page: Value = moto::connect().json(Service::DynamoDb, "Scan", &input).unwrap();
+        let mut page = moto::dynamodb("Scan", &input);
         items.append(page["Items"].as_array_mut().unwrap());
         let Some(last) = page.get("LastEvaluatedKey") else { break };
         input["ExclusiveStartKey"] = last.clone();
@@ -53,14 +52,14 @@ pub fn save(stack: &Stack, sandbox: &Server, folder: &Path) {
 
 /// Writes past the store and the archive, whose layouts are what is being tested.
 pub fn restore(folder: &Path, sandbox: &Server) -> Stack {
-    let (stack, aws) = (Stack::empty(), moto::connect());
+    let stack = Stack::empty();
     let lines = |file| {
         let text = fs::read_to_string(folder.join(file)).unwrap().replace(ZEROS.0, &"A".repeat(ZEROS.1));
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>()
     };
     for item in lines(TABLE) {
         let input = json!({"TableName": stack.name, "Item": item});
-        aws.json::<Value>(Service::DynamoDb, "PutItem", &input).unwrap();
+        moto::dynamodb("PutItem", &input);
     }
     for object in lines(BUCKET) {
         let body = match object["text"].as_str() {
