@@ -37,7 +37,7 @@ data "aws_iam_policy_document" "function" {
   # A transaction needs the action of each of its parts.
   statement {
     actions = [
-      "dynamodb:BatchGetItem", "dynamodb:Query",
+      "dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:Scan",
       "dynamodb:ConditionCheckItem", "dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:BatchWriteItem",
     ]
     resources = [aws_dynamodb_table.state.arn]

@@ -105,9 +105,9 @@ variable "step_retries" {
 }
 
 variable "state_shards" {
-  description = "Over how many DynamoDB partitions each kind of record is spread; one takes about 500 writes a second. The table keeps the number of its first use."
+  description = "Over how many DynamoDB partitions each kind of record is spread; one takes about 500 blocks of a kilobyte a second. The table keeps the number of its first use."
   type        = number
-  default     = 4
+  default     = 16
 
   validation {
     condition     = contains(range(1, 65), var.state_shards)

@@ -41,7 +41,7 @@ fn start(name: &str, input: Value) -> Value {
     json!(Event::Start { input, execution, at: jiff::Timestamp::now() })
 }
 
-/// Three chunks, which are zeros but for their first bytes.
+/// In format 1 it is three chunks, which are zeros but for their first bytes.
 fn large_value() -> Vec<u8> {
     let mut value = vec![0; 700_004];
     for (start, mark) in [(0, b"one"), (350_000, b"two"), (700_000, b"end")] {
@@ -85,11 +85,12 @@ fn record_this_release() {
     let run = stack.run_until(&start("second", json!({"reconcile": true})), has_scratch_pages);
     assert_eq!(run["next"], "transform");
 
-    // What no small run makes: a value in chunks, and the loose chunks of a write that failed.
+    // What no small run makes: a large value, and the loose chunks of a write that failed.
     let store = stack.store(clock());
     assert!(store.acquire(&lease("first"), HOUR).unwrap());
     put(&store, &lease("first"), &large_value()).unwrap();
-    put(&store, &lease("gone"), &large_value()).unwrap_err();
+    let noise: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(9000).collect();
+    put(&store, &lease("gone"), &noise).unwrap_err();
     snapshot::save(&stack, &sandbox, &releases::to_record("aws"));
 
     let step = json!(Event::Step(serde_json::from_value(run.clone()).unwrap()));
@@ -135,6 +136,8 @@ fn a_run_begun_by_a_release_is_finished_and_the_next_sends_only_the_rows_that_ha
             assert!(manifests[0].watermark_from.is_some());
         }
         sandbox.lock().diff(&[]).assert_empty();
+        let is_unpacked = |item: &Value| item["pk"]["S"].as_str().unwrap().starts_with('r');
+        assert!(!snapshot::items(&stack).iter().any(is_unpacked));
     }
 }
 
@@ -197,6 +200,8 @@ fn an_old_lease_holds_until_it_expires_and_old_chunks_are_read_replaced_and_swep
         let store = stack.store(clock.clone());
         assert!(store.get("test", "large").unwrap() == Some(large_value()));
         assert!(!store.acquire(&lease("second"), HOUR).unwrap());
+        while !store.migrate(&lease("first")).unwrap() {}
+        assert!(store.get("test", "large").unwrap() == Some(large_value()));
         put(&store, &lease("first"), b"small").unwrap();
 
         let leftovers = || {
@@ -205,7 +210,7 @@ fn an_old_lease_holds_until_it_expires_and_old_chunks_are_read_replaced_and_swep
             partitions.filter(|name| name.starts_with("chunk") || *name == "loose").count()
         };
         store.medium().sweep().unwrap();
-        assert_eq!(leftovers(), 4, "three loose chunks and their listing");
+        assert!(leftovers() > 1, "loose chunks and their listing stay for a day");
         clock.advance(25 * HOUR);
         store.medium().sweep().unwrap();
         assert_eq!(leftovers(), 0);

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use duebridge_engine::store::{Archive, Store, WriteBatch};
+use duebridge_engine::store::{Archive, Store};
 use duebridge_sandbox::Server;
 use serde_json::{Value, json};
 
-use crate::client::Service;
 use crate::tests::clock;
 use crate::tests::moto::stack::Stack;
 use crate::tests::moto::{self, put_to_s3};
@@ -25,7 +24,7 @@ const ZEROS: (&str, usize) = ("<466600 times A>", 466_600);
 pub fn items(stack: &Stack) -> Vec<Value> {
     let (mut input, mut items) = (json!({"TableName": stack.name}), Vec::new());
     loop {
-        let mut page: Value = moto::connect().json(Service::DynamoDb, "Scan", &input).unwrap();
+        let mut page = moto::dynamodb("Scan", &input);
         items.append(page["Items"].as_array_mut().unwrap());
         let Some(last) = page.get("LastEvaluatedKey") else { break };
         input["ExclusiveStartKey"] = last.clone();
@@ -53,14 +52,20 @@ pub fn save(stack: &Stack, sandbox: &Server, folder: &Path) {
 
 /// Writes past the store and the archive, whose layouts are what is being tested.
 pub fn restore(folder: &Path, sandbox: &Server) -> Stack {
-    let (stack, aws) = (Stack::empty(), moto::connect());
+    let stack = Stack::empty();
     let lines = |file| {
         let text = fs::read_to_string(folder.join(file)).unwrap().replace(ZEROS.0, &"A".repeat(ZEROS.1));
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>()
     };
-    for item in lines(TABLE) {
+    for mut item in lines(TABLE) {
+        // The store takes no write before a table of format 1 is migrated, and that is for the tests to do.
+        if item["pk"]["S"].as_str().is_some_and(|name| name.starts_with('r') && name.ends_with(":publishers"))
+        {
+            let state = STANDARD.decode(item["v"]["B"].as_str().unwrap()).unwrap();
+            item["v"]["B"] = STANDARD.encode(following(sandbox, &state)).into();
+        }
         let input = json!({"TableName": stack.name, "Item": item});
-        aws.json::<Value>(Service::DynamoDb, "PutItem", &input).unwrap();
+        moto::dynamodb("PutItem", &input);
     }
     for object in lines(BUCKET) {
         let body = match object["text"].as_str() {
@@ -73,14 +78,18 @@ pub fn restore(folder: &Path, sandbox: &Server) -> Stack {
     stack
 }
 
-/// The recorded state names the port that the sandbox had then.
 fn follow_the_sandbox(stack: &Stack, sandbox: &Server) {
-    let (store, mut writes) = (stack.store(clock()), WriteBatch::default());
-    for (key, bytes) in store.scan("publishers", "", None, 9).unwrap() {
-        let state: Value = serde_json::from_slice(&bytes).unwrap();
-        let recorded = state["checkpoint"]["addresses"]["sap"].as_str().unwrap();
-        let origin = recorded.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
-        writes.then("publishers").put(&key, state.to_string().replace(&origin, sandbox.origin()).as_bytes());
+    let store = stack.store(clock());
+    for (key, state) in store.scan("publishers", "", None, 9).unwrap() {
+        let followed = following(sandbox, &state);
+        assert!(followed == state || store.swap("publishers", &key, Some(&state), Some(&followed)).unwrap());
     }
-    store.write(None, &writes).unwrap();
+}
+
+/// The recorded state names the port that the sandbox had then.
+fn following(sandbox: &Server, state: &[u8]) -> Vec<u8> {
+    let state: Value = serde_json::from_slice(state).unwrap();
+    let recorded = state["checkpoint"]["addresses"]["sap"].as_str().unwrap();
+    let origin = recorded.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+    state.to_string().replace(&origin, sandbox.origin()).into_bytes()
 }
