@@ -6,7 +6,7 @@ use super::Args;
 use crate::interop::aws::{python, run_with_stack};
 use crate::{lambda, workspace};
 
-/// On moto, with the whole stack. `--binary` is a `duebridge-lambda`.
+/// The Lambdas' CPU and memory, with the whole stack on moto. `--binary` is a `duebridge-lambda`.
 pub fn run(args: &Args) -> Result<()> {
     let build = || workspace::release_binary_of("duebridge-aws", lambda::BINARY);
     let bootstrap = args.binary.clone().map_or_else(build, Ok)?;

@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use duebridge_clock::ManualClock;
-use duebridge_engine::store::{Lease, Store, StoreError, WriteBatch};
+use duebridge_collector::Flags;
+use duebridge_engine::store::{Lease, Record, Store, StoreError, WriteBatch};
 use duebridge_testkit::contract::{check_lease_expiry, check_store};
 use serde_json::json;
 
 use super::fake_dynamo::FakeDynamo;
+use super::fake_stack::FakeStack;
 use crate::{Aws, DynamoStore};
 
 struct Table {
@@ -21,6 +23,25 @@ impl Table {
 
     fn open(&self, shards: u8) -> Result<DynamoStore, StoreError> {
         crate::dynamo::open(Aws::stand_in(self.dynamo.clone(), self.clock.clone(), None), "state", shards)
+    }
+
+    /// Gives the records that each of two spaces then has.
+    fn fill_with_format_1(&self) -> Vec<Record> {
+        let records: Vec<_> = (0..400).map(|n| (format!("{n:03}"), b"value!".to_vec())).collect();
+        let mut items = vec![
+            json!({"pk": {"S": "format"}, "sk": {"S": "format"}, "version": {"N": "1"}, "shards": {"N": "3"}}),
+        ];
+        for (space, (key, _)) in
+            ["items", "ledger:x"].into_iter().flat_map(|space| records.iter().map(move |it| (space, it)))
+        {
+            let partition = format!("r{}:{space}", twox_hash::XxHash3_64::oneshot(key.as_bytes()) % 3);
+            items.push(json!({"pk": {"S": partition}, "sk": {"S": key}, "v": {"B": "dmFsdWUh"}}));
+        }
+        let address = |item: &serde_json::Value| {
+            ["pk", "sk"].map(|name| item[name]["S"].as_str().unwrap().to_owned()).into()
+        };
+        self.dynamo.0.lock().unwrap().items.extend(items.into_iter().map(|item| (address(&item), item)));
+        records
     }
 
     fn crash_after(&self, calls: usize) {
@@ -100,21 +121,7 @@ fn many_records_share_a_write_unit_and_one_alone_costs_what_it_did_unpacked() {
 #[test]
 fn a_table_of_format_1_is_read_as_it_is_and_then_migrated_in_steps() {
     let (table, lease) = (Table::new(5), Lease { name: "run".into(), holder: "a".into() });
-    let records: Vec<_> = (0..400).map(|n| (format!("{n:03}"), b"value!".to_vec())).collect();
-    let mut items = vec![
-        json!({"pk": {"S": "format"}, "sk": {"S": "format"}, "version": {"N": "1"}, "shards": {"N": "3"}}),
-    ];
-    for (space, (key, _)) in
-        ["items", "ledger:x"].into_iter().flat_map(|space| records.iter().map(move |it| (space, it)))
-    {
-        let partition = format!("r{}:{space}", twox_hash::XxHash3_64::oneshot(key.as_bytes()) % 3);
-        items.push(json!({"pk": {"S": partition}, "sk": {"S": key}, "v": {"B": "dmFsdWUh"}}));
-    }
-    let address = |item: &serde_json::Value| {
-        ["pk", "sk"].map(|name| item[name]["S"].as_str().unwrap().to_owned()).into()
-    };
-    table.dynamo.0.lock().unwrap().items.extend(items.into_iter().map(|item| (address(&item), item)));
-
+    let records = table.fill_with_format_1();
     assert!(table.open(2).unwrap().acquire(&lease, Duration::from_secs(60)).unwrap());
     assert!(
         put(&table.open(2).unwrap(), Some(&lease), Some(b"early")).unwrap_err().to_string().contains("0.1.0")
@@ -186,4 +193,18 @@ fn a_newer_format_is_refused_untouched() {
 fn throttling_without_end_is_reported_with_its_remedy() {
     let error = Table::new(100).open(1).err().unwrap().to_string();
     assert!(error.contains("dynamodb:BatchGetItem") && error.contains("quotas"), "{error}");
+}
+
+#[test]
+fn a_run_migrates_the_table_first_in_as_many_steps_as_that_takes() {
+    let invocations = |table: &Table| {
+        let mut stack = FakeStack::new(table.dynamo.clone(), 1, 3);
+        stack.step_time = Some(Duration::ZERO);
+        stack.run(Flags::default())["Lambda invocations"]
+    };
+    let table = Table::new(0);
+    let records = table.fill_with_format_1();
+    assert!(invocations(&table) > invocations(&Table::new(0)) + 8);
+    assert!(table.open(1).unwrap().scan("items", "", None, 999).unwrap() == records);
+    assert!(table.dynamo.partitions().iter().all(|partition| !partition.starts_with('r')));
 }

@@ -5,6 +5,7 @@ mod cost;
 mod cron;
 mod dynamo;
 mod fake_dynamo;
+mod fake_stack;
 mod moto;
 
 use std::sync::Arc;

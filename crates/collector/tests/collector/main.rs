@@ -1,4 +1,5 @@
 mod archive;
+mod attempts;
 mod bad_loader;
 mod changed_variant;
 mod clearing;
