@@ -23,11 +23,16 @@ locals {
       objects = { "s3:DeleteObject" = ["outbox"] }
     }
     operator = {
-      job     = "Runs the operator's commands"
+      job     = "Runs the operator's commands, and the watch"
       secrets = ["sap", "loader", "control_plane"]
       objects = { "s3:GetObject" = ["raw", "outbox", "scratch"], "s3:PutObject" = ["raw", "outbox", "scratch"], "s3:DeleteObject" = ["outbox", "scratch"] }
     }
   }
+
+  stages = ["collect", "transform", "deliver", "report"]
+
+  # Written out, because one function calls the others.
+  function_prefix = "arn:${local.partition}:lambda:${local.region}:${local.account}:function:${local.name}-"
 
   in_vpc = try(var.vpc.functions, toset([]))
 }
@@ -56,13 +61,16 @@ resource "aws_lambda_function" "function" {
   tags             = local.tags
 
   environment {
-    variables = merge(var.environment, {
-      DUEBRIDGE_FUNCTION      = each.key
-      DUEBRIDGE_TABLE         = aws_dynamodb_table.state.name
-      DUEBRIDGE_BUCKET        = aws_s3_object.desired_state.bucket
-      DUEBRIDGE_STATE_MACHINE = local.state_machine_arn
-      DUEBRIDGE_STATE_SHARDS  = var.state_shards
-      DUEBRIDGE_STEP_SECONDS  = var.step_seconds
+    # DynamoDB keeps its usual host name, which a proxy's allow-list may hold.
+    variables = merge({ AWS_ACCOUNT_ID_ENDPOINT_MODE = "disabled" }, var.environment, {
+      DUEBRIDGE_ALLOW_REQUESTS  = join(",", var.allow_requests)
+      DUEBRIDGE_FUNCTION_PREFIX = local.function_prefix
+      DUEBRIDGE_FUNCTION        = each.key
+      DUEBRIDGE_TABLE           = aws_dynamodb_table.state.name
+      DUEBRIDGE_BUCKET          = aws_s3_object.desired_state.bucket
+      DUEBRIDGE_STATE_MACHINE   = local.state_machine_arn
+      DUEBRIDGE_STATE_SHARDS    = var.state_shards
+      DUEBRIDGE_STEP_SECONDS    = var.step_seconds
     })
   }
 

@@ -39,6 +39,6 @@ output "table" {
 }
 
 output "schedule_is_on" {
-  description = "True while the handler is `active` or in `error`."
+  description = "True once the handler has been `active`. Without a control plane, a pause switches it off."
   value       = local.schedule_is_on
 }

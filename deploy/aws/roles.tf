@@ -22,6 +22,7 @@ resource "aws_iam_role" "function" {
 
   name                 = "${local.name}-${each.key}"
   assume_role_policy   = local.trust.lambda
+  path                 = var.role_path
   permissions_boundary = var.permissions_boundary
   tags                 = local.tags
 }
@@ -76,6 +77,37 @@ data "aws_iam_policy_document" "function" {
     }
   }
 
+  # `check` asks each step's function, and the watch starts and follows the runs that the control plane asks for.
+  dynamic "statement" {
+    for_each = each.key != "operator" ? {} : {
+      "lambda:InvokeFunction"    = tolist([for name in local.stages : "${local.function_prefix}${name}"])
+      "states:StartExecution"    = tolist([local.state_machine_arn])
+      "states:ListExecutions"    = tolist([local.state_machine_arn])
+      "states:DescribeExecution" = tolist(["${replace(local.state_machine_arn, ":stateMachine:", ":execution:")}:*"])
+    }
+
+    content {
+      actions   = [statement.key]
+      resources = statement.value
+    }
+  }
+
+  # S3 and DynamoDB use the customer's key in the name of whoever calls them.
+  dynamic "statement" {
+    for_each = var.kms_key_arn[*]
+
+    content {
+      actions   = ["kms:Decrypt", "kms:GenerateDataKey"]
+      resources = [statement.value]
+
+      condition {
+        test     = "StringLike"
+        variable = "kms:ViaService"
+        values   = ["s3.${local.region}.*", "dynamodb.${local.region}.*"]
+      }
+    }
+  }
+
   # For a secret under the customer's own key, whichever that is.
   dynamic "statement" {
     for_each = local.secret_arns[each.key]
@@ -116,7 +148,7 @@ data "aws_iam_policy_document" "function" {
         content {
           test     = "ArnEquals"
           variable = condition.value
-          values   = ["arn:${local.partition}:lambda:${local.region}:${local.account}:function:${local.name}-${each.key}"]
+          values   = ["${local.function_prefix}${each.key}"]
         }
       }
     }
@@ -134,6 +166,7 @@ resource "aws_iam_role_policy" "function" {
 resource "aws_iam_role" "state_machine" {
   name                 = "${local.name}-run"
   assume_role_policy   = local.trust.states
+  path                 = var.role_path
   permissions_boundary = var.permissions_boundary
   tags                 = local.tags
 }
@@ -153,6 +186,7 @@ resource "aws_iam_role_policy" "state_machine" {
 resource "aws_iam_role" "schedule" {
   name                 = "${local.name}-schedule"
   assume_role_policy   = local.trust.scheduler
+  path                 = var.role_path
   permissions_boundary = var.permissions_boundary
   tags                 = local.tags
 }
@@ -161,7 +195,10 @@ resource "aws_iam_role_policy" "schedule" {
   name = "duebridge"
   role = aws_iam_role.schedule.id
   policy = jsonencode({
-    Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "states:StartExecution", Resource = local.state_machine_arn }]
+    Version = "2012-10-17"
+    Statement = [
+      { Effect = "Allow", Action = "states:StartExecution", Resource = local.state_machine_arn },
+      { Effect = "Allow", Action = "lambda:InvokeFunction", Resource = aws_lambda_function.function["operator"].arn },
+    ]
   })
 }

@@ -7,14 +7,21 @@ locals {
   # Written out, because the machine starts itself and its functions are told where it is.
   state_machine_arn = "arn:${local.partition}:states:${local.region}:${local.account}:stateMachine:${local.name}"
 
-  step_functions = { for name in ["collect", "transform", "deliver", "report"] : name => aws_lambda_function.function[name].arn }
+  step_functions = { for name in local.stages : name => aws_lambda_function.function[name].arn }
+
+  # A function in a VPC that has been idle for 14 days needs some minutes to get its network interfaces back. These
+  # errors are waited out for 21 minutes, and use up none of a step's attempts.
+  not_started = ["Lambda.ResourceNotReadyException", "Lambda.ResourceConflictException", "Lambda.TooManyRequestsException"]
 
   # A failure that the run itself has handled comes back as an answer. So an error is always a crash, a
   # time-out or trouble at AWS, and worth another attempt. The time-out is a net under Lambda's own.
   task = {
     Type           = "Task"
     TimeoutSeconds = 960
-    Retry          = [{ ErrorEquals = ["States.ALL"], IntervalSeconds = 2, BackoffRate = 3, MaxAttempts = var.step_retries }]
+    Retry = [
+      { ErrorEquals = local.not_started, IntervalSeconds = 5, BackoffRate = 2, MaxAttempts = 8 },
+      { ErrorEquals = ["States.ALL"], IntervalSeconds = 2, BackoffRate = 3, MaxAttempts = var.step_retries },
+    ]
   }
   report_crash = [{ ErrorEquals = ["States.ALL"], ResultPath = "$.crash", Next = "Report the crash" }]
 

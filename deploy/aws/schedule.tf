@@ -6,7 +6,10 @@ module "cron" {
 
 locals {
   # A desired state that was written by hand has no status.
-  schedule_is_on = contains(["active", "error"], coalesce(try(local.desired.status, null), "active"))
+  status = coalesce(try(local.desired.status, null), "active")
+
+  # During a pause each run asks the control plane and is skipped, so resuming needs no deploy.
+  schedule_is_on = contains(["active", "error"], local.status) || (local.status == "paused" && !local.standalone)
 }
 
 resource "aws_scheduler_schedule" "run" {

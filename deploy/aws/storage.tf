@@ -1,5 +1,5 @@
 resource "aws_dynamodb_table" "state" {
-  name                        = local.name
+  name                        = coalesce(var.table_name, local.name)
   billing_mode                = "PAY_PER_REQUEST"
   hash_key                    = "pk"
   range_key                   = "sk"
@@ -17,7 +17,14 @@ resource "aws_dynamodb_table" "state" {
   }
 
   point_in_time_recovery {
-    enabled = true
+    enabled                 = var.recovery_days > 0
+    recovery_period_in_days = var.recovery_days > 0 ? var.recovery_days : null
+  }
+
+  # Without a key of the customer's, DynamoDB encrypts the table with its own.
+  server_side_encryption {
+    enabled     = var.kms_key_arn != null
+    kms_key_arn = var.kms_key_arn
   }
 }
 
@@ -40,8 +47,12 @@ resource "aws_s3_bucket_server_side_encryption_configuration" "archive" {
   bucket = aws_s3_bucket.archive.id
 
   rule {
+    # It saves a call to KMS for each object.
+    bucket_key_enabled = var.kms_key_arn != null
+
     apply_server_side_encryption_by_default {
-      sse_algorithm = "AES256"
+      sse_algorithm     = var.kms_key_arn == null ? "AES256" : "aws:kms"
+      kms_master_key_id = var.kms_key_arn
     }
   }
 }
@@ -84,14 +95,14 @@ resource "aws_s3_bucket_lifecycle_configuration" "archive" {
 }
 
 # What the Lambdas take as `--config`. It lacks the fields that change with every run, so that a plan is
-# empty unless somebody changed the handler.
+# empty unless somebody changed the handler. Its revision shows which requests were made for these settings.
 resource "aws_s3_object" "desired_state" {
   bucket       = aws_s3_bucket.archive.id
   key          = "config/desired-state.json"
   content_type = "application/json"
   content = jsonencode({
     for field, value in local.desired : field => value
-    if !contains(["status", "revision", "created_at", "updated_at"], field)
+    if !contains(["status", "created_at", "updated_at"], field)
   })
 
   lifecycle {
@@ -100,4 +111,6 @@ resource "aws_s3_object" "desired_state" {
       error_message = "The desired state is incomplete. Fill in ${join(", ", local.missing)}."
     }
   }
+
+  depends_on = [aws_s3_bucket_server_side_encryption_configuration.archive]
 }

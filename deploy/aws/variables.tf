@@ -72,7 +72,7 @@ variable "memory_mb" {
 }
 
 variable "step_seconds" {
-  description = "After this time a step starts no further page or batch. The rest of Lambda's 900 seconds is for the one in hand and its retries."
+  description = "After this time a step starts no further page or batch. The one in hand and its retries have until 780 of Lambda's 900 seconds. It also holds for the operator's commands."
   type        = number
   default     = 240
 
@@ -116,11 +116,11 @@ variable "state_shards" {
 }
 
 variable "vpc" {
-  description = "For a SAP behind a private network. The subnets need a way to S3, DynamoDB and Secrets Manager, and `operator` also to the Loader and the control plane."
+  description = "For a peer behind a private network, a proxy or an allow-list. The subnets need a way to every peer, and to S3, DynamoDB, Secrets Manager, Lambda and Step Functions."
   type = object({
     subnet_ids         = list(string)
     security_group_ids = list(string)
-    functions          = optional(set(string), ["collect", "operator"])
+    functions          = optional(set(string), ["collect", "transform", "deliver", "report", "operator"])
   })
   default = null
 
@@ -143,7 +143,7 @@ variable "log_retention_days" {
 }
 
 variable "alarm_actions" {
-  description = "ARNs, such as of an SNS topic, to notify when an execution fails."
+  description = "ARNs, such as of an SNS topic, to notify when a run fails or is overdue."
   type        = list(string)
   default     = []
 }
@@ -152,6 +152,56 @@ variable "permissions_boundary" {
   description = "The ARN of a policy that bounds every role of the stack."
   type        = string
   default     = null
+}
+
+variable "role_path" {
+  description = "The IAM path of every role of the stack, such as /service-role/. Changing it replaces the roles."
+  type        = string
+  default     = "/"
+
+  validation {
+    condition     = can(regex("^/([!-~]{1,510}/)?$", var.role_path))
+    error_message = "role_path must begin and end with `/`."
+  }
+}
+
+variable "kms_key_arn" {
+  description = "Your own KMS key, for the table and the bucket. Its policy must leave access to IAM."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.kms_key_arn == null || can(regex("^arn:[^:]+:kms:[^:]+:\\d+:key/", var.kms_key_arn))
+    error_message = "kms_key_arn must be a key's ARN, such as arn:aws:kms:eu-central-1:111122223333:key/ID. An alias cannot stand in a role's policy."
+  }
+}
+
+variable "recovery_days" {
+  description = "How far back the table can be restored, and so for how long erased data can be brought back. 0 switches recovery off."
+  type        = number
+  default     = 35
+
+  validation {
+    condition     = contains(range(36), var.recovery_days)
+    error_message = "recovery_days must be a whole number from 0 to 35."
+  }
+}
+
+variable "table_name" {
+  description = "The table's name, by default the stack's. Set it to a restored table, and import that as the runbook says."
+  type        = string
+  default     = null
+}
+
+variable "allow_requests" {
+  description = "The control plane's requests that are taken beyond the default ones: erase, allow_mass_removal, confirm_move."
+  type        = set(string)
+  default     = []
+
+  validation {
+    condition     = length(setsubtract(var.allow_requests, ["erase", "allow_mass_removal", "confirm_move"])) == 0
+    error_message = "allow_requests can name erase, allow_mass_removal and confirm_move."
+  }
 }
 
 variable "allow_destroy" {

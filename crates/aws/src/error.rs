@@ -2,6 +2,7 @@ use std::error::Error;
 
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{BuildError, ProvideErrorMetadata, SdkError};
+use duebridge_collector::RunError;
 use duebridge_engine::store::StoreError;
 use duebridge_http_client::TransportError;
 
@@ -59,6 +60,12 @@ impl AwsError {
 impl From<BuildError> for AwsError {
     fn from(error: BuildError) -> Self {
         Self::Setup(format!("a request to AWS is incomplete: {error}"))
+    }
+}
+
+impl From<AwsError> for RunError {
+    fn from(error: AwsError) -> Self {
+        Self::Unavailable(error.to_string())
     }
 }
 

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::client::call;
-use crate::wire::{Command, Event, Refusal, Request, VERSION};
+use crate::wire::{Command, Event, Refusal, Request, Resume, VERSION};
 use crate::{Aws, AwsError};
 
 /// A Lambda answers when it is done, which may take 15 minutes.
@@ -36,9 +36,27 @@ impl Invoker {
         Self { aws, client, patience, tell }
     }
 
-    /// `function` is an ARN, or a name in the credentials' own account.
+    /// Calls `function`, which is an ARN or a name in the credentials' own account, until the command has ended.
     pub fn ask<T: DeserializeOwned>(&self, function: &str, command: &Command) -> Result<T, RunError> {
-        let event = Event::Operator(Request { version: VERSION, command: json!(command) });
+        let (mut resume, mut steps) = (Resume::default(), 0);
+        loop {
+            match self.step(function, command, resume)? {
+                Err(Refusal::Unfinished(next)) => resume = *next,
+                answer => return answer.map_err(RunError::from),
+            }
+            steps += 1;
+            (self.tell)(&format!("step {steps} is done; the command goes on as long as this program runs"));
+        }
+    }
+
+    fn step<T: DeserializeOwned>(
+        &self,
+        function: &str,
+        command: &Command,
+        resume: Resume,
+    ) -> Result<Result<T, Refusal>, RunError> {
+        let event =
+            Event::Operator(Request { version: VERSION, command: json!(command), resume: Some(resume) });
         let reply = self.invoke(function, &serde_json::to_vec(&event)?)?;
         let payload = reply.payload.map(|payload| payload.into_inner()).unwrap_or_default();
         if reply.function_error.is_some() {
@@ -48,13 +66,12 @@ impl Invoker {
                 "{function} failed: {cause}. Its log in CloudWatch has more"
             )));
         }
-        let answer: Result<T, Refusal> = serde_json::from_slice(&payload).map_err(|_| {
+        serde_json::from_slice(&payload).map_err(|_| {
             RunError::Config(format!(
                 "{function} answered in a form that this version does not know. \
                  Use the version that was deployed"
             ))
-        })?;
-        answer.map_err(RunError::from)
+        })
     }
 
     fn invoke(&self, function: &str, event: &[u8]) -> Result<InvokeOutput, RunError> {

@@ -6,9 +6,11 @@ mod connector;
 mod dynamo;
 mod environment;
 mod error;
+mod executions;
 mod invoke;
 mod lambda;
 mod s3;
+mod sandbox;
 mod secrets;
 #[cfg(test)]
 #[path = "../tests/internal/mod.rs"]

@@ -3,6 +3,7 @@
 //! A run's messages stand in the execution's history, so they hold no row and no secret.
 
 use duebridge_collector::{Flags, Next, RunError, RunRequest, operator};
+use duebridge_control_api::Mapping;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,10 +15,21 @@ pub(crate) const VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Event {
-    Start { input: Value, execution: String, at: Timestamp },
+    Start {
+        input: Value,
+        execution: String,
+        at: Timestamp,
+    },
     Step(Run),
-    Crashed { run: Run, crash: Crash },
+    Crashed {
+        run: Run,
+        crash: Crash,
+    },
     Operator(Request),
+    /// Comes to the operator's function every two minutes.
+    Watch {
+        schedule_is_on: bool,
+    },
 }
 
 /// What Step Functions says of a task that failed on every attempt.
@@ -98,14 +110,37 @@ pub(crate) struct Request {
     pub version: u32,
     /// A [`Command`], read only once the version is known.
     pub command: Value,
+    /// A caller that gives this goes on after [`Refusal::Unfinished`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume: Option<Resume>,
+}
+
+/// Where a command stands between two steps. The default is its start.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Resume {
+    pub continuation: operator::Continuation,
+    pub scratch: Option<ParkedFolder>,
+}
+
+/// A folder of files that waits in the bucket.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ParkedFolder {
+    pub id: String,
+    /// Each file's name, and the number of its parts.
+    pub files: Vec<(String, usize)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Command {
     StateMachine,
-    Manifests { run_id: String },
+    Manifests {
+        run_id: String,
+    },
     Perform(operator::Request),
+    /// The only command for the functions that make a run's steps.
+    CheckStage(Mapping),
 }
 
 /// The operator function answers `{"Ok": ...}` or `{"Err": ...}` with this.
@@ -115,6 +150,8 @@ pub(crate) enum Refusal {
     Busy,
     Config(String),
     Failed(String),
+    /// The step's time is up. The same command goes on from here.
+    Unfinished(Box<Resume>),
 }
 
 impl From<RunError> for Refusal {
@@ -133,6 +170,7 @@ impl From<Refusal> for RunError {
             Refusal::Busy => Self::Busy,
             Refusal::Config(message) => Self::Config(message),
             Refusal::Failed(message) => Self::Failed(message),
+            Refusal::Unfinished(_) => Self::Failed("the command has not finished; give it again".to_owned()),
         }
     }
 }

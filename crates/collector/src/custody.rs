@@ -6,7 +6,7 @@
 use duebridge_control_api::{CheckIn, ControlError};
 use duebridge_engine::source::Mode;
 use duebridge_engine::store::{Chunks, WriteBatch};
-use duebridge_engine::{CHUNK, Debtor, ERASED, Error, PipelineState, Progress};
+use duebridge_engine::{CHUNK, Debtor, ERASED, Error, Findings, PipelineState, Progress, Search};
 use duebridge_source_odata::{PageArchive, thin_archive};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,8 @@ use crate::{Host, Moved, RunError, history};
 
 const MARK: &str = "owner/state.json";
 const FORMAT: u32 = 1;
+/// Holds the findings of an erasure that takes several steps of a run.
+const ERASURE: &str = "erasure";
 /// How many runs are remembered that the control plane may or may not have heard of.
 const MOST_RUN_IDS: usize = 50;
 
@@ -203,10 +205,22 @@ fn take_over(host: &Host, workspace: &mut Workspace, erased_there: &[String]) ->
 /// Erases one of the debtors whom another state has erased.
 pub(crate) fn catch_up_on_erasures(host: &Host, workspace: &mut Workspace) -> Result<Progress, Error> {
     let Some(id) = workspace.state.custody.to_erase.last().cloned() else { return Ok(Progress::Done) };
-    workspace.pipeline.erase(&Debtor(id))?;
+    let (key, deadline) = (format!("{} {id}", workspace.run.id), workspace.settings.deadline);
+    let stored = deadline.map(|_| host.store.get(ERASURE, &key)).transpose()?.flatten();
+    let findings: Option<Findings> = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?;
+    let search = Search::new(findings.unwrap_or_default(), host.clock.clone(), deadline);
+    if let Err(error) = workspace.pipeline.erase(&Debtor(id), &search) {
+        if deadline.is_some() && matches!(error, Error::OutOfTime | Error::NeedsTarget) {
+            let mut writes = WriteBatch::default();
+            writes.then(ERASURE).put(&key, &serde_json::to_vec(&search.findings())?);
+            host.store.write(Some(&workspace.settings.lease), &writes)?;
+        }
+        return Err(error);
+    }
+    workspace.pipeline.clear(ERASURE)?;
     // A host that does only one stage may not write pages, and leaves them to the next full read.
     if workspace.state.custody.to_erase.len() == 1 && host.only.is_none() {
-        thin_archive(&PageArchive(host.raw.clone()), &workspace.pool, || false)?;
+        thin_archive(&PageArchive(host.raw.clone()), &workspace.pool, &Search::default())?;
     }
     workspace.state.custody.to_erase.pop();
     workspace.save().map(|()| Progress::More)

@@ -94,7 +94,7 @@ impl Host {
     /// Resolves SAP's secret. Nothing is sent yet.
     pub fn connect_sap(&mut self, secrets: &dyn SecretSource) -> Result<(), RunError> {
         let secret = SapSecret::load(secrets, &self.config.secrets.sap)?;
-        let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::DATA));
+        let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::DATA).within(self.clock.clone()));
         let client = Client::new(&self.config.sap, &self.config.retry, secret, transport, self.clock.clone());
         self.sap = Some(Arc::new(client.map_err(config)?));
         Ok(())

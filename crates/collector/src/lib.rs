@@ -25,6 +25,7 @@ mod reconciliation;
 mod report;
 mod request;
 mod runner;
+mod sap_pace;
 mod sap_words;
 mod source_state;
 mod sources;

@@ -9,6 +9,7 @@ use duebridge_model::{RawType, RawTypeId, ReadWhole, RowTypeId};
 use jiff::Timestamp;
 
 use crate::begin::first_day;
+use crate::sap_pace::SapPace;
 use crate::state::Cursors;
 use crate::workspace::Workspace;
 use crate::{Host, Next, logon, sap_words, sync_status};
@@ -21,7 +22,8 @@ pub(crate) struct Reader<'a> {
     pub context: RunContext,
     pub host: &'a Host,
     /// A maintenance run has cursors of its own, and leaves the stored ones where they are.
-    pub own_cursors: Option<Cursors>,
+    pub is_maintenance: bool,
+    pub pace: SapPace,
 }
 
 impl<'a> Reader<'a> {
@@ -31,7 +33,8 @@ impl<'a> Reader<'a> {
         context: RunContext,
     ) -> Result<Self, Error> {
         host.sap.iter().try_for_each(|sap| logon::recall(&*host.store, sap))?;
-        Ok(Self { sources, context, host, own_cursors: None })
+        let pace = SapPace::recall(host, &context.id)?;
+        Ok(Self { sources, context, host, is_maintenance: false, pace })
     }
 
     /// Makes one step of reading a raw type, which is read for `row_type`. A source that fails is done for this run,
@@ -46,10 +49,10 @@ impl<'a> Reader<'a> {
             return Ok(Progress::More);
         }
         if sync_status::is_raw_type(&workspace.model().raws[raw_type]) {
-            return match self.own_cursors {
-                Some(_) => Ok(Progress::Done),
-                None if !self.host.can(Next::Transform) => Err(Error::NeedsLoad),
-                None => sync_status::load(self.host, workspace, raw_type).map(|()| Progress::Done),
+            return match self.is_maintenance {
+                true => Ok(Progress::Done),
+                false if !self.host.can(Next::Transform) => Err(Error::NeedsLoad),
+                false => sync_status::load(self.host, workspace, raw_type).map(|()| Progress::Done),
             };
         }
         let (read, cursor_name) = self.read(workspace, raw_type);
@@ -82,6 +85,7 @@ impl<'a> Reader<'a> {
             Some(error) => Err(Error::Logon(error)),
             None => self.try_step(workspace, row_type, read, cursor_name),
         };
+        self.pace.remember(self.host, &workspace.settings.lease)?;
         if let Some(sap) = &self.host.sap
             && matches!(outcome, Ok(Progress::Done) | Err(Error::Logon(_)))
         {
@@ -122,7 +126,7 @@ impl<'a> Reader<'a> {
         let owed = state.sources.get(&raw.name).and_then(|source| source.owed);
         let since =
             [Some((run.mode, run.to)), owed].into_iter().flatten().filter(|(mode, _)| *mode == Mode::Full);
-        let applies = self.own_cursors.is_none() && raw.read_whole() != ReadWhole::Always;
+        let applies = !self.is_maintenance && raw.read_whole() != ReadWhole::Always;
         since.map(|(_, since)| since).min().filter(|since| applies && *since != run.started_at)
     }
 
@@ -130,7 +134,7 @@ impl<'a> Reader<'a> {
     fn read(&self, workspace: &Workspace, raw_type: RawTypeId) -> (Read, String) {
         let mut context = self.context.clone();
         let source = workspace.state.sources.get(&workspace.model().raws[raw_type].name);
-        if let Some(source) = source.filter(|_| self.own_cursors.is_none()) {
+        if let Some(source) = source.filter(|_| !self.is_maintenance) {
             context.after_failure = source.has_failed;
             context.mode = context.mode.max(source.owed.map(|(mode, _)| mode).unwrap_or_default());
             if let Some(watermark) = source.watermark {
@@ -199,7 +203,7 @@ impl<'a> Reader<'a> {
             return workspace.save().map(|()| Progress::More);
         }
         let source = workspace.state.sources.entry(name.to_owned()).or_default();
-        if let Some(lacking) = gaps.lacking.as_ref().filter(|_| self.own_cursors.is_none())
+        if let Some(lacking) = gaps.lacking.as_ref().filter(|_| !self.is_maintenance)
             && source.lacking.replace(lacking.clone()).is_some_and(|before| before != *lacking)
         {
             source.owed = Some((Mode::Full, workspace.run.to));
@@ -216,7 +220,7 @@ impl<'a> Reader<'a> {
         run.held.extend((gaps.held > 0).then(|| (raw.name.clone(), gaps.held)));
         let mut failure = gaps.unreliable;
         // Reading one debtor's rows, or an archive, says nothing about the rest.
-        if self.own_cursors.is_none() {
+        if !self.is_maintenance {
             let source = state.sources.entry(raw.name.clone()).or_default();
             source.has_failed = false;
             if gaps.held == 0 {
@@ -283,7 +287,7 @@ impl<'a> Reader<'a> {
         workspace.pipeline.save(workspace.checkpoint(records)?)
     }
 
-    fn cursors<'w>(&'w mut self, workspace: &'w mut Workspace) -> &'w mut Cursors {
-        self.own_cursors.as_mut().unwrap_or(&mut workspace.state.cursors)
+    fn cursors<'w>(&self, workspace: &'w mut Workspace) -> &'w mut Cursors {
+        if self.is_maintenance { &mut workspace.run.cursors } else { &mut workspace.state.cursors }
     }
 }

@@ -110,6 +110,9 @@ pub(crate) struct Run {
     pub logon_failure: Option<String>,
     /// How many raw items of each type are gone, and stay as a held mass removal.
     pub held: BTreeMap<String, u64>,
+    /// A maintenance run reads with these, and leaves the state's cursors where they are.
+    #[serde(skip_serializing_if = "Cursors::is_empty")]
+    pub cursors: Cursors,
     pub ended: bool,
     pub paused: bool,
 }

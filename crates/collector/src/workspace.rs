@@ -7,7 +7,7 @@ use duebridge_engine::source::RunContext;
 use duebridge_engine::store::{Lease, WriteBatch};
 use duebridge_engine::{
     Checkpoint, Destination, Engine, Error, Extent, IntermediateStates, Pass, Pipeline, Pool, Progress,
-    Route, Settings, Total, Variant,
+    Route, Search, Settings, Total, Variant,
 };
 use duebridge_model::{Model, RowTypeId};
 use jiff::civil::Date;
@@ -184,6 +184,7 @@ impl Workspace {
             ledgers: self.pipeline.ledgers().clone(),
             rows: self.rows.clone(),
             is_out_of_time: Arc::new(move || settings.is_out_of_time()),
+            search: Search::default(),
         }
     }
 

@@ -2,8 +2,7 @@
 
 use duebridge_model::{Item, ItemTypeId, MAX_KEY_BYTES, Model, RowTypeId, Type, Value, field, unpad};
 
-use crate::store::Chunks;
-use crate::{CHUNK, Error, Pool};
+use crate::{CHUNK, Error, Pool, Search};
 
 /// A debtor's id as rows and the list of the erased have it: without leading zeros.
 #[derive(Debug, Clone)]
@@ -22,7 +21,12 @@ impl Debtor {
     }
 
     /// The stored items of a type that hold something of this debtor, in key order.
-    pub fn items(&self, pool: &Pool, item_type: ItemTypeId) -> Result<Vec<(String, Item)>, Error> {
+    pub fn items(
+        &self,
+        pool: &Pool,
+        item_type: ItemTypeId,
+        search: &Search,
+    ) -> Result<Vec<(String, Item)>, Error> {
         let (places, mut found) = (Places::of(pool.model(), item_type), Vec::new());
         if places.key {
             let items = pool.items(item_type, &[&self.0])?;
@@ -31,13 +35,14 @@ impl Debtor {
         if places.attributes.is_empty() && places.elements.is_empty() {
             return Ok(found);
         }
-        for chunk in Chunks::new(CHUNK, |after, limit| pool.scan(item_type, after, limit)) {
-            found.extend(chunk?.into_iter().filter(|(_, item)| {
-                let in_element =
-                    |&(slot, at): &(usize, usize)| item.elements(slot).any(|row| self.is(field(row, at)));
-                self.owns(&places, item) || places.elements.iter().any(in_element)
-            }));
-        }
+        search.records(pool.store(), &pool.space(item_type), CHUNK, |key, bytes| {
+            let item = Item::decode(bytes)?;
+            let in_element =
+                |&(slot, at): &(usize, usize)| item.elements(slot).any(|row| self.is(field(row, at)));
+            let is_theirs = self.owns(&places, &item) || places.elements.iter().any(in_element);
+            found.extend(is_theirs.then(|| (key.to_owned(), item)));
+            Ok(is_theirs)
+        })?;
         Ok(found)
     }
 

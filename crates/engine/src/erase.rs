@@ -12,7 +12,7 @@ use crate::lookups::{Readers, Subject};
 use crate::outbox::Outbox;
 use crate::publish::{Caches, Deletes, Occasion, Work, publish_items};
 use crate::state::Commit;
-use crate::{CHUNK, Debtor, ERASED, Error, Family, RowState};
+use crate::{CHUNK, Debtor, ERASED, Error, Family, RowState, Search};
 
 #[derive(Debug, Default)]
 pub struct Erasure {
@@ -27,7 +27,12 @@ pub struct Erasure {
 /// The ids of rows, by the key of their item.
 type Rows = BTreeMap<String, BTreeSet<String>>;
 
-pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Result<Erasure, Error> {
+pub(crate) fn erase(
+    outbox: &mut Outbox,
+    caches: &mut Caches,
+    debtor: &Debtor,
+    search: &Search,
+) -> Result<Erasure, Error> {
     if outbox.committer.state.awaited.is_none() {
         // They name debtors.
         crate::awaited::replace_format_1_links(outbox)?;
@@ -35,7 +40,7 @@ pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -
     let mut commit = Commit::default();
     commit.before.then(ERASED).put(&debtor.0, &[]);
     outbox.committer.commit(commit)?;
-    let mut erasure = Erasure { items: forget_items(outbox, caches, debtor)?, ..Erasure::default() };
+    let mut erasure = Erasure { items: forget_items(outbox, caches, debtor, search)?, ..Erasure::default() };
     caches.parents.clear();
 
     // Objects that are no longer configured are included, since the target still has their rows.
@@ -44,16 +49,20 @@ pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -
     let (mut all, mut family) = (Vec::new(), Family::new(model, debtor));
     for row_type in model.rows.ids() {
         let mut rows = Rows::new();
-        ledgers.for_each(row_type, |key, row| {
-            if family.includes(row_type, key, row) {
+        ledgers.search(row_type, search, |key, row| {
+            let is_theirs = family.includes(row_type, key, row);
+            if is_theirs {
                 rows.entry(key.to_owned()).or_default().insert(row.id.to_string());
             }
+            is_theirs
         })?;
         all.push((row_type, rows));
     }
     for (row_type, rows) in all.iter().rev() {
         let deleted = delete_rows(outbox, *row_type, rows, &mut erasure.refused)?;
-        erasure.deleted.insert(0, (*row_type, deleted));
+        erasure
+            .deleted
+            .insert(0, (*row_type, search.about("deleted").about(ledgers.object(*row_type)).most(deleted)));
         if !erasure.refused.is_empty() {
             break;
         }
@@ -61,23 +70,30 @@ pub(crate) fn erase(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -
     // Children go first here too, since a row is known by its parents.
     let mut versions = Family::new(model, debtor);
     for row_type in model.rows.ids() {
-        ledgers.journal(row_type).entries(&mut |key, row| versions.includes_version(row_type, key, row))?;
+        ledgers
+            .journal(row_type)
+            .search(search, &mut |key, row| versions.includes_version(row_type, key, row))?;
     }
     for row_type in model.rows.ids().rev() {
         let mut is_theirs = |key: &str, row: &RowState| versions.includes_version(row_type, key, row);
-        ledgers.journal(row_type).erase(&outbox.committer.writer, &mut is_theirs)?;
+        ledgers.journal(row_type).erase(&outbox.committer.writer, &search.about("erased"), &mut is_theirs)?;
     }
     Ok(erasure)
 }
 
-fn forget_items(outbox: &mut Outbox, caches: &mut Caches, debtor: &Debtor) -> Result<usize, Error> {
+fn forget_items(
+    outbox: &mut Outbox,
+    caches: &mut Caches,
+    debtor: &Debtor,
+    search: &Search,
+) -> Result<usize, Error> {
     let ledgers = outbox.ledgers.clone();
     let model = ledgers.pool.model();
     let mut count = 0;
     for item_type in model.items.ids() {
         outbox.committer.writer.renew_lease()?;
-        let items = debtor.items(&ledgers.pool, item_type)?;
-        count += items.len();
+        let items = debtor.items(&ledgers.pool, item_type, search)?;
+        count += search.about("items").about(&model.items[item_type].name).most(items.len() as u64) as usize;
         for items in items.chunks(CHUNK) {
             let mut commit = Commit::default();
             let stored = commit.before.then(&ledgers.pool.space(item_type));

@@ -14,7 +14,7 @@ use crate::outbox::{DeliveryResult, Sent, StoredBatch, pack, unpack};
 use crate::state::Committer;
 use crate::store::{Chunks, WriteBatch};
 use crate::writer::Writer;
-use crate::{Error, Ledgers, Queued, RowState, Variant};
+use crate::{Error, Ledgers, Queued, RowState, Search, Variant};
 
 const FORMAT: u32 = 1;
 /// How many batches' records are in memory at a time.
@@ -221,16 +221,29 @@ impl Journal<'_> {
         Ok(ids)
     }
 
+    /// Shows `pick` the versions of rows, oldest first. It answers whether the version is one of those sought.
+    pub(crate) fn search(
+        &self,
+        search: &Search,
+        pick: &mut dyn FnMut(&str, &RowState) -> bool,
+    ) -> Result<(), Error> {
+        search.records(self.ledgers.pool.store(), &self.lists, BATCHES, |_, list| {
+            Ok(Self::picked(&unpack(list)?, pick)?.iter().any(Option::is_some))
+        })
+    }
+
     /// Takes every version of the picked rows out. The list changes last, so this can be done again after a crash.
     pub(crate) fn erase(
         &self,
         writer: &Writer,
+        search: &Search,
         pick: &mut dyn FnMut(&str, &RowState) -> bool,
     ) -> Result<(), Error> {
-        self.for_each(|key, list| {
+        search.records(self.ledgers.pool.store(), &self.lists, BATCHES, |key, list| {
+            let list = &unpack(list)?;
             let ids = Self::picked(list, pick)?;
             if ids.iter().all(Option::is_none) {
-                return Ok(());
+                return Ok(false);
             }
             let (store, mut writes) = (self.ledgers.pool.store(), WriteBatch::default());
             if let Some(mut head) = store.get(&self.heads, key)?.as_deref().map(read_head).transpose()? {
@@ -241,7 +254,7 @@ impl Journal<'_> {
             let [list, body] = without(&Sent::list(list, &[])?, body, |row| ids[row].is_some());
             writes.then(&self.bodies).put(key, &body);
             writes.then(&self.lists).put(key, &list);
-            writer.write(&writes).and_then(|()| writer.renew_lease())
+            writer.write(&writes).and_then(|()| writer.renew_lease()).map(|()| false)
         })
     }
 

@@ -12,7 +12,7 @@ use crate::state::{Commit, Committer};
 use crate::writer::Writer;
 use crate::{
     Checkpoint, Content, Debtor, Destination, Erasure, Error, Extent, Ledgers, Load, Moved, Pass,
-    PipelineState, Pool, Progress, Reset, RowState, Settings, Totals, streams,
+    PipelineState, Pool, Progress, Reset, RowState, Search, Settings, Totals, streams,
 };
 
 /// Loads into one pool, and publishes to one of its targets. Its caller holds the lease.
@@ -190,6 +190,19 @@ impl Pipeline {
         Resend { ledgers: &self.outbox.ledgers, writer: &self.outbox.committer.writer, row_type }.picked(pick)
     }
 
+    /// As [`Pipeline::resend`], for some items past `after`. Also gives the last key if there may be more.
+    pub fn resend_some(
+        &mut self,
+        row_type: RowTypeId,
+        after: Option<&str>,
+        pick: &dyn Fn(&RowState) -> bool,
+    ) -> Result<(u64, Option<String>), Error> {
+        let resend =
+            Resend { ledgers: &self.outbox.ledgers, writer: &self.outbox.committer.writer, row_type };
+        let keys = resend.ledgers.keys(&resend.ledger_keyspace(), after, crate::CHUNK)?;
+        Ok((resend.distrust(&keys, pick)?, keys.get(crate::CHUNK - 1).cloned()))
+    }
+
     /// Makes some rows past `after` blockable that were sent under the model of `earlier`, which could block none.
     /// It must come before their items change. Gives the last key if there may be more.
     pub fn adopt(
@@ -206,8 +219,8 @@ impl Pipeline {
     }
 
     /// Takes a debtor out of the items and the target, and drops their raw items from every later load.
-    pub fn erase(&mut self, debtor: &Debtor) -> Result<Erasure, Error> {
-        crate::erase::erase(&mut self.outbox, &mut self.caches, debtor)
+    pub fn erase(&mut self, debtor: &Debtor, search: &Search) -> Result<Erasure, Error> {
+        crate::erase::erase(&mut self.outbox, &mut self.caches, debtor, search)
     }
 
     /// Deletes every record in a keyspace of the caller's.

@@ -1,7 +1,5 @@
 //! Has items published again, and their rows sent whatever the target is thought to hold.
 
-use std::ops::RangeBounds;
-
 use duebridge_model::RowTypeId;
 
 use crate::ledger::Counted;
@@ -34,13 +32,19 @@ impl Resend<'_> {
         chunks.map(|keys| self.distrust(&keys?, pick)).sum()
     }
 
-    /// Has every row of the items in a range of keys sent again.
-    pub(crate) fn range(&self, range: impl RangeBounds<String>) -> Result<(), Error> {
+    /// Has every row of the items from the key `first` to the key `last` sent again.
+    pub(crate) fn range(&self, first: &str, last: &str) -> Result<(), Error> {
         let keyspace = self.item_keyspace();
-        for keys in Chunks::new(CHUNK, |after, limit| self.ledgers.keys(&keyspace, after, limit)) {
-            let keys: Vec<String> = keys?.into_iter().filter(|key| range.contains(key)).collect();
-            self.writer.write(&self.flags(&keys))?;
-            self.distrust(&keys, &|_| true)?;
+        let stored = self.ledgers.pool.store().get(&keyspace, first)?.map(|_| Ok(vec![first.to_owned()]));
+        let later = Chunks::new(CHUNK, |after, limit| self.ledgers.keys(&keyspace, after, limit));
+        for keys in stored.into_iter().chain(later.after(Some(first))) {
+            let keys = keys?;
+            let within = &keys[..keys.partition_point(|key| key.as_str() <= last)];
+            self.writer.write(&self.flags(within))?;
+            self.distrust(within, &|_| true)?;
+            if within.len() < keys.len() {
+                break;
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::store::WriteBatch;
-use crate::{Content, Debtor, Error, Ledgers, Pool};
+use crate::{Content, Debtor, Error, Ledgers, Pool, Search};
 
 /// A system from which raw items are read.
 ///
@@ -155,6 +155,8 @@ pub struct RunContext {
     pub rows: Vec<RowTypeId>,
     /// Whether long work on the state should end its step now.
     pub is_out_of_time: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// For the stored items of `debtor`.
+    pub search: Search,
 }
 
 impl Read {

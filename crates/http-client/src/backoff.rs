@@ -12,12 +12,22 @@ pub struct Backoff<'a> {
     retry: &'a Retry,
     clock: &'a dyn Clock,
     attempts: u32,
+    /// What the clock had left when the current attempt began.
+    time_left: Option<Duration>,
+    is_out_of_time: bool,
     interrupted: Option<&'a dyn Fn() -> bool>,
 }
 
 impl<'a> Backoff<'a> {
     pub fn new(retry: &'a Retry, clock: &'a dyn Clock) -> Self {
-        Self { retry, clock, attempts: 1, interrupted: None }
+        Self {
+            retry,
+            clock,
+            attempts: 1,
+            time_left: clock.time_left(),
+            is_out_of_time: false,
+            interrupted: None,
+        }
     }
 
     /// Ends a wait, and the attempts, as soon as `interrupted` says so.
@@ -28,6 +38,11 @@ impl<'a> Backoff<'a> {
     /// The number of the current attempt, from 1.
     pub fn attempts(&self) -> u32 {
         self.attempts
+    }
+
+    /// Whether the attempts have ended early, because the clock has no time left for another.
+    pub fn is_out_of_time(&self) -> bool {
+        self.is_out_of_time
     }
 
     /// After a failed attempt: waits and says true, or says false at once if that was the last.
@@ -43,6 +58,13 @@ impl<'a> Backoff<'a> {
             Duration::from_secs(1 << (self.attempts - 1).min(20)).min(longest).mul_f64(0.5 + jitter / 2.0);
         let asked = reply.and_then(|reply| retry_after(reply, now)).unwrap_or_default();
         let wait = own.max(asked).min(longest);
+        if let Some((before, left)) = self.time_left.zip(self.clock.time_left()) {
+            // The next attempt may well take as long as this one did.
+            self.is_out_of_time = left <= wait + before.saturating_sub(left);
+            if self.is_out_of_time {
+                return false;
+            }
+        }
         tracing::debug!(attempt = self.attempts, status = reply.map(|reply| reply.status), ?wait, "retrying");
         match self.interrupted {
             Some(interrupted) if !self.clock.sleep_unless(wait, interrupted) => return false,
@@ -50,6 +72,7 @@ impl<'a> Backoff<'a> {
             None => self.clock.sleep(wait),
         }
         self.attempts += 1;
+        self.time_left = self.clock.time_left();
         true
     }
 }

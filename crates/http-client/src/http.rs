@@ -1,6 +1,8 @@
 use std::io::{self, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
+use duebridge_clock::Clock;
 use flate2::bufread::MultiGzDecoder;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
@@ -36,6 +38,7 @@ pub struct HttpTransport {
     agent: Agent,
     proxies: Proxies,
     limits: Limits,
+    clock: Option<Arc<dyn Clock>>,
 }
 
 impl HttpTransport {
@@ -61,7 +64,16 @@ impl HttpTransport {
                 .chain(TcpConnector::default())
                 .chain(TlsConnector(tls.config().into()));
         let agent = Agent::with_parts(config, connector, DefaultResolver::default());
-        Self { agent, proxies: Proxies::from_variables(variable), limits }
+        Self { agent, proxies: Proxies::from_variables(variable), limits, clock: None }
+    }
+
+    /// Also ends every call when this clock has [no time left](Clock::time_left).
+    pub fn within(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.clock.as_ref().and_then(|clock| clock.time_left()).unwrap_or(Duration::MAX)
     }
 
     fn read(&self, reader: impl Read, expected: usize) -> Result<Vec<u8>, TransportError> {
@@ -87,6 +99,9 @@ impl HttpTransport {
             ureq::Error::Timeout(ureq::Timeout::Connect | ureq::Timeout::Resolve) => {
                 Transient(format!("no connection within {:?}", self.limits.connect))
             }
+            ureq::Error::Timeout(_) if self.time_left() < Duration::from_secs(1) => {
+                TimedOut(OUT_OF_TIME.into())
+            }
             ureq::Error::Timeout(_) => TimedOut(format!("no whole reply within {:?}", self.limits.call)),
             ureq::Error::Io(error) => explain_io(&error),
             // Their own texts quote the URL.
@@ -97,6 +112,7 @@ impl HttpTransport {
     }
 }
 
+const OUT_OF_TIME: &str = "no whole reply in the time that the step had left";
 const MALFORMED: &str = "the address or a header holds a character that HTTP does not allow";
 
 impl Transport for HttpTransport {
@@ -114,7 +130,11 @@ impl Transport for HttpTransport {
         }
         let head = builder.body(()).map_err(|_| TransportError::Permanent(MALFORMED.into()))?;
         let proxy = self.proxies.to(head.uri())?;
-        let head = self.agent.configure_request(head).proxy(proxy).build();
+        let time = self.limits.call.min(self.time_left());
+        if time.is_zero() {
+            return Err(TransportError::TimedOut(OUT_OF_TIME.into()));
+        }
+        let head = self.agent.configure_request(head).proxy(proxy).timeout_global(Some(time)).build();
         let reply = match (request.method, request.body) {
             (Method::Get | Method::Delete, []) => self.agent.run(head),
             (_, body) => self.agent.run(head.map(|()| body)),

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use duebridge_clock::Clock;
 use duebridge_config::{Retry, Sap};
@@ -12,7 +13,7 @@ use crate::habits::Habits;
 use crate::logon::FailedLogons;
 use crate::paging::{EarlyPages, page};
 use crate::query::Condition;
-use crate::{Cursor, EntityQuery, Error, Filter, Metadata, Page};
+use crate::{Cursor, EntityQuery, Error, Filter, Metadata, Pace, Page};
 
 /// Reads from one SAP system. It may be shared between threads.
 pub struct Client {
@@ -105,6 +106,22 @@ impl Client {
     /// Takes over that number from an earlier run with the same password.
     pub fn set_failed_logons(&self, count: u32) {
         self.connection.failed_logons.iter().for_each(|failed| failed.set(count));
+    }
+
+    pub fn pace(&self) -> Pace {
+        let spent_attempts = self.connection.spent_attempts.load(Ordering::Relaxed);
+        Pace { sizes: self.connection.sizes.halved(), spent_attempts }
+    }
+
+    /// Goes on where the client of an earlier step stopped.
+    pub fn set_pace(&self, pace: Pace) {
+        self.connection.sizes.take_over(pace.sizes);
+        self.connection.spent_attempts.store(pace.spent_attempts, Ordering::Relaxed);
+    }
+
+    /// The read has moved on, so the next request has all its attempts.
+    pub(crate) fn note_progress(&self) {
+        self.connection.spent_attempts.store(0, Ordering::Relaxed);
     }
 
     /// Whether every request of a read with this filter stays within the limit on URLs.

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use duebridge_clock::Clock;
@@ -24,6 +25,9 @@ pub(crate) struct Connection {
     rate: RateCap,
     pub(crate) concurrency: Concurrency,
     pub(crate) sizes: PageSizes,
+    /// The attempts that earlier steps have made in vain. They count against `retry.attempts`, so that a SAP which
+    /// never answers fails the run, however few attempts fit into one step.
+    pub(crate) spent_attempts: AtomicU32,
     pub(crate) habits: Habits,
     cookies: Cookies,
     /// Only a logon with a password has them.
@@ -63,6 +67,7 @@ impl Connection {
                 client: sap.client.clone(),
             },
             failed_logons: FailedLogons::of(&secret.logon),
+            spent_attempts: AtomicU32::new(0),
             habits: Habits::default(),
             last_words: Mutex::default(),
             cookies: Cookies::default(),
@@ -87,6 +92,10 @@ impl Connection {
         };
         self.get("application/xml", &mut None, Patience::Retries, |_| url.clone(), read)
             .map_err(|error| error.during(&self.address.path(source, "$metadata")))
+    }
+
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.clock.time_left().is_some_and(|left| left.as_secs() == 0)
     }
 
     pub(crate) fn redact<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -170,8 +179,12 @@ impl Connection {
         };
         let (mut amount, records) = (Some(asked), self.habits.of(source).records.unwrap_or_default());
         let url = |amount: Option<Amount>| self.address.rows(source, ask, amount.unwrap_or(asked), &records);
-        let rows = self.get(accept, &mut amount, patience, url, read)?;
-        Ok((rows, amount.unwrap_or(asked)))
+        let rows = self.get(accept, &mut amount, patience, url, read);
+        let amount = amount.unwrap_or(asked);
+        if rows.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfTime) {
+            self.sizes.shrink(source, amount.page_size);
+        }
+        Ok((rows?, amount))
     }
 
     /// Asks until `read` takes a reply. `amount` ends as the one that worked.
@@ -229,7 +242,15 @@ impl Connection {
                 let words = last_reply.as_ref().and_then(|reply| own_words(reply, &redactor));
                 *self.last_words.lock().unwrap_or_else(PoisonError::into_inner) = words;
             }
-            let mut error = failure.into_error(backoff.attempts());
+            let mut attempts = backoff.attempts();
+            if backoff.is_out_of_time() {
+                attempts += self.spent_attempts.swap(0, Ordering::Relaxed);
+                if attempts < self.retry.attempts {
+                    self.spent_attempts.store(attempts, Ordering::Relaxed);
+                    return Err(RequestFailure { kind: ErrorKind::OutOfTime, ..failure }.into_error(attempts));
+                }
+            }
+            let mut error = failure.into_error(attempts);
             error.status = status;
             if alone.is_some() && error.kind() == ErrorKind::Unavailable {
                 self.concurrency.give_up(&error);

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Authorization,
     /// A transient error that outlasted the retries.
     Unavailable,
+    /// The clock has no time left for the remaining attempts. A client that takes over the [`Pace`](crate::Pace) makes them.
+    OutOfTime,
     /// SAP will not serve this request.
     Refused,
     /// SAP tried and failed, with a dump or an exception.

@@ -21,6 +21,7 @@ pub use client::Client;
 pub use entity_query::{EntityQuery, Field, Filter, Kind, Literal, Paging, Version};
 pub use error::{Error, ErrorKind};
 pub use metadata::{EntitySet, EntityType, Metadata, Navigation, Problem, Property};
+pub use pace::Pace;
 pub use paging::{Cursor, Page};
 pub use read::{
     ArchivedRun, ODataSource, PageArchive, Selection, check_services, gone_keyspace, last_day_of_debtor,

@@ -6,11 +6,22 @@ use std::time::Duration;
 
 use duebridge_clock::Clock;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::{EntityQuery, Error};
 
 /// After this many good pages a halved size is doubled, so that one bad minute does not slow a long read.
 const RECOVERY_PAGES: u32 = 32;
+
+/// What one step of a run has learnt of a slow SAP, and the next step must not learn again.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pace {
+    /// The service, the entity set and the size of each page that had to be halved.
+    pub(crate) sizes: Vec<(String, String, usize)>,
+    /// The attempts that steps have made in vain since the last rows came.
+    pub(crate) spent_attempts: u32,
+}
 
 /// Keeps the starts of requests apart, across threads.
 pub(crate) struct RateCap {
@@ -147,6 +158,25 @@ impl PageSizes {
                 (learnt.size, learnt.good_pages) = ((learnt.size * 2).min(self.configured), 0);
             }
         });
+    }
+
+    /// Has the next request start with a size that has not worked yet, because a larger one has failed.
+    pub(crate) fn shrink(&self, source: &EntityQuery, size: usize) {
+        self.with(source, |learnt| (learnt.size, learnt.good_pages) = (learnt.size.min(size), 0));
+    }
+
+    pub(crate) fn halved(&self) -> Vec<(String, String, usize)> {
+        let sets = self.sets.lock().unwrap_or_else(PoisonError::into_inner);
+        let halved = sets.iter().filter(|(_, learnt)| learnt.size < self.configured);
+        halved.map(|((service, set), learnt)| (service.clone(), set.clone(), learnt.size)).collect()
+    }
+
+    pub(crate) fn take_over(&self, halved: Vec<(String, String, usize)>) {
+        let mut sets = self.sets.lock().unwrap_or_else(PoisonError::into_inner);
+        for (service, set, size) in halved {
+            let size = size.clamp(1, self.configured);
+            sets.insert((service, set), Learnt { size, good_pages: 0, cap: usize::MAX });
+        }
     }
 
     pub(crate) fn stopped_at(&self, source: &EntityQuery, rows: usize) {

@@ -34,7 +34,7 @@ pub fn delivery(
 ) -> Result<FormatAndTarget, SecretError> {
     let target: Arc<dyn Target> = match delivery.method {
         DeliveryMethod::Api => {
-            let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::LOADER));
+            let transport = Arc::new(HttpTransport::new(&secret.tls, Limits::LOADER).within(clock.clone()));
             Arc::new(ApiTarget::new(delivery, retry, secret, transport, clock)?)
         }
         DeliveryMethod::Sftp => Arc::new(SftpTarget::new(delivery, retry, &secret, clock)?),

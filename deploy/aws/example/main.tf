@@ -26,8 +26,9 @@ module "duebridge" {
   handler_id        = var.handler_id
   pipeline_token    = var.pipeline_token
 
-  # alarm_actions = ["arn:aws:sns:eu-central-1:111122223333:on-call"]
-  # vpc           = { subnet_ids = ["subnet-..."], security_group_ids = ["sg-..."] }
+  # alarm_actions  = ["arn:aws:sns:eu-central-1:111122223333:on-call"]
+  # allow_requests = ["erase", "allow_mass_removal", "confirm_move"]
+  # vpc            = { subnet_ids = ["subnet-..."], security_group_ids = ["sg-..."] }
 }
 
 output "duebridge" {

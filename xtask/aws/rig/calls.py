@@ -4,10 +4,10 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from botocore.auth import S3SigV4Auth, SigV4Auth
@@ -37,7 +37,7 @@ class Call:
     needs: frozenset[Permission]
     # DynamoDB's request and the size of its reply, to count what the call would cost.
     request: Any
-    reply_bytes: int
+    reply_bytes: int = 0
 
     @property
     def role(self) -> str:
@@ -49,12 +49,15 @@ class Recorder:
 
     def __init__(self, moto: WSGIApplication) -> None:
         self.calls: list[Call] = []
+        # Called before a call takes effect. What it gives is the answer, in place of moto's.
+        self.before_call: Callable[[Call], Response | None] = lambda call: None
         # Called when a call has taken effect, before its caller hears of it.
         self.after_call: Callable[[Call], None] = lambda call: None
         self._moto = moto
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if "app/duebridge" not in environ.get("HTTP_USER_AGENT", "") + environ.get("HTTP_X_AMZ_USER_AGENT", ""):
+        agent = environ.get("HTTP_USER_AGENT", "") + environ.get("HTTP_X_AMZ_USER_AGENT", "")
+        if "app/duebridge" not in agent:
             return self._moto(environ, start_response)
         request = Request(environ)
         body = request.get_data()
@@ -66,8 +69,12 @@ class Recorder:
             )
             reply: Iterable[bytes] = Response(refusal, 403)(environ, start_response)
             return reply
+        call = _describe(request, body, signed)
+        if (instead := self.before_call(call)) is not None:
+            reply = instead(environ, start_response)
+            return reply
         answer = b"".join(self._moto(environ, start_response))
-        call = _describe(request, body, signed, len(answer))
+        call = replace(call, reply_bytes=len(answer))
         self.calls.append(call)
         self.after_call(call)
         return [answer]
@@ -89,7 +96,7 @@ def _is_rightly_signed(request: Request, body: bytes, signed: re.Match[str]) -> 
     return expected == signed["signature"]
 
 
-def _describe(request: Request, body: bytes, signed: re.Match[str], reply_bytes: int) -> Call:
+def _describe(request: Request, body: bytes, signed: re.Match[str]) -> Call:
     service = signed["service"]
     operation = request.headers.get("x-amz-target", "").rpartition(".")[2]
     arn = f"arn:aws:{service}:{signed['region']}:{DEFAULT_ACCOUNT_ID}"
@@ -103,12 +110,17 @@ def _describe(request: Request, body: bytes, signed: re.Match[str], reply_bytes:
         needs = [(operation, f"{arn}:secret:{document['SecretId']}-??????")]
     elif service == "dynamodb" and document:
         needs = [(action, f"{arn}:table/{table}") for action, table in _dynamodb_actions(operation, document)]
+    elif service == "lambda":
+        operation = "InvokeFunction"
+        function = unquote(request.path).split("/")[3]
+        needs = [(operation, function if function.startswith("arn:") else f"{arn}:function:{function}")]
+    elif service == "states" and document:
+        needs = [(operation, document.get("stateMachineArn") or document["executionArn"])]
     else:
-        needs = [(operation or request.path, "*")]
+        operation = operation or parse_qs(body.decode())["Action"][0]
+        needs = [(operation, "*")]
     permissions = frozenset(Permission(f"{service}:{action}", resource) for action, resource in needs)
-    return Call(
-        signed["key_id"], operation, permissions, document if service == "dynamodb" else None, reply_bytes
-    )
+    return Call(signed["key_id"], operation, permissions, document if service == "dynamodb" else None)
 
 
 def _dynamodb_actions(operation: str, document: dict[str, Any]) -> list[tuple[str, str]]:

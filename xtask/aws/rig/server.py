@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
-from werkzeug.serving import make_server
+from werkzeug.serving import BaseWSGIServer, make_server, make_ssl_devcert
 
 from rig.calls import Recorder
 from rig.gaps import close_gaps
@@ -30,6 +30,15 @@ class Rig:
         # Where a state machine finds the other services.
         os.environ["MOTO_PORT"] = str(self._server.server_port)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def serve_tls(self, folder: Path) -> tuple[BaseWSGIServer, str]:
+        """A second door to the same account, with a certificate that nobody trusts. Gives its file too."""
+        files = make_ssl_devcert(str(folder / "private-ca"), cn="localhost")
+        server = make_server(
+            "127.0.0.1", 0, self.recorder, threaded=True, request_handler=MotoRequestHandler, ssl_context=files
+        )
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return server, files[0]
 
     def close(self) -> None:
         self.lambdas.close()

@@ -16,5 +16,6 @@ def world(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def calm_afterwards(world):
     yield
+    world.rig.recorder.before_call = lambda call: None
     world.rig.recorder.after_call = lambda call: None
     world.admin("DELETE", "/faults")

@@ -1,14 +1,17 @@
 """The life of one stack, from a draft to its removal. Each test starts where the one before it ended."""
 
+import itertools
 import json
 import os
+import re
 import subprocess
 import threading
 from collections import Counter
 
 from rig.calls import Permission
 from rig.policy import covers, grants
-from world import OBJECTS, STACK, wait_for
+from werkzeug.wrappers import Response
+from world import OBJECTS, PROVIDER, STACK, wait_for
 
 STEPS = ["collect", "transform", "deliver", "report"]
 WRITES = {"TransactWriteItems", "PutObject", "DeleteObject"}
@@ -22,6 +25,14 @@ def outcome(execution):
 
 def statuses(manifests):
     return {name: manifest["status"] for name, manifest in manifests.items()}
+
+
+def refusal(status, code):
+    return Response(json.dumps({"__type": code, "message": "Not now"}), status, {"x-amzn-ErrorType": code})
+
+
+def a_debtor(world):
+    return next(iter(world.admin("GET", "/loader/open_items").values()))["debtor_id"]
 
 
 def assert_delivered(world):
@@ -48,10 +59,23 @@ def test_a_secret_that_does_not_exist_stops_the_plan_and_is_named(world):
     world.store_secret("prod/loader")
 
 
-def test_a_stack_that_the_loader_refuses_is_built_but_stays_off(world):
-    world.admin("POST", "/faults", {"side": "loader", "effect": {"status": 401}})
+def test_credentials_of_another_account_stop_the_deploy_before_it_applies(world):
+    identity = (
+        "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>999999999999</Account>"
+        "</GetCallerIdentityResult></GetCallerIdentityResponse>"
+    )
+    world.rig.recorder.before_call = lambda call: Response(identity)
+    _, error = world.deploy(expect=2)
+    assert "account 123456789012, but this command's credentials are of 999999999999" in error
+    assert world.s3.list_buckets()["Buckets"] == []
+
+
+def test_a_stack_whose_deliver_function_the_loader_refuses_is_built_but_stays_off(world):
+    # Like an allow-list, it lets the operator's function through, which asks first.
+    world.admin("POST", "/faults", {"side": "loader", "effect": {"status": 401}, "skip": len(OBJECTS)})
     _, error = world.deploy(expect=1)
-    assert "401" in error and "--skip-check" in error
+    assert "ok Loader: takes" in error and "FAILED Loader from `deliver`" in error
+    assert "ok from `collect`" in error and "401" in error and "--skip-check" in error
     assert (world.schedule()["State"], world.status()) == ("DISABLED", "provisioning")
 
 
@@ -90,6 +114,23 @@ def test_check_and_preview_reach_sap_from_the_stack_and_send_nothing(world):
     assert set(world.admin("GET", "/loader")["rows"].values()) == {0}
 
 
+def test_credentials_come_from_a_profile_and_a_private_authority_is_trusted_only_if_named(world):
+    keys = world.folder / "keys.json"
+    keys.write_text(json.dumps({"Version": 1, "AccessKeyId": "from-profile", "SecretAccessKey": "testing"}))
+    (world.folder / "config").write_text(f"[profile work]\nregion = eu-central-1\ncredential_process = cat {keys}\n")
+    server, certificate = world.rig.serve_tls(world.folder)
+    world.cleanup.callback(server.shutdown)
+    unset = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_DEFAULT_REGION"])
+    variables = unset | {
+        "AWS_PROFILE": "work",
+        "AWS_CONFIG_FILE": str(world.folder / "config"),
+        "AWS_ENDPOINT_URL": f"https://localhost:{server.server_port}",
+    }
+    assert "certificate" in world.cli("status", expect=2, **variables)[1]
+    world.cli("status", AWS_CA_BUNDLE=certificate, **variables)
+    assert world.rig.recorder.calls[-1].key_id == "from-profile"
+
+
 def test_an_execution_delivers_five_objects_and_five_manifests_arrive(world):
     assert outcome(world.scheduled_run()) == "done"
     assert_delivered(world)
@@ -115,6 +156,43 @@ def test_a_loader_outage_fails_the_run_and_the_next_one_catches_up(world):
     assert outcome(world.scheduled_run()) == "done"
     assert_delivered(world)
     assert {manifest["watermark_from"] for manifest in world.manifests().values()} == {watermark}
+
+
+def test_a_function_that_is_not_ready_and_an_aws_that_throttles_are_waited_out(world):
+    not_ready, numbers, refused = [refusal(502, "ResourceNotReadyException")], itertools.count(), set()
+
+    def hold_back(call):
+        if call.operation == "InvokeFunction":
+            return not_ready.pop() if not_ready else None
+        if next(numbers) % 7 > 0:
+            return None
+        refused.add(call.operation)
+        if call.operation.endswith(("Object", "Bucket")):
+            return Response("<Error><Code>SlowDown</Code></Error>", 503)
+        return refusal(400, "ThrottlingException")
+
+    world.admin("POST", "/advance")
+    world.rig.recorder.before_call = hold_back
+    assert "which Lambda cannot start yet" in world.cli("run")[1]
+    assert {"TransactWriteItems", "BatchGetItem", "GetObject"} <= refused
+    assert_delivered(world)
+
+
+def test_a_request_that_sap_sits_on_ends_before_the_lambda_and_the_next_step_asks_for_half(world):
+    # The last 120 seconds are for saving, so requests have 20.
+    world.functions.update_function_configuration(FunctionName=f"{STACK}-collect", Timeout=140)
+    world.admin("POST", "/advance")
+    slow = {"side": "sap", "effect": {"latency": 300_000}, "object": "BPItem", "times": 1}
+    world.admin("POST", "/faults", slow)
+    earlier = len(world.admin("GET", "/requests"))
+    execution = world.scheduled_run()
+    world.functions.update_function_configuration(FunctionName=f"{STACK}-collect", Timeout=900)
+    assert outcome(execution) == "done"
+    assert not [event for event in world.history(execution["executionArn"]) if "Failed" in event["type"]]
+    asked = [it["query"] for it in world.admin("GET", "/requests")[earlier:] if it["object"] == "BPItem"]
+    first, *later = [int(top) for query in asked for top in re.findall(r"top=(\d+)", query)]
+    assert later and max(later) == first // 2
+    assert_delivered(world)
 
 
 def test_a_lambda_killed_in_mid_step_is_called_again_and_nothing_is_lost(world):
@@ -179,19 +257,92 @@ def test_a_row_that_the_loader_rejects_is_listed_and_goes_again(world):
     assert "payments" in world.cli("resend", "paymnets", expect=2)[1]
 
 
-def test_a_debtor_is_erased_and_brought_back_by_a_refresh(world):
-    debtor = next(iter(world.admin("GET", "/loader/open_items").values()))["debtor_id"]
-    world.cli("erase", "--debtor", debtor)
+def test_the_watch_feeds_the_alarm_which_also_takes_silence_for_a_missed_run(world):
+    [alarm] = world.cloudwatch.describe_alarms(AlarmNames=[f"{STACK}-overdue"])["MetricAlarms"]
+    logged = world.watch()
+    [metric] = logged["_aws"]["CloudWatchMetrics"]
+    assert (metric["Namespace"], metric["Metrics"]) == (alarm["Namespace"], [{"Name": alarm["MetricName"]}])
+    assert alarm["Dimensions"] == [{"Name": name, "Value": logged[name]} for name in metric["Dimensions"][0]]
+    assert (logged[alarm["MetricName"]], alarm["TreatMissingData"]) == (0, "breaching")
+
+
+def test_requests_are_taken_up_at_the_next_watch_and_an_erasure_is_declined(world):
+    checked = world.request(kind="check")
+    assert checked["status"] == "done" and checked["result"]["checks"][-1]["name"] == "from `report`"
+    resent = world.request(kind="resend", object="installment_plans")
+    assert resent["status"] == "done"
+    assert world.manifests(resent["result"]["run_id"])["installment_plans"]["stored"] > 0
+    declined = world.request(kind="erase", debtor=a_debtor(world))
+    assert declined["status"] == "declined" and "allow_requests" in declined["result"]["message"]
+    assert_delivered(world)
+
+
+def test_a_paused_handler_is_skipped_and_runs_again_when_resumed_without_a_deploy(world):
+    world.control("POST", "/status", {"status": "paused"})
+    assert world.deploy()[0].endswith(f"is paused: stack {STACK} in eu-central-1, schedule on\n")
+    assert world.schedule()["State"] == "ENABLED"
+    assert outcome(world.scheduled_run()) == "skipped"
+    assert world.cli_json("run") == []
+    world.control("POST", "/status", {"status": "active"})
+    assert world.request(kind="run")["status"] == "done"
+    assert_delivered(world)
+
+
+def test_a_restored_table_is_taken_over_and_a_debtor_erased_since_stays_erased(world):
+    restored, address = f"{STACK}-restored", "module.duebridge.aws_dynamodb_table.state"
+    world.dynamodb.restore_table_to_point_in_time(
+        SourceTableName=STACK, TargetTableName=restored, UseLatestRestorableTime=True
+    )
+    debtor = a_debtor(world)
+    assert "recovery_days" in world.cli("erase", "--debtor", debtor)[1]
+
+    world.set_module_inputs(table_name=restored, recovery_days=7)
+    world.tofu("state", "rm", address)
+    world.tofu("import", address, restored)
+    world.deploy()
+    world.dynamodb.delete_table(TableName=STACK)
+    backups = world.dynamodb.describe_continuous_backups(TableName=restored)["ContinuousBackupsDescription"]
+    assert backups["PointInTimeRecoveryDescription"]["RecoveryPeriodInDays"] == 7
+    assert world.cli_json("run")[0]["stored"] > 0
     assert debtor not in world.admin("GET", "/loader/debtors")
+
     world.cli("erase", "--debtor", debtor, "--undo")
     world.cli("refresh", "--debtor", debtor)
+    assert_delivered(world)
+
+
+def test_a_network_a_key_and_a_role_path_reach_every_function(world):
+    world.describe(sap={"base_url": world.sandbox["sap"], "page_size": 100})
+    assert "deploy" in world.request(kind="run")["result"]["message"]
+    key = world.kms.create_key()["KeyMetadata"]["Arn"]
+    network = {"module": {"network": {"source": "../modules/fixed-address"}}}
+    (world.root / "network.tf.json").write_text(json.dumps(network))
+    inputs = {"vpc": "${module.network.vpc}", "kms_key_arn": key, "role_path": "/billing/"}
+    inputs |= {"allow_requests": ["erase"], "step_seconds": 0, "steps_per_execution": 40}
+    world.set_module_inputs(**world.inputs | inputs)
+    world.deploy()
+    for function in world.functions.list_functions()["Functions"]:
+        assert function["VpcConfig"]["SubnetIds"] and ":role/billing/" in function["Role"]
+        name = function["FunctionName"]
+        assert key in json.dumps(world.iam.get_role_policy(RoleName=name, PolicyName="duebridge")["PolicyDocument"])
+    assert {role["Path"] for role in world.iam.list_roles()["Roles"]} == {"/billing/"}
+    assert key in json.dumps(world.s3.get_bucket_encryption(Bucket=BUCKET)["ServerSideEncryptionConfiguration"])
+    table = world.dynamodb.describe_table(TableName=world.inputs["table_name"])["Table"]
+    assert table["SSEDescription"]["KMSMasterKeyArn"] == key
+
+
+def test_commands_without_time_take_many_steps_and_an_allowed_erasure_is_made(world):
+    debtor = a_debtor(world)
+    assert world.request(kind="erase", debtor=debtor)["status"] == "done"
+    assert debtor not in world.admin("GET", "/loader/debtors")
+    world.cli("erase", "--debtor", debtor, "--undo")
+    for command in [["refresh", "--debtor", debtor], ["preview"]]:
+        assert "step 3 is done" in world.cli(*command)[1]
+    assert "Contents" not in world.s3.list_objects_v2(Bucket=BUCKET, Prefix="scratch/preview")
     world.assert_loader_equals_sap()
 
 
-def test_a_changed_stack_finishes_a_run_of_many_steps_in_further_executions(world):
-    world.describe(sap={"base_url": world.sandbox["sap"], "page_size": 100})
-    world.set_module_inputs(step_seconds=0, steps_per_execution=40)
-    world.deploy()
+def test_a_run_of_many_steps_is_finished_in_further_executions(world):
     before = set(world.executions())
     world.admin("POST", "/advance", {"invisible": True})
     manifests = world.cli_json(
@@ -204,13 +355,6 @@ def test_a_changed_stack_finishes_a_run_of_many_steps_in_further_executions(worl
     assert len(parts) > 1
     # At this rate, and with every retry used, the most steps that the module allows fit the history.
     assert max(len(world.history(part)) for part in parts) / 40 + 4 * 3 < 25_000 / 1000
-
-
-def test_a_pause_skips_runs_and_the_next_deploy_switches_the_schedule_off(world):
-    world.control("POST", "/status", {"status": "paused"})
-    assert world.cli_json("run") == []
-    assert world.deploy()[0].endswith("schedule off\n")
-    assert (world.schedule()["State"], world.status()) == ("DISABLED", "paused")
 
 
 def test_each_role_allows_every_call_that_its_lambda_made_and_no_others_secret(world):
@@ -255,4 +399,20 @@ def test_destroy_removes_the_stack_and_keeps_the_customers_secrets(world):
     assert world.s3.list_buckets()["Buckets"] == []
     assert world.dynamodb.list_tables()["TableNames"] == []
     assert world.iam.list_roles()["Roles"] == []
+    assert len(world.secrets.list_secrets()["SecretList"]) == 3
+
+
+def test_try_builds_a_stack_runs_the_sandbox_through_it_and_leaves_nothing(world):
+    folder = world.folder / "trial"
+    folder.mkdir()
+    (folder / "moto_override.tf.json").write_text(json.dumps({"provider": {"aws": PROVIDER}}))
+    flags = ["--module", world.root.parent, "--dir", folder, "--zip", os.environ["DUEBRIDGE_TEST_ZIP"]]
+    said, _ = world.cli("try", *flags)
+    assert re.search(r"the Loader equals SAP in all its \d{4} rows", said) and said.endswith("are removed.\n")
+    assert [file.name for file in folder.iterdir()] == ["moto_override.tf.json"]
+    assert world.s3.list_buckets()["Buckets"] == []
+    assert world.dynamodb.list_tables()["TableNames"] == []
+    assert world.iam.list_roles()["Roles"] == []
+    assert world.functions.list_functions()["Functions"] == []
+    assert world.scheduler.list_schedules()["Schedules"] == []
     assert len(world.secrets.list_secrets()["SecretList"]) == 3

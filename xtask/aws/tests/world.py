@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 import boto3
+from botocore.config import Config
 from rig.server import Rig
 
 HANDLER = "musterstadt-prod"
@@ -50,6 +51,10 @@ class World:
         self.s3, self.iam, self.states, self.scheduler, self.secrets, self.dynamodb = (
             boto3.client(service, endpoint_url=self.rig.url)
             for service in ["s3", "iam", "stepfunctions", "scheduler", "secretsmanager", "dynamodb"]
+        )
+        self.functions, self.cloudwatch, self.kms = (
+            boto3.client(service, endpoint_url=self.rig.url, config=Config(read_timeout=PATIENCE))
+            for service in ["lambda", "cloudwatch", "kms"]
         )
         self.sandbox = json.loads(self._serve("sandbox", "--json", "--items", str(items)))
         self.url = self._serve("serve", "--data", folder / "control").split()[-1]
@@ -110,6 +115,7 @@ class World:
     def set_module_inputs(self, **inputs):
         """Leaves the example as users get it, and overrides it."""
         inputs = {"allow_destroy": True, "state_shards": 1, "step_retries": 2} | inputs
+        self.inputs = inputs
         override = {"provider": {"aws": PROVIDER}, "module": {"duebridge": inputs}}
         (self.root / "test_override.tf.json").write_text(json.dumps(override))
 
@@ -119,6 +125,7 @@ class World:
         environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         environment |= dict.fromkeys(["AWS_ENDPOINT_URL", "HTTP_PROXY", "HTTPS_PROXY"], self.rig.url)
         environment |= {"TF_CLI_ARGS": "-no-color", "DUEBRIDGE_STACK": STACK} | variables
+        environment = {name: value for name, value in environment.items() if value is not None}
         done = subprocess.run(
             command, env=environment, check=False, capture_output=True, text=True, timeout=PATIENCE
         )
@@ -148,10 +155,11 @@ class World:
     def cli_json(self, *arguments, expect=0):
         return json.loads(self.cli(*arguments, "--json", expect=expect)[0])
 
-    def deploy(self, *flags, expect=0):
+    def deploy(self, *flags, expect=0, **variables):
         where = ["--control-plane", self.url, "--handler", HANDLER, "--root", self.root]
         flags = ["--zip", os.environ["DUEBRIDGE_TEST_ZIP"], *flags]
-        return self.cli("deploy", *where, *flags, expect=expect, DUEBRIDGE_PIPELINE_TOKEN=self.pipeline)
+        variables["DUEBRIDGE_PIPELINE_TOKEN"] = self.pipeline
+        return self.cli("deploy", *where, *flags, expect=expect, **variables)
 
     def schedule(self):
         return self.scheduler.get_schedule(Name=STACK)
@@ -159,6 +167,30 @@ class World:
     def fire_schedule(self):
         """What EventBridge would do, and moto does not."""
         return self.start(self.schedule()["Target"]["Input"])
+
+    def watch(self):
+        """Fires the watch's schedule, and gives the metric that it has logged."""
+        target = self.scheduler.get_schedule(Name=f"{STACK}-watch")["Target"]
+        reply = self.functions.invoke(FunctionName=target["Arn"], Payload=target["Input"])
+        assert "FunctionError" not in reply, reply["Payload"].read()
+        lines = self.rig.lambdas.log.read_text().splitlines()
+        return json.loads([line for line in lines if line.startswith('{"_aws"')][-1])
+
+    def request(self, **order):
+        """Makes a request in the control plane, and fires the watch until it has ended."""
+        route = f"/requests/{self.control('POST', '/requests', order)['id']}"
+        self.watch()
+        assert self.control(route=route)["status"] != "pending"
+
+        def ended():
+            request = self.control(route=route)
+            if request["status"] != "running":
+                return request
+            wait_for(lambda: all(map(self.ended, self.executions())))
+            self.watch()
+            return None
+
+        return wait_for(ended)
 
     def start(self, text):
         machine, name = self.schedule()["Target"]["Arn"], str(uuid.uuid4())

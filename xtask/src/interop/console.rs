@@ -13,8 +13,8 @@ const PACKAGES: [&str; 2] = ["playwright-core@1.66.1", "axe-core@4.14.1"];
 pub fn run() -> Result<()> {
     let binary = workspace::binary()?;
     // Every script runs, whatever became of the one before.
-    let outcomes = [("console.test.cjs", false), ("on-call.test.cjs", true), ("requests.test.cjs", true)].map(
-        |(script, needs_handler)| {
+    let outcomes = [("console.test.cjs", false), ("on-call.test.cjs", true), ("requests.test.cjs", true)]
+        .map(|(script, needs_handler)| {
             let plane = ControlPlane::start(binary.clone(), None)?;
             let mut node = node(script, &plane)?;
             if needs_handler {
@@ -22,8 +22,7 @@ pub fn run() -> Result<()> {
                 node.env("COLLECTOR_TOKEN", plane.token("collector", "nord")?);
             }
             process::run(&mut node).with_context(|| plane.service.log())
-        },
-    );
+        });
     outcomes.into_iter().collect()
 }
 

@@ -1,7 +1,6 @@
 //! The pipeline's job.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -12,14 +11,12 @@ use duebridge_control_api::ControlClient;
 use duebridge_http_client::{HttpTransport, Limits};
 use duebridge_secrets::TokenSecret;
 
-use super::operate;
 use super::output::{Failure, Outcome, print};
 use super::stack::Stack;
-use super::terraform::{Destination, Outputs, Root};
+use super::terraform::{Destination, Outputs, Root, TOKEN_VARIABLE};
+use super::{operate, zip};
 use crate::Aws;
 use crate::environment::variable;
-
-pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
 
 /// Build or update a handler's stack, report it active, and switch its schedule on
 #[derive(clap::Args)]
@@ -61,7 +58,7 @@ pub(super) fn run(args: &Args) -> Outcome {
             "--root {root} is no folder. Start from a copy of deploy/aws/example"
         )));
     }
-    let zip = take_or_build_zip(args).map_err(Failure::usage)?;
+    let zip = zip::take_or_build(args.zip.as_deref()).map_err(Failure::usage)?;
     let mut desired = control.desired_state(&args.handler)?;
     let root = Root { program: args.terraform.clone(), folder: args.root.clone() };
     root.init()?;
@@ -93,7 +90,7 @@ pub(super) fn run(args: &Args) -> Outcome {
         let latest = control.desired_state(&args.handler)?;
         if as_built(&latest) == as_built(&desired) {
             let status = latest.status.unwrap_or_default();
-            let schedule = if status.schedule_is_on() { "on" } else { "off" };
+            let schedule = if schedule_is_on(&latest) { "on" } else { "off" };
             let Outputs { name, region, handler_id, .. } = stack;
             return print(&format!(
                 "{handler_id} is {status}: stack {name} in {region}, schedule {schedule}\n"
@@ -114,28 +111,15 @@ fn connect(args: &Args) -> anyhow::Result<ControlClient> {
     Ok(ControlClient::new(&args.control_plane, secret, transport, Arc::new(SystemClock))?)
 }
 
-fn take_or_build_zip(args: &Args) -> anyhow::Result<Vec<u8>> {
-    let build = || {
-        let built = Command::new("cargo").args(["xtask", "lambda"]).stderr(Stdio::inherit()).output();
-        let built = built.ok().filter(|built| built.status.success());
-        let path = built
-            .context("`cargo xtask lambda` failed. Deploy from a checkout of Duebridge, or give --zip")?;
-        anyhow::Ok(PathBuf::from(String::from_utf8(path.stdout)?.trim_end()))
-    };
-    let path = args.zip.clone().map_or_else(build, Ok)?;
-    let zip = std::fs::read(&path).with_context(|| format!("cannot read --zip {}", path.display()))?;
-    anyhow::ensure!(
-        zip.starts_with(b"PK"),
-        "{} is no zip. Build one with `cargo xtask lambda`",
-        path.display()
-    );
-    Ok(zip)
+/// As in `schedule.tf`. During a pause each run asks the control plane and is skipped, so resuming needs no deploy.
+fn schedule_is_on(desired: &DesiredState) -> bool {
+    desired.status.is_some_and(|status| status.schedule_is_on() || status == Status::Paused)
 }
 
 /// What of a desired state the stack depends on.
 fn as_built(desired: &DesiredState) -> DesiredState {
-    let status = desired.status.filter(|status| status.schedule_is_on()).map(|_| Status::Active);
-    DesiredState { status, revision: None, updated_at: None, ..desired.clone() }
+    let status = schedule_is_on(desired).then_some(Status::Active);
+    DesiredState { status, updated_at: None, ..desired.clone() }
 }
 
 /// Elsewhere Terraform finds none of the stack, so it would build an empty one and forget the first.

@@ -6,6 +6,8 @@ mod output;
 mod run;
 mod stack;
 mod terraform;
+mod trial;
+mod zip;
 
 use std::process::ExitCode;
 
@@ -23,6 +25,7 @@ use output::{Failure, note};
 )]
 enum Cli {
     Deploy(deploy::Args),
+    Try(trial::Args),
     Run(run::Args),
     #[command(flatten)]
     Operate(operate::Command),
@@ -32,6 +35,7 @@ enum Cli {
 pub fn command_line() -> ExitCode {
     let outcome = match Cli::parse() {
         Cli::Deploy(args) => deploy::run(&args),
+        Cli::Try(args) => trial::run(&args),
         Cli::Run(args) => run::run(args),
         Cli::Operate(command) => operate::run(command),
     };

@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use anyhow::anyhow;
-use duebridge_collector::operator::{self, Program, RejectsRequest, Request};
+use duebridge_collector::operator::{self, EraseRequest, Program, RejectsRequest, Request};
 
-use super::output::{Failure, Outcome, Stdout};
+use super::output::{Failure, Outcome, Stdout, note};
 use super::stack::{Stack, StackArgs};
 use crate::wire;
 
@@ -21,7 +21,11 @@ pub(super) fn run(Command { request, flags: args }: Command) -> Outcome {
     if args.json && matches!(request, Request::Rejects(RejectsRequest { csv: true, .. })) {
         return Err(Failure::usage(anyhow!("--json and --csv exclude each other")));
     }
-    match perform(&args.connect()?, &request, args.json, &mut Stdout)? {
+    let code = perform(&args.connect()?, &request, args.json, &mut Stdout)?;
+    if let Request::Erase(EraseRequest { undo: false, dry_run: false, .. }) = request {
+        note("the table's backups can bring their data back for the module's `recovery_days`, 35 by default");
+    }
+    match code {
         0 => Ok(()),
         code => Err(Failure { code, message: String::new() }),
     }

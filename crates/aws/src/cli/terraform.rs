@@ -9,7 +9,8 @@ use duebridge_config::DesiredState;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::deploy::TOKEN_VARIABLE;
+/// Terraform has no need of the token, and is not given it.
+pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
 
 /// The inputs stay in the root, under paths that are the same on every machine. So a plain `plan` or
 /// `destroy` works afterwards, and a pipeline's changing work folder changes no plan.
@@ -30,6 +31,7 @@ pub(super) struct Outputs {
     pub region: String,
     pub handler_id: String,
     pub operator_function_arn: String,
+    pub bucket: String,
 }
 
 impl Outputs {
@@ -69,6 +71,10 @@ impl Root {
         self.run(&["apply", "-input=false", PLAN])
     }
 
+    pub fn destroy(&self) -> Result<()> {
+        self.run(&["destroy", "-input=false", "-auto-approve"])
+    }
+
     /// `None` before the first apply.
     pub fn outputs(&self) -> Result<Option<Outputs>> {
         Ok(Outputs::deserialize(&self.read(&["output", "-json"])?["duebridge"]["value"]).ok())
@@ -90,7 +96,7 @@ impl Root {
         self.write(VARIABLES, format!("{variables:#}\n").as_bytes())
     }
 
-    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.folder.join(name);
         path.parent()
             .map_or(Ok(()), fs::create_dir_all)
@@ -104,7 +110,7 @@ impl Root {
         let status = status.with_context(|| self.cannot_start())?;
         ensure!(
             status.success(),
-            "`{} {}` failed: see above. Mend that and deploy again; what was built is kept",
+            "`{} {}` failed: see above. Mend that and give the command again; what was built is kept",
             self.program,
             arguments[0]
         );

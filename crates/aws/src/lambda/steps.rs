@@ -5,7 +5,8 @@ use duebridge_control_api::RunStatus;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::function::Function;
+use super::function::{Function, Time};
+use super::overdue;
 use crate::wire::{self, Crash, Run, Stage, VERSION};
 
 /// Step Functions takes 32,768 characters as the cause of a failure.
@@ -29,14 +30,14 @@ pub(super) fn start(input: Value, execution: &str, at: Timestamp) -> Run {
 }
 
 /// Makes one step. An error means that the same step should be made again.
-pub(super) fn step(function: &Function, run: Run) -> Result<Run, String> {
+pub(super) fn step(function: &Function, run: Run, time: Time) -> Result<Run, String> {
     if run.version > VERSION {
         let newer = "this run was begun by a newer Duebridge. Start another".to_owned();
         return Ok(ended(failing(run, &RunError::Failed(newer))));
     }
     let outcome = match &run.error {
-        None => work(function, &run),
-        Some(error) => report_failure(function, &run, error),
+        None => work(function, &run, time),
+        Some(error) => report_failure(function, &run, error, time),
     };
     let run = match outcome {
         Ok(Stage::Failed) => ended(run),
@@ -72,11 +73,10 @@ pub(super) fn crashed(run: Run, crash: &Crash) -> Run {
     failing(run, &RunError::Failed(error))
 }
 
-fn work(function: &Function, run: &Run) -> Result<Stage, RunError> {
-    let deadline = Timestamp::now().checked_add(function.settings.step_time).ok();
-    let mut host = function.host()?;
+fn work(function: &Function, run: &Run, time: Time) -> Result<Stage, RunError> {
+    let mut host = function.host(time)?;
     function.settings.step.map_or(Ok(()), |step| function.connect(&mut host, step))?;
-    match duebridge_collector::step(&host, &run.request(), deadline)? {
+    match duebridge_collector::step(&host, &run.request(), Some(time.soft))? {
         Next::Done => finish(function, &host, run),
         next => Ok(next.into()),
     }
@@ -90,18 +90,19 @@ fn finish(function: &Function, host: &Host, run: &Run) -> Result<Stage, RunError
     // Without an error, a run ends early only because the handler is paused.
     let delivered =
         !manifests.is_empty() && manifests.iter().all(|manifest| manifest.status == RunStatus::Delivered);
+    overdue::settle(host)?;
     Ok(if delivered { Stage::Done } else { Stage::Skipped })
 }
 
-fn report_failure(function: &Function, run: &Run, error: &str) -> Result<Stage, RunError> {
-    let mut host = function.host()?;
+fn report_failure(function: &Function, run: &Run, error: &str, time: Time) -> Result<Stage, RunError> {
+    let mut host = function.host(time)?;
     if let Err(cause) = function.connect(&mut host, Next::Report) {
         tracing::warn!(run = run.run_id, "the control plane cannot be told of the failure: {cause}");
     }
     let manifests = duebridge_collector::fail(&host, &run.request(), error);
     // What failed may have been only the way back from the run's last write.
     let delivered = manifests.iter().all(|manifest| manifest.status == RunStatus::Delivered);
-    Ok(if delivered { Stage::Done } else { Stage::Failed })
+    if delivered { overdue::settle(&host).map(|()| Stage::Done) } else { Ok(Stage::Failed) }
 }
 
 /// Hands the error to the one function that can reach the control plane.

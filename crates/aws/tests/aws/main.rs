@@ -79,3 +79,14 @@ fn no_released_command_flag_or_value_is_gone() {
 fn every_command_s_help_has_an_example() {
     assert_eq!(CommandLine::of(CLI).without_an_example(), [""; 0]);
 }
+
+#[test]
+fn try_touches_no_folder_that_holds_something_else() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("terraform.tfstate"), "{}").unwrap();
+    let dir = folder.path().display();
+    assert_usage_error(&format!("try --dir {dir}"), &[], "is not empty");
+    assert_usage_error(&format!("try --dir {dir} --remove"), &[], "there is no trial");
+    assert_usage_error("try", &[], "give --module");
+    assert!(folder.path().join("terraform.tfstate").exists());
+}

@@ -21,12 +21,13 @@ pub enum Declined {
     #[error("the collector is at release {RELEASE}, which does not know this request; upgrade it")]
     Unknown,
     #[error(
-        "the customer has not allowed `{0}`. They can add it to the collector's `--allow-requests`, or give the \
-         command themselves"
+        "the customer has not allowed `{0}`. They can add it to the collector's `--allow-requests` or the AWS \
+         module's `allow_requests`, or give the command themselves"
     )]
     NotAllowed(RequestKind),
     #[error(
-        "the collector does not have the settings that this request was made for; look at them, and ask again"
+        "the collector does not have the settings that this request was made for; look at them, and ask again. \
+         On AWS, they must be deployed first"
     )]
     OtherSettings,
 }

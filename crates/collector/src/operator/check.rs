@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use duebridge_config::Status;
+use duebridge_control_api::Mapping;
 use duebridge_engine::source::RunContext;
 use duebridge_engine::target::{Answer, Batch};
 use duebridge_model::{Model, RowTypeId};
@@ -14,7 +15,7 @@ use super::dependencies::Dependencies;
 use super::overlay::Overlay;
 use crate::text::plain;
 use crate::workspace::{Purpose, Workspace};
-use crate::{Flags, Host, RunError, RunRequest, custody, logon, mapping};
+use crate::{Flags, Host, Next, RunError, RunRequest, custody, logon, mapping};
 
 /// Enough to show that rows arrive.
 const PAGE_SIZE: usize = 200;
@@ -50,7 +51,53 @@ impl Checked {
     }
 }
 
-pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked {
+/// Where each stage of a run has a host of its own, each has its own secrets and its own way through the network.
+/// So once this host has passed, `ask` has each of those do [`check_stage`].
+pub fn check_with_stages(
+    host: &Host,
+    dependencies: &Dependencies<'_>,
+    ask: &(dyn Fn(Next, &Mapping) -> Result<Checked, RunError> + Sync),
+) -> Checked {
+    let (mut checked, mapping) = examine(Host { only: None, ..host.clone() }, dependencies, None);
+    let Some(mapping) = mapping.as_ref().filter(|_| checked.ok) else { return checked };
+    let stages = [Next::Collect, Next::Transform, Next::Deliver, Next::Report];
+    let answers = std::thread::scope(|scope| {
+        let asked = stages.map(|stage| scope.spawn(move || ask(stage, mapping)));
+        asked.map(|answer| answer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    for (stage, answer) in stages.into_iter().zip(answers) {
+        let from = format!("from `{stage:?}`").to_lowercase();
+        match answer {
+            Err(error) => _ = checked.note(&from, Err::<String, _>(error)),
+            Ok(answer) if answer.ok => {
+                checked.note(&from, Ok::<_, String>("reaches all that it uses".to_owned()));
+            }
+            Ok(answer) => {
+                for failed in answer.checks.into_iter().filter(|check| !check.ok) {
+                    checked.note(&format!("{} {from}", failed.name), Err::<String, _>(failed.detail));
+                }
+                checked.sap_said = checked.sap_said.or(answer.sap_said);
+            }
+        }
+    }
+    checked
+}
+
+/// Tries what the host's one stage uses. Only the stage that reports can fetch the mapping, so it is given.
+pub fn check_stage(host: &Host, dependencies: &Dependencies<'_>, mapping: Mapping) -> Checked {
+    examine(host.clone(), dependencies, Some(mapping).filter(|_| !host.can(Next::Report))).0
+}
+
+pub(super) fn check(host: Host, dependencies: &Dependencies<'_>) -> Checked {
+    examine(host, dependencies, None).0
+}
+
+/// Also gives the mapping, if it compiles.
+fn examine(
+    mut host: Host,
+    dependencies: &Dependencies<'_>,
+    given: Option<Mapping>,
+) -> (Checked, Option<Mapping>) {
     let store = host.store.clone();
     host.store = Overlay::on(&host.store, None);
     host.config.sap.page_size = host.config.sap.page_size.min(PAGE_SIZE);
@@ -59,24 +106,27 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
     let (mut checked, names) =
         (Checked { ok: true, checks: Vec::new(), sap_said: None }, host.config.secrets.clone());
     let resolves = |name: &str| format!("`{name}` resolves");
-    checked.note("SAP's secret", dependencies.connect_sap(&mut host).map(|()| resolves(&names.sap)));
-    checked.note(
-        "the Loader's secret",
-        dependencies.connect_loader(&mut host).map(|()| resolves(&names.loader)),
-    );
+    if host.can(Next::Collect) {
+        checked.note("SAP's secret", dependencies.connect_sap(&mut host).map(|()| resolves(&names.sap)));
+    }
+    if host.can(Next::Deliver) {
+        let connected = dependencies.connect_loader(&mut host);
+        checked.note("the Loader's secret", connected.map(|()| resolves(&names.loader)));
+    }
     if let Some(name) = names.control_plane.filter(|_| host.config.control_plane_url.is_some())
+        && host.can(Next::Report)
         && !checked.note(
             "the control plane's secret",
             dependencies.connect_control(&mut host).map(|()| resolves(&name)),
         )
     {
-        return checked;
+        return (checked, None);
     }
     if let Err(error) = custody::admit_control_plane(&host, None) {
         checked.note("control plane", Err::<String, _>(error));
-        return checked;
+        return (checked, None);
     }
-    let Some(model) = variant(&host, &mut checked) else { return checked };
+    let Some((mapping, model)) = variant(&host, given, &mut checked) else { return (checked, None) };
     let now = host.clock.now();
     let today = host.day(now);
     let purpose = Purpose {
@@ -93,7 +143,7 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
         if workspace.pipeline.status().pass > 0 { "fits these addresses" } else { "none yet" }
     };
     checked.note("state", opened.as_ref().map(|workspace| verdict(workspace).to_owned()));
-    let Ok(workspace) = opened else { return checked };
+    let Ok(workspace) = opened else { return (checked, None) };
     if let Some(sap) = &host.sap {
         let context = Arc::new(RunContext { first_day: today, ..workspace.context() });
         let mut has_logged_on = false;
@@ -110,10 +160,10 @@ pub(super) fn check(mut host: Host, dependencies: &Dependencies<'_>) -> Checked 
         }
     }
     loader(&host, &workspace, &mut checked);
-    checked
+    (checked, Some(mapping))
 }
 
-fn variant(host: &Host, checked: &mut Checked) -> Option<Arc<Model>> {
+fn variant(host: &Host, given: Option<Mapping>, checked: &mut Checked) -> Option<(Mapping, Arc<Model>)> {
     let mapping = match host.control.as_ref().map(|control| control.mapping(&host.config.id)) {
         Some(Ok(mapping)) => {
             let paused = if mapping.status == Status::Paused {
@@ -128,11 +178,11 @@ fn variant(host: &Host, checked: &mut Checked) -> Option<Arc<Model>> {
             checked.note("control plane", Err::<String, _>(error));
             Ok(mapping::stored(&*host.store).ok()??)
         }
-        None => mapping::current(host).map(|(mapping, _)| mapping),
+        None => given.map_or_else(|| mapping::current(host).map(|(mapping, _)| mapping), Ok),
     };
     let model = mapping.and_then(|mapping| {
         let model = mapping::compile(&mapping)?;
-        mapping::objects(&host.config, &model).map(|_| model)
+        mapping::objects(&host.config, &model).map(|_| (mapping, model))
     });
     checked.note("variant", model.as_ref().map(|_| format!("`{}` compiles", host.config.variant)));
     model.ok()

@@ -14,9 +14,10 @@ pub struct Dependencies<'a> {
     pub secrets: &'a dyn SecretSource,
     /// Makes the target from the settings of the host that it is given, which a command may have changed.
     pub loader: &'a Connect<'a>,
-    /// An empty store in which `preview` keeps what a run would write. Without one it uses memory.
+    /// The store in which `preview` keeps what a run would write: empty, or as the command's last step left it.
+    /// Without one it uses memory, and cannot be continued.
     pub scratch: Option<Arc<dyn Store>>,
-    /// A command that has not finished by then ends with an error, and loses nothing.
+    /// A command that has not finished by then stops soon after, and loses nothing.
     pub deadline: Option<Timestamp>,
 }
 

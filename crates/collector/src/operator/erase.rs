@@ -4,19 +4,22 @@ use std::fmt;
 
 use duebridge_control_api::OpenAmounts;
 use duebridge_engine::store::WriteBatch;
-use duebridge_engine::{Checkpoint, ERASED};
+use duebridge_engine::{Checkpoint, Debtor, ERASED, Search};
 use duebridge_source_odata::{PageArchive, last_day_of_debtor, thin_archive};
+use jiff::ToSpan;
 use jiff::civil::Date;
-use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
 use super::debtor::{parse_debtor, require_debtors};
 use super::maintenance::MaintenanceRun;
 use super::rejects::Reject;
 use super::still_open::{StillOpen, open_table};
 use super::view::is_shown;
+use crate::error::Interrupt;
 use crate::text::{Table, plain};
-use crate::{Host, RunError, sap_words};
+use crate::workspace::Workspace;
+use crate::{Host, RunError, mapping, sap_words};
 
 #[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -59,54 +62,97 @@ pub(super) struct Deleted {
     pub deleted: u64,
 }
 
+/// How far an erasure has come.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Erasing {
+    result: Erased,
+    stage: ErasureStage,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+enum ErasureStage {
+    #[default]
+    Counting,
+    Deleting,
+    Thinning,
+    /// Looks for the last archived page that holds the debtor, which needs no lease.
+    Dating,
+}
+
 pub(super) fn erase(
     host: &Host,
     request: &EraseRequest,
-    deadline: Option<Timestamp>,
+    budget: &mut Budget,
+    so_far: &mut Erasing,
 ) -> Result<Erased, RunError> {
-    let debtor = parse_debtor(&request.debtor)?;
-    let maintenance = MaintenanceRun {
-        sends: !request.undo,
-        despite_pause: true,
-        ..MaintenanceRun::new("erase", deadline)
-    };
-    let mut result = Erased { debtor: debtor.0.clone(), erased: !request.undo, ..Erased::default() };
-    let model = maintenance.run(host, |workspace| {
-        let model = workspace.model().clone();
-        require_debtors(&model)?;
-        result.erased_before = host.store.get(ERASED, &debtor.0)?.is_some();
-        if request.undo {
+    let (debtor, search) = (parse_debtor(&request.debtor)?, budget.search.clone());
+    (so_far.result.debtor, so_far.result.erased) = (debtor.0.clone(), !request.undo);
+    if so_far.stage != ErasureStage::Dating {
+        // Only the searches are broken off. What they find is one debtor's, and is deleted in one go.
+        let maintenance = MaintenanceRun {
+            sends: !request.undo,
+            despite_pause: true,
+            ..MaintenanceRun::new("erase", None)
+        };
+        maintenance.run(host, budget, |workspace| {
+            require_debtors(workspace.model())?;
+            if so_far.stage == ErasureStage::Counting {
+                so_far.result.erased_before = host.store.get(ERASED, &debtor.0)?.is_some();
+            }
+            if !request.undo {
+                return so_far.take_out(host, workspace, &debtor, &search);
+            }
             let mut records = WriteBatch::default();
             records.then(ERASED).delete(&debtor.0);
-            workspace.pipeline.save(Checkpoint { position: None, records })?;
-            return Ok(model);
-        }
-        result.open = StillOpen::count(host, &model, workspace.pipeline.ledgers(), &debtor)?.open;
-        let erasure = workspace.pipeline.erase(&debtor)?;
-        workspace.pipeline.save(Checkpoint { position: None, records: sap_words::forget() })?;
-        result.items = erasure.items;
-        result.objects = erasure
-            .deleted
-            .into_iter()
-            .filter(|(row, _)| is_shown(host, &model, *row))
-            .map(|(row, deleted)| Deleted { object: model.rows[row].name.clone(), deleted })
-            .collect();
-        result.refused = erasure
-            .refused
-            .iter()
-            .filter_map(|(row, state)| Reject::of(&model.rows[*row].name, state))
-            .collect();
-        let is_out_of_time = || workspace.settings.is_out_of_time();
-        thin_archive(&PageArchive(host.raw.clone()), &workspace.pool, is_out_of_time)?;
-        Ok(model)
-    })?;
-    if !request.undo {
-        let is_out_of_time = || deadline.is_some_and(|deadline| host.clock.now() >= deadline);
-        let last_day = last_day_of_debtor(&PageArchive(host.raw.clone()), &model, &debtor, is_out_of_time)?;
-        result.archive_expires =
-            last_day.map(|day| day.saturating_add((i64::from(host.config.retention_days) + 1).days()));
+            Ok(workspace.pipeline.save(Checkpoint { position: None, records })?)
+        })?;
     }
-    Ok(result)
+    if !request.undo {
+        let model =
+            mapping::compile(&mapping::stored(&*host.store)?.ok_or_else(duebridge_engine::Error::damaged)?)?;
+        let last_day = last_day_of_debtor(&PageArchive(host.raw.clone()), &model, &debtor, &search);
+        let kept = (i64::from(host.config.retention_days) + 1).days();
+        so_far.result.archive_expires = last_day
+            .map_err(|error| budget.explain(host, "erase", error))?
+            .map(|day| day.saturating_add(kept));
+    }
+    Ok(so_far.result.clone())
+}
+
+impl Erasing {
+    fn take_out(
+        &mut self,
+        host: &Host,
+        workspace: &mut Workspace,
+        debtor: &Debtor,
+        search: &Search,
+    ) -> Result<(), Interrupt> {
+        let (model, result) = (workspace.model().clone(), &mut self.result);
+        if self.stage == ErasureStage::Counting {
+            result.open = StillOpen::count(host, &model, workspace.pipeline.ledgers(), debtor, search)?.open;
+            self.stage = ErasureStage::Deleting;
+        }
+        if self.stage == ErasureStage::Deleting {
+            let erasure = workspace.pipeline.erase(debtor, search)?;
+            workspace.pipeline.save(Checkpoint { position: None, records: sap_words::forget() })?;
+            result.items = erasure.items;
+            result.objects = erasure
+                .deleted
+                .into_iter()
+                .filter(|(row, _)| is_shown(host, &model, *row))
+                .map(|(row, deleted)| Deleted { object: model.rows[row].name.clone(), deleted })
+                .collect();
+            result.refused = erasure
+                .refused
+                .iter()
+                .filter_map(|(row, state)| Reject::of(&model.rows[*row].name, state))
+                .collect();
+            self.stage = ErasureStage::Thinning;
+        }
+        thin_archive(&PageArchive(host.raw.clone()), &workspace.pool, search)?;
+        self.stage = ErasureStage::Dating;
+        Ok(())
+    }
 }
 
 impl fmt::Display for Erased {

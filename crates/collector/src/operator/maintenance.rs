@@ -2,18 +2,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use duebridge_config::Status;
 use duebridge_engine::source::{RunContext, Source};
-use duebridge_engine::{Checkpoint, Debtor, Extent, Pass, Progress, Reset};
+use duebridge_engine::store::StoreError;
+use duebridge_engine::{Checkpoint, Extent, Pass, Progress, Reset};
+use duebridge_model::{RawTypeId, RowTypeId};
 use jiff::Timestamp;
+use jiff::civil::Date;
 
+use super::budget::Budget;
 use crate::error::Interrupt;
 use crate::reader::Reader;
-use crate::state::{Cursors, Run};
+use crate::state::{Run, State};
 use crate::step::with_heartbeat;
 use crate::workspace::{Purpose, Workspace};
 use crate::{Flags, Host, RunError, RunRequest, custody, mapping, plan};
+
+/// How long a command keeps the lease from the end of one step for the next.
+const BETWEEN_STEPS: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct MaintenanceRun<'a> {
     /// The command's name, with which its pages' folder in the archive ends.
@@ -33,50 +41,80 @@ impl<'a> MaintenanceRun<'a> {
         Self { name, sends: true, despite_pause: false, flags: Flags::default(), deadline, retries: false }
     }
 
-    /// Does `work` once the outbox has been delivered.
+    /// Does `work` once the outbox has been delivered. If an earlier step has begun the run, it goes on with that.
     pub(super) fn run<T>(
         &self,
         host: &Host,
+        budget: &mut Budget,
         work: impl FnOnce(&mut Workspace) -> Result<T, Interrupt>,
     ) -> Result<T, RunError> {
         let mut request = RunRequest::new(host.clock.now(), self.flags.clone());
-        request.id = format!("{}-{}", request.id, self.name);
+        request.id = budget.run_id.clone().unwrap_or_else(|| format!("{}-{}", request.id, self.name));
         let lease = request.lease();
-        if !host.store.acquire(&lease, host.lease_ttl)? {
+        if budget.run_id.is_some() {
+            host.store.renew(&lease, host.lease_ttl).map_err(|error| match error {
+                StoreError::LeaseLost(_) => self.overtaken(),
+                other => other.into(),
+            })?;
+        } else if !host.store.acquire(&lease, host.lease_ttl)? {
             return Err(RunError::Busy);
         }
         let result = with_heartbeat(host, &lease, || {
-            let (mut workspace, pass) = self.begin(host, &request)?;
-            workspace.pipeline.flush()?;
-            // What the outbox held is not this command's doing, so its counts start afresh.
-            workspace.pipeline.begin(pass, Checkpoint::default())?;
+            let mut workspace = match budget.run_id {
+                Some(_) => self.reopen(host, &request)?,
+                None => {
+                    let (mut workspace, pass) = self.begin(host, &request)?;
+                    workspace.pipeline.flush()?;
+                    // What the outbox held is not this command's doing, so its counts start afresh.
+                    workspace.pipeline.begin(pass, Checkpoint::default())?;
+                    workspace
+                }
+            };
+            budget.run_id = Some(request.id.clone());
             let result = work(&mut workspace);
             // The list of erased debtors may have changed, even if the work then failed.
             let told = custody::check_in(host, &mut workspace);
             result.and_then(|value| told.map(|()| value).map_err(Into::into))
         });
-        // One that cannot be released expires.
-        host.store.release(&lease).ok();
-        result.map_err(|interrupt| match interrupt {
-            Interrupt::Error(error) => error,
-            _ => {
-                RunError::Failed(format!("`{}` was stopped before it had finished; give it again", self.name))
-            }
-        })
+        let result = result.map_err(|interrupt: Interrupt| budget.explain(host, self.name, interrupt));
+        // A lease that cannot be released expires, and one that is lost shows in the next step.
+        if budget.is_used_up && budget.is_renewable && budget.run_id.is_some() {
+            host.store.renew(&lease, BETWEEN_STEPS).ok();
+        } else {
+            host.store.release(&lease).ok();
+        }
+        result
     }
 
-    fn begin(&self, host: &Host, request: &RunRequest) -> Result<(Workspace, Pass), RunError> {
-        let now = host.clock.now();
-        let today = host.day(now);
-        let (mapping, _) = mapping::current(host)?;
-        let purpose = Purpose {
+    fn overtaken(&self) -> RunError {
+        RunError::Failed(format!(
+            "a run has taken the state between two steps of `{}`. Nothing is lost; give the command again",
+            self.name
+        ))
+    }
+
+    fn purpose(&self, request: &RunRequest, today: Date) -> Purpose {
+        Purpose {
             lease: request.lease(),
             flags: self.flags.clone(),
             today,
             deadline: self.deadline,
             retries: self.retries,
             heeds_pause: false,
-        };
+        }
+    }
+
+    fn reopen(&self, host: &Host, request: &RunRequest) -> Result<Workspace, RunError> {
+        let run = State::load(&*host.store)?.run.filter(|run| run.id == request.id);
+        let (run, mapping) = run.zip(mapping::stored(&*host.store)?).ok_or_else(|| self.overtaken())?;
+        Workspace::open(host, &*mapping::compile(&mapping)?, self.purpose(request, run.first_day))
+    }
+
+    fn begin(&self, host: &Host, request: &RunRequest) -> Result<(Workspace, Pass), RunError> {
+        let now = host.clock.now();
+        let today = host.day(now);
+        let (mapping, _) = mapping::current(host)?;
+        let purpose = self.purpose(request, today);
         let mut workspace = Workspace::open(host, &*mapping::compile(&mapping)?, purpose)?;
         let status = workspace.pipeline.status();
         if mapping.status == Status::Paused
@@ -112,29 +150,42 @@ impl<'a> MaintenanceRun<'a> {
     }
 }
 
-/// Reads and publishes every object in turn, and only then fails for a source that could not be read.
+#[derive(Clone, Copy)]
+enum Task {
+    Read(RowTypeId, RawTypeId),
+    Review,
+    Publish(RowTypeId),
+}
+
+/// Reads and publishes every object in turn, and only then fails for a source that could not be read. The run stores
+/// which task it is at, so a later step goes on from there.
 pub(super) fn read_and_publish(
     host: &Host,
     workspace: &mut Workspace,
     sources: Vec<Arc<dyn Source>>,
-    debtor: Option<Debtor>,
+    context: RunContext,
 ) -> Result<(), Interrupt> {
-    let context = RunContext { debtor, ..workspace.context() };
-    let mut reader =
-        Reader { own_cursors: Some(Cursors::new()), ..Reader::new(host, sources, context.clone())? };
+    let mut reader = Reader { is_maintenance: true, ..Reader::new(host, sources, context.clone())? };
+    let mut tasks = Vec::new();
     for &row_type in &context.rows {
-        for raw_type in plan::reads(context.pool.model(), &context.rows, row_type) {
-            while reader.step(workspace, row_type, raw_type)? == Progress::More {
-                go_on(host, workspace)?;
-            }
-        }
-        while workspace.pipeline.publish(Extent::Review, &context.rows)? == Progress::More {
+        let reads = plan::reads(context.pool.model(), &context.rows, row_type);
+        tasks.extend(reads.map(|raw_type| Task::Read(row_type, raw_type)));
+        tasks.extend([Task::Review, Task::Publish(row_type)]);
+    }
+    while let Some(&task) = tasks.get(workspace.run.task_of_object) {
+        let progress = match task {
+            Task::Read(row_type, raw_type) => reader.step(workspace, row_type, raw_type)?,
+            Task::Review => workspace.pipeline.publish(Extent::Review, &context.rows)?,
+            Task::Publish(row_type) => workspace.publish(row_type)?,
+        };
+        if progress == Progress::More {
             go_on(host, workspace)?;
-        }
-        while workspace.publish(row_type)? == Progress::More {
-            go_on(host, workspace)?;
+        } else {
+            workspace.run.task_of_object += 1;
+            workspace.save()?;
         }
     }
+    workspace.run.cursors.clear();
     workspace.pipeline.flush()?;
     context.rows.iter().for_each(|&row_type| drop(workspace.note_refusal(row_type)));
     workspace.save()?;

@@ -3,6 +3,7 @@
 
 mod account;
 mod assignment;
+mod budget;
 mod check;
 mod command;
 mod counts;
@@ -24,10 +25,12 @@ mod still_open;
 mod versions;
 mod view;
 
+use duebridge_engine::Findings;
 use serde::{Deserialize, Serialize};
 
 pub use account::{account_of_command, account_of_run};
 pub use assignment::{Declined, Work};
+pub use check::{Checked, check_stage, check_with_stages};
 pub use command::{Command, Program};
 pub use dependencies::Dependencies;
 pub use erase::EraseRequest;
@@ -38,6 +41,7 @@ pub use rejects::RejectsRequest;
 pub use resend::ResendRequest;
 pub use search::RowQuery;
 
+use self::budget::Budget;
 use crate::{Host, RunError, custody};
 
 // Each `after_help` holds example arguments, one example to a line, which `Command` completes.
@@ -96,11 +100,53 @@ pub enum Response {
     StillOpen(still_open::StillOpen),
 }
 
-/// Does one command. Of `rejects` it gives one page.
+/// How far a command has come. The default is its start. It may hold the keys of a debtor's rows, and a preview's
+/// examples.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Continuation {
+    run_id: Option<String>,
+    findings: Findings,
+    resend: resend::Marking,
+    erase: erase::Erasing,
+    preview: preview::Previewing,
+}
+
+/// Does one command. Of `rejects` it gives one page. Past the deadline it fails.
 pub fn perform(
     host: &Host,
     request: &Request,
     dependencies: &Dependencies<'_>,
+) -> Result<Response, RunError> {
+    let mut budget = Budget::new(host, dependencies.deadline, Findings::default());
+    work(host, request, dependencies, &mut budget, &mut Continuation::default())
+}
+
+/// Works on a command until its deadline. `None` means that it must be called again, with `continuation` as this
+/// step has left it. A command that writes keeps the lease for five minutes meanwhile.
+pub fn perform_step(
+    host: &Host,
+    request: &Request,
+    dependencies: &Dependencies<'_>,
+    continuation: &mut Continuation,
+) -> Result<Option<Response>, RunError> {
+    let budget = Budget::new(host, dependencies.deadline, continuation.findings.clone());
+    let mut budget = Budget { is_renewable: true, run_id: continuation.run_id.clone(), ..budget };
+    match work(host, request, dependencies, &mut budget, continuation) {
+        Err(_) if budget.is_used_up => {
+            (continuation.run_id, continuation.findings) = (budget.run_id, budget.search.findings());
+            Ok(None)
+        }
+        ended => ended.map(Some),
+    }
+}
+
+fn work(
+    host: &Host,
+    request: &Request,
+    dependencies: &Dependencies<'_>,
+    budget: &mut Budget,
+    so_far: &mut Continuation,
 ) -> Result<Response, RunError> {
     let mut host = Host { only: None, ..host.clone() };
     match request {
@@ -114,19 +160,23 @@ pub fn perform(
     }
     Ok(match request {
         Request::Check => Response::Check(check::check(host, dependencies)),
-        Request::Preview(request) => Response::Preview(preview::preview(host, request, dependencies)?),
+        Request::Preview(request) => {
+            Response::Preview(preview::preview(host, request, dependencies, budget, &mut so_far.preview)?)
+        }
         Request::Status(query) if query.is_empty() => Response::Status(status::status(&host)?),
         Request::Status(query) => row::status(&host, query)?,
         Request::History(query) => Response::History(versions::history(&host, query)?),
         Request::Rejects(request) => Response::Rejects(rejects::page(&host, request)?),
         Request::Refresh(request) => {
             dependencies.connect_sap(&mut host)?;
-            Response::Refresh(refresh::refresh(&host, request, dependencies.deadline)?)
+            Response::Refresh(refresh::refresh(&host, request, budget)?)
         }
-        Request::Resend(request) => Response::Resend(resend::resend(&host, request, dependencies.deadline)?),
+        Request::Resend(request) => {
+            Response::Resend(resend::resend(&host, request, budget, &mut so_far.resend)?)
+        }
         Request::Erase(request) if request.dry_run => {
-            Response::StillOpen(still_open::StillOpen::look_up(&host, &request.debtor)?)
+            Response::StillOpen(still_open::StillOpen::look_up(&host, &request.debtor, budget)?)
         }
-        Request::Erase(request) => Response::Erase(erase::erase(&host, request, dependencies.deadline)?),
+        Request::Erase(request) => Response::Erase(erase::erase(&host, request, budget, &mut so_far.erase)?),
     })
 }

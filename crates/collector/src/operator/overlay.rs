@@ -16,7 +16,7 @@ pub(super) struct Overlay {
 }
 
 impl Overlay {
-    /// The changes go into `top`, which must be empty, or else into memory.
+    /// The changes go into `top`, which holds nothing but such changes, or else into memory.
     pub(super) fn on(base: &Arc<dyn Store>, top: Option<Arc<dyn Store>>) -> Arc<dyn Store> {
         Arc::new(Self { base: base.clone(), top: top.unwrap_or_else(|| Arc::new(MemoryStore::new())) })
     }

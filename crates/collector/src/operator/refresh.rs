@@ -3,9 +3,10 @@
 use std::fmt;
 
 use duebridge_engine::ERASED;
-use jiff::Timestamp;
+use duebridge_engine::source::RunContext;
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
 use super::counts::Counts;
 use super::debtor::{parse_debtor, require_debtors};
 use super::maintenance::{MaintenanceRun, read_and_publish};
@@ -31,10 +32,11 @@ pub struct Refreshed {
 pub(super) fn refresh(
     host: &Host,
     request: &RefreshRequest,
-    deadline: Option<Timestamp>,
+    budget: &mut Budget,
 ) -> Result<Refreshed, RunError> {
     let debtor = parse_debtor(&request.debtor)?;
-    MaintenanceRun::new("refresh", deadline).run(host, |workspace| {
+    let search = budget.search.clone();
+    MaintenanceRun::new("refresh", budget.deadline).run(host, budget, |workspace| {
         require_debtors(workspace.model())?;
         if host.store.get(ERASED, &debtor.0)?.is_some() {
             let id = &debtor.0;
@@ -43,7 +45,8 @@ pub(super) fn refresh(
             );
             return Err(RunError::Failed(error).into());
         }
-        read_and_publish(host, workspace, sources::of(host), Some(debtor.clone()))?;
+        let context = RunContext { debtor: Some(debtor.clone()), search, ..workspace.context() };
+        read_and_publish(host, workspace, sources::of(host), context)?;
         let objects = Counts::of_workspace(workspace);
         Ok(Refreshed {
             debtor: debtor.0.clone(),

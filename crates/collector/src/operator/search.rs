@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use duebridge_engine::store::Chunks;
-use duebridge_engine::{CHUNK, Debtor, Family, JournalEntry, RowState};
+use duebridge_engine::{CHUNK, Debtor, Family, JournalEntry, RowState, Search};
 use duebridge_model::{KEY_SEPARATOR, MAX_KEY_BYTES, RowTypeId, unpad};
 use jiff::civil::Date;
 use memchr::memmem;
@@ -174,7 +174,11 @@ impl Search<'_> {
         for row_type in model.rows.ids() {
             // A row that has never been sent does not say whose it is, but its item does.
             let has_errors = !ledgers.rejects(row_type, None, 1)?.is_empty();
-            let items = if has_errors { debtor.items(pool, model.rows[row_type].item)? } else { Vec::new() };
+            let items = if has_errors {
+                debtor.items(pool, model.rows[row_type].item, &Search::default())?
+            } else {
+                Vec::new()
+            };
             ledgers.for_each(row_type, |key, row| {
                 let is_theirs = family.includes_version(row_type, key, row)
                     || (!row.at_target() && items.binary_search_by(|item| item.0.as_str().cmp(key)).is_ok());

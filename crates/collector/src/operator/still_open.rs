@@ -3,10 +3,11 @@
 use std::fmt;
 
 use duebridge_control_api::{OpenAmounts, Share};
-use duebridge_engine::{Debtor, Error, Family, Ledgers, Totals};
+use duebridge_engine::{Debtor, Error, Family, Ledgers, Search, Totals};
 use duebridge_model::Model;
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
 use super::debtor::{parse_debtor, require_debtors};
 use super::view::{View, is_shown};
 use crate::text::Table;
@@ -26,13 +27,14 @@ pub(super) struct AtLoader {
 }
 
 impl StillOpen {
-    pub(super) fn look_up(host: &Host, debtor: &str) -> Result<Self, RunError> {
+    pub(super) fn look_up(host: &Host, debtor: &str, budget: &mut Budget) -> Result<Self, RunError> {
         let debtor = parse_debtor(debtor)?;
         let Some(view) = View::open(&host.store)? else {
             return Ok(Self { debtor: debtor.0, ..Self::default() });
         };
         require_debtors(&view.model)?;
-        Ok(Self::count(host, &view.model, &view.ledgers, &debtor)?)
+        Self::count(host, &view.model, &view.ledgers, &debtor, &budget.search)
+            .map_err(|error| budget.explain(host, "erase", error))
     }
 
     pub(super) fn count(
@@ -40,18 +42,21 @@ impl StillOpen {
         model: &Model,
         ledgers: &Ledgers,
         debtor: &Debtor,
+        search: &Search,
     ) -> Result<Self, Error> {
         let (mut family, mut totals, mut objects) =
             (Family::new(model, debtor), Totals::default(), Vec::new());
         for row_type in model.rows.ids() {
             let mut rows = 0;
-            ledgers.for_each(row_type, |key, row| {
-                if family.includes(row_type, key, row) && row.at_target() {
+            ledgers.search(row_type, &search.about("open"), |key, row| {
+                let is_theirs = family.includes(row_type, key, row);
+                if is_theirs && row.at_target() {
                     rows += 1;
                     if model.rows[row_type].has_balance() {
                         totals.add_row(row);
                     }
                 }
+                is_theirs
             })?;
             if is_shown(host, model, row_type) {
                 objects.push(AtLoader { object: model.rows[row_type].name.clone(), rows });

@@ -14,6 +14,7 @@ mod sap_quirks;
 mod side_by_side;
 mod simulation;
 mod slices;
+mod slow_peers;
 mod stale;
 mod strangers;
 mod sync_status;

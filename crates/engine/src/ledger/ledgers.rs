@@ -12,7 +12,7 @@ use crate::due::has_come;
 use crate::keyspaces::{Keyspaces, MISSED, dirty_flag};
 use crate::lookups::{Finder, ItemCache};
 use crate::store::{Chunks, Group, WriteBatch};
-use crate::{CHUNK, Error, IntermediateStates, PipelineState, Pool, Totals};
+use crate::{CHUNK, Error, IntermediateStates, PipelineState, Pool, Search, Totals};
 
 const CHUNKS_PER_PICK: usize = 20;
 
@@ -169,6 +169,21 @@ impl Ledgers {
             chunk?.iter().for_each(|(key, rows)| rows.iter().for_each(|row| visit(key, row)));
         }
         Ok(())
+    }
+
+    /// As [`Ledgers::for_each`], in a search that can be broken off. `pick` answers whether the row is one of those sought.
+    pub fn search(
+        &self,
+        row_type: RowTypeId,
+        search: &Search,
+        mut pick: impl FnMut(&str, &RowState) -> bool,
+    ) -> Result<(), Error> {
+        search.records(
+            self.pool.store(),
+            &self.keyspaces.ledger(self.object(row_type)),
+            CHUNK,
+            |key, bytes| Ok(Ledger::decode(bytes)?.rows.iter().filter(|row| pick(key, row)).count() > 0),
+        )
     }
 
     /// [Adds](Totals::add_row) the rows of some items past `after`, and gives the last key if there may be more.

@@ -246,7 +246,7 @@ impl Outbox {
         );
         if let Some(row_type) = self.ledgers.pool.model().row(&batch.object) {
             let resend = Resend { ledgers: &self.ledgers, writer: &self.committer.writer, row_type };
-            resend.range(&batch.items.0..=&batch.items.1)?;
+            resend.range(&batch.items.0, &batch.items.1)?;
         }
         if batch.pass != self.committer.state.pass {
             return self.dequeue(Commit::default());

@@ -13,7 +13,8 @@ pub(super) fn name_culprit(read: &PagedRead<'_>, cursor: &Cursor, error: Error) 
     if error.status != Some(500) || read.source.paging == Paging::Link || cursor.unsorted {
         return error;
     }
-    match culprit(read, cursor) {
+    // A request that had no time left looks like one that works, which would blame another document.
+    match culprit(read, cursor).filter(|_| !read.connection.is_out_of_time()) {
         Some(row) => {
             Error::new(ErrorKind::Failed, format!("SAP fails on every page that holds {row}: {error}"))
         }

@@ -1,6 +1,7 @@
 //! Asks for the entries of a fetch queue, in several requests side by side, and with a bound on the rows in memory.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use duebridge_engine::Error;
 use duebridge_engine::store::Store;
@@ -17,6 +18,7 @@ pub(super) struct ByKey<'a> {
     pub store: &'a dyn Store,
     pub queue: String,
     pub page_size: usize,
+    pub is_out_of_time: &'a Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// Some successive entries of the queue, and how they are asked for.
@@ -79,7 +81,10 @@ impl ByKey<'_> {
         let jobs = requests.iter().map(|request| {
             let (query, filter, page, rows) =
                 (self.query.clone(), self.filter_of(request), page.clone(), self.page_size);
-            move |client: &Client| ask(client, &query, &filter, page, rows)
+            let is_out_of_time = self.is_out_of_time.clone();
+            move |client: &Client| {
+                ask(client, &query, &filter, page, |count| count >= rows || (count > 0 && is_out_of_time()))
+            }
         });
         let answers = self.client.all(jobs.collect());
 
@@ -196,16 +201,16 @@ impl Request {
     }
 }
 
-/// Reads pages from `cursor` on, until the end or until about so many rows have come.
+/// Reads pages from `cursor` on, until the end or until `is_enough` says so of the number of rows.
 fn ask(
     client: &Client,
     query: &EntityQuery,
     filter: &Filter,
     cursor: Cursor,
-    rows: usize,
+    is_enough: impl Fn(usize) -> bool,
 ) -> Result<Answer, crate::Error> {
     let (mut parts, mut next) = (Vec::new(), Some(cursor));
-    while let Some(cursor) = next.take_if(|_| parts.iter().map(Rows::len).sum::<usize>() < rows) {
+    while let Some(cursor) = next.take_if(|_| !is_enough(parts.iter().map(Rows::len).sum())) {
         let page = client.page(query, Some(filter), &cursor)?;
         parts.extend(page.parts);
         next = page.next;

@@ -17,6 +17,7 @@ impl From<crate::Error> for Error {
     fn from(error: crate::Error) -> Self {
         match error.kind() {
             ErrorKind::Authentication => Self::Logon(error.to_string()),
+            ErrorKind::OutOfTime => Self::OutOfTime,
             ErrorKind::Paging | ErrorKind::Incomplete => Self::Skipped(error.to_string()),
             _ => Self::Source(error.to_string()),
         }
@@ -37,26 +38,37 @@ pub(super) fn chunk(
     let filter = if is_widened { &all_codes } else { selection }.filter(read, fetch);
     let page_size = selection.sap.page_size;
     let (mut parts, mut next) = (Vec::new(), from.position.clone());
-    for _ in 0..MAX_ROUNDS {
-        next = match queue::keyspace(read.raw(), fetch) {
-            Some(queue) => {
-                let store = read.run.pool.store();
-                ByKey { client, query: &query, filter: filter.as_ref(), store, queue, page_size }
-                    .round(next, &mut parts)?
+    let round = |from: Position, parts: &mut Vec<Rows>| match queue::keyspace(read.raw(), fetch) {
+        Some(queue) => {
+            let (store, is_out_of_time) = (read.run.pool.store(), &read.run.is_out_of_time);
+            ByKey { client, query: &query, filter: filter.as_ref(), store, queue, page_size, is_out_of_time }
+                .round(from, parts)
+        }
+        None => {
+            let cursor = if let Position::Page(cursor) = from { cursor } else { Cursor::default() };
+            let mut page = client.page(&query, filter.as_ref(), &cursor);
+            if fetch == Fetch::Reopened {
+                page = if_supported(page, &query.set);
             }
-            None => {
-                let cursor = if let Position::Page(cursor) = next { cursor } else { Cursor::default() };
-                let mut page = client.page(&query, filter.as_ref(), &cursor);
-                if fetch == Fetch::Reopened {
-                    page = if_supported(page, &query.set);
-                }
-                let page = page?;
-                parts.extend(page.parts);
-                page.next.map_or(Position::End, Position::Page)
+            let page = page?;
+            parts.extend(page.parts);
+            Ok(page.next.map_or(Position::End, Position::Page))
+        }
+    };
+    for number in 0..MAX_ROUNDS {
+        let kept = parts.len();
+        match round(next.clone(), &mut parts) {
+            // The rounds before it are saved, and the next step starts with this one.
+            Err(Error::OutOfTime) if number > 0 => {
+                parts.truncate(kept);
+                break;
             }
-        };
+            position => next = position?,
+        }
+        client.note_progress();
         // A page of whole documents is a little short of the page size.
-        if next == Position::End || parts.iter().map(Rows::len).sum::<usize>() * 2 > page_size {
+        let is_full = parts.iter().map(Rows::len).sum::<usize>() * 2 > page_size;
+        if next == Position::End || is_full || (read.run.is_out_of_time)() {
             break;
         }
     }

@@ -193,7 +193,7 @@ fn queue_stored_documents(
 ) -> Result<(), Error> {
     let raw = read.raw();
     let Some((home, slot)) = raw.snapshots().next() else { return Ok(()) };
-    for (_, item) in debtor.items(&read.run.pool, home)? {
+    for (_, item) in debtor.items(&read.run.pool, home, &read.run.search.about(&raw.name))? {
         if let Some(row) = item.elements(slot).find(|row| debtor.is(field(row, debtor_slot))) {
             Lookup::stored(raw, row).missed().put_document(queue);
         }
@@ -205,7 +205,7 @@ fn queue_stored_documents(
 fn queue_stored_rows(read: &Read, debtor: &Debtor, queue: &mut Group) -> Result<(), Error> {
     let raw = read.raw();
     for item_type in raw.items().filter(|&item_type| !raw.collects_into(item_type)) {
-        for (key, item) in debtor.items(&read.run.pool, item_type)? {
+        for (key, item) in debtor.items(&read.run.pool, item_type, &read.run.search.about(&raw.name))? {
             let fields = odata(raw).key.iter().map(|&index| {
                 let value =
                     item.value(read.run.pool.model().items[item_type].fields.slot(&raw.fields[index].name)?);

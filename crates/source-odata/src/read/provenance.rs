@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duebridge_engine::{Debtor, Error};
+use duebridge_engine::{Debtor, Error, Search};
 use duebridge_model::{Item, ItemTypeId, Mapper, Model, Stamp, Unreadable, unpad};
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -76,21 +76,27 @@ pub fn last_day_of_debtor(
     archive: &PageArchive,
     model: &Model,
     debtor: &Debtor,
-    is_out_of_time: impl Fn() -> bool,
+    search: &Search,
 ) -> Result<Option<Date>, Error> {
     let holds_them = |name: &String| {
         let Some(raw) = PageName::parse(name).and_then(|page| model.raw(page.source)) else { return true };
         let Some(field) = model.raws[raw].debtor.map(|index| &model.raws[raw].fields[index]) else {
             return false;
         };
-        is_out_of_time()
-            || archive.get(name, &[Field::new(&field.from, Kind::Text)]).map_or(true, |rows| {
-                rows.iter().any(|row| row.text(0).is_some_and(|id| unpad(id.trim()) == debtor.0))
-            })
+        archive.get(name, &[Field::new(&field.from, Kind::Text)]).map_or(true, |rows| {
+            rows.iter().any(|row| row.text(0).is_some_and(|id| unpad(id.trim()) == debtor.0))
+        })
     };
+    // The newest page comes first, so the position is the oldest that has been opened.
+    let search = search.about("last day");
+    let opened = search.position();
     for day in archive.days()?.into_iter().rev() {
-        if archive.names(day, None)?.iter().any(holds_them) {
-            return Ok(Some(day));
+        let names = archive.names(day, None)?;
+        for name in names.iter().rev().filter(|name| opened.as_ref().is_none_or(|opened| *name < opened)) {
+            if holds_them(name) {
+                return Ok(Some(day));
+            }
+            search.advance(name)?;
         }
     }
     Ok(None)

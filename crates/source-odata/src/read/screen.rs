@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use duebridge_engine::source::{Mode, Read};
 use duebridge_engine::store::WriteBatch;
-use duebridge_engine::{CHUNK, Debtor, ERASED, Error, Pool};
+use duebridge_engine::{CHUNK, Debtor, ERASED, Error, Pool, Search};
 use duebridge_model::{Item, RawType};
 
 use super::archive::{PageArchive, PageName};
@@ -101,19 +101,15 @@ impl<'a> Screen<'a> {
     }
 }
 
-/// Takes erased debtors and strangers out of the whole archive, for as long as there is time.
-pub fn thin_archive(
-    archive: &PageArchive,
-    pool: &Pool,
-    is_out_of_time: impl Fn() -> bool,
-) -> Result<(), Error> {
+/// Takes erased debtors and strangers out of the whole archive.
+pub fn thin_archive(archive: &PageArchive, pool: &Pool, search: &Search) -> Result<(), Error> {
     for raw in pool.model().raws.iter().filter(|raw| raw.odata.is_some()) {
-        let (screen, mut after) = (Screen::new(pool, raw)?, None);
-        while !screen.is_idle() && !is_out_of_time() {
-            after = screen.thin_pages(archive, after.as_deref())?;
-            if after.is_none() {
-                break;
-            }
+        let (screen, search) = (Screen::new(pool, raw)?, search.about("pages").about(&raw.name));
+        let mut after = search.position();
+        while !screen.is_idle()
+            && let Some(last) = screen.thin_pages(archive, after.as_deref())?
+        {
+            search.advance(after.insert(last))?;
         }
     }
     Ok(())

@@ -128,6 +128,7 @@ impl Source for ODataSource {
         match reply.fetch {
             Fetch::Metadata => {
                 let metadata = client.metadata(&entity_query(read.raw(), Fetch::Rows, &[]))?;
+                client.note_progress();
                 reply.place.lacking = Some(optional::lacking(read.raw(), &metadata));
             }
             Fetch::Gone => reply.next = whole::after_chunk(read, &reply.place.position)?,

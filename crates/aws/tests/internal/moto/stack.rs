@@ -4,6 +4,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use duebridge_clock::ManualClock;
+use duebridge_control_api::Mapping;
 use duebridge_engine::store::Archive;
 use duebridge_sandbox::{Effect, Fault, Sandbox, Server, Utility};
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use crate::lambda::function::{Function, Settings};
 use crate::lambda::handle;
 use crate::tests::moto;
+use crate::wire::{Command, Refusal};
 use crate::{DynamoStore, S3Archive};
 
 const SHARDS: u8 = 3;
@@ -61,8 +63,17 @@ impl Stack {
             table: self.name.clone(),
             shards: SHARDS,
             bucket: self.name.clone(),
+            allowed_requests: Vec::new(),
         };
-        handle(&Function::new(moto::connect(), settings), event.clone()).unwrap()
+        let same = Self { name: self.name.clone() };
+        let check_stage = move |stage, mapping: &Mapping| {
+            let event = json!({"operator": {"version": 1, "command": Command::CheckStage(mapping.clone())}});
+            let answer = same.invoke(json!(stage).as_str().unwrap(), &event);
+            serde_json::from_value::<Result<_, Refusal>>(answer).unwrap().map_err(Into::into)
+        };
+        let timeout = jiff::Timestamp::now() + Duration::from_secs(900);
+        handle(&Function::new(moto::connect(), settings, Box::new(check_stage)), event.clone(), timeout)
+            .unwrap()
     }
 
     /// Plays the loop of `run.tf` from an event on, and gives the last step's answer.

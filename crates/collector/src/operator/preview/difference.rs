@@ -5,7 +5,7 @@ use std::fmt;
 
 use duebridge_control_api::{Dunning, Reconciliation, Share};
 use duebridge_engine::store::Chunks;
-use duebridge_engine::{CHUNK, Error, RowState, Totals};
+use duebridge_engine::{CHUNK, Error, RowState, Search, Totals};
 use duebridge_model::RowTypeId;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::RunError;
+use crate::error::Interrupt;
 use crate::operator::view::View;
 use crate::reconciliation::dunning;
 use crate::text::{Table, plain};
@@ -66,11 +67,12 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(view: Option<&'a View>, object: &str) -> Self {
+    fn new(view: Option<&'a View>, object: &str, after: Option<&str>) -> Self {
         let view = view.and_then(|view| Some((view, view.model.row(object)?)));
-        let rest = view.into_iter().flat_map(|(view, row_type)| {
-            Chunks::new(CHUNK, move |after, limit| view.ledgers.scan(row_type, after, limit))
+        let chunks = view.map(|(view, row_type)| {
+            Chunks::new(CHUNK, move |after, limit| view.ledgers.scan(row_type, after, limit)).after(after)
         });
+        let rest = chunks.into_iter().flatten();
         Self { view, chunk: VecDeque::new(), rest: Box::new(rest) }
     }
 
@@ -96,26 +98,44 @@ impl<'a> Side<'a> {
     }
 }
 
+/// What a comparison has found so far.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Compared {
+    totals: [Totals; 2],
+    /// Of each object that has been begun.
+    pub differences: Vec<Difference>,
+}
+
 pub(super) struct Comparison<'a> {
     views: [Option<&'a View>; 2],
-    totals: [Totals; 2],
+    so_far: &'a mut Compared,
     today: Date,
 }
 
 impl<'a> Comparison<'a> {
-    pub(super) fn new(before: Option<&'a View>, after: &'a View, today: Date) -> Self {
-        Self { views: [before, Some(after)], totals: Default::default(), today }
+    pub(super) fn new(
+        before: Option<&'a View>,
+        after: &'a View,
+        so_far: &'a mut Compared,
+        today: Date,
+    ) -> Self {
+        Self { views: [before, Some(after)], so_far, today }
     }
 
-    pub(super) fn object(&mut self, object: &str) -> Result<Difference, RunError> {
-        let ([mut before, mut after], mut difference) =
-            (self.views.map(|view| Side::new(view, object)), Difference::default());
+    /// Compares the object at this place among the objects, unless an earlier step has done so.
+    pub(super) fn object(&mut self, place: usize, object: &str, search: &Search) -> Result<(), Interrupt> {
+        let Compared { totals, differences } = &mut *self.so_far;
+        differences.resize_with(differences.len().max(place + 1), Difference::default);
+        let (difference, search) = (&mut differences[place], search.about("compared").about(object));
+        let [mut before, mut after] =
+            self.views.map(|view| Side::new(view, object, search.position().as_deref()));
+        let (mut last, mut items) = (None, 0);
         let models = self.views.into_iter().flatten().map(|view| &view.model);
         let is_summed =
             models.flat_map(|model| model.rows.iter()).any(|row| row.name == object && row.has_balance());
         while let Some(key) = [before.next_key()?, after.next_key()?].into_iter().flatten().min() {
             let sides = [before.take(&key), after.take(&key)];
-            for (rows, totals) in sides.iter().zip(&mut self.totals).filter(|_| is_summed) {
+            for (rows, totals) in sides.iter().zip(&mut *totals).filter(|_| is_summed) {
                 rows.iter().for_each(|row| totals.add_row(row));
             }
             for id in sides.iter().flatten().map(|row| &row.id).collect::<BTreeSet<_>>() {
@@ -142,8 +162,13 @@ impl<'a> Comparison<'a> {
                     });
                 }
             }
+            items += 1;
+            if items % CHUNK == 0 {
+                search.advance(&key)?;
+            }
+            last = Some(key);
         }
-        Ok(difference)
+        Ok(last.map_or(Ok(()), |last| search.advance(&last))?)
     }
 
     /// Of the objects compared so far. `in_sap` covers the company codes `codes`, of which none means all.
@@ -151,12 +176,16 @@ impl<'a> Comparison<'a> {
         let (reconciled, in_sap) = (in_sap.is_some(), in_sap.unwrap_or_default());
         let mut rows = self.views[1].iter().flat_map(|view| view.model.rows.iter());
         let can_block = rows.any(|row| row.has_balance() && row.blocking.is_some());
-        let stored =
-            self.totals.iter().flat_map(|totals| &totals.0).map(|total| (&total.group, &total.currency));
+        let stored = self
+            .so_far
+            .totals
+            .iter()
+            .flat_map(|totals| &totals.0)
+            .map(|total| (&total.group, &total.currency));
         let groups: BTreeSet<_> =
             stored.chain(in_sap.iter().map(|line| (&line.company_code, &line.currency))).collect();
         let line = |group: (&String, &String)| {
-            let [before, after] = self.totals.each_ref().map(|totals| {
+            let [before, after] = self.so_far.totals.each_ref().map(|totals| {
                 totals
                     .0
                     .iter()

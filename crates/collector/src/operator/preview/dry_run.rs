@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::store::{Archive, MemoryArchive, StoreError};
+use duebridge_engine::store::{Archive, MemoryArchive, Store, StoreError, WriteBatch};
 use duebridge_engine::target::{Answer, Batch, Target};
 
 pub(super) struct DryRunTarget;
@@ -15,8 +15,40 @@ impl Target for DryRunTarget {
 
 /// An outbox that can send the real one's batches. It lists only its own, so that none of those is an orphan.
 pub(super) struct OutboxOverlay {
-    pub base: Arc<dyn Archive>,
-    pub top: MemoryArchive,
+    base: Arc<dyn Archive>,
+    top: MemoryArchive,
+}
+
+/// Where the batches of a preview wait in its scratch store between two steps.
+const WAITING: &str = "preview outbox";
+/// Far more than one chunk of work makes.
+const MOST_WAITING: usize = 1 << 20;
+
+impl OutboxOverlay {
+    pub(super) fn open(base: Arc<dyn Archive>, scratch: Option<&dyn Store>) -> Result<Self, StoreError> {
+        let top = MemoryArchive::new();
+        if let Some(scratch) = scratch {
+            scratch
+                .scan(WAITING, "", None, MOST_WAITING)?
+                .iter()
+                .try_for_each(|(name, bytes)| top.put(name, bytes))?;
+        }
+        Ok(Self { base, top })
+    }
+
+    /// Keeps its batches for the next step.
+    pub(super) fn save(&self, scratch: &dyn Store) -> Result<(), StoreError> {
+        let mut writes = WriteBatch::default();
+        let sent = writes.then(WAITING);
+        scratch.scan(WAITING, "", None, MOST_WAITING)?.iter().for_each(|(name, _)| sent.delete(name));
+        scratch.write(None, &writes)?;
+        let mut writes = WriteBatch::default();
+        let waiting = writes.then(WAITING);
+        for name in self.top.list("", None, MOST_WAITING)? {
+            waiting.put(&name, &self.top.get(&name)?.unwrap_or_default());
+        }
+        scratch.write(None, &writes)
+    }
 }
 
 impl Archive for OutboxOverlay {

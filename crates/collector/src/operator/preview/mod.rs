@@ -10,19 +10,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use duebridge_control_api::Reconciliation;
-use duebridge_engine::store::MemoryArchive;
 use duebridge_engine::{PipelineState, Reset};
 use duebridge_source_odata::{ArchivedRun, PageArchive};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::difference::{Difference, OpenTotal};
+use self::difference::{Compared, Comparison, Difference, OpenTotal};
 use self::dry_run::{DryRunTarget, NullArchive, OutboxOverlay};
+use super::budget::Budget;
 use super::counts::Counts;
 use super::dependencies::Dependencies;
 use super::maintenance::{MaintenanceRun, read_and_publish};
 use super::overlay::Overlay;
 use super::view::View;
+use crate::error::Interrupt;
 use crate::state::{POOL, State, TARGET};
 use crate::text::Table;
 use crate::{Flags, Host, Moved, Next, RunError, RunRequest, moved, step};
@@ -69,17 +69,42 @@ pub(super) struct Object {
     pub difference: Difference,
 }
 
+/// How far a preview has come. What the run has written so far is in the scratch store.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Previewing {
+    /// How many runs and commands the real state had seen at the first step.
+    pass: Option<u64>,
+    /// Once the run has ended.
+    counted: Option<Counted>,
+    compared: Compared,
+    summaries: Vec<summary::Sums>,
+}
+
+/// The counts, and SAP's totals if the run reconciles.
+type Counted = (Vec<Counts>, Option<Vec<Reconciliation>>);
+
 pub(super) fn preview(
     mut host: Host,
     request: &PreviewRequest,
     dependencies: &Dependencies<'_>,
+    budget: &mut Budget,
+    so_far: &mut Previewing,
 ) -> Result<Preview, RunError> {
+    let state = PipelineState::load(&*host.store, POOL, TARGET)?;
+    if *so_far.pass.get_or_insert(state.pass) != state.pass {
+        return Err(RunError::Failed(
+            "a run has changed the state during the preview, so its figures would not add up. Give it again, or \
+             pause the handler first"
+                .to_owned(),
+        ));
+    }
+    let outbox = Arc::new(OutboxOverlay::open(host.outbox.clone(), dependencies.scratch.as_deref())?);
     dependencies.connect_control(&mut host)?;
     let mapping = variant::chosen(&host, request.variant_version, request.variant_is_stated)?;
     // The copy knows no control plane, so it reports nothing and a pause does not stop it.
     let mut copy = Host {
         store: Overlay::on(&host.store, dependencies.scratch.clone()),
-        outbox: Arc::new(OutboxOverlay { base: host.outbox.clone(), top: MemoryArchive::new() }),
+        outbox: outbox.clone(),
         loader: Some(Arc::new(DryRunTarget)),
         control: None,
         folder: None,
@@ -91,53 +116,63 @@ pub(super) fn preview(
     }
     copy.config.control_plane_url = None;
     copy.config.journal_days = 0;
-    let (all, in_sap) = match &request.run {
-        Some(run) => (replay(&copy, run, &request.flags, dependencies.deadline)?, None),
-        None => {
+    let counted = match (so_far.counted.take(), &request.run) {
+        (Some(counted), _) => Ok(counted),
+        (None, Some(run)) => replay(&copy, run, &request.flags, budget).map(|all| (all, None)),
+        (None, None) => {
             dependencies.connect_sap(&mut copy)?;
             copy.raw = Arc::new(NullArchive);
-            live(&copy, &request.flags, dependencies.deadline)?
+            live(&copy, &request.flags, budget)
         }
     };
+    if let Some(scratch) = dependencies.scratch.as_deref().filter(|_| budget.is_used_up) {
+        outbox.save(scratch).inspect_err(|_| budget.is_used_up = false)?;
+    }
+    let (all, in_sap) = so_far.counted.insert(counted?).clone();
 
-    let state = PipelineState::load(&*host.store, POOL, TARGET)?;
     let elsewhere = state.address.is_some_and(|old| old != moved::loader_address(&host.config));
     let new_loader =
         state.reset == Some(Reset::Wipe) || (elsewhere && request.flags.moved == Some(Moved::Resend));
     let before = View::open(&host.store)?.filter(|_| !new_loader);
     let after = View::open(&copy.store)?.ok_or_else(duebridge_engine::Error::damaged)?;
-    let mut comparison = difference::Comparison::new(before.as_ref(), &after, host.day(host.clock.now()));
+    let (today, search) = (host.day(host.clock.now()), budget.search.clone());
+    let mut comparison = Comparison::new(before.as_ref(), &after, &mut so_far.compared, today);
+    for (place, counts) in all.iter().enumerate() {
+        comparison
+            .object(place, &counts.object, &search)
+            .map_err(|error| budget.explain(&host, "preview", error))?;
+    }
+    let totals = comparison.totals(in_sap.as_deref(), &host.config.company_codes);
+    if so_far.summaries.is_empty() {
+        so_far.summaries = after.model.summaries.iter().map(summary::Sums::empty).collect();
+    }
+    for (sums, summary) in so_far.summaries.iter_mut().zip(after.model.summaries.iter()) {
+        sums.add_up(&after, summary, today, &search)
+            .map_err(|error| budget.explain(&host, "preview", error))?;
+    }
+    let differences = so_far.compared.differences.iter().cloned();
     let objects =
-        all.into_iter().map(|counts| Ok(Object { difference: comparison.object(&counts.object)?, counts }));
-    let objects = objects.collect::<Result<_, RunError>>()?;
-    let summaries =
-        after.model.summaries.iter().map(|it| summary::Sums::of(&after, it, host.day(host.clock.now())));
+        all.into_iter().zip(differences).map(|(counts, difference)| Object { counts, difference }).collect();
     Ok(Preview {
-        summaries: summaries.collect::<Result<_, _>>()?,
+        summaries: so_far.summaries.clone(),
         error: State::load(&*copy.store)?.run.and_then(|run| run.failure(|_| true)),
         run: request.run.clone(),
         variant: mapping.variant,
         variant_version: (mapping.version > 0).then_some(mapping.version),
         objects,
-        totals: comparison.totals(in_sap.as_deref(), &host.config.company_codes),
+        totals,
     })
 }
 
-/// The counts, and SAP's totals if the run reconciles.
-fn live(
-    host: &Host,
-    flags: &Flags,
-    deadline: Option<Timestamp>,
-) -> Result<(Vec<Counts>, Option<Vec<Reconciliation>>), RunError> {
-    let request = RunRequest::new(host.clock.now(), flags.clone());
-    let stopped =
-        || RunError::Failed("`preview` was stopped before it had finished. Nothing was changed".to_owned());
-    match step(host, &request, deadline) {
+fn live(host: &Host, flags: &Flags, budget: &mut Budget) -> Result<Counted, RunError> {
+    let mut request = RunRequest::new(host.clock.now(), flags.clone());
+    request.id = budget.run_id.get_or_insert(request.id).clone();
+    match step(host, &request, budget.deadline) {
         Ok(Next::Done) => {}
         // Some source has failed, and the run has gone on to its end without it.
         Err(_) if State::load(&*host.store)?.run.is_some_and(|run| run.id == request.id && run.ended) => {}
         Err(error) if !host.stop.load(Ordering::Relaxed) => return Err(error),
-        _ => return Err(stopped()),
+        _ => return Err(budget.explain(host, "preview", Interrupt::OutOfTime)),
     }
     let mut tallies = PipelineState::load(&*host.store, POOL, TARGET)?.tallies;
     let (mut all, mut in_sap) = (Vec::new(), None);
@@ -149,12 +184,7 @@ fn live(
 }
 
 /// Loads a run's archived pages in place of SAP's replies.
-fn replay(
-    host: &Host,
-    run: &str,
-    flags: &Flags,
-    deadline: Option<Timestamp>,
-) -> Result<Vec<Counts>, RunError> {
+fn replay(host: &Host, run: &str, flags: &Flags, budget: &mut Budget) -> Result<Vec<Counts>, RunError> {
     let Some(pages) = ArchivedRun::open(PageArchive(host.raw.clone()), run)? else {
         return Err(RunError::Config(format!(
             "the archive has no page of a run {run:?}: it read no rows, its pages have expired, or the id is \
@@ -165,10 +195,11 @@ fn replay(
         sends: false,
         flags: flags.clone(),
         retries: true,
-        ..MaintenanceRun::new("preview", deadline)
+        ..MaintenanceRun::new("preview", budget.deadline)
     };
-    maintenance.run(host, |workspace| {
-        read_and_publish(host, workspace, vec![Arc::new(pages)], None)?;
+    maintenance.run(host, budget, |workspace| {
+        let context = workspace.context();
+        read_and_publish(host, workspace, vec![Arc::new(pages)], context)?;
         Ok(Counts::of_workspace(workspace))
     })
 }

@@ -7,6 +7,7 @@ mod looking;
 mod preview;
 mod repairing;
 mod sap_files;
+mod steps;
 
 use duebridge_collector::operator::{Dependencies, Request, perform, present};
 use duebridge_collector::{Host, RunError};

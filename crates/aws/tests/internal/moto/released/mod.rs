@@ -102,7 +102,8 @@ fn record_this_release() {
 
     let debtor = sandbox.lock().loader.rows("debtors").into_keys().next().unwrap();
     let exchange = |command| {
-        let event = json!(Event::Operator(Request { version: VERSION, command: json!(command) }));
+        let event =
+            json!(Event::Operator(Request { version: VERSION, command: json!(command), resume: None }));
         json!({"event": event, "answer": stack.invoke("operator", &event)})
     };
     let operator: Vec<_> =
