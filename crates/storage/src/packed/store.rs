@@ -24,19 +24,24 @@ impl<M: Medium> PackedStore<M> {
         &self.records.medium
     }
 
-    fn read_old<T>(
-        &self,
-        read: impl FnOnce(&dyn Unpacked) -> Result<T, StoreError>,
-    ) -> Result<Option<T>, StoreError> {
-        self.migration.as_ref().map_or(Ok(None), |migration| migration.read(&self.records, read))
+    fn migration_of(&self, space: &str) -> Option<&Migration> {
+        self.migration.as_ref().filter(|migration| migration.concerns(space))
     }
 
-    fn writable(&self) -> Result<&Records<M>, StoreError> {
-        match &self.migration {
+    fn read_old<T>(
+        &self,
+        space: &str,
+        read: impl FnOnce(&dyn Unpacked) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, StoreError> {
+        self.migration_of(space).map_or(Ok(None), |migration| migration.read(&self.records, read))
+    }
+
+    fn check_writable(&self, space: &str) -> Result<(), StoreError> {
+        match self.migration_of(space) {
             Some(migration) if !migration.is_copied(&self.records)? => Err(StoreError::Unavailable(
                 "the state is still in the format of Duebridge 0.1.0, so nothing was changed. A run converts it".into(),
             )),
-            _ => Ok(&self.records),
+            _ => Ok(()),
         }
     }
 }
@@ -48,7 +53,7 @@ impl<M: Medium> Store for PackedStore<M> {
         keys: &[&str],
         found: &mut dyn FnMut(usize, &[u8]),
     ) -> Result<(), StoreError> {
-        let old = self.read_old(|old| {
+        let old = self.read_old(space, |old| {
             let mut values = Vec::new();
             old.get_many(space, keys, &mut |index, value| values.push((index, value.to_vec())))
                 .map(|()| values)
@@ -65,12 +70,13 @@ impl<M: Medium> Store for PackedStore<M> {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Record>, StoreError> {
-        let old = self.read_old(|old| old.scan(space, prefix, after, limit))?;
+        let old = self.read_old(space, |old| old.scan(space, prefix, after, limit))?;
         old.map_or_else(|| self.records.scan(space, prefix, after, limit), Ok)
     }
 
     fn write(&self, lease: Option<&Lease>, changes: &WriteBatch) -> Result<(), StoreError> {
-        self.writable()?.write(lease, changes)
+        changes.groups().try_for_each(|group| self.check_writable(group.space()))?;
+        self.records.write(lease, changes)
     }
 
     fn swap(
@@ -80,7 +86,8 @@ impl<M: Medium> Store for PackedStore<M> {
         expected: Option<&[u8]>,
         new: Option<&[u8]>,
     ) -> Result<bool, StoreError> {
-        self.writable()?.swap(space, key, expected, new)
+        self.check_writable(space)?;
+        self.records.swap(space, key, expected, new)
     }
 
     fn is_atomic(&self) -> bool {
