@@ -20,12 +20,12 @@ locals {
     report = {
       job     = "Begins and ends a run, and talks to the control plane"
       secrets = ["control_plane"]
-      objects = { "s3:DeleteObject" = ["outbox"] }
+      objects = { "s3:PutObject" = ["watch"], "s3:DeleteObject" = ["outbox"] }
     }
     operator = {
       job     = "Runs the operator's commands, and the watch"
       secrets = ["sap", "loader", "control_plane"]
-      objects = { "s3:GetObject" = ["raw", "outbox", "scratch"], "s3:PutObject" = ["raw", "outbox", "scratch"], "s3:DeleteObject" = ["outbox", "scratch"] }
+      objects = { "s3:GetObject" = ["raw", "outbox", "scratch", "watch"], "s3:PutObject" = ["raw", "outbox", "scratch", "watch"], "s3:DeleteObject" = ["outbox", "scratch", "watch"] }
     }
   }
 

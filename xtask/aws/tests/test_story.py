@@ -136,7 +136,7 @@ def test_an_execution_delivers_five_objects_and_five_manifests_arrive(world):
     assert_delivered(world)
     assert all(manifest["stored"] > 0 for manifest in world.manifests().values())
     folders = {item["Key"].split("/")[0] for item in world.s3.list_objects_v2(Bucket=BUCKET)["Contents"]}
-    assert folders == {"config", "raw"}
+    assert folders == {"config", "raw", "watch"}
 
 
 def test_a_loader_outage_fails_the_run_and_the_next_one_catches_up(world):

@@ -6,13 +6,12 @@
 use duebridge_collector::{Host, RunError};
 use duebridge_config::Schedule;
 use duebridge_engine::Error;
-use duebridge_engine::store::WriteBatch;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const SPACE: &str = "stack";
-const KEY: &str = "settled";
+/// In the bucket, so that it is neither restored with the table nor waits for its conversion.
+const RECORD: &str = "watch/settled.json";
 const FORMAT: u32 = 1;
 /// For a schedule that starts late, and for a run that ends just after the next tick.
 const GRACE: SignedDuration = SignedDuration::from_mins(15);
@@ -35,13 +34,11 @@ impl Settled {
 /// Notes that a run has delivered, or was skipped because the handler is paused.
 pub(super) fn settle(host: &Host) -> Result<(), RunError> {
     let settled = Settled { format: FORMAT, at: host.clock.now(), schedule: host.config.schedule.clone() };
-    let mut writes = WriteBatch::default();
-    writes.then(SPACE).put(KEY, &serde_json::to_vec(&settled)?);
-    Ok(host.store.write(None, &writes)?)
+    Ok(host.raw.put(RECORD, &serde_json::to_vec(&settled)?)?)
 }
 
 pub(super) fn is_overdue(host: &Host, schedule_is_on: bool, is_running: bool) -> Result<bool, RunError> {
-    let Some(bytes) = host.store.get(SPACE, KEY)? else { return settle(host).map(|()| false) };
+    let Some(bytes) = host.raw.get(RECORD)? else { return settle(host).map(|()| false) };
     let (settled, now): (Settled, _) = (serde_json::from_slice(&bytes)?, host.clock.now());
     Error::check_format("the time of the last delivery", settled.format, FORMAT)?;
     let has_ticked = settled.schedule.next_after(settled.at).is_some_and(|tick| tick <= now);

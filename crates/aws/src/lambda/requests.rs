@@ -1,6 +1,6 @@
 //! The control plane's requests, taken up as the agent does.
 //!
-//! A request may take longer than a Lambda lives. So the one in hand is kept in the table, and each call of the
+//! A request may take longer than a Lambda lives. So the one in hand is kept in the bucket, and each call of the
 //! watch moves it on: a step of its command, the start of its run, a look at that run, or the report of its end.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use duebridge_control_api::{
     Assignment, ControlClient, ControlError, Heartbeat, RELEASE, RequestEnd, RequestStatus,
 };
 use duebridge_engine::Error;
-use duebridge_engine::store::{Lease, WriteBatch};
+use duebridge_engine::store::Lease;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -20,14 +20,13 @@ use super::operator;
 use crate::executions::{Executions, Standing};
 use crate::wire::{Refusal, Resume};
 
-const SPACE: &str = "stack";
-const KEY: &str = "request";
+const RECORD: &str = "watch/request.json";
 const FORMAT: u32 = 1;
 /// As in `watch.tf`.
 const POLL_SECONDS: u32 = 120;
-/// As long as a Lambda can live.
+/// As long as a Lambda can live, so that its holder is the only one who writes the record.
 const LEASE: Duration = Duration::from_secs(15 * 60);
-/// A request answers to what its author saw. One that has stood still for so long, such as in a restored table, is
+/// A request answers to what its author saw. One that has stood still for so long, such as while the schedule was off, is
 /// not taken up again.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(1);
 const STALLED: &str =
@@ -82,14 +81,14 @@ impl Requests<'_> {
             };
             let reply = control.heartbeat(&self.host.config.id, &heartbeat);
             let assignment = reply.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default().request;
-            let lease = Lease { name: KEY.to_owned(), holder: format!("{:032x}", fastrand::u128(..)) };
+            let lease = Lease { name: "request".to_owned(), holder: format!("{:032x}", fastrand::u128(..)) };
             // A request that is dropped here ends as lost at the next heartbeat.
             if (assignment.is_none() && heartbeat.working_on.is_none())
                 || !self.host.store.acquire(&lease, LEASE)?
             {
                 return Ok(());
             }
-            let has_ended = self.work(control, &lease, assignment);
+            let has_ended = self.work(control, assignment);
             self.host.store.release(&lease)?;
             if !has_ended? || self.host.clock.now() >= self.time.soft {
                 return Ok(());
@@ -98,19 +97,14 @@ impl Requests<'_> {
     }
 
     /// Moves the job on as far as it can without waiting, and says whether its end has been reported.
-    fn work(
-        &self,
-        control: &ControlClient,
-        lease: &Lease,
-        new: Option<Assignment>,
-    ) -> Result<bool, RunError> {
+    fn work(&self, control: &ControlClient, new: Option<Assignment>) -> Result<bool, RunError> {
         let mut job = match (self.stored()?, new) {
             (Some(job), _) => job,
             (None, None) => return Ok(false),
             (None, Some(assignment)) => {
                 let stage = JobStage::Working(Box::default());
                 let job = Job { format: FORMAT, assignment, moved_at: self.host.clock.now(), stage };
-                self.store(lease, Some(&job))?;
+                self.store(&job)?;
                 job
             }
         };
@@ -121,15 +115,15 @@ impl Requests<'_> {
                 JobStage::Running { run, command } => match self.follow(&job, run, command)? {
                     // Another run or a command held the state, so the next call starts a new one.
                     Some(again @ JobStage::Running { .. }) => {
-                        return self.store(lease, Some(&Job { stage: again, ..job })).map(|()| false);
+                        return self.store(&Job { stage: again, ..job }).map(|()| false);
                     }
                     next => next,
                 },
-                JobStage::Ended(end) => return self.report(control, lease, &job.assignment.id, end),
+                JobStage::Ended(end) => return self.report(control, &job.assignment.id, end),
             };
             let Some(stage) = next else { return Ok(false) };
             job = Job { stage, moved_at: self.host.clock.now(), ..job };
-            self.store(lease, Some(&job))?;
+            self.store(&job)?;
             if matches!(job.stage, JobStage::Working(_)) {
                 return Ok(false);
             }
@@ -185,13 +179,7 @@ impl Requests<'_> {
         })
     }
 
-    fn report(
-        &self,
-        control: &ControlClient,
-        lease: &Lease,
-        id: &str,
-        end: &RequestEnd,
-    ) -> Result<bool, RunError> {
+    fn report(&self, control: &ControlClient, id: &str, end: &RequestEnd) -> Result<bool, RunError> {
         match control.end_request(&self.host.config.id, id, end) {
             Ok(()) => tracing::info!(request = id, status = end.status.as_str(), "a request has ended"),
             Err(error @ (ControlError::Down(_) | ControlError::Refused { status: 401 | 403, .. })) => {
@@ -200,23 +188,18 @@ impl Requests<'_> {
             }
             Err(refusal) => tracing::warn!(request = id, "a request's result was dropped: {refusal}"),
         }
-        self.store(lease, None).map(|()| true)
+        Ok(self.host.raw.delete(RECORD).map(|()| true)?)
     }
 
     fn stored(&self) -> Result<Option<Job>, RunError> {
-        let Some(bytes) = self.host.store.get(SPACE, KEY)? else { return Ok(None) };
+        let Some(bytes) = self.host.raw.get(RECORD)? else { return Ok(None) };
         let job: Job = serde_json::from_slice(&bytes)?;
         Error::check_format("the request in hand", job.format, FORMAT)?;
         Ok(Some(job))
     }
 
-    fn store(&self, lease: &Lease, job: Option<&Job>) -> Result<(), RunError> {
-        let mut writes = WriteBatch::default();
-        match job {
-            Some(job) => writes.then(SPACE).put(KEY, &serde_json::to_vec(job)?),
-            None => writes.then(SPACE).delete(KEY),
-        }
-        Ok(self.host.store.write(Some(lease), &writes)?)
+    fn store(&self, job: &Job) -> Result<(), RunError> {
+        Ok(self.host.raw.put(RECORD, &serde_json::to_vec(job)?)?)
     }
 }
 

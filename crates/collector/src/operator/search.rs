@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use duebridge_engine::store::Chunks;
-use duebridge_engine::{CHUNK, Debtor, Family, JournalEntry, RowState, Search};
+use duebridge_engine::{CHUNK, Debtor, Family, JournalEntry, RowState};
 use duebridge_model::{KEY_SEPARATOR, MAX_KEY_BYTES, RowTypeId, unpad};
 use jiff::civil::Date;
 use memchr::memmem;
@@ -175,7 +175,7 @@ impl Search<'_> {
             // A row that has never been sent does not say whose it is, but its item does.
             let has_errors = !ledgers.rejects(row_type, None, 1)?.is_empty();
             let items = if has_errors {
-                debtor.items(pool, model.rows[row_type].item, &Search::default())?
+                debtor.items(pool, model.rows[row_type].item, &duebridge_engine::Search::default())?
             } else {
                 Vec::new()
             };
