@@ -11,8 +11,6 @@ use super::chunks::{Chunks, VALUE};
 use super::lanes::in_lanes;
 use super::table::{ITEMS_PER_BATCH, Item, KEYS_PER_READ, Keys, Operation, Table};
 
-/// The records of the stack itself, as against the collector's. Format 1 had none.
-pub(crate) const STACK_SPACE: &str = "stack";
 /// Asked for beyond a partition's even share, so that one round is usually enough.
 const SPARE: usize = 16;
 const MOST_PER_QUERY: usize = 10_000;
@@ -107,11 +105,6 @@ impl Unpacked for Format1 {
             page.items.iter().filter_map(|item| Some(item.partition().strip_prefix('r')?.split_once(':')?.1));
         let spaces = spaces.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect();
         Ok((spaces, page.last.map(|last| format!("{}\0{}", last.partition(), last.key()))))
-    }
-
-    /// The watch writes there, and must work between a deployment and the run that migrates the table.
-    fn may_hold(&self, space: &str) -> bool {
-        space != STACK_SPACE
     }
 
     fn delete_some(&self, space: &str) -> Result<bool, StoreError> {

@@ -25,7 +25,6 @@ use duebridge_storage::packed::{PackedStore, Unpacked};
 
 use self::blocks::Blocks;
 use self::format_1::Format1;
-pub(crate) use self::format_1::STACK_SPACE;
 use self::table::Table;
 use crate::Aws;
 

@@ -126,10 +126,8 @@ fn a_table_of_format_1_is_read_as_it_is_and_then_migrated_in_steps() {
     assert!(
         put(&table.open(2).unwrap(), Some(&lease), Some(b"early")).unwrap_err().to_string().contains("0.1.0")
     );
-    assert!(table.open(2).unwrap().swap("stack", "key", None, Some(b"early")).unwrap());
     for steps in 0.. {
         let store = table.open(2).unwrap();
-        assert_eq!(store.get("stack", "key").unwrap().unwrap(), b"early");
         assert!(store.scan("ledger:x", "", None, 999).unwrap() == records);
         assert_eq!(store.get("items", "399").unwrap().unwrap(), b"value!");
         if store.migrate(&lease).unwrap() {

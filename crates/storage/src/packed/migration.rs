@@ -42,11 +42,6 @@ pub trait Unpacked: Send + Sync {
     /// Deletes some of a space's records, and says whether none is left.
     fn delete_some(&self, space: &str) -> Result<bool, StoreError>;
 
-    /// Whether format 1 can have had this space. Any other is read and written in blocks from the start.
-    fn may_hold(&self, _space: &str) -> bool {
-        true
-    }
-
     /// Whether the medium has a place for blocks yet. It lacks one only if it was opened to be read.
     fn has_blocks(&self) -> bool {
         true
@@ -87,10 +82,6 @@ impl Migration {
             self.is_copied.store(true, Ordering::Relaxed);
             self.is_done.fetch_or(spaces.is_empty(), Ordering::Relaxed);
         }
-    }
-
-    pub fn concerns(&self, space: &str) -> bool {
-        self.old.may_hold(space)
     }
 
     pub fn is_copied(&self, new: &Records<impl Medium>) -> Result<bool, StoreError> {
