@@ -55,8 +55,11 @@ impl Invoker {
         command: &Command,
         resume: Resume,
     ) -> Result<Result<T, Refusal>, RunError> {
-        let event =
-            Event::Operator(Request { version: VERSION, command: json!(command), resume: Some(resume) });
+        let event = Event::Operator(Request {
+            version: VERSION,
+            command: json!(command),
+            resume: Some(resume.into()),
+        });
         let reply = self.invoke(function, &serde_json::to_vec(&event)?)?;
         let payload = reply.payload.map(|payload| payload.into_inner()).unwrap_or_default();
         if reply.function_error.is_some() {

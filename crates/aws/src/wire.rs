@@ -112,7 +112,7 @@ pub(crate) struct Request {
     pub command: Value,
     /// A caller that gives this goes on after [`Refusal::Unfinished`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resume: Option<Resume>,
+    pub resume: Option<Box<Resume>>,
 }
 
 /// Where a command stands between two steps. The default is its start.

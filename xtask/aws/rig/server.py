@@ -35,7 +35,12 @@ class Rig:
         """A second door to the same account, with a certificate that nobody trusts. Gives its file too."""
         files = make_ssl_devcert(str(folder / "private-ca"), cn="localhost")
         server = make_server(
-            "127.0.0.1", 0, self.recorder, threaded=True, request_handler=MotoRequestHandler, ssl_context=files
+            "127.0.0.1",
+            0,
+            self.recorder,
+            threaded=True,
+            request_handler=MotoRequestHandler,
+            ssl_context=files,
         )
         threading.Thread(target=server.serve_forever, daemon=True).start()
         return server, files[0]

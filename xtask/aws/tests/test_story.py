@@ -117,7 +117,9 @@ def test_check_and_preview_reach_sap_from_the_stack_and_send_nothing(world):
 def test_credentials_come_from_a_profile_and_a_private_authority_is_trusted_only_if_named(world):
     keys = world.folder / "keys.json"
     keys.write_text(json.dumps({"Version": 1, "AccessKeyId": "from-profile", "SecretAccessKey": "testing"}))
-    (world.folder / "config").write_text(f"[profile work]\nregion = eu-central-1\ncredential_process = cat {keys}\n")
+    (world.folder / "config").write_text(
+        f"[profile work]\nregion = eu-central-1\ncredential_process = cat {keys}\n"
+    )
     server, certificate = world.rig.serve_tls(world.folder)
     world.cleanup.callback(server.shutdown)
     unset = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_DEFAULT_REGION"])
@@ -324,9 +326,13 @@ def test_a_network_a_key_and_a_role_path_reach_every_function(world):
     for function in world.functions.list_functions()["Functions"]:
         assert function["VpcConfig"]["SubnetIds"] and ":role/billing/" in function["Role"]
         name = function["FunctionName"]
-        assert key in json.dumps(world.iam.get_role_policy(RoleName=name, PolicyName="duebridge")["PolicyDocument"])
+        assert key in json.dumps(
+            world.iam.get_role_policy(RoleName=name, PolicyName="duebridge")["PolicyDocument"]
+        )
     assert {role["Path"] for role in world.iam.list_roles()["Roles"]} == {"/billing/"}
-    assert key in json.dumps(world.s3.get_bucket_encryption(Bucket=BUCKET)["ServerSideEncryptionConfiguration"])
+    assert key in json.dumps(
+        world.s3.get_bucket_encryption(Bucket=BUCKET)["ServerSideEncryptionConfiguration"]
+    )
     table = world.dynamodb.describe_table(TableName=world.inputs["table_name"])["Table"]
     assert table["SSEDescription"]["KMSMasterKeyArn"] == key
 

@@ -25,7 +25,9 @@ pub(super) fn answer(function: &Function, request: Request, time: Time) -> Resul
         (Command::Manifests { run_id }, None) => {
             json!(duebridge_collector::manifests(&**function.store()?, &run_id)?)
         }
-        (Command::Perform(command), None) => json!(perform(function, &command, request.resume, time)?),
+        (Command::Perform(command), None) => {
+            json!(perform(function, &command, request.resume.map(|resume| *resume), time)?)
+        }
         (Command::CheckStage(mapping), Some(_)) => {
             let secrets = &function.secrets();
             let dependencies = Dependencies { secrets, loader: &loader, scratch: None, deadline: None };

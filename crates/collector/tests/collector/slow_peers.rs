@@ -109,18 +109,19 @@ fn a_slow_read_by_key_is_saved_when_the_step_is_over() {
     let mut world = world();
     world.config.reconcile_every_days = 0;
     world.run();
-    (0..3).for_each(|_| world.advance(Changes::Visible));
-    world.sandbox().sap.options.page_cap = 5;
+    (0..10).for_each(|_| world.advance(Changes::Visible));
+    world.sandbox().sap.options.page_cap = 15;
     let by_key = Arc::new(Mutex::new(0));
     let count = by_key.clone();
     let seconds = move |request: &Request<'_>| {
         let is_by_key =
             items_asked(request).is_some() && request.url.matches("CADocumentNumber%20eq").count() > 1;
         *count.lock().unwrap() += u32::from(is_by_key);
-        if is_by_key { 170 } else { 0 }
+        if is_by_key { 100 } else { 0 }
     };
     assert!(run(&world, seconds).unwrap() < LIMIT);
-    assert!(*by_key.lock().unwrap() > 6, "they would fit into one Lambda");
+    let requests = *by_key.lock().unwrap();
+    assert!(requests > 9, "{requests} requests would fit into one Lambda");
     world.assert_in_step();
 }
 
