@@ -12,7 +12,7 @@ use duebridge_sandbox::{OBJECTS, Sandbox, Shape, Utility};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-const ITEMS: usize = 2000;
+const ITEMS: usize = 200;
 /// In a folder to which the function that delivers may write.
 const LOG: &str = "outbox/sandbox-loader/";
 

@@ -414,7 +414,7 @@ def test_try_builds_a_stack_runs_the_sandbox_through_it_and_leaves_nothing(world
     (folder / "moto_override.tf.json").write_text(json.dumps({"provider": {"aws": PROVIDER}}))
     flags = ["--module", world.root.parent, "--dir", folder, "--zip", os.environ["DUEBRIDGE_TEST_ZIP"]]
     said, _ = world.cli("try", *flags)
-    assert re.search(r"the Loader equals SAP in all its \d{4} rows", said) and said.endswith("are removed.\n")
+    assert re.search(r"the Loader equals SAP in all its \d{3} rows", said) and said.endswith("are removed.\n")
     assert [file.name for file in folder.iterdir()] == ["moto_override.tf.json"]
     assert world.s3.list_buckets()["Buckets"] == []
     assert world.dynamodb.list_tables()["TableNames"] == []
