@@ -16,6 +16,7 @@ pub struct Backoff<'a> {
     time_left: Option<Duration>,
     is_out_of_time: bool,
     interrupted: Option<&'a dyn Fn() -> bool>,
+    waited: Duration,
 }
 
 impl<'a> Backoff<'a> {
@@ -27,12 +28,18 @@ impl<'a> Backoff<'a> {
             time_left: clock.time_left(),
             is_out_of_time: false,
             interrupted: None,
+            waited: Duration::ZERO,
         }
     }
 
     /// Ends a wait, and the attempts, as soon as `interrupted` says so.
     pub fn unless(self, interrupted: &'a dyn Fn() -> bool) -> Self {
         Self { interrupted: Some(interrupted), ..self }
+    }
+
+    /// Shortens the next wait by the time that has passed since then.
+    pub fn count_as_waited(&mut self, since: Timestamp) {
+        self.waited = self.clock.now().duration_since(since).try_into().unwrap_or_default();
     }
 
     /// The number of the current attempt, from 1.
@@ -57,7 +64,7 @@ impl<'a> Backoff<'a> {
         let own =
             Duration::from_secs(1 << (self.attempts - 1).min(20)).min(longest).mul_f64(0.5 + jitter / 2.0);
         let asked = reply.and_then(|reply| retry_after(reply, now)).unwrap_or_default();
-        let wait = own.max(asked).min(longest);
+        let wait = own.max(asked).min(longest).saturating_sub(std::mem::take(&mut self.waited));
         if let Some((before, left)) = self.time_left.zip(self.clock.time_left()) {
             // The next attempt may well take as long as this one did.
             self.is_out_of_time = left <= wait + before.saturating_sub(left);
