@@ -7,6 +7,7 @@ mod hub;
 mod hub_memory;
 mod lock;
 mod payment;
+mod postgres;
 mod reconcile;
 mod rig;
 mod sap;
@@ -33,6 +34,7 @@ type Benchmark = fn(&Args) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("aws", aws::run),
+    ("aws-units", aws::units),
     ("control", control::sqlite),
     ("control-postgres", control::postgres),
     ("collector", collector::with_gzip),
@@ -43,6 +45,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("hub-memory", hub_memory::run),
     ("lock", lock::run),
     ("payment", payment::run),
+    ("postgres", postgres::run),
     ("reconcile", reconcile::run),
     ("sap", sap::run),
     ("scale", scale::run),

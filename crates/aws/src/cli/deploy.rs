@@ -1,7 +1,6 @@
 //! The pipeline's job.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -12,13 +11,12 @@ use duebridge_control_api::ControlClient;
 use duebridge_http_client::{HttpTransport, Limits};
 use duebridge_secrets::TokenSecret;
 
-use super::operate;
 use super::output::{Failure, Outcome, print};
 use super::stack::Stack;
-use super::terraform::{Outputs, Root};
-use crate::credentials::variable;
-
-pub(super) const TOKEN_VARIABLE: &str = "DUEBRIDGE_PIPELINE_TOKEN";
+use super::terraform::{Destination, Outputs, Root, TOKEN_VARIABLE};
+use super::{operate, zip};
+use crate::Aws;
+use crate::environment::variable;
 
 /// Build or update a handler's stack, report it active, and switch its schedule on
 #[derive(clap::Args)]
@@ -60,36 +58,40 @@ pub(super) fn run(args: &Args) -> Outcome {
             "--root {root} is no folder. Start from a copy of deploy/aws/example"
         )));
     }
-    let zip = take_or_build_zip(args).map_err(Failure::usage)?;
+    let zip = zip::take_or_build(args.zip.as_deref()).map_err(Failure::usage)?;
     let mut desired = control.desired_state(&args.handler)?;
     let root = Root { program: args.terraform.clone(), folder: args.root.clone() };
     root.init()?;
-    if let Some(other) = root.outputs()?.filter(|deployed| deployed.handler_id != desired.id) {
+    let deployed = root.outputs()?;
+    if let Some(other) = deployed.as_ref().filter(|deployed| deployed.handler_id != desired.id) {
         return Err(Failure::usage(anyhow!(
             "this root's state holds the stack of `{}`, which applying would replace. Give each handler a root or a workspace of its own",
             other.handler_id
         )));
     }
     root.set_zip(&zip)?;
-    if args.plan {
-        return Ok(root.plan(&desired)?);
-    }
     // Twice for a new stack, whose schedule is built off. Once more if somebody changes it meanwhile.
     loop {
-        root.apply(&desired)?;
+        let destination = root.plan(&desired)?;
+        refuse_a_move(deployed.as_ref(), &destination)?;
+        let aws = (!args.skip_check).then(|| sign_in(&destination)).transpose()?;
+        if args.plan {
+            return Ok(());
+        }
+        root.apply()?;
         let stack =
             root.outputs()?.context("the root lacks `output \"duebridge\"`. Add it as in the example")?;
         if desired.status == Some(Status::Provisioning) {
-            if !args.skip_check {
-                check(&stack)?;
+            if let Some(aws) = aws {
+                check(&Stack::new(aws, stack.operator_function_arn.clone()))?;
             }
             control.report_active(&args.handler)?;
         }
         let latest = control.desired_state(&args.handler)?;
         if as_built(&latest) == as_built(&desired) {
             let status = latest.status.unwrap_or_default();
-            let schedule = if status.schedule_is_on() { "on" } else { "off" };
-            let Outputs { name, region, handler_id } = stack;
+            let schedule = if schedule_is_on(&latest) { "on" } else { "off" };
+            let Outputs { name, region, handler_id, .. } = stack;
             return print(&format!(
                 "{handler_id} is {status}: stack {name} in {region}, schedule {schedule}\n"
             ));
@@ -109,33 +111,49 @@ fn connect(args: &Args) -> anyhow::Result<ControlClient> {
     Ok(ControlClient::new(&args.control_plane, secret, transport, Arc::new(SystemClock))?)
 }
 
-fn take_or_build_zip(args: &Args) -> anyhow::Result<Vec<u8>> {
-    let build = || {
-        let built = Command::new("cargo").args(["xtask", "lambda"]).stderr(Stdio::inherit()).output();
-        let built = built.ok().filter(|built| built.status.success());
-        let path = built
-            .context("`cargo xtask lambda` failed. Deploy from a checkout of Duebridge, or give --zip")?;
-        anyhow::Ok(PathBuf::from(String::from_utf8(path.stdout)?.trim_end()))
-    };
-    let path = args.zip.clone().map_or_else(build, Ok)?;
-    let zip = std::fs::read(&path).with_context(|| format!("cannot read --zip {}", path.display()))?;
-    anyhow::ensure!(
-        zip.starts_with(b"PK"),
-        "{} is no zip. Build one with `cargo xtask lambda`",
-        path.display()
-    );
-    Ok(zip)
+/// As in `schedule.tf`. During a pause each run asks the control plane and is skipped, so resuming needs no deploy.
+fn schedule_is_on(desired: &DesiredState) -> bool {
+    desired.status.is_some_and(|status| status.schedule_is_on() || status == Status::Paused)
 }
 
 /// What of a desired state the stack depends on.
 fn as_built(desired: &DesiredState) -> DesiredState {
-    let status = desired.status.filter(|status| status.schedule_is_on()).map(|_| Status::Active);
-    DesiredState { status, revision: None, updated_at: None, ..desired.clone() }
+    let status = schedule_is_on(desired).then_some(Status::Active);
+    DesiredState { status, updated_at: None, ..desired.clone() }
 }
 
-fn check(stack: &Outputs) -> Outcome {
-    let stack = Stack::connect(&stack.name, Some(stack.region.clone()))?;
-    let failure = match operate::perform(&stack, &Request::Check, false, &mut std::io::stderr()) {
+/// Elsewhere Terraform finds none of the stack, so it would build an empty one and forget the first.
+fn refuse_a_move(deployed: Option<&Outputs>, to: &Destination) -> Outcome {
+    match deployed.filter(|stack| stack.account() != to.account || stack.region != to.region) {
+        None => Ok(()),
+        Some(stack) => Err(Failure::usage(anyhow!(
+            "this root's stack is in the account {} in {}, and Terraform is now signed in to {} in {}. Nothing was \
+             applied. Set AWS_PROFILE and AWS_REGION as for the first deploy",
+            stack.account(),
+            stack.region,
+            to.account,
+            to.region
+        ))),
+    }
+}
+
+/// The identity that calls the stack. It can differ from Terraform's, whose provider may assume a role.
+fn sign_in(destination: &Destination) -> Outcome<Aws> {
+    let aws = Aws::from_environment(Some(destination.region.clone())).map_err(Failure::usage)?;
+    let account = aws.account().map_err(|error| Failure::usage(error).and("Nothing was applied"))?;
+    if account != destination.account {
+        return Err(Failure::usage(anyhow!(
+            "Terraform would build the stack in the account {}, but this command's credentials are of {account}, so \
+             it could not check the stack. Nothing was applied. Set AWS_PROFILE to a profile of the stack's \
+             account, or give --skip-check",
+            destination.account
+        )));
+    }
+    Ok(aws)
+}
+
+fn check(stack: &Stack) -> Outcome {
+    let failure = match operate::perform(stack, &Request::Check, false, &mut std::io::stderr()) {
         Ok(0) => return Ok(()),
         Ok(_) => anyhow!("the check failed: see above").into(),
         Err(failure) => failure,

@@ -6,6 +6,8 @@ mod output;
 mod run;
 mod stack;
 mod terraform;
+mod trial;
+mod zip;
 
 use std::process::ExitCode;
 
@@ -18,11 +20,12 @@ use output::{Failure, note};
     name = "duebridge-aws",
     version,
     after_help = "Example:\n  duebridge-aws status --stack duebridge-musterstadt-prod\n\n\
-        Credentials come from the environment, or else from the AWS CLI's current profile.\n\n\
+        Credentials come from where the AWS CLI takes them: the environment, a profile, SSO or a role.\n\n\
         Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 another run holds the state."
 )]
 enum Cli {
     Deploy(deploy::Args),
+    Try(trial::Args),
     Run(run::Args),
     #[command(flatten)]
     Operate(operate::Command),
@@ -32,6 +35,7 @@ enum Cli {
 pub fn command_line() -> ExitCode {
     let outcome = match Cli::parse() {
         Cli::Deploy(args) => deploy::run(&args),
+        Cli::Try(args) => trial::run(&args),
         Cli::Run(args) => run::run(args),
         Cli::Operate(command) => operate::run(command),
     };

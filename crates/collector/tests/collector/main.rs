@@ -1,4 +1,5 @@
 mod archive;
+mod attempts;
 mod bad_loader;
 mod changed_variant;
 mod clearing;
@@ -14,6 +15,7 @@ mod sap_quirks;
 mod side_by_side;
 mod simulation;
 mod slices;
+mod slow_peers;
 mod stale;
 mod strangers;
 mod sync_status;
