@@ -34,7 +34,8 @@ locals {
   # Written out, because one function calls the others.
   function_prefix = "arn:${local.partition}:lambda:${local.region}:${local.account}:function:${local.name}-"
 
-  in_vpc = try(var.vpc.functions, toset([]))
+  # With `try`, this would be unknown while the subnets have yet to be made.
+  in_vpc = var.vpc == null ? toset([]) : var.vpc.functions
 }
 
 resource "aws_cloudwatch_log_group" "function" {
