@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
-use jiff::tz::{Offset, TimeZone};
-use serde::Deserialize;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// How `03/04/2026` is meant. With dots the day always comes first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DateOrder {
     DayFirst,
@@ -27,6 +27,14 @@ impl Moment {
     pub(super) fn timestamp(self, zone: &TimeZone) -> Option<Timestamp> {
         let local = self.date.to_datetime(self.time);
         self.offset.map_or_else(|| zone.to_timestamp(local), |offset| offset.to_timestamp(local)).ok()
+    }
+
+    /// When the clocks were put back, if this time of day came twice because of that.
+    pub(super) fn clock_change(self, zone: &TimeZone) -> Option<Timestamp> {
+        let local = zone.to_ambiguous_timestamp(self.date.to_datetime(self.time));
+        let is_repeated = self.offset.is_none() && matches!(local.offset(), AmbiguousOffset::Fold { .. });
+        let first = local.earlier().ok().filter(|_| is_repeated)?;
+        Some(zone.following(first).next()?.timestamp())
     }
 
     /// An instant such as `2026-03-30T22:00:00Z` stands for the day that it is in `zone`.

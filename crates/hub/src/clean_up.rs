@@ -7,15 +7,17 @@ use crate::calendar::Calendar;
 use crate::compose::Composition;
 use crate::error::Result;
 use crate::history::{self, Entry, History};
+use crate::kept::KeptLoads;
 use crate::load::{Load, forget_key};
 use crate::publication::Publication;
 use crate::queue::{Queue, discard_abandoned};
-use crate::records::PAGE;
+use crate::records::{Keyspace, PAGE};
 use crate::set_aside;
 
 pub(crate) struct CleanUp {
     pub history: History,
     pub queue: Queue,
+    pub kept: KeptLoads,
     pub calendar: Calendar,
     pub retention_days: u32,
 }
@@ -27,7 +29,11 @@ impl CleanUp {
         let before = self.calendar.days_ago(self.retention_days);
         discard_abandoned(records, self.calendar.clock.now())?;
         self.forget::<Composition>(before, |_, _| Ok(true))?;
-        self.forget::<Publication>(before, |_, _| Ok(true))?;
+        self.forget::<Publication>(before, |publication, changes| {
+            let unreported = changes.then(&records.keyspace(Keyspace::Unreported));
+            publication.targets.keys().for_each(|target| unreported.delete(&publication.run_key(target)));
+            Ok(true)
+        })?;
         self.forget::<Load>(before, |load, changes| {
             if self.queue.contains(load.load_id)? {
                 return Ok(false);
@@ -35,6 +41,7 @@ impl CleanUp {
             if load.set_aside > 0 {
                 set_aside::forget(records, load.load_id)?;
             }
+            self.kept.forget(load.load_id, changes)?;
             forget_key(records, load, changes);
             Ok(true)
         })

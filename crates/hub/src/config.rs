@@ -1,14 +1,17 @@
 //! The hub's settings file.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::path::Path;
 
 use duebridge_config::{
-    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, JOURNAL_DAYS, Retry, SftpSettings, check_id,
-    check_secret_name, check_time_zone, from_value, parse_document,
+    ApiSettings, CsvSettings, Delivery, DeliveryMethod, Invalid, JOURNAL_DAYS, Retry, SftpSettings,
+    check_http_url, check_id, check_secret_name, check_time_zone, from_value, parse_document,
 };
 use duebridge_engine::IntermediateStates;
+use duebridge_formats::{Quoting, Separator};
 use duebridge_model::{Model, RowTypeId, bundled};
+use duebridge_text::DecodeError;
 use serde::Deserialize;
 
 use crate::error::StartError;
@@ -28,8 +31,18 @@ pub struct Config {
     pub allow_http: bool,
     /// For targets without their own.
     pub retry: Retry,
+    pub control_plane: Option<ControlPlaneConfig>,
     pub pools: BTreeMap<String, PoolConfig>,
     pub targets: BTreeMap<String, TargetConfig>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ControlPlaneConfig {
+    pub url: String,
+    /// The id of the data handler that the hub reports as.
+    pub handler: String,
+    pub secret: String,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -40,6 +53,11 @@ pub struct PoolConfig {
     pub targets: Vec<String>,
     pub compose: Trigger,
     pub publish: Trigger,
+    /// These four are for lists that leave them open.
+    pub separator: Option<Separator>,
+    pub header_line: Option<NonZero<u32>>,
+    pub quoting: Option<Quoting>,
+    pub encoding: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -79,6 +97,7 @@ impl Default for Config {
             journal_days: JOURNAL_DAYS,
             allow_http: false,
             retry: Retry::default(),
+            control_plane: None,
             pools: BTreeMap::new(),
             targets: BTreeMap::new(),
         }
@@ -87,8 +106,17 @@ impl Default for Config {
 
 impl Default for PoolConfig {
     fn default() -> Self {
-        let (feeds, targets, compose, publish) = Default::default();
-        Self { feeds, time_zone: "Europe/Berlin".into(), targets, compose, publish }
+        Self {
+            feeds: Vec::new(),
+            time_zone: "Europe/Berlin".into(),
+            targets: Vec::new(),
+            compose: Trigger::Auto,
+            publish: Trigger::Auto,
+            separator: None,
+            header_line: None,
+            quoting: None,
+            encoding: None,
+        }
     }
 }
 
@@ -153,11 +181,21 @@ impl Config {
         faults.require(self.journal_days <= 36_500, "journal_days", "must be at most 36500");
         faults.require(!self.pools.is_empty(), "pools", "is missing; add a table such as [pools.customers]");
         faults.nest("retry", self.retry.validate());
+        if let Some(ControlPlaneConfig { url, handler, secret }) = &self.control_plane {
+            faults.check("control_plane.url", check_http_url(url, self.allow_http));
+            faults.check("control_plane.handler", check_id(handler));
+            faults.check("control_plane.secret", check_secret_name(secret));
+        }
         let mut feeds = Vec::new();
         for (name, pool) in &self.pools {
             let at = |field: &str| format!("pools.{name}.{field}");
             faults.check(format!("pools.{name}"), check_id(name));
             faults.check(at("time_zone"), check_time_zone(&pool.time_zone));
+            if let Err(unknown @ DecodeError::UnknownCharset) =
+                duebridge_text::decode(b"", pool.encoding.as_deref())
+            {
+                faults.add(at("encoding"), unknown.to_string());
+            }
             for feed in &pool.feeds {
                 faults.check(at("feeds"), check_id(feed));
                 let twice = format!("names `{feed}` again; a feed belongs to one pool");

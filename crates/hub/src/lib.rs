@@ -5,6 +5,7 @@
 //! All state is in the store, so hubs that share one share the work.
 
 mod api;
+mod arrivals;
 mod calendar;
 mod canonical;
 mod clean_up;
@@ -12,24 +13,32 @@ mod compose;
 mod config;
 mod connector;
 mod deletes;
+mod dismissals;
+mod erase;
+mod erased;
 mod error;
 mod grouping;
 mod history;
 mod hub;
 mod identity;
 mod items;
+mod kept;
 mod leases;
 mod load;
 mod metrics;
 mod names;
+mod overflow;
 mod pool;
 mod publication;
 mod publish;
 mod queue;
 mod records;
+mod replay;
+mod report;
 mod schedule;
 mod set_aside;
 mod signal;
+mod size;
 mod status;
 mod target;
 

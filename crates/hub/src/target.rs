@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use duebridge_engine::store::{Archive, Chunks, WriteBatch};
 use duebridge_engine::{
-    Checkpoint, Destination, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline, PipelineState,
-    Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads, Variant,
+    Checkpoint, Destination, Erasure, Error as EngineError, Extent, Ledgers, Moved, Pass, Pipeline,
+    PipelineState, Progress, PublicationHandler, RowErrorKind, RowState, Settings, Threads, Variant,
 };
 use duebridge_model::RowTypeId;
 use serde::{Deserialize, Serialize};
@@ -13,12 +13,14 @@ use utoipa::ToSchema;
 
 use crate::calendar::Calendar;
 use crate::connector::Connector;
+use crate::erased::Keys;
 use crate::error::Result;
 use crate::leases::{Held, NamedLease};
 use crate::metrics::Metrics;
 use crate::publication::Delivered;
 use crate::records::{Keyspace, PAGE, Records, one_by_one};
 use crate::signal::News;
+use crate::size::STEP_BYTES;
 use crate::status::{Status, TargetStatus};
 
 pub(crate) struct PoolTarget {
@@ -128,6 +130,7 @@ impl PoolTarget {
         };
         let signal = self.connector.signal.clone();
         let settings = Settings {
+            step_bytes: Some(STEP_BYTES),
             overlap: Some(self.threads.clone()),
             interrupted: Arc::new(move || signal.is_closing()),
             ..held.settings(&self.calendar)
@@ -152,6 +155,11 @@ impl PoolTarget {
 
     fn last_pass(&self) -> Result<LastPass> {
         Ok(self.records.get(Keyspace::Targets, &self.name)?.unwrap_or_default())
+    }
+
+    /// Why the last publication failed.
+    pub(crate) fn last_error(&self) -> Result<Option<String>> {
+        Ok(self.last_pass()?.error)
     }
 
     pub(crate) fn has_work(&self) -> Result<bool> {
@@ -184,6 +192,13 @@ impl PoolTarget {
         Ok(marked?)
     }
 
+    /// Deletes the rows of items that the pool no longer has, and takes them out of the journal.
+    pub(crate) fn erase(&self, items: &Keys) -> Result<Erasure> {
+        let held = self.lease.wait()?;
+        let outcome = self.attach(&held, true, None).and_then(|mut pipeline| pipeline.erase_rows(items));
+        Ok(outcome.inspect_err(|_| self.connector.disconnect())?)
+    }
+
     /// The rows that have an error, by their items' keys.
     pub(crate) fn rejects(
         &self,
@@ -198,7 +213,7 @@ impl PoolTarget {
         let mut status = TargetStatus {
             pending: self.has_work()?,
             outbox: self.ledgers.state()?.outbox.len() as u64,
-            error: self.last_pass()?.error,
+            error: self.last_error()?,
             ..TargetStatus::default()
         };
         for &row_type in &self.rows {

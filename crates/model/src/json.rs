@@ -23,10 +23,11 @@ pub(crate) struct Label {
 }
 
 impl Label {
-    pub(crate) fn new(name: &str) -> Self {
+    pub(crate) fn new(name: &str, kind: &Type) -> Self {
         let text = format!(",{}:", serde_json::Value::from(name));
         let padded = std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0));
-        Self { padded: Some(padded).filter(|_| text.len() <= 32), text }
+        // An empty map has the same value as an empty list, and must not take that one's short way.
+        Self { padded: Some(padded).filter(|_| text.len() <= 32 && !matches!(kind, Type::Map(_))), text }
     }
 
     /// Writes it, and then the value if that is short and simple. Says whether it was.
@@ -172,6 +173,18 @@ const PAIRS: [[u8; 2]; 100] = {
 pub(crate) fn write(value: &Value, kind: &Type, out: &mut Vec<u8>) -> Result<(), Arc<str>> {
     let mut room = Room::default();
     match (value, kind) {
+        (Value::List(pairs), Type::Map(value_kind)) => {
+            out.push(b'{');
+            for (index, pair) in pairs.iter().map(Value::parts).enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                write_text(crate::field(pair, 0).as_str(), out);
+                out.push(b':');
+                write(crate::field(pair, 1), value_kind, out)?;
+            }
+            out.push(b'}');
+        }
         _ if let length @ 1.. = write_short(value, &mut room) => out.extend_from_slice(&room[..length]),
         (Value::Bad(reason), _) => return Err(reason.clone()),
         (Value::Text(text), _) => write_text(text, out),

@@ -4,6 +4,7 @@ mod aws;
 mod collector;
 mod held;
 mod hub;
+mod hub_memory;
 mod lock;
 mod payment;
 mod reconcile;
@@ -39,6 +40,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("collector-realistic", collector::realistic),
     ("held", held::run),
     ("hub", hub::run),
+    ("hub-memory", hub_memory::run),
     ("lock", lock::run),
     ("payment", payment::run),
     ("reconcile", reconcile::run),

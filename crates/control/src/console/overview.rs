@@ -127,7 +127,7 @@ fn list(visit: &Visit, all: &[Handler]) -> Markup {
     html! {
         .card {
             @if shown.is_empty() {
-                .empty { h2 { "No handler matches" } a.button href="/" { "Show all" } }
+                .empty { h2 { "No handler matches" } @if visit.link("/", "", "") != "/" { a.button href="/" { "Show all" } } }
             } @else {
                 table.handlers.stacked {
                     (table_head(&["Handler", "Status", "Last run", "Next run", "Recent runs", "Findings"]))
@@ -167,7 +167,7 @@ fn row(visit: &Visit, handler: &Handler) -> Markup {
             td.tight data-label="Next run" {
                 @if let Some(next) = handler.next_run(visit.now) {
                     (times.relative(next)) small { (times.format(next, "%a %H:%M %Z")) }
-                } @else { span.quiet { "Off" } }
+                } @else { span.quiet { @if record.is_hub { "On arrival" } @else { "Off" } } }
             }
             td.whole {
                 @if !handler.recent_runs.is_empty() {

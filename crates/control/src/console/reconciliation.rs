@@ -73,9 +73,9 @@ fn items(count: u64) -> Markup {
 
 pub(super) fn dunning(handler: &Handler, latest: &LatestReconciliation, times: &Times) -> Markup {
     const COLUMNS: [&str; 4] = ["Company code", "Dunnable", "Blocked", "Blocked by reason"];
-    let lines = latest.lines.iter().filter(|line| line.verdict() != Verdict::Empty);
+    let lines = latest.lines.iter().filter_map(|line| Some((line, line.dunning.as_ref()?)));
     let lines: Vec<(&Reconciliation, &Dunning)> =
-        lines.filter_map(|line| Some((line, line.dunning.as_ref()?))).collect();
+        lines.filter(|(_, dunning)| dunning.dunnable.count > 0 || dunning.blocked.count > 0).collect();
     if lines.is_empty() {
         return html! {};
     }
@@ -93,12 +93,18 @@ pub(super) fn dunning(handler: &Handler, latest: &LatestReconciliation, times: &
                         td data-label=(COLUMNS[2]) { (share(&dunning.blocked)) }
                         td.whole data-label=(COLUMNS[3]) {
                             @if dunning.reasons.is_empty() { span.quiet { "None" } }
-                            dl.shares { @for (reason, it) in &dunning.reasons { dt { code { (reason) } } dd { (share(it)) } } }
+                            dl.shares { @for (reason, it) in largest_first(dunning) { dt { code { (reason) } } dd { (share(it)) } } }
                         }
                     }
                 } }
             }
-            p.padded.quiet { "These are the open amounts above zero. An item with two reasons counts under both." }
+            .padded { small { "These are the open amounts above zero. An item with two reasons counts under both." } }
         }
     }
+}
+
+fn largest_first(dunning: &Dunning) -> Vec<(&String, &Share)> {
+    let mut reasons = Vec::from_iter(&dunning.reasons);
+    reasons.sort_by_key(|(_, share)| std::cmp::Reverse(share.amount));
+    reasons
 }

@@ -7,6 +7,7 @@ mod history;
 mod items;
 mod journal;
 mod pools;
+mod replays;
 
 use std::sync::Arc;
 
@@ -30,7 +31,12 @@ const LOADS_AT_ONCE: usize = 8;
         description = "Loads files and IDocs, composes them into items, and publishes those. \
                        The token goes as Bearer, or as the password of Basic."
     ),
-    components(schemas(duebridge_formats::DecimalMark, duebridge_formats::DateOrder, crate::items::Filter))
+    components(schemas(
+        duebridge_formats::DecimalMark,
+        duebridge_formats::DateOrder,
+        duebridge_formats::Quoting,
+        crate::items::Filter
+    ))
 )]
 struct Api;
 
@@ -39,7 +45,7 @@ pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
         Arc::new(app::HubApp { pools: pools.all.clone(), loading: Semaphore::new(LOADS_AT_ONCE).into() });
     let routes = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(feeds::load_items))
-        .routes(routes!(feeds::load_idocs))
+        .routes(routes!(feeds::load_idocs, feeds::test_connection))
         .routes(routes!(pools::list_pools))
         .routes(routes!(pools::get_pool))
         .routes(routes!(history::list_loads))
@@ -54,6 +60,9 @@ pub(crate) fn router(pools: Arc<Pools>, token: &TokenSecret) -> Router {
         .routes(routes!(journal::list_versions))
         .routes(routes!(pools::resend))
         .routes(routes!(pools::purge))
+        .routes(routes!(pools::dismiss))
+        .routes(routes!(replays::replay))
+        .routes(routes!(items::erase, items::undo_erasure))
         .route_layer(axum::middleware::from_fn_with_state(access::Token::new(token), access::check))
         .with_state(app.clone());
     let registry = pools.metrics.registry();

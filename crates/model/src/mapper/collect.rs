@@ -23,21 +23,24 @@ pub(super) fn collect<'e>(
     let mut version = version.clone();
     if collect.snapshot {
         // A nested list is a snapshot by itself; flat raw items make one together.
-        if collect.each.is_none() {
+        if collect.each.is_empty() {
             version = load.snapshots.version(feed.item, collect.slot, key, version);
         }
         collection.snapshot = Some(version.clone());
     }
-    for_each(collect.each.as_ref(), env, |env| {
+    for_each(&collect.each, env, |env| {
         let version = load.next(&version);
         match element(load, collect, &version, env) {
             Ok(None) => {}
-            Ok(Some(element)) => collection.insert(element),
-            Err(reason) if collect.snapshot => collection.insert(spoiled(collect, version, reason, env)),
+            Ok(Some(element)) => collection.elements.push(element),
+            Err(reason) if collect.snapshot => {
+                collection.elements.push(spoiled(collect, version, reason, env))
+            }
             Err(reason) => return Err(reason),
         }
         Ok(())
     })?;
+    collection.restore_order();
     Ok(collection)
 }
 

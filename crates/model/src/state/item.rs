@@ -155,6 +155,16 @@ impl Item {
         found
     }
 
+    /// About how many values its collections hold in memory, deleted elements included.
+    pub fn cell_count(&self) -> usize {
+        const PER_ELEMENT: usize = 6;
+        let elements = self.cells.iter().flat_map(|cell| match cell {
+            Cell::Collection(collection) => &collection.elements[..],
+            _ => &[],
+        });
+        elements.map(|element| PER_ELEMENT + element.values.len()).sum()
+    }
+
     /// Takes out, without a tombstone, the elements of a collection that `unwanted` picks.
     pub fn forget_elements(&mut self, slot: usize, unwanted: impl Fn(&[Value]) -> bool) {
         if let Some(Cell::Collection(collection)) = self.cells.get_mut(slot) {
