@@ -131,14 +131,17 @@ impl Pool {
         self.engine.read(&self.space(item_type), keys, Item::decode)
     }
 
-    /// How many bytes each key's item has in the store. A store may hold all that one call reads, so they are small.
+    /// At most how many bytes each key's item has once it is written as JSON, without its names.
+    /// A store may hold all that one call reads, so they are small.
     pub fn sizes<'a>(
         &'a self,
         item_type: ItemTypeId,
         keys: &'a [&str],
     ) -> impl Iterator<Item = Result<Vec<usize>, Error>> {
         let space = self.space(item_type);
-        keys.chunks(64).map(move |keys| self.engine.read(&space, keys, |bytes| Ok(bytes.len())))
+        keys.chunks(64).map(move |keys| {
+            self.engine.read(&space, keys, |bytes| Ok(bytes.len() + duebridge_model::escape_bytes(bytes)))
+        })
     }
 
     /// Items in key order, deleted ones included.

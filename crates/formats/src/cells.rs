@@ -35,7 +35,7 @@ impl Parsed<'_> {
 pub struct Identity {
     /// The sender, the client and the `DOCNUM`.
     pub number: String,
-    /// A hash of the segments.
+    /// A hash of the segments and the time.
     pub content: u64,
 }
 

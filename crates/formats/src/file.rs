@@ -1,6 +1,8 @@
 //! A file of one raw type, read twice: first to find any error and the columns' conventions, then for its
 //! values.
 
+use std::ops::Range;
+
 use duebridge_model::{Model, RawType, RawTypeId, Record, Stamp};
 
 use super::cells::{Cell, CellBudget, Ignored, Parsed, Row, field_names};
@@ -70,6 +72,11 @@ impl<'a> File<'a> {
             return Err(Cause::Unrecognized.at(1, cause));
         }
         Ok(())
+    }
+
+    /// Where a list's titles stand in the text, if one of them is wanted.
+    pub fn titles(&mut self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Range<u64>>, InputError> {
+        self.list.as_ref().map_or(Ok(Vec::new()), |list| list.titles(&mut self.text, is_wanted))
     }
 
     pub fn ignored_columns(&self) -> &[String] {

@@ -8,6 +8,7 @@ mod file;
 mod idoc;
 mod json;
 mod list;
+mod number_format;
 mod numbers;
 mod spool;
 mod text;

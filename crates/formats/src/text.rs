@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
-use duebridge_text::{DecodeError, decode_stream};
+use duebridge_text::{DecodeError, decode_stream, usual_or_utf_8};
 use quick_xml::events::Event;
 use tempfile::SpooledTempFile;
 
@@ -34,7 +34,11 @@ impl Text {
     ) -> Result<Self, InputError> {
         let head = body.head()?;
         if !workbook::is_workbook(&head) {
-            return Self::decode(body, charset.or(list_charset.filter(|_| !starts_as_json(&head))));
+            let charset = match (charset, list_charset) {
+                (None, Some(usual)) if !starts_as_json(&head) => Some(usual_or_utf_8(body.reader()?, usual)?),
+                _ => charset,
+            };
+            return Self::decode(body, charset);
         }
         let _turn = wait_for_turn();
         let (spool, ignored_sheets) = workbook::first_sheet(body)?;
@@ -60,6 +64,7 @@ impl Text {
             }
             Err(DecodeError::Io(error)) => Err(error.into()),
             Err(error @ DecodeError::UnknownCharset) => Err(Cause::Unsupported.because(error.to_string())),
+            Err(error @ DecodeError::Contradicted { .. }) => Err(Cause::Malformed.at(1, error)),
             Err(error @ (DecodeError::Invalid { line, .. } | DecodeError::CutOff { line })) => {
                 Err(Cause::Malformed.error(Some(line), error.to_string()))
             }
@@ -98,7 +103,7 @@ impl Text {
         Ok(false)
     }
 
-    /// The same text without the raw items at these [spans](crate::Parsed::span), which are in order. All other
+    /// The same text without the raw items at these [spans](crate::Parsed::span). All other
     /// raw items keep their lines.
     pub fn without(&mut self, spans: &[Range<u64>]) -> Result<Self, InputError> {
         let opening = self.opening()?;
@@ -111,7 +116,10 @@ impl Text {
         let mut rest = self.spool.another();
         let mut reader = self.spool.reader()?;
         let mut position = 0;
+        let mut spans = spans.to_vec();
+        spans.sort_by_key(|span| span.start);
         for span in spans {
+            let span = span.start.max(position)..span.end.max(position);
             io::copy(&mut (&mut reader).take(span.start - position), &mut rest)?;
             let mut removed = Vec::new();
             (&mut reader).take(span.end - span.start).read_to_end(&mut removed)?;

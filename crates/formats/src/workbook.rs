@@ -1,14 +1,17 @@
 //! Writes a workbook's first sheet as a list, with one line for each of its rows.
 //!
 //! Text and dates stand in quotes and numbers do not, so that a number is never ambiguous. A line break in a
-//! text is written as `\r`, and a formula's error as `#`.
+//! text is written as `\r`, and a formula that has an error or no saved value as `#`.
 
 use std::io::{Read, Seek};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use calamine::{Data, Reader, Sheet, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsx};
+use calamine::{
+    CellErrorType, Data, DataRef, Reader, Sheet, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsx,
+};
 
 use crate::error::{Cause, InputError, MAX_COLUMNS};
+use crate::number_format;
 use crate::spool::Spool;
 
 /// As many as a spreadsheet has.
@@ -40,11 +43,25 @@ fn xlsx(body: &mut Spool, writer: &mut SheetWriter) -> Result<Vec<String>, Input
     check_parts(body.reader()?, limit_mib)?;
     let mut workbook = Xlsx::new(body.reader()?).map_err(unreadable)?;
     let (name, others) = choose(workbook.sheets_metadata())?;
+    // The library gives a cell's formula or its style, so the sheet is read twice.
+    let mut unsaved = Vec::new();
+    let mut formulas = workbook.worksheet_cells_reader(&name).map_err(unreadable)?;
+    while let Some(cell) = formulas.next_cell_with_formula_metadata().map_err(unreadable)? {
+        if cell.formula.is_some() && cell.value == DataRef::Empty {
+            unsaved.push(cell.pos);
+        }
+    }
+    drop(formulas);
+    let mut unsaved = unsaved.into_iter().peekable();
     let mut cells = workbook.worksheet_cells_reader(&name).map_err(unreadable)?;
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unreadable)? {
         let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
         let format = format.map_or("", |format| &format.format_code);
-        writer.write(cell.get_position(), &cell.get_value().clone().into(), format)?;
+        let value = match unsaved.next_if_eq(&cell.get_position()) {
+            Some(_) => Data::Error(CellErrorType::NA),
+            None => cell.get_value().clone().into(),
+        };
+        writer.write(cell.get_position(), &value, format)?;
     }
     Ok(others)
 }
@@ -174,9 +191,8 @@ fn number_text(number: f64, format: &str) -> String {
     if shown.abs() >= 1e15 {
         // Its last digits are lost, which this spelling shows to a model's `intact`.
         format!("{shown:.14E}").replace('E', "E+")
-    } else if shown.fract() == 0.0 && format.bytes().all(|byte| byte == b'0') {
-        // The format `00000` is how a postal code keeps its zero.
-        format!("{shown:0width$}", width = format.len().min(30))
+    } else if let Some(code) = number_format::code(shown, format) {
+        if code.bytes().all(|byte| byte.is_ascii_digit()) { code } else { format!("\"{code}\"") }
     } else {
         shown.to_string()
     }

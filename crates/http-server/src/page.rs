@@ -18,6 +18,15 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
+impl<T> Page<T> {
+    /// From all its items with their positions.
+    pub fn of<P: Serialize>(rows: Vec<(P, T)>, has_next: bool) -> Self {
+        let (positions, items): (Vec<P>, Vec<T>) = rows.into_iter().unzip();
+        let last = positions.last().filter(|_| has_next).and_then(|last| serde_json::to_vec(last).ok());
+        Self { items, next: last.map(|json| URL_SAFE_NO_PAD.encode(json)) }
+    }
+}
+
 /// Which part of a list is wanted.
 #[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -56,9 +65,8 @@ impl Paging {
     /// that is how it knows of a next page.
     pub fn page<P: Serialize, T>(&self, rows: impl IntoIterator<Item = (P, T)>) -> Page<T> {
         let mut rows = rows.into_iter();
-        let (positions, items): (Vec<P>, Vec<T>) = rows.by_ref().take(self.limit()).unzip();
-        let last = rows.next().and(positions.last()).and_then(|last| serde_json::to_vec(last).ok());
-        Page { items, next: last.map(|json| URL_SAFE_NO_PAD.encode(json)) }
+        let taken: Vec<_> = rows.by_ref().take(self.limit()).collect();
+        Page::of(taken, rows.next().is_some())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Deletes that come through the API.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use duebridge_engine::Effect;
@@ -30,7 +31,8 @@ impl Deletes {
         let held = self.items.lease.wait()?;
         let latest = self.compositions.prepare(&held)?.latest_version();
         let number = self.history.next_number::<Load>()?;
-        let Some(newest) = self.newest_version(item_type, key)? else { return Ok(None) };
+        let versions = self.versions(item_type, key)?;
+        let Some(newest) = versions.last() else { return Ok(None) };
         // A later time is one that 0.1.0 has queued, and the composition moves it back.
         let time = number.time.as_microsecond().max(if newest.time > latest { 0 } else { newest.time + 1 });
         let change = Item::tombstone(Version { time, load: number.id, ..Version::default() });
@@ -42,6 +44,7 @@ impl Deletes {
             item_type: self.items.model().items[item_type].name.clone(),
             key: key.into(),
             time,
+            origins: versions.iter().map(|version| (version.load, version.position)).collect(),
         };
         self.history.records.put(Keyspace::Kept, &kept::key(number.id), &kept, &mut records)?;
         let sequence = self.history.next_number::<Composition>()?.id;
@@ -50,9 +53,16 @@ impl Deletes {
         Ok(Some(load))
     }
 
-    fn newest_version(&self, item_type: ItemTypeId, key: &str) -> Result<Option<Version>> {
-        let stored = self.items.read(item_type, vec![key.to_owned()])?;
-        let mut newest = stored.iter().find_map(|(_, item)| item.newest()).cloned();
+    /// Those of what is stored or queued for an item.
+    fn versions(&self, item_type: ItemTypeId, key: &str) -> Result<BTreeSet<Version>> {
+        let mut versions = BTreeSet::new();
+        let mut add = |item: &Item| {
+            let fields = self.items.model().items[item_type].fields.fields();
+            versions.extend(
+                fields.filter_map(|(_, slot, _)| item.version_of(slot)).chain(item.newest()).cloned(),
+            );
+        };
+        self.items.read(item_type, vec![key.to_owned()])?.iter().for_each(|(_, item)| add(item));
         for waiting in self.queue.loads() {
             for segment in waiting?.segments() {
                 let chunks = self.queue.read_chunks(&[segment])?;
@@ -61,10 +71,10 @@ impl Deletes {
                 for update in
                     updates.iter().filter(|update| (update.item_type, update.key) == (item_type, key))
                 {
-                    newest = newest.max(update.decode()?.change.newest().cloned());
+                    add(&update.decode()?.change);
                 }
             }
         }
-        Ok(newest)
+        Ok(versions)
     }
 }

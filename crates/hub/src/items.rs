@@ -11,6 +11,8 @@ use utoipa::ToSchema;
 
 use crate::canonical::CanonicalItems;
 use crate::error::Result;
+use crate::records::one_by_one;
+use crate::size::{Size, one_page};
 use crate::status::Status;
 use crate::target::PoolTarget;
 
@@ -107,14 +109,18 @@ impl ItemViews {
         Ok(self.views(item_type, known.into_iter().collect())?.pop().map(|(_, view)| view))
     }
 
-    /// In key order, each with its stored key.
+    /// In key order, each with its stored key. It also says whether more follow.
     pub(crate) fn list(
         &self,
         item_type: ItemTypeId,
         filter: Option<Filter>,
         after: Option<&str>,
         limit: usize,
-    ) -> Result<Vec<(String, ItemView)>> {
+    ) -> Result<(Vec<(String, ItemView)>, bool)> {
+        let page = |items: &mut dyn Iterator<Item = Result<(String, Item)>>| {
+            let (items, has_next) = one_page(items, limit, |(_, item)| Size::of(item).bytes)?;
+            Ok((self.views(item_type, items)?, has_next))
+        };
         let status = match filter {
             Some(Filter::Held) => Status::Held,
             Some(Filter::Rejected) => Status::Rejected,
@@ -123,18 +129,19 @@ impl ItemViews {
             Some(Filter::Deleted) | None => {
                 let deleted = filter == Some(Filter::Deleted);
                 let all = self.items.scan(item_type, after);
-                return self.views(item_type, first_matching(all, limit, |item| item.is_live() != deleted)?);
+                return page(&mut matching(all, |item| item.is_live() != deleted));
             }
         };
         let mut keys = BTreeSet::new();
         for target in &*self.targets {
             for row_type in self.row_types(target, item_type) {
                 let fits = |rows: &Vec<RowState>| rows.iter().any(|row| Status::of(row) == status);
-                let found = first_matching(target.rejects(row_type, after), limit, fits)?;
-                keys.extend(found.into_iter().map(|(key, _)| key));
+                for found in matching(target.rejects(row_type, after), fits).take(limit + 1) {
+                    keys.insert(found?.0);
+                }
             }
         }
-        self.views(item_type, self.items.read(item_type, keys.into_iter().take(limit).collect())?)
+        page(&mut one_by_one(keys.into_iter().map(|key| self.items.read(item_type, vec![key]))))
     }
 
     fn row_types(&self, target: &PoolTarget, item_type: ItemTypeId) -> impl Iterator<Item = RowTypeId> {
@@ -207,10 +214,9 @@ impl ItemViews {
     }
 }
 
-fn first_matching<T>(
+fn matching<T>(
     entries: impl Iterator<Item = Result<(String, T)>>,
-    limit: usize,
     wanted: impl Fn(&T) -> bool,
-) -> Result<Vec<(String, T)>> {
-    entries.filter(|entry| entry.as_ref().map_or(true, |(_, value)| wanted(value))).take(limit).collect()
+) -> impl Iterator<Item = Result<(String, T)>> {
+    entries.filter(move |entry| entry.as_ref().map_or(true, |(_, value)| wanted(value)))
 }

@@ -21,6 +21,9 @@ pub(crate) enum Kept {
         item_type: String,
         key: String,
         time: i64,
+        /// The load and the position of the raw items that the item was made of.
+        #[serde(default)]
+        origins: Vec<(u64, u32)>,
     },
 }
 

@@ -41,6 +41,7 @@ mod signal;
 mod size;
 mod status;
 mod target;
+mod unfinished;
 
 pub use duebridge_engine::{Moved, PublicationHandler, Verdict};
 pub use error::StartError;

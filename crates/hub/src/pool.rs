@@ -172,7 +172,7 @@ impl Pools {
         let targets: Arc<[_]> = settings.targets.iter().map(target).collect();
         let grouping = handlers.grouping.get(name).cloned();
         let mapping = Mapping { model: engine.model().clone(), calendar: calendar.clone(), grouping };
-        let seen = SeenIdocs::open(&history).map_err(StartError::failed)?;
+        let seen = SeenIdocs { records: records.clone() };
         let erased = ErasedList::new(records.clone(), engine.model().clone());
         let kept = KeptLoads { records, spool: spool.clone() };
         let reread = Reread { mapping: mapping.clone(), kept: kept.clone() };
@@ -202,9 +202,15 @@ impl Pools {
                 metrics: self.metrics.clone(),
             },
             dismissals: Dismissals { history: history.clone() },
-            replays: Replays { reread: reread.clone(), seen, compositions: compositions.clone() },
+            replays: Replays {
+                reread: reread.clone(),
+                seen: seen.clone(),
+                compositions: compositions.clone(),
+                targets: targets.clone(),
+            },
             erasures: Erasures {
                 reread,
+                seen,
                 compositions: compositions.clone(),
                 targets: targets.clone(),
                 sqlite: sqlite.clone(),

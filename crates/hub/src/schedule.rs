@@ -61,6 +61,9 @@ impl Schedule {
             let cleaned = pool.clone();
             let clean_up = move || cleaned.clean_up.run().map(|()| NextStep::After(CLEAN_UP));
             schedule.spawn("clean-up", News::Loaded, &alive, clean_up)?;
+            let replayed = pool.clone();
+            let resume = move || replayed.replays.resume().map(|()| NextStep::After(POLL));
+            schedule.spawn("replay", News::Loaded, &alive, resume)?;
             if pool.config.compose == Trigger::Auto {
                 let pool = pool.clone();
                 let mut state = Composing::default();
@@ -174,6 +177,9 @@ impl Publishing {
         let Some(held) = target.lease.if_free()? else {
             return Ok(LEASE_TAKEN);
         };
+        if target.waits_for_replay()? {
+            return Ok(NextStep::OnNews);
+        }
         let started_at = pool.history.clock.now();
         let delivered = target.deliver(&held, false)?;
         *self = Self { started: true, waiting_since: None };

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use duebridge_model::escape_bytes;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,6 +10,7 @@ use utoipa::ToSchema;
 use crate::error::Result;
 use crate::history;
 use crate::records::{Keyspace, Records};
+use crate::size::one_page;
 
 /// A raw item that was acknowledged and is not composed.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -45,30 +47,27 @@ impl SetAside {
     }
 }
 
-/// Gives those of the newest load first, each with its key.
+/// Gives those of the newest load first, each with its key, and says whether more follow.
 pub(crate) fn list(
     records: &Records,
     load: Option<u64>,
     after: Option<&str>,
     limit: usize,
-) -> Result<Vec<(String, SetAside)>> {
+) -> Result<(Vec<(String, SetAside)>, bool)> {
     let prefix = load.map(history::key).unwrap_or_default();
-    let mut found = Vec::new();
     // A load that is still being written has some already, and may yet be refused.
     let mut load_id = 0;
     let mut is_committed = false;
-    for record in records.scan::<SetAside>(Keyspace::SetAside, &prefix, after) {
+    let committed = records.scan::<SetAside>(Keyspace::SetAside, &prefix, after).map(|record| {
         let (key, item) = record?;
         if load_id != item.load_id {
             load_id = item.load_id;
             is_committed = records.get::<IgnoredAny>(Keyspace::Loads, &history::key(load_id))?.is_some();
         }
-        found.extend(is_committed.then_some((key, item)));
-        if found.len() == limit {
-            break;
-        }
-    }
-    Ok(found)
+        Ok(is_committed.then_some((key, item)))
+    });
+    let bytes_of = |(_, item): &(String, SetAside)| item.text.len() + escape_bytes(item.text.as_bytes());
+    one_page(committed.filter_map(Result::transpose), limit, bytes_of)
 }
 
 /// Those of one load, in their order, each with its key.

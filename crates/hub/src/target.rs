@@ -22,6 +22,7 @@ use crate::records::{Keyspace, PAGE, Records, one_by_one};
 use crate::signal::News;
 use crate::size::STEP_BYTES;
 use crate::status::{Status, TargetStatus};
+use crate::unfinished::UnfinishedReplay;
 
 pub(crate) struct PoolTarget {
     pub name: String,
@@ -62,6 +63,10 @@ impl PoolTarget {
     /// One pass. The target's failure is in the result; an error is the store's.
     pub(crate) fn deliver(&self, held: &Held<'_>, allow_mass_removal: bool) -> Result<Delivered> {
         let mut delivered = Delivered::default();
+        if self.waits_for_replay()? {
+            delivered.fail("a replay has not ended yet; publish again once it has");
+            return Ok(delivered);
+        }
         let mut pass = 0;
         let outcome = self.attach(held, allow_mass_removal, None).and_then(|mut pipeline| {
             let variant = Variant { fingerprint: self.pool.model().fingerprint(), ..Variant::default() };
@@ -102,6 +107,10 @@ impl PoolTarget {
         self.records.store.write(Some(&held.lease), &changes)?;
         self.metrics.delivered(&self.records.pool, &self.name, &delivered);
         Ok(delivered)
+    }
+
+    pub(crate) fn waits_for_replay(&self) -> Result<bool> {
+        Ok(UnfinishedReplay::of(&self.records)?.is_some())
     }
 
     fn attach(
@@ -211,7 +220,7 @@ impl PoolTarget {
 
     pub(crate) fn status(&self) -> Result<TargetStatus> {
         let mut status = TargetStatus {
-            pending: self.has_work()?,
+            pending: self.waits_for_replay()? || self.has_work()?,
             outbox: self.ledgers.state()?.outbox.len() as u64,
             error: self.last_error()?,
             ..TargetStatus::default()

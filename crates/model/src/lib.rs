@@ -36,4 +36,4 @@ pub use model::{
 pub use render::{Balance, Ready, Rendered, Renderer, Row, Unmappable};
 pub use state::{Item, Version};
 pub use types::{RecordType, Type};
-pub use value::{KEY_SEPARATOR, MAX_KEY_BYTES, Record, Value, field, unpad};
+pub use value::{KEY_SEPARATOR, MAX_KEY_BYTES, Record, Value, escape_bytes, field, unpad};

@@ -42,6 +42,16 @@ pub fn field(record: &[Value], slot: usize) -> &Value {
     record.get(slot).unwrap_or(&ABSENT)
 }
 
+/// How many bytes JSON's escapes add to a text.
+pub fn escape_bytes(text: &[u8]) -> usize {
+    let added = |byte: &u8| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,
+        ..b' ' => 5,
+        _ => 0,
+    };
+    text.iter().map(added).sum()
+}
+
 /// An all-digit number without its leading zeros; other text as it is.
 #[inline(always)]
 pub fn unpad(text: &str) -> &str {

@@ -29,6 +29,8 @@ pub enum DecodeError {
     Invalid { line: u64, encoding: &'static str, likely: &'static str },
     #[error("line {line} ends inside a character; the text is cut off, or must be saved as UTF-8")]
     CutOff { line: u64 },
+    #[error("the text is UTF-8, but is declared as {declared}; declare `utf-8`, or no charset")]
+    Contradicted { declared: &'static str },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -69,7 +71,11 @@ pub fn decode_stream(
         // The library would take anything that is declared as ASCII for Windows-1252.
         (None, Some(label)) if label.to_ascii_lowercase().ends_with(b"ascii") => encoding_rs::UTF_8,
         (None, Some(label)) => {
-            Encoding::for_label_no_replacement(label).ok_or(DecodeError::UnknownCharset)?
+            let declared = Encoding::for_label_no_replacement(label).ok_or(DecodeError::UnknownCharset)?;
+            if declared.is_single_byte() && shows_utf_8(&mut source)? {
+                return Err(DecodeError::Contradicted { declared: declared.name() });
+            }
+            declared
         }
         (None, None) => guess(&mut source)?,
     };
@@ -98,6 +104,37 @@ pub fn decode_stream(
                 return Err(DecodeError::Invalid { line, encoding: encoding.name(), likely });
             }
         }
+        source.consume(read);
+    }
+}
+
+/// The charset to declare for bytes from a sender who usually writes `usual`, but whose bytes may show otherwise.
+pub fn usual_or_utf_8(source: impl BufRead, usual: &str) -> io::Result<&str> {
+    Ok(if shows_utf_8(source)? { "utf-8" } else { usual })
+}
+
+/// Whether the bytes are UTF-8, and not by chance. The `ÓŁ` of Windows-1250 is valid UTF-8 too, but such pairs
+/// give a lone letter of another script.
+fn shows_utf_8(mut source: impl BufRead) -> io::Result<bool> {
+    let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+    let (mut is_shown, mut before) = (false, ' ');
+    loop {
+        let block = source.fill_buf()?;
+        if block.is_empty() {
+            return Ok(is_shown);
+        }
+        let room = decoder.max_utf8_buffer_length_without_replacement(block.len());
+        let mut piece = String::with_capacity(room.unwrap_or_default());
+        let (result, read) = decoder.decode_to_string_without_replacement(block, &mut piece, false);
+        if result != DecoderResult::InputEmpty {
+            return Ok(false);
+        }
+        is_shown = is_shown
+            || piece.chars().any(|c| {
+                let is_in_word = !std::mem::replace(&mut before, c).is_ascii();
+                matches!(c, '\u{80}'..='\u{24f}' | '\u{300}'..='\u{308}' | '\u{800}'..)
+                    || is_in_word && !c.is_ascii()
+            });
         source.consume(read);
     }
 }

@@ -46,7 +46,7 @@ impl<'a> Control<'a> {
         Ok(Stamp { time: self.time(zone)?, counter: self.number().into() })
     }
 
-    fn time(&self, zone: &TimeZone) -> Result<Option<Timestamp>, String> {
+    pub(super) fn time(&self, zone: &TimeZone) -> Result<Option<Timestamp>, String> {
         let read = |text: &str| {
             let moment = dates::read(text, DateOrder::DayFirst)?;
             // The IDocs of the hour that autumn repeats all get one time, so that their numbers order them.

@@ -33,7 +33,10 @@ pub fn read_idocs<E: From<InputError>>(
         let mut stamp = Stamp::default();
         let mut identity = None;
         let content = control.full_number().and_then(|number| {
-            identity = number.map(|number| Identity { number, content: fingerprint(element) });
+            identity = number.map(|number| Identity { number, content: fingerprint(element, &control) });
+            if !control.get("TEST").is_empty() {
+                return Err("the IDoc is marked as a test; send it without `TEST` if it is meant".into());
+            }
             let raw_type = raw_type(model, &control, parent)?;
             let fields = &model.raws[raw_type].fields;
             stamp = control.stamp(zone)?;
@@ -68,8 +71,9 @@ fn raw_type(model: &Model, control: &Control<'_>, root: &str) -> Result<RawTypeI
     })
 }
 
-/// A hash of the segments. It ignores the control record and the layout, which middleware may write anew.
-fn fingerprint(idoc: Element<'_>) -> u64 {
+/// A hash of the segments and the time. It ignores the rest of the control record and the layout, which middleware
+/// may write anew.
+fn fingerprint(idoc: Element<'_>, control: &Control<'_>) -> u64 {
     fn add(element: Element<'_>, hasher: &mut XxHash3_64) {
         let is_segment = element.children().next().is_some();
         let text = if is_segment { "" } else { trim(element.text()) };
@@ -81,6 +85,9 @@ fn fingerprint(idoc: Element<'_>) -> u64 {
     }
     let mut hasher = XxHash3_64::new();
     idoc.children().filter(|child| !is_control(child)).for_each(|segment| add(segment, &mut hasher));
+    if let Ok(Some(time)) = control.time(&TimeZone::UTC) {
+        hasher.write(&time.as_microsecond().to_le_bytes());
+    }
     hasher.finish()
 }
 

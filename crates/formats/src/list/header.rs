@@ -47,7 +47,7 @@ impl Header {
     }
 
     /// The first column that stands for a field, and that field. It is the key in nearly every list.
-    fn leading(&self) -> Option<(usize, usize)> {
+    pub(super) fn leading(&self) -> Option<(usize, usize)> {
         self.fields.iter().enumerate().find_map(|(column, field)| Some((column, (*field)?)))
     }
 
@@ -66,12 +66,16 @@ impl Header {
         }
     }
 
+    /// What a row has in the [leading](Self::leading) column.
+    pub(super) fn key<'a>(&self, row: &'a [Piece<'_>]) -> &'a str {
+        self.leading().and_then(|(column, _)| row.get(column)).map_or("", |key| trim(&key.text))
+    }
+
     /// Whether a line that stands above the header looks like one of its rows.
     pub(super) fn could_have(&self, row: &[Piece<'_>]) -> bool {
-        let key = self.leading().and_then(|(column, _)| row.get(column)).map_or("", |key| trim(&key.text));
-        let is_key = key.bytes().all(|byte| byte.is_ascii_alphanumeric())
-            && key.bytes().any(|byte| byte.is_ascii_digit());
-        is_key && filled(row).count() >= 2
+        let key = self.key(row);
+        let is_key = key.bytes().all(|byte| byte.is_ascii_alphanumeric()) && has_digit(key);
+        is_key && filled(row).count() >= self.fields.len().min(2)
     }
 
     pub(super) fn cells<'a>(&self, row: Vec<Piece<'a>>, dialect: Dialect, fields: usize) -> Vec<Cell<'a>> {
@@ -87,7 +91,9 @@ impl Header {
     fn cell<'a>(&self, Piece { text, quoted }: Piece<'a>, dialect: Dialect) -> Cell<'a> {
         use std::borrow::Cow::Borrowed;
         match (dialect.style, text) {
-            (Style::Sheet, Borrowed("#")) if !quoted => Cell::Unreadable("holds a formula's error"),
+            (Style::Sheet, Borrowed("#")) if !quoted => Cell::Unreadable(
+                "holds a formula's error, or a formula without a saved value; calculate and save the workbook",
+            ),
             (Style::Sheet, Borrowed(number)) if !quoted && !number.is_empty() => Cell::Number(number),
             (Style::Sheet, text) if text.contains('\r') => Cell::written(text.replace('\r', "\n").into()),
             // A spreadsheet would have had no reason to quote this, so the quotes are SAP's text.
@@ -128,4 +134,19 @@ pub(super) fn filled<'a>(row: &'a [Piece<'_>]) -> impl Iterator<Item = &'a str> 
 
 pub(super) fn starts_with_digit(piece: &Piece<'_>) -> bool {
     trim(&piece.text).starts_with(|first: char| first.is_ascii_digit())
+}
+
+pub(super) fn has_digit(text: &str) -> bool {
+    text.bytes().any(|byte| byte.is_ascii_digit())
+}
+
+/// Whether a row names two fields, with whichever separator, and has no number.
+pub(super) fn resembles_header(row: &[Piece<'_>], known: &[RawField]) -> bool {
+    if row.iter().any(starts_with_digit) {
+        return false;
+    }
+    let names =
+        filled(row).flat_map(|text| text.split([',', ';', '\t', '|'])).filter(|name| name.len() < 256);
+    let mut fields = names.filter_map(|name| field_named(known, trim(name)));
+    fields.next().is_some_and(|first| fields.any(|other| other != first))
 }

@@ -1,16 +1,18 @@
 //! Accounts for every line of a list: it is a row, is set aside, is counted, or refuses the file.
 
+use std::ops::Range;
+
 use duebridge_model::{RawField, RawType};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::dialect::{Dialect, ListHints, SplitError, Style};
-use super::header::Header;
+use super::header::{Header, resembles_header};
 use super::lines::{Lines, is_blank, is_rule, title_shape};
 use super::search::{self, Top};
 use super::table::Table;
 use crate::cells::{Ignored, Row};
-use crate::error::InputError;
+use crate::error::{Cause, InputError};
 use crate::text::Text;
 
 /// The lines of a list that are no raw items.
@@ -81,6 +83,11 @@ impl<'a> List<'a> {
                 skipped.headers += lines.number + 1 - line;
                 continue;
             }
+            if resembles_header(&pieces, self.fields) {
+                let cause = "this looks like another header, whose separator or key column differs; send joined \
+                             exports one by one";
+                return Err(Cause::Ambiguous.at(line, cause).into());
+            }
             if self.quoting_is_open && lines.row.contains('"') {
                 table.check_quotes(&lines.row, &pieces, line)?;
             }
@@ -94,6 +101,29 @@ impl<'a> List<'a> {
             each(Row { line, start: lines.row_start(), source: lines.row.trim_end_matches('\n'), cells })?;
         }
         Ok(skipped)
+    }
+
+    /// Where all titles stand, if one of them is wanted. Those of later pages are only known by the first.
+    pub(crate) fn titles(
+        &self,
+        text: &mut Text,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Range<u64>>, InputError> {
+        let (mut spans, mut any_is_wanted) = (Vec::new(), false);
+        let mut lines = Lines::of(text)?;
+        while lines.start_row()? {
+            let mut skipped = SkippedLines::default();
+            if let Some(count) = self.count_for(&lines.row, lines.number, &mut skipped) {
+                *count += 1;
+            }
+            if skipped.titles > 0 {
+                any_is_wanted |= is_wanted(&lines.row);
+                spans.push(lines.row_start()..lines.row_start() + lines.row.len() as u64);
+            } else if lines.number >= self.top.header.line && spans.is_empty() {
+                break;
+            }
+        }
+        Ok(if any_is_wanted { spans } else { Vec::new() })
     }
 
     /// The count that a line belongs to, if it is neither a header nor a row.

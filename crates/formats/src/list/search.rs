@@ -73,7 +73,21 @@ pub(super) fn find(
                      with curl, use `--data-binary @FILE` and not `-d`";
         return Err(Cause::Malformed.at(header.line, cause));
     }
-    if let Some(line) = misplaced_row(&above, &header, &raw.fields).filter(|_| !is_stated) {
+    let in_earlier_export = dialects.iter().find_map(|&dialect| {
+        let rows: Vec<_> =
+            (1..best.line).filter_map(|line| opening.row(line, dialect, &raw.fields)).collect();
+        row_of_earlier_header(&rows, &raw.fields, is_stated)
+    });
+    if let Some(line) = in_earlier_export.filter(|_| is_stated) {
+        let cause = format!(
+            "this is a row under a header of its own, but `header_line` makes it a title. Send joined exports one by \
+             one, or remove the lines above line {}",
+            header.line
+        );
+        return Err(Cause::Ambiguous.at(line as u64, cause));
+    }
+    let misplaced = above.iter().find(|row| header.could_have(&row.cells)).map(|row| row.line);
+    if let Some(line) = misplaced.or(in_earlier_export).filter(|_| !is_stated) {
         let cause = format!(
             "this looks like a row, but stands above the header in line {0}. Send joined exports one by one; \
              if it is a title, use `?header_line={0}` or the pool's `header_line`",
@@ -100,17 +114,21 @@ fn dialects(text: &Text, hints: ListHints) -> Vec<Dialect> {
     separators.map(|separator| Dialect { separator, style }).collect()
 }
 
-/// The first line above the header that looks like a row of it, or of a header that names only one field.
-fn misplaced_row(above: &[Candidate<'_>], header: &Header, known: &[RawField]) -> Option<usize> {
-    let mut earlier = None;
+/// The first of these lines that looks like a row of a header among them. Where the real header's line is stated,
+/// a line that names only some field is taken for a title.
+fn row_of_earlier_header(above: &[Candidate<'_>], known: &[RawField], is_stated: bool) -> Option<usize> {
+    let mut earlier: Option<(Header, bool)> = None;
     for row in above {
-        if header.could_have(&row.cells)
-            || earlier.as_ref().is_some_and(|it: &Header| it.could_have(&row.cells))
-        {
+        let fits = |(header, is_sure): &(Header, bool)| {
+            header.could_have(&row.cells) || *is_sure && row.cells.len() == header.width
+        };
+        if earlier.as_ref().is_some_and(fits) {
             return Some(row.line);
         }
-        if row.score > 0 && !row.cells.iter().any(starts_with_digit) {
-            earlier = Header::new(0, row.text, &row.cells, known, &mut Ignored::default()).ok();
+        let names_enough = !is_stated || row.is_header() || row.score == filled(&row.cells).count();
+        if row.score > 0 && names_enough && !row.cells.iter().any(starts_with_digit) {
+            let header = Header::new(0, row.text, &row.cells, known, &mut Ignored::default());
+            earlier = header.ok().map(|header| (header, row.is_header()));
         }
     }
     None

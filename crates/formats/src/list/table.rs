@@ -1,9 +1,9 @@
 //! Holds rows to the header above them.
 
-use duebridge_model::RawField;
+use duebridge_model::{RawField, RawKind, Type};
 
 use super::dialect::{Dialect, Piece, Style, split_under};
-use super::header::{Header, filled};
+use super::header::{Header, filled, has_digit};
 use super::totals;
 use crate::cells::trim;
 use crate::error::{Cause, InputError};
@@ -13,11 +13,13 @@ pub(super) struct Table {
     dialect: Dialect,
     /// How many cells the row before had, if that was too few.
     short_before: Option<usize>,
+    /// What the last row of data had in the leading column.
+    key_before: String,
 }
 
 impl Table {
     pub(super) fn new(header: Header, dialect: Dialect) -> Self {
-        Self { header, dialect, short_before: None }
+        Self { header, dialect, short_before: None, key_before: String::new() }
     }
 
     pub(super) fn reason_to_set_aside(
@@ -35,8 +37,18 @@ impl Table {
                     && text.ends_with('\n')
             }
         };
-        let outside = is_outside.then_some("this line is no row of the table");
-        totals::reason(pieces, &self.header, fields).or(outside)
+        let outside =
+            (is_outside || self.is_title(pieces, fields)).then_some("this line is no row of the table");
+        totals::reason(pieces, &self.header, fields, &self.key_before).or(outside)
+    }
+
+    /// SAP starts a title with the date, which then stands where the rows before had a key.
+    fn is_title(&self, pieces: &[Piece<'_>], fields: &[RawField]) -> bool {
+        let is_text = |(_, field): (usize, usize)| matches!(fields[field].kind, RawKind::Scalar(Type::Text));
+        is_date(self.header.key(pieces))
+            && self.header.leading().is_some_and(is_text)
+            && !self.key_before.is_empty()
+            && !is_date(&self.key_before)
     }
 
     /// Refuses a row that shows its quotes to be read the wrong way. A doubled quote is the sign of a writer
@@ -76,6 +88,12 @@ impl Table {
         let Header { width, ref fields, is_indented, .. } = self.header;
         let count = pieces.len();
         let short_before = std::mem::replace(&mut self.short_before, (count < fields.len()).then_some(count));
+        let key = self.header.key(&pieces);
+        // The rest of a value with a line break stands where the row before had a number.
+        let is_rest = has_digit(&self.key_before)
+            && !has_digit(key)
+            && short_before.is_some_and(|before| before + count - 1 <= fields.len());
+        key.clone_into(&mut self.key_before);
         let has_nameless_value = filled(pieces.get(fields.len()..).unwrap_or_default()).next().is_some();
         // SAP leaves out the tabs of empty cells at the end. A value with a line break gives short rows too,
         // but then the second lacks the indent, or both together make one row.
@@ -84,7 +102,7 @@ impl Table {
             && match is_indented {
                 true => text.starts_with('\t'),
                 false if self.dialect.style == Style::Unquoted && quoting_is_open => false,
-                false => short_before.is_none_or(|before| before + count - 1 != fields.len()),
+                false => !is_rest && short_before.is_none_or(|before| before + count - 1 != fields.len()),
             };
         let remedy = match self.dialect.style {
             Style::Ruled if count == width && !has_nameless_value => return Ok(pieces),
@@ -106,4 +124,12 @@ impl Table {
             format!("the header in line {} has {named} cells, and this row has {count}", self.header.line);
         Err(Cause::Malformed.at(line, format!("{cause}; {remedy}")))
     }
+}
+
+/// Whether a cell is like `31.03.2026` or `2026-03-31`, perhaps with more after a space.
+fn is_date(cell: &str) -> bool {
+    let parts = cell.split(' ').next().unwrap_or_default().split(['.', '/', '-']);
+    let digits =
+        parts.map(|part| if part.bytes().all(|byte| byte.is_ascii_digit()) { part.len() } else { 0 });
+    [[2, 2, 4], [4, 2, 2]].into_iter().any(|shape| digits.clone().eq(shape))
 }

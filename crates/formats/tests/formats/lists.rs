@@ -92,3 +92,87 @@ fn a_damaged_workbook_is_read_or_refused_without_a_panic() {
         }
     }
 }
+
+#[test]
+fn no_export_or_header_of_a_joined_file_passes_for_titles_or_a_row() {
+    for (list, line) in [
+        ("id;amount\n1;5\n2;6\nid,full_name,amount\n3,C,7\n", 2),
+        ("id;amount\nA;5\nid\tfull_name\tamount\n3\tC\t7\n", 2),
+        ("id;amount\n1;5\n-----\n|id|full_name|amount|\n|3 |C        |7     |\n", 2),
+        ("id\n1\n2\nid,full_name\n3,C\n", 2),
+        ("id,full_name,amount\n1,A,5\nNumber,Amount,Full Name\n2,6,B\n", 3),
+        ("id\tfull_name\tamount\tcount\n1\tMuster\nGmbH\t5\n", 3),
+    ] {
+        assert_eq!(refused(list).line, Some(line), "{list}");
+    }
+    let titled = "31.03.2026\tNorth\t1\n\nid\tfull_name\tcount\n1\tA\t5\n\n01.04.2026\tSouth\t1\n\nid\tfull_name\n2\tB\n";
+    assert_eq!(names(titled), json!(["A", "this line is no row of the table", "B"]));
+}
+
+#[test]
+fn a_total_with_a_key_a_text_or_a_currency_is_set_aside() {
+    for total in
+        ["* 1;A", "**1;A", "Summe;DE", "Summe EUR;", "Insgesamt;", "Totaal;", "Итого;", "1;Total", "7;Summe"]
+    {
+        assert_eq!(
+            names(format!("id;full_name;amount\n1;A;1\n{total};9\n")),
+            json!(["A", "this row is a total"])
+        );
+    }
+    assert_eq!(names("full_name;id\n*Star;1\nTotal;2\n"), json!(["*Star", "Total"]));
+}
+
+/// A workbook with the columns `id` and `full_name`. Each row is a number format and the content of both cells.
+fn xlsx(rows: &[(&str, &str)]) -> Vec<u8> {
+    let (mut formats, mut styles) = (String::new(), String::from("<xf numFmtId='0'/>"));
+    let heading = |name| format!("<c t='inlineStr'><is><t>{name}</t></is></c>");
+    let mut sheet = format!("<row>{}{}</row>", heading("id"), heading("full_name"));
+    for (style, (format, content)) in (1..).zip(rows) {
+        let (id, format) = (200 + style, format.replace('<', "&lt;").replace('"', "&quot;"));
+        formats += &format!("<numFmt numFmtId='{id}' formatCode='{format}'/>");
+        styles += &format!("<xf numFmtId='{id}' applyNumberFormat='1'/>");
+        sheet += &format!("<row><c>{content}</c><c s='{style}'>{content}</c></row>");
+    }
+    let original = zip::ZipArchive::new(std::io::Cursor::new(WORKBOOKS[0]));
+    let (mut original, mut archive) =
+        (original.unwrap(), zip::ZipWriter::new(std::io::Cursor::new(Vec::new())));
+    for index in 0..original.len() {
+        let part = original.by_index(index).unwrap();
+        let name = String::from_utf8_lossy(part.name_raw()).into_owned();
+        let text = match name.as_str() {
+            "xl/worksheets/sheet1.xml" => format!("<worksheet><sheetData>{sheet}</sheetData></worksheet>"),
+            "xl/styles.xml" => {
+                format!("<styleSheet><numFmts>{formats}</numFmts><cellXfs>{styles}</cellXfs></styleSheet>")
+            }
+            _ => {
+                archive.raw_copy_file(part).unwrap();
+                continue;
+            }
+        };
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut archive, text.replace('\'', "\"").as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_number_that_a_sheet_shows_as_a_code_keeps_its_zeros() {
+    for (format, shown) in [
+        ("[$-407]00000", "01067"),
+        ("00000;;", "01067"),
+        ("00\\-000", "01-067"),
+        ("\"D-\"00000", "D-01067"),
+        ("[<=99999]00000;00000\\-0000", "01067"),
+        ("#,##0.00", "1067"),
+        ("0\" EUR\"", "1067"),
+    ] {
+        assert_eq!(names(xlsx(&[(format, "<v>1067</v>")])), json!([shown]), "{format}");
+    }
+}
+
+#[test]
+fn a_formula_without_a_saved_value_is_unreadable_even_in_the_last_row() {
+    let read = rows(xlsx(&[("0", "<f>1+1</f><v>2</v>"), ("0", "<f>A2+1</f><v/>")]));
+    assert_eq!(read[0]["id"], "2");
+    assert!(read[1]["id"]["unreadable"].as_str().unwrap().contains("without a saved value"), "{read}");
+}

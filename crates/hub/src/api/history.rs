@@ -126,8 +126,8 @@ pub(super) async fn list_set_aside(
 ) -> Result<Json<Page<SetAside>>, Problem> {
     let after = paging.position::<String>()?;
     blocking(move || {
-        set_aside::list(&pool.history.records, load_id, after.as_deref(), paging.limit() + 1)
-            .map(|found| Json(paging.page(found)))
+        set_aside::list(&pool.history.records, load_id, after.as_deref(), paging.limit())
+            .map(|(found, has_next)| Json(Page::of(found, has_next)))
     })
     .await
 }

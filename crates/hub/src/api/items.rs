@@ -54,8 +54,8 @@ pub(super) async fn list_items(
     let (item_type, after) = (item_type(&pool, &path)?, paging.position::<String>()?);
     blocking(move || {
         pool.views
-            .list(item_type, status, after.as_deref(), paging.limit() + 1)
-            .map(|all| Json(paging.page(all)))
+            .list(item_type, status, after.as_deref(), paging.limit())
+            .map(|(items, has_next)| Json(Page::of(items, has_next)))
     })
     .await
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Error as EngineError, PipelineState};
 use duebridge_model::{Item, ItemTypeId, KEY_SEPARATOR, Update};
 use duebridge_storage::SqliteStore;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::family;
@@ -16,12 +17,13 @@ use crate::compose::{Composition, Compositions};
 use crate::erased::{ErasedKeys, Keys};
 use crate::error::{Error, Result};
 use crate::leases::Held;
-use crate::load::{Load, Reread};
+use crate::load::{Load, Reread, SeenIdocs};
+use crate::records::Keyspace;
 use crate::signal::News;
 use crate::target::PoolTarget;
 
-/// What was taken out. A repeat counts only what was left.
-#[derive(Debug, Default, Serialize, ToSchema)]
+/// What was taken out. A repeat after a 503 counts what the earlier request took out too.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Erasure {
     /// The key as it is listed.
     key: String,
@@ -42,6 +44,7 @@ pub(crate) struct Erasure {
 
 pub(crate) struct Erasures {
     pub reread: Reread,
+    pub seen: SeenIdocs,
     pub compositions: Arc<Compositions>,
     pub targets: Arc<[PoolTarget]>,
     /// The folder of the state, if that is in SQLite.
@@ -58,29 +61,46 @@ impl Erasures {
         let family = ErasedKeys { revision: 0, keys: self.list(item_type, spellings, &mut erasure)? };
         erasure.items = self.remove_items(&held, &family.keys)?;
         signal.announce(News::Composed);
-        let mut texts = Texts::new(&self.reread, history, &family);
+        let mut texts = Texts::new(&self.reread, history, &self.seen, &family);
         for id in history.ids::<Load>()? {
             signal.check_open()?;
             history.entry(id)?.map_or(Ok(()), |load| texts.erase(&load))?;
         }
         // A composition drops the updates of erased items that have come meanwhile.
         self.compositions.compose_all(&held)?;
+        let records = &history.records;
+        let unfinished =
+            format!("unfinished-erasure/{}/{}", items.model().items[item_type].name, erasure.key);
+        let earlier: Erasure = records.get(Keyspace::Counters, &unfinished)?.unwrap_or_default();
+        let mut erasure = Erasure {
+            items: earlier.items + erasure.items,
+            raw_items: earlier.raw_items + texts.raw_items,
+            set_aside: earlier.set_aside + texts.set_aside,
+            dropped_loads: [earlier.dropped_loads, texts.dropped].concat(),
+            rows: earlier.rows,
+            ..erasure
+        };
+        records.save(Keyspace::Counters, &unfinished, &erasure)?;
         drop(held);
-        let Texts { raw_items, set_aside, dropped, .. } = texts;
-        let mut erasure = Erasure { raw_items, set_aside, dropped_loads: dropped, ..erasure };
-        let outcomes: Vec<_> =
-            self.targets.iter().map(|target| self.at_target(target, &family.keys)).collect();
-        for (target, deleted) in self.targets.iter().zip(outcomes) {
-            erasure.rows.insert(target.name.clone(), deleted?);
+        let mut outcome = Ok(());
+        for target in &*self.targets {
+            let deleted = self.at_target(target, &family.keys);
+            outcome = outcome
+                .and(deleted.map(|rows| *erasure.rows.entry(target.name.clone()).or_default() += rows));
         }
-        erasure.unreached_targets = PipelineState::targets(&*history.records.store, &history.records.pool)?;
-        erasure.unreached_targets.retain(|name| !erasure.rows.contains_key(name));
+        records.save(Keyspace::Counters, &unfinished, &erasure)?;
+        outcome?;
+        erasure.unreached_targets = PipelineState::targets(&*records.store, &records.pool)?;
+        erasure.unreached_targets.retain(|name| self.targets.iter().all(|target| target.name != *name));
         if let Some(folder) = &self.sqlite {
             let scrubbed = SqliteStore::open(folder).and_then(|store| store.scrub());
             scrubbed.map_err(|error| {
                 Error::Unfinished(format!("the state's file was not written anew: {error}"))
             })?;
         }
+        let mut finished = WriteBatch::default();
+        finished.then(&records.keyspace(Keyspace::Counters)).delete(&unfinished);
+        records.store.write(None, &finished)?;
         Ok(erasure)
     }
 

@@ -9,13 +9,14 @@ use crate::erased::ErasedKeys;
 use crate::error::{Error, Result};
 use crate::history::{Entry, History};
 use crate::kept::{Kept, KeptBody};
-use crate::load::{Load, Ownership, Reread, TEXT_WITHHELD};
+use crate::load::{Load, Ownership, Reread, SeenIdocs, TEXT_WITHHELD};
 use crate::records::Keyspace;
 use crate::set_aside::{self, SetAside};
 
 pub(super) struct Texts<'a> {
     reread: &'a Reread,
     history: &'a History,
+    seen: &'a SeenIdocs,
     erased: &'a ErasedKeys,
     pub raw_items: u64,
     pub set_aside: u64,
@@ -27,8 +28,13 @@ pub(super) struct Texts<'a> {
 type Found = HashMap<u64, Ownership>;
 
 impl<'a> Texts<'a> {
-    pub(super) fn new(reread: &'a Reread, history: &'a History, erased: &'a ErasedKeys) -> Self {
-        Self { reread, history, erased, raw_items: 0, set_aside: 0, dropped: Vec::new() }
+    pub(super) fn new(
+        reread: &'a Reread,
+        history: &'a History,
+        seen: &'a SeenIdocs,
+        erased: &'a ErasedKeys,
+    ) -> Self {
+        Self { reread, history, seen, erased, raw_items: 0, set_aside: 0, dropped: Vec::new() }
     }
 
     /// The kept text changes last, since it tells whose the raw items are that were set aside.
@@ -52,18 +58,25 @@ impl<'a> Texts<'a> {
         };
         let mut mapper = self.reread.mapping.of_load(load.number(), &conventions, self.erased);
         let (mut spans, mut found) = (Vec::new(), Found::new());
+        let mut unseen = WriteBatch::default();
         body.read(|parsed| {
             let owner = mapper.map(&parsed).owner;
             if owner != Ownership::NotErased {
                 spans.push(parsed.span());
+                // Once the erasure is lifted, the same IDoc must be able to bring the item back.
+                parsed.identity.iter().for_each(|identity| self.seen.forget(identity, &mut unseen));
                 found.insert(set_aside::fingerprint(parsed.line, parsed.source), owner);
             }
             Ok(())
         })?;
+        self.raw_items += spans.len() as u64;
+        spans.extend(body.erased_titles(self.erased)?);
         if spans.is_empty() {
             return Ok(());
         }
-        self.raw_items += spans.len() as u64;
+        if !unseen.is_empty() {
+            self.history.records.store.write(None, &unseen)?;
+        }
         self.set_aside(load, Some(&found))?;
         self.reread.kept.replace(load.load_id, &kept, &mut body.text().without(&spans)?)
     }

@@ -1,10 +1,13 @@
 //! Reads a request's body as raw items.
 
+use std::ops::Range;
+
 use duebridge_formats::{Conventions, File, ListHints, Parsed, Spool, Text, read_idocs};
 use duebridge_model::{Model, RawTypeId};
 use jiff::tz::TimeZone;
 
 use super::entry::Load;
+use crate::erased::ErasedKeys;
 use crate::error::Result;
 
 /// All that a request says besides its body.
@@ -56,6 +59,14 @@ impl<'a> Body<'a> {
         match self {
             Self::File(file) => &mut file.text,
             Self::Idocs { text, .. } => text,
+        }
+    }
+
+    /// Where the titles stand that must not be kept, because one names an erased key.
+    pub(crate) fn erased_titles(&mut self, erased: &ErasedKeys) -> Result<Vec<Range<u64>>> {
+        match self {
+            Self::File(file) if !erased.is_empty() => Ok(file.titles(|title| erased.are_named_in(title))?),
+            _ => Ok(Vec::new()),
         }
     }
 

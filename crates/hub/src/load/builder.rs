@@ -35,7 +35,7 @@ impl LoadBuilder<'_> {
     pub(crate) fn take(&mut self, parsed: &Parsed<'_>) -> Result<Taken<'_>> {
         self.load.count += 1;
         if let Some(identity) = &parsed.identity
-            && self.duplicates.contains(identity, parsed.stamp.time)?
+            && self.duplicates.contains(identity)?
         {
             self.load.duplicates += 1;
             if self.mapper.has_erased_keys() && self.mapper.map(parsed).owner != Ownership::NotErased {

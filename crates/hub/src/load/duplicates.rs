@@ -1,25 +1,19 @@
 //! Which IDocs a pool has loaded before.
 //!
-//! Each is remembered by its number and a hash of its content, with the load that brought it.
+//! Each is remembered by its number and a hash of its content, with the load that brought it. 0.1.0 stored numbers
+//! alone, which prove nothing and are not looked at.
 
 use std::collections::BTreeSet;
 
 use duebridge_engine::store::WriteBatch;
 use duebridge_formats::Identity;
-use jiff::Timestamp;
 
-use super::entry::Load;
 use crate::error::Result;
-use crate::history::History;
 use crate::records::{Keyspace, Records};
-
-/// 0.1.0 stored an IDoc's number without its content. This record holds the time of its last load.
-const NUMBERS_UNTIL: &str = "numbers-until";
 
 #[derive(Clone)]
 pub(crate) struct SeenIdocs {
-    records: Records,
-    numbers_until: Timestamp,
+    pub records: Records,
 }
 
 /// The IDocs of one load, against those that the pool has.
@@ -37,15 +31,6 @@ fn key(identity: &Identity) -> String {
 }
 
 impl SeenIdocs {
-    pub(crate) fn open(history: &History) -> Result<Self> {
-        let records = history.records.clone();
-        let last = history.last_number::<Load>()?.time;
-        let space = records.keyspace(Keyspace::Counters);
-        records.store.swap(&space, NUMBERS_UNTIL, None, Some(&serde_json::to_vec(&last)?))?;
-        let numbers_until = records.get(Keyspace::Counters, NUMBERS_UNTIL)?.unwrap_or(last);
-        Ok(Self { records, numbers_until })
-    }
-
     pub(crate) fn of_load(&self, load: u64) -> Duplicates<'_> {
         Duplicates { seen: self, load, taken: BTreeSet::new(), taken_before: BTreeSet::new() }
     }
@@ -55,6 +40,11 @@ impl SeenIdocs {
         keys.iter().for_each(|key| seen.put(key, &load.to_be_bytes()));
     }
 
+    /// Lets an IDoc come again.
+    pub(crate) fn forget(&self, identity: &Identity, changes: &mut WriteBatch) {
+        changes.then(&self.records.keyspace(Keyspace::Seen)).delete(&key(identity));
+    }
+
     /// Calls `found` with the index of each key that is stored, and with what is stored.
     fn find(&self, keys: &[&str], mut found: impl FnMut(usize, &[u8])) -> Result<()> {
         Ok(self.records.store.get_many(&self.records.keyspace(Keyspace::Seen), keys, &mut found)?)
@@ -62,16 +52,10 @@ impl SeenIdocs {
 }
 
 impl Duplicates<'_> {
-    /// `made` is when SAP made the IDoc. A number alone is taken for the same IDoc unless this one is too
-    /// young to have been loaded by 0.1.0.
-    pub(super) fn contains(&self, identity: &Identity, made: Option<Timestamp>) -> Result<bool> {
+    pub(super) fn contains(&self, identity: &Identity) -> Result<bool> {
         let key = key(identity);
-        let mut keys = vec![key.as_str()];
-        keys.extend(
-            made.is_none_or(|made| made <= self.seen.numbers_until).then_some(identity.number.as_str()),
-        );
         let mut is_known = self.taken.contains(&key) || self.taken_before.contains(&key);
-        self.seen.find(&keys, |_, load| is_known |= load != self.load.to_be_bytes())?;
+        self.seen.find(&[&key], |_, load| is_known |= load != self.load.to_be_bytes())?;
         Ok(is_known)
     }
 

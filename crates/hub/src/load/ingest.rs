@@ -77,6 +77,7 @@ impl Ingest {
                 Taken::Updates(updates) => staging.add(updates),
                 Taken::SetAside(item) => staging.set_aside(&item),
             })?;
+            builder.erased_spans.extend(body.erased_titles(&erased)?);
             let kept = keep(request, body.text(), &builder, &mut staging)?;
             staging.seal(model)?;
             if let Some(load) =

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use duebridge_formats::{Conventions, InputError};
 use duebridge_model::{Item, Update, Version};
 
+use super::deleted::Deleted;
 use super::mapped::{Coverage, Covered, SortedUpdates};
 use super::notes::{Note, Notes};
 use super::report::Replay;
@@ -21,6 +22,7 @@ pub(super) struct Remap<'a> {
     pub erased: &'a ErasedKeys,
     /// For the loads that came without their own.
     pub conventions: &'a Conventions,
+    pub deleted: Deleted,
     pub updates: SortedUpdates,
     pub covered: Covered,
     pub notes: Notes,
@@ -34,7 +36,7 @@ impl<'a> Remap<'a> {
     pub(super) fn load(&mut self, load: Load) -> Result<()> {
         match self.reread.kept.get(load.load_id)? {
             Some(Kept::Body(kept)) => self.body(load, kept),
-            Some(Kept::Delete { item_type, key, time }) => {
+            Some(Kept::Delete { item_type, key, time, .. }) => {
                 let item_type =
                     self.reread.mapping.model.item(&item_type).filter(|&it| !self.erased.contains(it, &key));
                 let Some(item_type) = item_type else { return Ok(()) };
@@ -111,7 +113,10 @@ impl<'a> Remap<'a> {
                     index += 1;
                     return self.notes.add(&Note::SetAside(item.key(index - 1), item));
                 }
-                Taken::Updates(updates) => self.updates.add(updates)?,
+                Taken::Updates(updates) => {
+                    self.updates.add(updates)?;
+                    self.updates.add(&self.deleted.tombstones(parsed.source, updates))?;
+                }
                 Taken::Nothing => {}
             }
             self.report.recovered += u64::from(was_set_aside);

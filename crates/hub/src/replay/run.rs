@@ -7,6 +7,7 @@ use duebridge_formats::{DateOrder, DecimalMark};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use super::deleted::Deleted;
 use super::mapped::{Covered, SortedUpdates};
 use super::notes::Notes;
 use super::remap::Remap;
@@ -15,9 +16,12 @@ use super::rewrite::Rewrite;
 use crate::compose::{Composition, Compositions};
 use crate::dismissals::Dismissals;
 use crate::error::Result;
+use crate::leases::Held;
 use crate::load::{Load, Reread, SeenIdocs};
 use crate::overflow;
 use crate::signal::News;
+use crate::target::PoolTarget;
+use crate::unfinished::UnfinishedReplay;
 
 /// These can stand in the query or in the body.
 #[derive(Debug, Default, Deserialize, IntoParams, ToSchema)]
@@ -35,23 +39,51 @@ pub(crate) struct Replays {
     pub reread: Reread,
     pub seen: SeenIdocs,
     pub compositions: Arc<Compositions>,
+    pub targets: Arc<[PoolTarget]>,
 }
 
 impl Replays {
     pub(crate) fn run(&self, request: &ReplayRequest) -> Result<Replay> {
+        self.replay(&self.compositions.items.lease.wait()?, request)
+    }
+
+    /// Makes a replay again that was cut off, unless somebody has the items' lease.
+    pub(crate) fn resume(&self) -> Result<()> {
+        let records = &self.compositions.history.records;
+        if UnfinishedReplay::of(records)?.is_none() {
+            return Ok(());
+        }
+        let Some(held) = self.compositions.items.lease.if_free()? else { return Ok(()) };
+        if let Some(UnfinishedReplay { decimal_mark, date_order }) = UnfinishedReplay::of(records)? {
+            tracing::warn!(
+                pool = records.pool,
+                "a replay was cut off, and is made again; publishing waits for it"
+            );
+            self.replay(&held, &ReplayRequest { preview: None, decimal_mark, date_order })?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the publications under way, and keeps others from starting.
+    fn hold_publishing(&self, &ReplayRequest { decimal_mark, date_order, .. }: &ReplayRequest) -> Result<()> {
+        let _idle = self.targets.iter().map(|target| target.lease.wait()).collect::<Result<Vec<_>>>()?;
+        UnfinishedReplay { decimal_mark, date_order }.save(&self.compositions.history.records)
+    }
+
+    fn replay(&self, held: &Held<'_>, request: &ReplayRequest) -> Result<Replay> {
         let Compositions { items, history, erased, signal, .. } = &*self.compositions;
         let preview = request.preview.unwrap_or(false);
-        let held = items.lease.wait()?;
         let ids = history.ids::<Load>()?;
         if !preview {
             // What waits in the queue was mapped by the old model, and would come in behind the replay.
-            self.compositions.compose_all(&held)?;
+            self.compositions.compose_all(held)?;
         }
         let mut remap = Remap {
             reread: &self.reread,
             seen: &self.seen,
             erased: &*erased.read()?,
             conventions: &self.reread.conventions(request.decimal_mark, request.date_order),
+            deleted: Deleted::read(&self.reread, &ids)?,
             updates: SortedUpdates::new(&self.reread.kept.spool),
             covered: Covered::default(),
             notes: Notes::new(&self.reread.kept.spool)?,
@@ -64,12 +96,15 @@ impl Replays {
             history.entry(id)?.map_or(Ok(()), |load| remap.load(load))?;
         }
         let Remap { updates, covered, notes, mut report, newly_partial, .. } = remap;
+        if !preview {
+            self.hold_publishing(request)?;
+        }
         let write = |changed: &[_]| {
             signal.check_open()?;
             if preview {
                 Ok(())
             } else {
-                items.replace(&held, history.next_number::<Composition>()?.id, changed)
+                items.replace(held, history.next_number::<Composition>()?.id, changed)
             }
         };
         let overflows = Rewrite::new(items, &covered, &mut report, write).run(updates)?;
@@ -84,6 +119,7 @@ impl Replays {
         if report.newly_set_aside > 0 {
             Dismissals { history: history.clone() }.dismiss(0)?;
         }
+        UnfinishedReplay::clear(&history.records)?;
         signal.announce(News::Composed);
         Ok(report)
     }

@@ -63,3 +63,21 @@ fn an_item_stops_growing_at_its_limit_and_the_others_go_on() {
     assert_eq!([notes("big"), notes("small")], [12, 2]);
     assert_eq!(world.list("/set-aside", "text"), json!(["book big"]));
 }
+
+#[test]
+fn items_and_pages_are_bounded_by_their_bytes_as_json() {
+    let world = World::new();
+    let row = |key: u8, length| format!("{key},a{}a\n", "\u{1}".repeat(length));
+    let load = world.load(format!(
+        "customer,city\n{}{}{}3,Ulm\n",
+        row(9, 3_600_000),
+        row(1, 750_000),
+        row(2, 750_000)
+    ));
+    assert!(load["errors"][0]["reason"].as_str().unwrap().contains("20 MiB"), "{load}");
+    world.compose_all();
+    let page = world.get("/items/customer");
+    assert_eq!(page["items"].as_array().unwrap().len(), 2);
+    let rest = world.get(&format!("/items/customer?cursor={}", page["next"].as_str().unwrap()));
+    assert_eq!(json!([rest["items"][0]["key"], rest["next"]]), json!(["3", null]));
+}

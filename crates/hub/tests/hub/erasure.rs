@@ -77,7 +77,8 @@ fn an_erasure_says_that_it_is_unfinished_while_a_target_is_down() {
         let (status, problem) = world.send("POST", &format!("{POOL}{ERASE}"), &[], b"");
         assert_eq!((status, &problem["code"]), (503, &json!("unfinished")), "{problem}");
         world.loader.lock().faults.clear();
-        assert_eq!(world.post(ERASE, "")["rows"]["loader"], 1);
+        assert_eq!(pick(&world.post(ERASE, ""), "items raw_items rows"), json!([1, 2, {"loader": 1}]));
+        assert_eq!(world.post(ERASE, "")["items"], 0);
         assert!(world.debtor(4711).is_null() && !is_stored(&world, "Zyxwv"));
         world.settle();
         assert_eq!(world.debtor(1)["name"], "One");
@@ -103,4 +104,21 @@ fn the_items_below_a_customer_go_with_it() {
     assert_eq!(pick(&world.post(ERASE, ""), "items rows"), json!([2, {"loader": 2}]));
     assert_eq!(world.loader.lock().loader.rows("contacts").keys().collect::<Vec<_>>(), ["B"]);
     assert!(!is_stored(&world, "Zyxwv"));
+}
+
+#[test]
+fn titles_that_name_the_customer_go_and_its_idoc_may_come_again_once_that_is_allowed() {
+    let world = World::new();
+    let list = "Customer 4711 Zyxwv\n\ncustomer;name\n1;One\nCustomer 12 Zyxwv\ncustomer;name\n2;Two\n";
+    let idoc = debmas(1, "20260101120000", "<KUNNR>4711</KUNNR><NAME1>Zyxwv</NAME1>");
+    world.load(list);
+    world.ok("POST", IDOCS, &idoc);
+    world.post(ERASE, "");
+    world.load(list);
+    assert!(!is_stored(&world, "Zyxwv"));
+    assert_eq!(pick(&world.post("/replays", ""), "raw_items items_changed set_aside"), json!([4, 0, 0]));
+    world.ok("DELETE", &format!("{POOL}{ERASE}"), "");
+    world.ok("POST", IDOCS, &idoc);
+    world.settle();
+    assert_eq!(world.debtor(4711)["name"], "Zyxwv");
 }

@@ -168,3 +168,20 @@ fn public_idocs_load_through_a_small_model() {
         assert_eq!(world.loader.lock().loader.row("things", row["id"].as_str().unwrap()), Some(row));
     }
 }
+
+#[test]
+fn an_idoc_is_a_duplicate_only_of_one_with_its_content_and_time_and_a_test_is_set_aside() {
+    let mut world = World::new();
+    world.load("customer,name\n1,One\n");
+    world.stop();
+    // This is how 0.1.0 remembered an IDoc.
+    let store = duebridge_storage::open(&world.path().join("data"), None, "hub").unwrap().store;
+    store.swap("hub/customers/seen", r#"["ERP100","100","1"]"#, None, Some(&1_u64.to_be_bytes())).unwrap();
+    drop(store);
+    let world = world.started();
+    let counts = |idoc: String| pick(&world.ok("POST", IDOCS, idoc), "duplicates set_aside");
+    for (serial, duplicates) in [("20200101120000", 0), (NOON, 0), (NOON, 1)] {
+        assert_eq!(counts(debmas(1, serial, KUNNR)), json!([duplicates, 0]));
+    }
+    assert_eq!(counts(debmas(2, NOON, KUNNR).replace("<MANDT>", "<TEST>X</TEST><MANDT>")), json!([0, 1]));
+}

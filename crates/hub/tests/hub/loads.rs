@@ -159,3 +159,19 @@ fn a_pool_states_what_its_lists_leave_open_and_the_answer_counts_every_line() {
     world.settle();
     assert_eq!([&world.debtor(1)["city"], &world.debtor(2)["city"]], ["Łódź"; 2]);
 }
+
+#[test]
+fn a_pools_hints_overrule_nothing_that_a_file_shows() {
+    let world = World::with(|world| {
+        let pool = &mut world.config["pools"]["customers"];
+        (pool["header_line"], pool["encoding"]) = (json!(3), json!("windows-1250"));
+    });
+    let file = "Title\n\ncustomer;city\n1;Köln\n";
+    assert_eq!(world.load(file)["encoding"], "UTF-8");
+    assert_eq!(
+        world.send("POST", ROWS, &[("content-type", "text/csv; charset=iso-8859-1")], file.as_bytes()).0,
+        400
+    );
+    let (status, problem) = world.send("POST", ROWS, &[], b"customer;name\n6;A\ncustomer;name\n7;B\n");
+    assert_eq!((status, &problem["line"]), (422, &json!(2)));
+}

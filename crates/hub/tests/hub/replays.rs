@@ -1,3 +1,4 @@
+use duebridge_engine::store::Lease;
 use serde_json::json;
 
 use crate::idocs::debmas;
@@ -119,4 +120,44 @@ fn a_load_past_the_retention_loses_its_text_and_keeps_its_effect() {
     assert_eq!(pick(&world.post("/replays", ""), "loads items_changed items_removed"), json!([0, 0, 0]));
     world.settle();
     assert_eq!(world.debtor(1)["name"], "One");
+}
+
+const REKEYED: &str =
+    "extends = 'customer-master'\nitems.customer.from.customer_row.key = [\"'K' + customer\"]";
+
+#[test]
+fn a_deleted_customer_stays_deleted_under_a_corrected_key() {
+    let world = World::new();
+    world.load("customer,name,postal_code\n1,One,2\n2,Two,\n");
+    world.settle();
+    world.load("customer,name\n3,Queued\n");
+    for key in [2, 3] {
+        world.ok("DELETE", &format!("{POOL}/items/customer/{key}"), "");
+    }
+    let world = with_model(world, REKEYED);
+    world.post("/replays", "");
+    assert_eq!(world.list("/items/customer", "key"), json!(["K1"]));
+}
+
+#[test]
+fn a_replay_that_was_cut_off_is_made_again_and_publishing_waits_for_it() {
+    let mut world = World::new();
+    world.load("customer,name\n1,One\n");
+    world.compose_all();
+    world.stop();
+    // This is what a hub leaves that is killed in a replay.
+    let store = duebridge_storage::open(&world.path().join("data"), None, "hub").unwrap().store;
+    let lease = Lease { name: "hub/customers/compose".into(), holder: "killed".into() };
+    assert!(store.acquire(&lease, std::time::Duration::from_secs(600)).unwrap());
+    store.swap("hub/customers/counters", "unfinished-replay", None, Some(b"{}")).unwrap();
+
+    let world = with_model(world, REKEYED);
+    let (_, publication) = world.send("POST", &format!("{POOL}/publications"), &[], b"");
+    assert!(publication.to_string().contains("a replay has not ended"), "{publication}");
+    store.release(&lease).unwrap();
+    eventually("it has ended", || {
+        store.get("hub/customers/counters", "unfinished-replay").unwrap().is_none()
+    });
+    assert_eq!(world.settle()["stored"], 1);
+    assert_eq!(world.debtor("K1")["name"], "One");
 }

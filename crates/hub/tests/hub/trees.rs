@@ -125,3 +125,16 @@ fn a_tree_can_be_rebuilt_at_random_without_ever_being_a_cycle_at_the_target() {
         );
     }
 }
+
+#[test]
+fn a_product_waits_for_each_of_its_categories_and_has_no_empty_one() {
+    let world = catalog();
+    categories(&world, "green,,\n");
+    world.ok("POST", IDOCS, example("matmas.xml"));
+    world.ok("POST", "/api/data-feeds/erp/items/listing", "product;shop;categories\n100;web;,green, ,late\n");
+    world.settle();
+    let product = || world.loader.lock().loader.row("products", "100");
+    assert_eq!(product(), None);
+    categories(&world, "late,,\n");
+    assert_eq!(product().unwrap()["categories"], json!(["green", "late"]));
+}

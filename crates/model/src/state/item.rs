@@ -165,6 +165,18 @@ impl Item {
         elements.map(|element| PER_ELEMENT + element.values.len()).sum()
     }
 
+    /// At most how many bytes JSON's escapes add to its texts.
+    pub fn escape_bytes(&self) -> usize {
+        fn of(value: &Value) -> usize {
+            match value {
+                Value::Text(text) => crate::escape_bytes(text.as_bytes()),
+                Value::List(parts) | Value::Record(parts) => parts.iter().map(of).sum(),
+                _ => 0,
+            }
+        }
+        (0..self.cells.len()).map(|slot| of(&self.value(slot))).sum()
+    }
+
     /// Takes out, without a tombstone, the elements of a collection that `unwanted` picks.
     pub fn forget_elements(&mut self, slot: usize, unwanted: impl Fn(&[Value]) -> bool) {
         if let Some(Cell::Collection(collection)) = self.cells.get_mut(slot) {

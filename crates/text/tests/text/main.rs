@@ -49,3 +49,16 @@ fn utf_16_needs_a_mark_or_a_declaration() {
 fn utf_8_that_is_cut_off_is_not_taken_for_another_encoding() {
     assert_refused(&"Köln\nMü".as_bytes()[..8], None, "line 2 ends inside a character");
 }
+
+#[test]
+fn utf_8_overrules_a_usual_charset_and_contradicts_a_declared_one() {
+    let chosen = |bytes: &[u8]| duebridge_text::usual_or_utf_8(bytes, "windows-1250").unwrap();
+    for text in ["Köln", "Москва", "Ko\u{308}ln", "緑"] {
+        assert_eq!(chosen(text.as_bytes()), "utf-8");
+        assert_refused(text.as_bytes(), Some("iso-8859-1"), "declare `utf-8`");
+    }
+    for text in ["Ulm", "Łódź", "SPÓŁKA"] {
+        let bytes = WINDOWS_1250.encode(text).0;
+        assert_eq!(decode(&bytes, Some(chosen(&bytes))).unwrap(), text);
+    }
+}
