@@ -59,7 +59,7 @@ impl<'a> MaintenanceRun<'a> {
             return Err(RunError::Busy);
         }
         let result = with_heartbeat(host, &lease, || {
-            if !migrate(host, &lease, self.deadline)? {
+            if !migrate(host, &lease, budget.deadline)? {
                 return Err(Interrupt::OutOfTime);
             }
             let mut workspace = match budget.run_id {

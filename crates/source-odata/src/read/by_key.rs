@@ -42,7 +42,7 @@ impl Lookup {
     }
 }
 
-/// How many of the first entries name at least half of the numbers from the first of them to the last.
+/// How many of the first entries name at least a third of the numbers from the first of them to the last.
 fn neighbours(entries: &[(String, Lookup)]) -> usize {
     let number = |(_, lookup): &(String, Lookup)| {
         lookup.number().and_then(|it| Some((it.len(), it.parse::<u64>().ok()?)))
@@ -54,7 +54,7 @@ fn neighbours(entries: &[(String, Lookup)]) -> usize {
             break;
         }
         last = number;
-        if number - first < 2 * (place as u64 + 1) {
+        if number - first < 3 * (place as u64 + 1) {
             count = place + 1;
         }
     }
