@@ -15,12 +15,19 @@ use crate::{Host, RunError, adoption, format_1, sync_status};
 
 const SPACE: &str = "collector";
 const KEY: &str = "mapping";
+/// Names the version whose `extends` this release has resolved itself, because the control plane was at 0.1.0.
+const RESOLVED_HERE: &str = "mapping-resolved-here";
 
 pub(crate) fn stored(store: &dyn Store) -> Result<Option<Mapping>, RunError> {
     Ok(store.get(SPACE, KEY)?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
 }
 
 pub(crate) fn save(store: &dyn Store, lease: &Lease, mapping: &Mapping) -> Result<(), RunError> {
+    if mapping.version > 0 && Model::base_of(&mapping.model).is_some() {
+        let mut changes = WriteBatch::default();
+        changes.then(SPACE).put(RESOLVED_HERE, label(mapping).as_bytes());
+        store.write(Some(lease), &changes)?;
+    }
     let earlier = stored(store)?;
     if earlier.as_ref() != Some(mapping) {
         let mut changes = WriteBatch::default();
@@ -42,7 +49,7 @@ pub(crate) fn note_pause(store: &dyn Store, lease: &Lease) -> Result<(), RunErro
 pub(crate) fn current(host: &Host) -> Result<(Mapping, bool), RunError> {
     let Some(control) = &host.control else { return Ok((local(host)?, false)) };
     match control.mapping(&host.config.id) {
-        Ok(mapping) => Ok((mapping, false)),
+        Ok(mapping) => Ok((keep_blocks(&*host.store, mapping)?, false)),
         Err(ControlError::Down(why)) => {
             // Version 0 is a local variant, which the control plane's may differ from.
             let last = stored(&*host.store)?.filter(|mapping| mapping.version > 0);
@@ -53,6 +60,24 @@ pub(crate) fn current(host: &Host) -> Result<(Mapping, bool), RunError> {
         }
         Err(refused) => Err(RunError::Failed(refused.to_string())),
     }
+}
+
+fn label(mapping: &Mapping) -> String {
+    format!("{}@{}", mapping.variant, mapping.version)
+}
+
+/// An upgraded control plane binds its old versions to 0.1.0's `s4-fica`, which has no dunning rules. A collector
+/// that has run such a version on its own `s4-fica` goes on with that, since otherwise it would lift the blocks.
+fn keep_blocks(store: &dyn Store, fetched: Mapping) -> Result<Mapping, RunError> {
+    let lacks_rules =
+        compile(&fetched).is_ok_and(|model| model.rows.iter().all(|row| row.blocking.is_none()));
+    if lacks_rules
+        && store.get(SPACE, RESOLVED_HERE)?.is_some_and(|known| known == label(&fetched).as_bytes())
+        && let Some(known) = stored(store)?.filter(|known| label(known) == label(&fetched))
+    {
+        return Ok(Mapping { status: fetched.status, ..known });
+    }
+    Ok(fetched)
 }
 
 pub(crate) fn local(host: &Host) -> Result<Mapping, RunError> {
@@ -133,4 +158,29 @@ pub(crate) fn update_format_1_scopes(host: &Host, state: &mut State) -> Result<(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use duebridge_engine::store::MemoryStore;
+
+    use super::*;
+
+    #[test]
+    fn a_version_that_has_run_with_dunning_rules_does_not_lose_them() {
+        let mapping = |version, model: &str| Mapping {
+            variant: "ours".into(),
+            version,
+            model: model.into(),
+            status: Status::Active,
+        };
+        let (ours, without_rules) =
+            (mapping(1, "extends = 's4-fica'"), bundled::text("customer-master").unwrap());
+        let store = MemoryStore::new();
+        let lease = Lease { name: "run".into(), holder: "test".into() };
+        assert!(store.acquire(&lease, std::time::Duration::from_secs(600)).unwrap());
+        save(&store, &lease, &ours).unwrap();
+        assert!(keep_blocks(&store, mapping(1, without_rules)).unwrap() == ours);
+        assert_eq!(keep_blocks(&store, mapping(2, without_rules)).unwrap().version, 2);
+    }
 }

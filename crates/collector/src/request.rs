@@ -1,5 +1,7 @@
 //! What a run is asked to do, and the stages that it goes through.
 
+use std::collections::BTreeMap;
+
 use duebridge_engine::store::Lease;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -54,6 +56,10 @@ pub struct Flags {
     /// Send deletes that are held as a mass removal, after asking SAP once more
     #[arg(long)]
     pub allow_mass_removal: bool,
+    /// The bounds of that consent, if it came as a control plane's request.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_removed: Option<BTreeMap<String, u64>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -52,6 +52,7 @@ impl Workspace {
             slice: host.slice,
             deadline: purpose.deadline,
             interrupted: interruption::watch(host, purpose.heeds_pause),
+            most_removed: purpose.flags.most_removed.clone(),
             ..Settings::new(purpose.lease, host.lease_ttl, host.clock.clone(), purpose.today)
         };
         let destination = Destination {
@@ -177,6 +178,7 @@ impl Workspace {
             parents_of: None,
             after_failure: false,
             allow_mass_removal: self.run.flags.allow_mass_removal,
+            most_removed: self.run.flags.most_removed.clone(),
             first_day: self.run.first_day,
             today: settings.today,
             arrival: self.state.arrival,

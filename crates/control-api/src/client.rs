@@ -93,7 +93,7 @@ impl ControlClient {
     }
 
     pub fn report(&self, manifest: &Manifest) -> Result<(), ControlError> {
-        let mut body = serde_json::json!(manifest);
+        let mut body = serde_json::json!(manifest.clone().screened());
         if !self.is_first_release.load(Ordering::Relaxed) {
             match self.call("/api/data-handler-runs", Some(body.clone())) {
                 Err(ControlError::Refused { status: 422, message, .. })
@@ -124,6 +124,7 @@ impl ControlClient {
     pub fn end_request(&self, handler: &str, request: &str, end: &RequestEnd) -> Result<(), ControlError> {
         let leaf = format!("requests/{}/result", utf8_percent_encode(request, URL_ESCAPED));
         let mut end = end.clone();
+        end.result.screen();
         end.result.bound();
         self.call(&route(handler, &leaf), Some(serde_json::json!(end))).map(drop)
     }

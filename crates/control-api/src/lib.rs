@@ -10,6 +10,7 @@ mod mapping;
 mod releases;
 mod request;
 mod request_result;
+mod withheld;
 
 pub use check_in::{CheckIn, CheckInReply, LastCheckIn};
 pub use client::{ControlClient, ControlError};

@@ -3,7 +3,7 @@
 use duebridge_config::{DesiredState, Invalid, from_newer_value, from_value};
 use serde_json::Value;
 
-use crate::{Manifest, ReasonKind};
+use crate::{Manifest, ReasonKind, RunStatus};
 
 /// This program's release.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -17,8 +17,20 @@ impl Manifest {
             has_new_reasons = reasons.iter().any(|reason| is_new(&reason["kind"]));
             reasons.retain(|reason| !is_new(&reason["kind"]));
         }
+        // An ending that is not known must not pass for a delivery. Without another release, it is a misspelling.
+        let has_new_status = document["collector_version"].as_str().is_some_and(|release| release != RELEASE)
+            && document["status"].is_string()
+            && from_value::<RunStatus>(document["status"].clone()).is_err();
+        if has_new_status {
+            document["status"] = "failed".into();
+            if document["error"].is_null() {
+                document["error"] =
+                    "its status is one that this control plane does not know; upgrade it".into();
+            }
+        }
         let (manifest, mut ignored_fields) = from_newer_value::<Self>(document)?;
         ignored_fields.extend(has_new_reasons.then(|| "reasons.kind".to_owned()));
+        ignored_fields.extend(has_new_status.then(|| "status".to_owned()));
         Ok(Self { ignored_fields, ..manifest })
     }
 }

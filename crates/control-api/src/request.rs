@@ -1,5 +1,6 @@
 //! What the person on call asks of a data handler.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use duebridge_config::{Invalid, check_id};
@@ -77,6 +78,10 @@ pub struct Order {
     /// For `preview`: another version of the data handler's variant than runs use, such as the staged one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant_version: Option<u32>,
+    /// For `allow_mass_removal`: how many held deletes may go, by object, and by `source:NAME` for a source that is
+    /// read whole. Left out, it is what the last runs have reported as held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<BTreeMap<String, u64>>,
 }
 
 impl Order {
@@ -93,9 +98,10 @@ impl Order {
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
-        use RequestKind::{ConfirmMove, Erase, Preview, Refresh, Resend};
+        use RequestKind::{AllowMassRemoval, ConfirmMove, Erase, Preview, Refresh, Resend};
         let mut faults = Invalid::default();
-        let fields: [(&str, bool, &[RequestKind]); 5] = [
+        let fields: [(&str, bool, &[RequestKind]); 6] = [
+            ("at_most", self.at_most.is_some(), &[AllowMassRemoval]),
             ("debtor", self.debtor.is_some(), &[Refresh, Erase]),
             ("dry_run", self.dry_run, &[Erase]),
             ("object", self.object.is_some(), &[Resend]),

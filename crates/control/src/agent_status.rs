@@ -9,6 +9,9 @@ pub struct AgentStatus {
     /// It is renewed every half minute, and whenever the heartbeat changes.
     #[schema(value_type = String, format = DateTime)]
     pub seen_at: Timestamp,
+    /// The data handler has had no valid token since then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub locked_out: bool,
     #[serde(flatten)]
     pub heartbeat: Heartbeat,
 }
@@ -21,6 +24,6 @@ impl AgentStatus {
     }
 
     pub(crate) fn is_silent(&self, now: Timestamp) -> bool {
-        now.duration_since(self.seen_at) >= self.patience()
+        self.locked_out || now.duration_since(self.seen_at) >= self.patience()
     }
 }

@@ -1,6 +1,6 @@
 //! What is remembered of a handler's manifests. Its size does not grow with their number.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_control_api::{HubReport, LastCheckIn, Reason, ReasonKind, Reconciliation};
 use jiff::Timestamp;
@@ -39,6 +39,22 @@ pub(crate) struct Summary {
     pub agent: Option<AgentStatus>,
     #[serde(default)]
     pub hub: Option<HubStatus>,
+    #[serde(default)]
+    pub variant: Option<VariantInUse>,
+    /// The debtors whose last erasure has failed, without leading zeros.
+    #[serde(default)]
+    pub half_erased: BTreeSet<String>,
+}
+
+/// The version that the next run is to use.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct VariantInUse {
+    pub name: String,
+    pub version: u32,
+    /// When that was first noticed.
+    pub since: Timestamp,
+    /// It rests on an `s4-fica` without them, as 0.1.0's is.
+    pub lacks_dunning_rules: bool,
 }
 
 /// A hub's last report.
@@ -58,6 +74,14 @@ pub struct Pause {
     /// When it ends by itself.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub until: Option<Timestamp>,
+}
+
+impl Pause {
+    /// Differs for any other pause, and for none.
+    pub(crate) fn stamp(pause: Option<&Self>) -> String {
+        let text = serde_json::json!(pause).to_string();
+        hex::encode(&ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref()[..8])
+    }
 }
 
 /// One object's last outcomes.

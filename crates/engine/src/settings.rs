@@ -1,5 +1,6 @@
 //! What a pipeline is told by the application that drives it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,9 @@ pub struct Settings {
     /// Is asked between two requests to the target and during a wait, from any thread. Once it says yes, calls end in
     /// [`Error::Interrupted`](crate::Error::Interrupted).
     pub interrupted: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// Bounds an allowed mass removal: how many held deletes may go, by object, and by `source:NAME` for a source
+    /// that is read whole. Where there are more, all of them stay held.
+    pub most_removed: Option<BTreeMap<String, u64>>,
 }
 
 impl Settings {
@@ -46,6 +50,7 @@ impl Settings {
             step_bytes: None,
             deadline: None,
             interrupted: Arc::new(|| false),
+            most_removed: None,
         }
     }
 

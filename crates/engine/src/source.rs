@@ -144,6 +144,8 @@ pub struct RunContext {
     /// The last read of this raw type failed, so nothing that was learnt of the system still counts.
     pub after_failure: bool,
     pub allow_mass_removal: bool,
+    /// As in [`Settings`](crate::Settings).
+    pub most_removed: Option<std::collections::BTreeMap<String, u64>>,
     /// The first day whose changes are wanted.
     pub first_day: Date,
     pub today: Date,

@@ -7,6 +7,7 @@ use duebridge_control_api::{
 };
 
 use super::Response;
+use super::check::LOADER_SAID;
 use super::counts::Counts;
 use super::erase::Erased;
 use super::preview::Preview;
@@ -22,7 +23,7 @@ pub fn account_of_command(outcome: Result<Response, RunError>) -> RequestEnd {
             let checks = checked.checks.into_iter().map(|it| CheckLine {
                 name: it.name,
                 ok: it.ok,
-                detail: it.detail,
+                detail: it.detail.split(LOADER_SAID).next().unwrap_or_default().to_owned(),
             });
             end(failure, RequestResult { checks: checks.collect(), ..RequestResult::default() })
         }

@@ -58,14 +58,15 @@ impl Work {
         Ok(Self::of_order(order))
     }
 
-    fn of_order(Order { kind, debtor, dry_run, object, moved, variant_version }: Order) -> Self {
+    fn of_order(Order { kind, debtor, dry_run, object, moved, variant_version, at_most }: Order) -> Self {
         let debtor = debtor.unwrap_or_default();
         let reconcile = Flags { reconcile: true, ..Flags::default() };
         match kind {
             RequestKind::Run => Self::Run(Flags::default()),
             RequestKind::Reconcile => Self::Run(reconcile),
             RequestKind::AllowMassRemoval => {
-                Self::Run(Flags { allow_mass_removal: true, ..Flags::default() })
+                let most_removed = Some(at_most.unwrap_or_default());
+                Self::Run(Flags { allow_mass_removal: true, most_removed, ..Flags::default() })
             }
             RequestKind::ConfirmMove => {
                 let moved = if moved == Some(MoveKind::Keep) { Moved::Keep } else { Moved::Resend };

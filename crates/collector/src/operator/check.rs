@@ -18,6 +18,8 @@ use crate::{Flags, Host, RunError, RunRequest, custody, logon, mapping};
 
 /// Enough to show that rows arrive.
 const PAGE_SIZE: usize = 200;
+/// What follows this in a detail may name a debtor.
+pub(super) const LOADER_SAID: &str = "\nThe Loader said: ";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Checked {
@@ -150,7 +152,10 @@ fn loader(host: &Host, workspace: &Workspace, checked: &mut Checked) {
             Answer::Pending { .. } => return Ok(()),
             Answer::Accepted { .. } => format!("it counted rows in an empty batch of {object}"),
             Answer::Refused { code, message } => {
-                format!("it refused an empty batch of {object}: {message} ({code})")
+                return Err(RunError::Failed(format!(
+                    "it refused an empty batch of {object} ({code}). Compare the settings under `delivery.api` with \
+                     the Loader's format{LOADER_SAID}{message}"
+                )));
             }
             Answer::ServerError { error, .. }
             | Answer::Unaccounted { error }

@@ -1,11 +1,14 @@
 //! The agent's side of requests: its heartbeat, which fetches them, and their results.
 
 use duebridge_config::Invalid;
-use duebridge_control_api::{Assignment, Heartbeat, HeartbeatReply, RequestEnd, RequestStatus};
+use duebridge_control_api::{
+    Assignment, Heartbeat, HeartbeatReply, ReasonKind, RequestEnd, RequestKind, RequestStatus,
+};
 use jiff::SignedDuration;
 
 use super::locked::{HandlerWriter, LockedHandler};
 use super::request_log::{HandlerRequest, open_requests, stored_agent, stored_request};
+use super::requests::follow_erasure;
 use crate::agent_status::AgentStatus;
 use crate::db::Database;
 use crate::error::{Error, Result};
@@ -13,6 +16,8 @@ use crate::{Action, Actor, Role};
 
 /// A heartbeat that says nothing new is written to disk only this often.
 const RENEWAL: SignedDuration = SignedDuration::from_secs(30);
+const MORE_ARE_GONE: &str = "more rows are gone from SAP than were allowed, so those deletes stay held. Check the new \
+                             counts in SAP, and allow them if they are right";
 
 pub struct Agents {
     pub(super) db: Database,
@@ -27,14 +32,16 @@ impl Agents {
         heartbeat.ready &= actor.role == Role::Collector;
         let (last, open) = self.db.read(|sql| Ok((stored_agent(sql, id)?, open_requests(sql, id)?)))?;
         let is_known = last.is_some_and(|last| {
-            last.heartbeat == heartbeat && self.db.now().duration_since(last.seen_at).abs() < RENEWAL
+            !last.locked_out
+                && last.heartbeat == heartbeat
+                && self.db.now().duration_since(last.seen_at).abs() < RENEWAL
         });
         if is_known && (open.is_empty() || !heartbeat.ready) {
             return Ok(HeartbeatReply::default());
         }
         let (request, _) = self.writer.change(id, |locked| {
             let request = hand_out(locked, &heartbeat)?;
-            locked.summary.agent = Some(AgentStatus { seen_at: locked.now, heartbeat });
+            locked.summary.agent = Some(AgentStatus { seen_at: locked.now, locked_out: false, heartbeat });
             Ok(request)
         })?;
         Ok(HeartbeatReply { request })
@@ -49,7 +56,7 @@ impl Agents {
         end: RequestEnd,
     ) -> Result<HandlerRequest> {
         actor.may_on(Action::Report, id)?;
-        let RequestEnd { status, mut result } = end;
+        let RequestEnd { mut status, mut result } = end;
         if status.is_open() || status == RequestStatus::Expired {
             return Err(Invalid::at("status", "must be `done`, `failed` or `declined`").into());
         }
@@ -61,9 +68,16 @@ impl Agents {
                 return Err(Error::Conflict { code: "not_started", detail });
             }
             if request.awaits_result() {
+                let mut reasons = result.objects.iter().flat_map(|counts| &counts.reasons);
+                if (request.order.kind, status) == (RequestKind::AllowMassRemoval, RequestStatus::Done)
+                    && reasons.any(|reason| reason.kind == ReasonKind::MassRemoval)
+                {
+                    (status, result.message) = (RequestStatus::Failed, Some(MORE_ARE_GONE.into()));
+                }
                 (request.status, request.result, request.finished_at) =
                     (status, Some(result), Some(locked.now));
                 request.save(locked.sql, id)?;
+                follow_erasure(locked, &request);
             }
             Ok(request)
         })?;
@@ -72,7 +86,7 @@ impl Agents {
 }
 
 /// Ends the requests that have expired or that the agent has forgotten, and starts the oldest that waits.
-fn hand_out(locked: &LockedHandler, heartbeat: &Heartbeat) -> Result<Option<Assignment>> {
+fn hand_out(locked: &mut LockedHandler, heartbeat: &Heartbeat) -> Result<Option<Assignment>> {
     let mut assignment = None;
     for stored in open_requests(locked.sql, &locked.record.id)? {
         if heartbeat.working_on.as_ref() == Some(&stored.id) {
@@ -92,6 +106,7 @@ fn hand_out(locked: &LockedHandler, heartbeat: &Heartbeat) -> Result<Option<Assi
         }
         if request != stored {
             request.save(locked.sql, &locked.record.id)?;
+            follow_erasure(locked, &request);
         }
     }
     Ok(assignment)

@@ -75,6 +75,20 @@ impl Lifecycle {
         Ok(handler)
     }
 
+    /// Ends the pause with this [stamp](Pause::stamp), and no other.
+    pub(crate) fn resume(&self, actor: &Actor, id: &str, seen: Option<&str>) -> Result<()> {
+        actor.may_on(Action::Edit, id)?;
+        let resume = |locked: &mut LockedHandler| {
+            // A second click, or a colleague who was quicker, leaves what was asked for.
+            if locked.status().schedule_is_on() {
+                return Ok(());
+            }
+            require_pause(locked, seen)?;
+            locked.apply(actor, Trigger::EmployeeSets(Status::Active))
+        };
+        self.writer.change(id, resume).map(drop)
+    }
+
     /// With a reason or an end, it also replaces those of a pause that is under way.
     pub fn pause(
         &self,
@@ -82,6 +96,18 @@ impl Lifecycle {
         id: &str,
         reason: Option<String>,
         until: Option<Timestamp>,
+    ) -> Result<Handler> {
+        self.pause_over(actor, id, reason, until, None)
+    }
+
+    /// `seen` is the [stamp](Pause::stamp) of the pause that the person was shown.
+    pub(crate) fn pause_over(
+        &self,
+        actor: &Actor,
+        id: &str,
+        reason: Option<String>,
+        until: Option<Timestamp>,
+        seen: Option<&str>,
     ) -> Result<Handler> {
         actor.may_on(Action::Edit, id)?;
         let ((), handler) = self.writer.change(id, |locked| {
@@ -95,6 +121,9 @@ impl Lifecycle {
             faults.require(is_near, "until", "must be in the future, and within a year");
             faults.into_result()?;
 
+            if locked.summary.pause.as_ref().is_none_or(|it| (&it.reason, it.until) != (&reason, until)) {
+                require_pause(locked, seen)?;
+            }
             let before = locked.summary.pause.take();
             let since = before.as_ref().map_or(locked.now, |before| before.since);
             locked.summary.pause =
@@ -141,6 +170,15 @@ impl Lifecycle {
             Ok(Mapping { variant: this.name, version: this.version, model: resolved, status })
         })
     }
+}
+
+fn require_pause(locked: &LockedHandler, seen: Option<&str>) -> Result<()> {
+    if seen.is_some_and(|seen| seen != Pause::stamp(locked.summary.pause.as_ref())) {
+        let detail =
+            "a pause has begun, changed or ended since you opened the page; look at it, and decide again";
+        return Err(Error::Conflict { code: "pause_changed", detail: detail.into() });
+    }
+    Ok(())
 }
 
 /// Ends whatever could still act on a data handler that is retired or deleted.

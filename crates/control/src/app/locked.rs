@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::events::{Change, Event};
 use super::record::{Handler, no_such_handler};
 use super::secret::random_hex;
+use super::tokens::has_valid_token;
+use super::variant_in_use;
 use crate::db::{Database, Sql, params};
 use crate::error::Result;
 use crate::findings::review;
@@ -124,6 +126,13 @@ impl LockedHandler<'_> {
     }
 
     pub(super) fn save(mut self) -> Result<Handler> {
+        if !self.record.is_hub {
+            let known = self.summary.variant.take();
+            self.summary.variant = variant_in_use::follow(self.sql, &self.record, known, self.now)?;
+        }
+        if let Some(agent) = &mut self.summary.agent {
+            agent.locked_out |= !has_valid_token(self.sql, &self.record.id, self.now)?;
+        }
         let before = std::mem::take(&mut self.findings);
         let (findings, check_at) = review(&self.record, &self.summary, &self.recent_runs, &before, self.now);
         for (kind, these, others) in

@@ -19,6 +19,7 @@ mod secret;
 mod sessions;
 mod tokens;
 mod upgrade;
+mod variant_in_use;
 mod variant_text;
 mod variant_versions;
 mod variants;

@@ -15,8 +15,8 @@ use crate::history::Summary;
 const PATIENCE: SignedDuration = SignedDuration::from_hours(1);
 const EXPIRED: &str = "no agent took it up within an hour, so nothing was done. See whether the agent lives or is \
                        busy with a run, and ask again";
-const LOST: &str =
-    "the agent stopped before it had reported the end, so only a part may be done. It is safe to ask again";
+const LOST: &str = "the agent stopped before it had reported the end, so only a part may be done. It is safe to ask again. \
+     In a pause, that fails if rows were left waiting, until the handler is resumed";
 
 /// Something that was asked of a data handler, and what came of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,17 +1,21 @@
 //! The people's side of requests: making them, and reading what came of them.
 
+use std::collections::BTreeMap;
+
 use duebridge_config::{Invalid, Status, suggestion};
-use duebridge_control_api::{Order, RequestStatus};
+use duebridge_control_api::{Manifest, Order, ReasonKind, RequestKind, RequestStatus};
 use duebridge_http_server::{Page, Paging};
 
 use super::hubs::refuse_hub;
 use super::locked::{HandlerWriter, LockedHandler};
+use super::record::no_such_handler;
 use super::request_log::{HandlerRequest, open_requests, stored_agent, stored_request};
-use super::secret::random_hex;
+use super::secret::{hash, random_hex};
 use super::variant_versions::stored_version;
 use crate::agent_status::AgentStatus;
-use crate::db::{Database, params};
+use crate::db::{Database, Sql, params};
 use crate::error::{Error, Result};
+use crate::history::Summary;
 use crate::{Action, Actor};
 
 const MOST_OPEN: usize = 50;
@@ -26,6 +30,33 @@ impl Requests {
     pub fn ask(&self, actor: &Actor, id: &str, order: Order) -> Result<HandlerRequest> {
         actor.may_on(Action::Edit, id)?;
         Ok(self.writer.change(id, |locked| ask(locked, actor, order))?.0)
+    }
+
+    /// The same `seed` gives the same request whatever has become of it, so a form that is sent twice acts once.
+    pub(crate) fn ask_once(
+        &self,
+        actor: &Actor,
+        id: &str,
+        order: Order,
+        seed: &str,
+    ) -> Result<HandlerRequest> {
+        actor.may_on(Action::Edit, id)?;
+        let name = request_id(seed);
+        let (request, _) = self.writer.change(id, |locked| match stored_request(locked.sql, id, &name) {
+            Err(Error::NotFound(_)) => ask_as(locked, actor, order, name),
+            known => known,
+        })?;
+        Ok(request)
+    }
+
+    /// The deletes that wait for consent, as an order's `at_most` names them.
+    pub(crate) fn held_removals(&self, actor: &Actor, id: &str) -> Result<BTreeMap<String, u64>> {
+        actor.may_on(Action::Read, id)?;
+        let select = "SELECT summary FROM control_handlers WHERE id = $1";
+        self.db.read(|sql| {
+            let summary = sql.one(select, params![id], |row| row.json::<Summary>(0))?;
+            held_removals(sql, id, &summary.ok_or_else(|| no_such_handler(id))?)
+        })
     }
 
     pub fn get(&self, actor: &Actor, id: &str, request: &str) -> Result<HandlerRequest> {
@@ -75,9 +106,56 @@ impl Requests {
 }
 
 pub(super) fn ask(locked: &LockedHandler, actor: &Actor, order: Order) -> Result<HandlerRequest> {
+    ask_as(locked, actor, order, request_id(&random_hex(32)?))
+}
+
+fn request_id(seed: &str) -> String {
+    format!("req_{:.16}", hash(seed))
+}
+
+fn held_removals(sql: Sql, id: &str, summary: &Summary) -> Result<BTreeMap<String, u64>> {
+    let select = "SELECT body FROM control_manifests WHERE handler = $1 AND run_id = $2 AND object = $3";
+    let mut held = BTreeMap::<String, u64>::new();
+    for (object, latest) in &summary.objects {
+        let Some(report) = &latest.delivered else { continue };
+        let whole =
+            sql.one(select, params![id, &report.manifest.run_id, object], |row| row.json::<Manifest>(0))?;
+        for reason in
+            whole.into_iter().flat_map(|it| it.reasons).filter(|it| it.kind == ReasonKind::MassRemoval)
+        {
+            // A source's held deletes have no time, and every object that reads the source names them.
+            if reason.since.is_none() {
+                held.insert(format!("source:{}", reason.code), reason.count);
+            } else {
+                let count = held.entry(object.clone()).or_default();
+                *count = count.saturating_add(reason.count);
+            }
+        }
+    }
+    Ok(held)
+}
+
+/// Notes an erasure that has failed, until one of the same debtor is done.
+pub(super) fn follow_erasure(
+    locked: &mut LockedHandler,
+    HandlerRequest { order, status, .. }: &HandlerRequest,
+) {
+    let debtor = order.debtor.as_ref().filter(|_| order.kind == RequestKind::Erase && !order.dry_run);
+    let Some(debtor) = debtor.map(|debtor| debtor.trim_start_matches('0')) else { return };
+    match status {
+        RequestStatus::Failed => locked.summary.half_erased.insert(debtor.to_owned()),
+        RequestStatus::Done => locked.summary.half_erased.remove(debtor),
+        _ => false,
+    };
+}
+
+fn ask_as(locked: &LockedHandler, actor: &Actor, mut order: Order, id: String) -> Result<HandlerRequest> {
     let (sql, record, now) = (locked.sql, &locked.record, locked.now);
     refuse_hub(locked)?;
     order.validate()?;
+    if order.kind == RequestKind::AllowMassRemoval && order.at_most.is_none() {
+        order.at_most = Some(held_removals(sql, &record.id, &locked.summary)?);
+    }
     if let Some(object) = order.object.as_ref().filter(|object| !record.objects.contains(object)) {
         let advice = suggestion(object, record.objects.iter().map(String::as_str));
         return Err(
@@ -95,10 +173,11 @@ pub(super) fn ask(locked: &LockedHandler, actor: &Actor, order: Order) -> Result
     let mut open = open_requests(sql, &record.id)?;
     for request in &mut open {
         let settled = request.clone().aged(now, locked.summary.agent.as_ref());
-        if settled != *request {
+        // The next heartbeat stores the end of an erasure, and notes it.
+        if settled != *request && request.order.kind != RequestKind::Erase {
             settled.save(sql, &record.id)?;
-            *request = settled;
         }
+        *request = settled;
     }
     open.retain(|request| request.status.is_open());
     let revision = record.revision.unwrap_or_default();
@@ -112,7 +191,7 @@ pub(super) fn ask(locked: &LockedHandler, actor: &Actor, order: Order) -> Result
         return Err(Error::Conflict { code: "too_many_requests", detail });
     }
     let request = HandlerRequest {
-        id: format!("req_{}", random_hex(8)?),
+        id,
         order,
         status: RequestStatus::Pending,
         requested_by: actor.name.clone(),

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::events::{Change, Event};
 use super::variant_text::Checked;
 use super::variant_versions::{
-    COLUMNS, Stage, Stored, VariantVersion, at_stage, extensions, stored_version, users,
+    Base, COLUMNS, Stage, Stored, VariantVersion, at_stage, extensions, stored_version, users,
 };
 use crate::Actor;
 use crate::db::{Sql, params};
@@ -93,6 +93,15 @@ impl<'a> Rollout<'a> {
             );
         }
         let handler = step.handler.as_deref().unwrap_or_default();
+        if matches!((step.action, this.stage), (Give | Promote, Stage::Staged))
+            && let Some(base) = &this.base
+            && stored_version(self.sql, &base.name, Some(base.version))?.this.stage == Stage::Withdrawn
+        {
+            return Err(conflict(format!(
+                "it is built on version {} of `{}`, which has been withdrawn; save it again on the live version",
+                base.version, base.name
+            )));
+        }
         match (step.action, this.stage) {
             (Give, Stage::Staged) => self.give(this, handler),
             (TakeBack, Stage::Staged) => self.take_back(this, handler),
@@ -124,8 +133,11 @@ impl<'a> Rollout<'a> {
                 self.announce(&follower.id, &this)?;
             }
         }
-        VariantVersion { stage: replaced, ..stored_version(self.sql, &this.name, None)?.this }
-            .update(self.sql)?;
+        let before = VariantVersion { stage: replaced, ..stored_version(self.sql, &this.name, None)?.this };
+        before.update(self.sql)?;
+        if replaced == Stage::Withdrawn {
+            self.end_trials_on(&before)?;
+        }
         (this.stage, this.given_to) = (Stage::Live, Vec::new());
         this.update(self.sql)?;
         extensions(self.sql, &this.name)?.iter().try_for_each(|extension| self.restage(extension))
@@ -177,7 +189,21 @@ impl<'a> Rollout<'a> {
         let taken = std::mem::take(&mut staged.given_to);
         staged.stage = Stage::Withdrawn;
         staged.update(self.sql)?;
+        self.end_trials_on(&staged)?;
         self.return_to_live(&staged.name, &taken)
+    }
+
+    /// What is built on a withdrawn version has its faults too.
+    fn end_trials_on(&self, withdrawn: &VariantVersion) -> Result<()> {
+        let base = Some(Base { name: withdrawn.name.clone(), version: withdrawn.version });
+        let select = format!("SELECT {COLUMNS} FROM control_variants WHERE stage = 'staged'");
+        let all = self.sql.all(&select, &[], VariantVersion::from_row)?;
+        for mut staged in all.into_iter().filter(|staged| staged.base == base) {
+            let taken = std::mem::take(&mut staged.given_to);
+            staged.update(self.sql)?;
+            self.return_to_live(&staged.name, &taken)?;
+        }
+        Ok(())
     }
 
     /// For a data handler that is deleted or retired.

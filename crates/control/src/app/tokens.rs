@@ -113,6 +113,11 @@ pub(super) fn revoke_all_of(sql: Sql, actor: &Actor, handler: &str, now: Timesta
     tokens.into_iter().try_for_each(|token| token.revoke(sql, actor, now).map(drop))
 }
 
+pub(super) fn has_valid_token(sql: Sql, handler: &str, now: Timestamp) -> Result<bool> {
+    let select = format!("SELECT {COLUMNS} FROM control_tokens WHERE handler = $1 AND revoked_at IS NULL");
+    Ok(sql.all(&select, params![handler], Token::from_row)?.iter().any(|token| token.is_valid(now)))
+}
+
 fn may_change(actor: &Actor, handler: Option<&str>) -> Result<()> {
     handler.map_or_else(|| actor.may(Action::Edit), |id| actor.may_on(Action::Edit, id))
 }
@@ -228,12 +233,16 @@ impl Tokens {
     pub fn revoke(&self, actor: &Actor, id: &str) -> Result<Token> {
         actor.has_role_for(Action::Edit)?;
         let select = format!("SELECT {COLUMNS} FROM control_tokens WHERE id = $1 OR hash = $2");
-        self.db.write(|sql| {
+        let token = self.db.write(|sql| {
             let token = sql.one(&select, params![id, &hash(id)], Token::from_row)?.ok_or_else(|| {
                 Error::NotFound("there is no such token; `duebridge token list` shows their ids".into())
             })?;
             may_change(actor, token.handler.as_deref())?;
             token.revoke(sql, actor, self.db.now())
-        })
+        })?;
+        // Its handler is looked at again. That is a transaction of its own, since others lock a handler first.
+        let update = "UPDATE control_handlers SET check_at = $1 WHERE id = $2";
+        self.db.write(|sql| sql.run(update, params![self.db.now(), token.handler.as_deref()]))?;
+        Ok(token)
     }
 }

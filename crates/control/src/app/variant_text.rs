@@ -1,8 +1,10 @@
 //! Checks a variant's text, and resolves its `extends` once, so that it means the same on every collector.
 
 use duebridge_config::{Invalid, check_id};
-use duebridge_model::{Model, ModelError};
+use duebridge_model::{Model, ModelError, bundled};
 
+use super::secret::check_no_token;
+use super::variant_in_use::has_dunning_rules;
 use super::variant_versions::{Base, COLUMNS, Stored, stored_version};
 use crate::db::{Sql, params};
 use crate::error::{Error, Result};
@@ -19,6 +21,8 @@ pub(super) struct Checked {
 impl Checked {
     pub(super) fn new(sql: Sql, name: &str, text: &str) -> Result<Self> {
         check_id(name).map_err(|message| Invalid::at("name", message))?;
+        check_no_token(name).map_err(|message| Invalid::at("name", message))?;
+        check_no_token(text).map_err(|message| Invalid::at("model", message))?;
         // The compiler forgives them at a file's end, but PostgreSQL cannot hold one.
         if text.contains('\0') {
             return Err(
@@ -36,7 +40,14 @@ impl Checked {
             }
         };
         let model = Model::compile_among(&file, text, &others).map_err(at_fault)?;
-        let examples = run_examples(&model, &file, text)?;
+        let mut examples = run_examples(&model, &file, text)?;
+        // The bundled examples expect the dunning rules, which a text for collectors of 0.1.0 cannot have.
+        let is_edited_copy =
+            extends.is_none() && has_dunning_rules(text) && bundled::text(name) != Some(text);
+        if let Some(guard) = bundled::examples(name).filter(|_| is_edited_copy && examples == 0) {
+            examples = run_examples(&model, &format!("{name}.examples.toml"), guard)
+                .map_err(|error| against_bundled(name, error))?;
+        }
         let resolved = if extends.is_some() { model.show() } else { text.to_owned() };
         // Two texts that are each within the limits may be past them together.
         Model::compile(&format!("{name} (resolved)"), &resolved).map_err(at_fault)?;
@@ -82,6 +93,16 @@ fn run_examples(model: &Model, file: &str, text: &str) -> Result<usize> {
     });
     let rendered = message.clone() + &reports.collect::<String>();
     Err(Error::Model { line: first.line, column: 1, message, rendered })
+}
+
+/// The line of such an error is not one of the text's.
+fn against_bundled(name: &str, error: Error) -> Error {
+    let Error::Model { rendered, .. } = error else { return error };
+    let message = format!(
+        "the variant fails the bundled examples of `{name}`. If the change is meant, add examples of your own, which \
+         take their place; `duebridge model show {name} --examples` prints them"
+    );
+    Error::Model { line: 1, column: 1, rendered: format!("{message}\n\n{rendered}"), message }
 }
 
 fn at_fault(error: ModelError) -> Error {

@@ -99,7 +99,7 @@ impl Variants {
 
     fn add(&self, actor: &Actor, name: &str, model: &str, wanted: Stage) -> Result<(Variant, bool)> {
         actor.may(Action::Edit)?;
-        self.db.write(|sql| {
+        self.change(name, |sql| {
             let rollout = Rollout::begin(sql, actor, self.db.now())?;
             let (this, added) = rollout.stage(name, &Checked::new(sql, name, model)?, false)?;
             let version = this.version;
@@ -113,10 +113,19 @@ impl Variants {
     /// Gives the version that is live afterwards.
     pub fn roll_out(&self, actor: &Actor, name: &str, step: &RolloutStep) -> Result<Variant> {
         actor.may(Action::Edit)?;
-        self.db.write(|sql| {
+        self.change(name, |sql| {
             Rollout::begin(sql, actor, self.db.now())?.take(name, step)?;
             read_variant(sql, name, None)
         })
+    }
+
+    /// Has the variant's data handlers looked at afterwards. That is a transaction of its own, since others lock a
+    /// handler before the variants.
+    fn change<T>(&self, name: &str, work: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
+        let value = self.db.write(work)?;
+        let update = "UPDATE control_handlers SET check_at = $1 WHERE variant = $2";
+        self.db.write(|sql| sql.run(update, params![self.db.now(), name]))?;
+        Ok(value)
     }
 
     /// An upgrade's new text becomes a new version, but never on top of one that somebody has put there. If data

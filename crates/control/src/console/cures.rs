@@ -4,14 +4,16 @@ use duebridge_control_api::RequestKind::{self, AllowMassRemoval, Check, ConfirmM
 use maud::{Markup, html};
 
 use super::handler::path;
-use super::visit::Visit;
+use super::visit::{Visit, once};
 use crate::{Finding, FindingCode, Handler};
 
 fn cures(finding: &Finding) -> &'static [RequestKind] {
     match finding.code {
         // The collector names this flag when an address has changed.
         FindingCode::RunFailed if finding.message.contains("`--moved ") => &[ConfirmMove],
-        FindingCode::RunFailed | FindingCode::ObjectNotReached => &[Run, Check],
+        FindingCode::RunFailed | FindingCode::ObjectNotReached | FindingCode::WrongVariantVersion => {
+            &[Run, Check]
+        }
         FindingCode::RunStuck
         | FindingCode::RunOverdue
         | FindingCode::ClockAhead
@@ -37,7 +39,7 @@ pub(super) fn buttons(visit: &Visit, handler: &Handler, finding: &Finding) -> Ma
     html! {
         @if visit.may_edit() && !handler.record.is_hub && !kinds.is_empty() {
             form.buttons.cures method="post" action=(action) {
-                (visit.csrf())
+                (visit.csrf()) (once())
                 @for kind in kinds { @match kind {
                     ConfirmMove => a.button href={ (action) "#confirm_move" } { "Confirm the move…" },
                     AllowMassRemoval => a.button href={ (action) "#allow_mass_removal" } { "Allow the removal…" },

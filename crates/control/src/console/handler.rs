@@ -69,7 +69,7 @@ pub(super) fn page(visit: &Visit, handler: &Handler, busy: bool, content: &Marku
                     Status::Active | Status::Error => (pause_form::button(visit, handler, "Pause")),
                     Status::Paused => .buttons {
                         (pause_form::button(visit, handler, "Change the pause"))
-                        form method="post" action=(action) { (visit.csrf()) button.primary name="status" value="active" { "Resume" } }
+                        form method="post" action=(action) { (visit.csrf()) (pause_form::seen(handler)) button.primary name="status" value="active" { "Resume" } }
                     },
                     Status::Draft => (confirm(visit, "Delete", "The draft and its events are removed, and its tokens revoked.", &format!("{base}/delete"), ("delete", "1"))),
                     Status::Provisioning | Status::Retired => {}

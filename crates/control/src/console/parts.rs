@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::visit::Visit;
+use super::visit::{Visit, once};
 
 /// Each of `tabs` is what follows `base` in the address, and a name.
 pub(super) fn tabs(visit: &Visit, base: &str, query: &str, tabs: &[(&str, &str)]) -> Markup {
@@ -70,7 +70,7 @@ pub(super) fn confirm(
         details.confirm {
             summary.button { (label) }
             form.card method="post" action=(action) {
-                (visit.csrf())
+                (visit.csrf()) (once())
                 p { (question) }
                 button.danger name=(field.0) value=(field.1) { (label) " now" }
             }

@@ -1,13 +1,14 @@
 //! Pausing and resuming.
 
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use duebridge_config::{Invalid, Status};
 use jiff::civil::DateTime;
 use maud::html;
 
 use super::handler::{self, path};
 use super::pause_form::{self, LOCAL_TIME};
-use super::visit::{Visit, address, go_to, refused_if};
+use super::visit::{Visit, address, go_to};
 use super::words::sentence;
 use crate::Handler;
 use crate::error::{Error, Result};
@@ -21,16 +22,24 @@ pub(super) fn set_status(visit: &Visit) -> Result<Response> {
     let handler = handler::load(visit)?;
     let done = |status: Status| go_to(&address(&path(&handler), [("done", status.as_str())]));
     if visit.field("status") == Status::Active.as_str() {
-        // A second click, or a colleague who was quicker, leaves what was asked for.
-        return match visit.app.lifecycle.set_status(&visit.actor, &visit.subject, Status::Active) {
-            Err(Error::Refused(refusal)) if refusal.from.schedule_is_on() => Ok(done(Status::Active)),
-            other => other.map(|_| done(Status::Active)),
+        return match visit.app.lifecycle.resume(&visit.actor, &visit.subject, visit.given("seen").as_deref())
+        {
+            Err(Error::Conflict { detail, .. }) => {
+                let content = html! {
+                    p.notice.error role="alert" data-outcome { strong { "The handler was not resumed." } " " (sentence(&detail)) }
+                };
+                Ok((StatusCode::CONFLICT, handler::page(visit, &handler, false, &content)).into_response())
+            }
+            other => other.map(|()| done(Status::Active)),
         };
     }
-    let faults = match pause(visit, &handler) {
+    let (status, faults) = match pause(visit, &handler) {
         Ok(()) => return Ok(done(Status::Paused)),
-        Err(Error::Invalid(faults)) => faults,
-        Err(Error::Refused(refusal)) => Invalid::at("", format!("it is {}", refusal.from)),
+        Err(Error::Invalid(faults)) => (StatusCode::UNPROCESSABLE_ENTITY, faults),
+        Err(Error::Refused(refusal)) => {
+            (StatusCode::UNPROCESSABLE_ENTITY, Invalid::at("", format!("it is {}", refusal.from)))
+        }
+        Err(Error::Conflict { detail, .. }) => (StatusCode::CONFLICT, Invalid::at("", detail)),
         Err(error) => return Err(error),
     };
     let content = html! {
@@ -43,7 +52,7 @@ pub(super) fn set_status(visit: &Visit) -> Result<Response> {
         }
         .narrow { (pause_form::form(visit, &handler, Some(&faults))) }
     };
-    Ok(refused_if(true, handler::page(visit, &handler, false, &content)))
+    Ok((status, handler::page(visit, &handler, false, &content)).into_response())
 }
 
 fn pause(visit: &Visit, handler: &Handler) -> Result<()> {
@@ -61,6 +70,12 @@ fn pause(visit: &Visit, handler: &Handler) -> Result<()> {
     visit
         .app
         .lifecycle
-        .pause(&visit.actor, &visit.subject, Some(reason), until.map(|until| until.timestamp()))
+        .pause_over(
+            &visit.actor,
+            &visit.subject,
+            Some(reason),
+            until.map(|until| until.timestamp()),
+            visit.given("seen").as_deref(),
+        )
         .map(drop)
 }

@@ -15,6 +15,11 @@ pub(super) fn button(visit: &Visit, handler: &Handler, label: &str) -> Markup {
     html! { details.confirm { summary.button { (label) } (form(visit, handler, None)) } }
 }
 
+/// Names the pause that the page shows, so that a form cannot act on another.
+pub(super) fn seen(handler: &Handler) -> Markup {
+    html! { input type="hidden" name="seen" value=(Pause::stamp(handler.pause.as_ref())); }
+}
+
 /// With `faults`, it shows what was sent.
 pub(super) fn form(visit: &Visit, handler: &Handler, faults: Option<&Invalid>) -> Markup {
     let (record, pause) = (&handler.record, handler.pause.clone().unwrap_or_default());
@@ -27,7 +32,7 @@ pub(super) fn form(visit: &Visit, handler: &Handler, faults: Option<&Invalid>) -
     let id = |name: &str| format!("{}-{name}", if faults.is_some() { "own" } else { "pause" });
     html! {
         form.card.padded method="post" action={ "/handlers/" (record.id) "/status" } {
-            (visit.csrf())
+            (visit.csrf()) (seen(handler))
             input type="hidden" name="status" value="paused";
             p { strong { "Dunning goes on." } " The Loader gets no payments during a pause, so somebody who has paid can get a letter." }
             .field {

@@ -1,5 +1,7 @@
 //! Asking a handler's agent for something, and the list of what was asked.
 
+use std::collections::BTreeMap;
+
 use axum::response::Response;
 use duebridge_config::{Invalid, Status};
 use duebridge_control_api::{MoveKind, Order, RequestKind, RequestStatus};
@@ -8,7 +10,7 @@ use maud::{Markup, html};
 use super::handler::{self, path};
 use super::parts::{badge, empty, options, pager, table_head};
 use super::request_result::{self, request_link, summary, title};
-use super::visit::{Visit, go_to, refused_if};
+use super::visit::{Visit, go_to, once, refused_if};
 use super::words::{Times, sentence};
 use crate::error::{Error, Result};
 use crate::{AgentStatus, Handler, HandlerRequest};
@@ -23,8 +25,9 @@ pub(super) fn show(visit: &Visit) -> Result<Response> {
 
 pub(super) fn ask(visit: &Visit) -> Result<Response> {
     let handler = handler::load(visit)?;
-    let asked =
-        order(visit).and_then(|order| visit.app.requests.ask(&visit.actor, &handler.record.id, order));
+    let asked = order(visit).and_then(|order| {
+        visit.app.requests.ask_once(&visit.actor, &handler.record.id, order, &visit.seed()?)
+    });
     let fault = match asked {
         Ok(request) => return Ok(go_to(&request_link(&handler.record.id, &request.id))),
         Err(Error::Invalid(invalid)) => match invalid.errors.first() {
@@ -60,18 +63,30 @@ fn order(visit: &Visit) -> Result<Order> {
         .into());
     }
     let (debtor, object) = (visit.given("debtor"), visit.given("object"));
-    Ok(Order { kind, debtor, dry_run: kind == RequestKind::Erase, object, moved, variant_version: None })
+    // The consent covers the counts that the page showed, whatever has been reported since.
+    let at_most = (kind == RequestKind::AllowMassRemoval)
+        .then(|| serde_json::from_str(visit.field("at_most")).unwrap_or_default());
+    Ok(Order {
+        kind,
+        debtor,
+        dry_run: kind == RequestKind::Erase,
+        object,
+        moved,
+        variant_version: None,
+        at_most,
+    })
 }
 
 fn page(visit: &Visit, handler: &Handler, fault: Option<&str>) -> Result<Response> {
     let (id, times) = (&handler.record.id, handler::times(visit, handler));
     let requests = visit.app.requests.list(&visit.actor, id, &visit.paging(25))?;
     let agent = visit.app.requests.agent(&visit.actor, id)?;
+    let held = visit.app.requests.held_removals(&visit.actor, id)?;
     let content = html! {
         .stack {
             @if let Some(fault) = fault { p.notice.error role="alert" { "Nothing was asked for. " (sentence(fault)) } }
             @if handler.status() != Status::Retired { #agent data-live { (agent_line(agent.as_ref(), &times)) } }
-            @if handler::is_editable(visit, handler) { (form(visit, handler, agent.as_ref())) }
+            @if handler::is_editable(visit, handler) { (form(visit, handler, agent.as_ref(), &held)) }
             #requests data-live {
                 section.card {
                     h2 { "Asked so far" }
@@ -107,7 +122,12 @@ pub(super) fn agent_line(agent: Option<&AgentStatus>, times: &Times) -> Markup {
     }
 }
 
-fn form(visit: &Visit, handler: &Handler, agent: Option<&AgentStatus>) -> Markup {
+fn form(
+    visit: &Visit,
+    handler: &Handler,
+    agent: Option<&AgentStatus>,
+    held: &BTreeMap<String, u64>,
+) -> Markup {
     use RequestKind::{
         AllowMassRemoval, Check, ConfirmMove, Erase, Preview, Reconcile, Refresh, Resend, Run,
     };
@@ -126,7 +146,13 @@ fn form(visit: &Visit, handler: &Handler, agent: Option<&AgentStatus>) -> Markup
         input type="hidden" name="revision" value=(handler.revision());
         select name="moved" required aria-label="Kind of move" { (options("", moves)) }
     };
-    let consent = html! { label.consent { input type="checkbox" required; "They are gone from SAP" } };
+    let consent = html! {
+        input type="hidden" name="at_most" value=(serde_json::json!(held).to_string());
+        label.consent { input type="checkbox" required; "They are gone from SAP" }
+    };
+    let counts: Vec<String> = held.iter().map(|(name, count)| format!("{count} of {name}")).collect();
+    let counts = if counts.is_empty() { "none".to_owned() } else { counts.join(", ") };
+    let removal = format!("Asks SAP once more, and sends no more deletes than are held now: {counts}.");
     let addresses =
         format!("Accepts SAP at {} and the Loader at {}.", record.sap.base_url, record.delivery.url);
     let none = || html! {};
@@ -143,12 +169,7 @@ fn form(visit: &Visit, handler: &Handler, agent: Option<&AgentStatus>) -> Markup
             "Shows what a debtor still has open. The next step deletes them for good.",
             debtor(Erase),
         ),
-        (
-            AllowMassRemoval,
-            "Allow removal",
-            "Asks SAP once more, and sends the deletes that are held.",
-            consent,
-        ),
+        (AllowMassRemoval, "Allow removal", removal.as_str(), consent),
         (ConfirmMove, "Confirm move", &addresses, moves),
     ];
     let is_refused = |kind: RequestKind| {
@@ -159,8 +180,8 @@ fn form(visit: &Visit, handler: &Handler, agent: Option<&AgentStatus>) -> Markup
         section.card {
             h2 { "Ask the agent" }
             .asks { @for (kind, label, about, fields) in rows {
-                form id=(kind.as_str()) method="post" action={ (path(handler)) "/requests" } {
-                    (visit.csrf())
+                form id=(kind.as_str()) method="post" action={ (path(handler)) "/requests" } data-guard[matches!(kind, Refresh | Erase)] {
+                    (visit.csrf()) (once())
                     p {
                         (about)
                         @if is_refused(kind) { small { "The customer has not allowed this, so the agent declines it." } }

@@ -4,14 +4,18 @@ use std::collections::BTreeSet;
 
 use duebridge_config::Status;
 use duebridge_control_api::settings_after_first_release;
+use jiff::SignedDuration;
 
 use super::finding::FindingCode::{AgentSilent, AgentTrouble, FieldsIgnored, SettingsIgnored};
 use super::review::Review;
-use crate::history::{Summary, shortened};
+use crate::history::{RunBrief, Summary, shortened};
 
-pub(super) fn check(review: &mut Review, summary: &Summary) {
+/// A run that starts this close to a tick of the schedule is taken to be that tick's.
+const PUNCTUAL: SignedDuration = SignedDuration::from_mins(5);
+
+pub(super) fn check(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
     releases(review, summary);
-    heartbeat(review, summary);
+    heartbeat(review, summary, recent);
 }
 
 fn releases(review: &mut Review, summary: &Summary) {
@@ -39,16 +43,26 @@ fn releases(review: &mut Review, summary: &Summary) {
     }
 }
 
-fn heartbeat(review: &mut Review, summary: &Summary) {
+fn heartbeat(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
     let Some(agent) = &summary.agent else { return };
-    // Runs that go on without it are a timer's or AWS's, which has taken its place.
-    let is_replaced = summary.reported_at.is_some_and(|at| agent.is_silent(at));
+    // Runs that keep to the schedule without it are a timer's or AWS's, which has taken its place. One by hand is not.
+    let is_scheduled = |run: &RunBrief| {
+        let tick =
+            run.started_at.checked_sub(PUNCTUAL).ok().and_then(|at| review.record.schedule.next_after(at));
+        tick.is_some_and(|tick| tick.duration_since(run.started_at) <= PUNCTUAL)
+    };
+    let is_after_it = |run: &RunBrief| run.reported_at.duration_since(agent.seen_at) >= agent.patience();
+    let is_replaced = recent.iter().any(|run| is_after_it(run) && is_scheduled(run));
     let is_expected = review.schedule_is_on() || review.record.status == Some(Status::Provisioning);
     if is_replaced || !is_expected {
         return;
     }
     let said = &agent.heartbeat;
-    if review.has_passed(agent.seen_at, agent.patience()) {
+    if agent.locked_out {
+        let last = review.local(agent.seen_at);
+        let message = format!("The agent was left without a valid token, and was last heard from at {last}.");
+        review.add(AgentSilent, None, None, message);
+    } else if review.has_passed(agent.seen_at, agent.patience()) {
         let message = format!("The agent was last heard from at {}.", review.local(agent.seen_at));
         review.add(AgentSilent, None, None, message);
     }

@@ -41,6 +41,9 @@ pub enum FindingCode {
     RunStuck,
     RunOverdue,
     OverstatedAtLoader,
+    NoDunningRules,
+    WrongVariantVersion,
+    ErasureIncomplete,
     ReconciliationDifference,
     ClockAhead,
     CountsDoNotAddUp,
@@ -63,7 +66,7 @@ pub enum FindingCode {
 }
 
 impl FindingCode {
-    pub const ALL: [Self; 27] = [
+    pub const ALL: [Self; 30] = [
         Self::HubSilent,
         Self::TargetDown,
         Self::AgentSilent,
@@ -72,6 +75,9 @@ impl FindingCode {
         Self::RunStuck,
         Self::RunOverdue,
         Self::OverstatedAtLoader,
+        Self::NoDunningRules,
+        Self::WrongVariantVersion,
+        Self::ErasureIncomplete,
         Self::ReconciliationDifference,
         Self::ClockAhead,
         Self::CountsDoNotAddUp,
@@ -109,6 +115,9 @@ impl FindingCode {
             | Self::RunStuck
             | Self::RunOverdue
             | Self::OverstatedAtLoader
+            | Self::NoDunningRules
+            | Self::WrongVariantVersion
+            | Self::ErasureIncomplete
             | Self::ReconciliationDifference
             | Self::ClockAhead
             | Self::CountsDoNotAddUp
@@ -160,6 +169,15 @@ impl FindingCode {
             }
             Self::OverstatedAtLoader => {
                 "Stop dunning these rows at the platform now. The run shows the Loader's codes, each with a few keys."
+            }
+            Self::NoDunningRules => {
+                "Hold back dunning. Roll out the new `s4-fica` under Variants, and then each variant that extends it."
+            }
+            Self::WrongVariantVersion => {
+                "Do a check, which says what keeps the collector from fetching the mapping. Remove the cause, and run."
+            }
+            Self::ErasureIncomplete => {
+                "Erase them again under Requests. If that fails because of a pause, resume the handler first."
             }
             Self::CompanyCodeEmpty => {
                 "Correct `company_codes`, or the SAP user's authorization. A check tries each code."

@@ -9,6 +9,7 @@ mod reconciliation;
 mod review;
 mod rows;
 mod runs;
+mod variant;
 
 use duebridge_config::{DesiredState, Status};
 pub use finding::{Finding, FindingCode, Severity};
@@ -32,7 +33,8 @@ pub(crate) fn review(
     if let Some(status) = &summary.hub {
         hub::check(&mut review, status);
     } else {
-        agent::check(&mut review, summary);
+        agent::check(&mut review, summary, recent);
+        variant::check(&mut review, summary);
         runs::check(&mut review, summary, recent);
         pause::check(&mut review, summary);
         rows::check(&mut review, summary);

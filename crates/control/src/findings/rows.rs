@@ -6,8 +6,8 @@ use jiff::SignedDuration;
 
 use super::calendar::business_day;
 use super::finding::FindingCode::{
-    CountsDoNotAddUp, HeldTooLong, LoaderRejections, LocalRejections, MassRemovalHeld, NothingReceived,
-    OverstatedAtLoader,
+    CountsDoNotAddUp, ErasureIncomplete, HeldTooLong, LoaderRejections, LocalRejections, MassRemovalHeld,
+    NothingReceived, OverstatedAtLoader,
 };
 use super::review::Review;
 use crate::brief::unmappable;
@@ -20,6 +20,11 @@ pub(super) fn check(review: &mut Review, summary: &Summary) {
         delivered(review, report);
     }
     summary.objects.values().for_each(|latest| overstated(review, latest));
+    if !summary.half_erased.is_empty() {
+        let debtors = Vec::from_iter(summary.half_erased.iter().cloned()).join(", ");
+        let message = format!("The erasure of these debtors has failed, and may be half done: {debtors}.");
+        review.add(ErasureIncomplete, None, None, shortened(&message, 1000));
+    }
 }
 
 fn delivered(review: &mut Review, report: &Report) {

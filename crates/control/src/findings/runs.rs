@@ -15,12 +15,17 @@ const NOTICE: SignedDuration = SignedDuration::from_hours(3 * 24);
 /// With a clock this far ahead, a run has surely judged by the wrong day.
 const MOST_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 const GRACE: SignedDuration = SignedDuration::from_mins(15);
+const TOO_OLD: &str = "The collector is too old for this variant; have the customer upgrade it. ";
 
 pub(super) fn check(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
     for (object, latest) in &summary.objects {
         if let Some(failed) = &latest.failed {
             let error = failed.manifest.error.as_deref().unwrap_or("no cause was reported");
-            let message = format!("The run failed at {object}: {error}");
+            // The control plane has compiled the variant, so an error that points into it comes of an older compiler.
+            let is_too_old = failed.manifest.collector_version.is_none()
+                && error.contains(&format!("--> {}:", review.record.variant));
+            let advice = if is_too_old { TOO_OLD } else { "" };
+            let message = format!("{advice}The run failed at {object}: {error}");
             review.add(RunFailed, Some(object), Some(&failed.manifest.run_id), message);
         }
     }
@@ -89,10 +94,11 @@ fn overdue(review: &mut Review, summary: &Summary, newest: Option<&RunBrief>) {
     }
 }
 
-/// A run that has failed further on has not made up for anything yet, as far as a reader is concerned.
+/// A run that has failed further on has not made up for anything yet, as far as a reader is concerned. A later run
+/// or a pause may have opened a new gap.
 fn catch_up(review: &mut Review, summary: &Summary, recent: &[RunBrief]) {
-    let ended = recent.iter().find(|run| run.status.is_finished());
-    let Some(run) = ended.filter(|run| run.status == RunStatus::Delivered) else { return };
+    let newest = recent.first().filter(|_| review.schedule_is_on());
+    let Some(run) = newest.filter(|run| run.status == RunStatus::Delivered) else { return };
     let delivered = run.caught_up.iter().filter_map(|object| summary.objects.get(object)?.delivered.as_ref());
     let manifests = delivered.map(|report| &report.manifest).filter(|manifest| manifest.run_id == run.run_id);
     let windows = manifests.filter_map(|manifest| manifest.watermark_from.zip(manifest.watermark_to));

@@ -75,3 +75,43 @@ fn a_resumed_handler_is_not_green_over_a_failed_run() {
         assert!(!page.text.contains("badge active"));
     }
 }
+
+#[test]
+fn a_form_does_not_act_on_a_pause_that_it_has_not_shown() {
+    let (world, browser) = deployed(json!({}));
+    let seen = || {
+        let page = browser.get("/handlers/ms").text;
+        page.split("name=\"seen\" value=\"").nth(1).unwrap()[..16].to_owned()
+    };
+    let post = |status, reason, seen: &str| {
+        browser.post("/handlers/ms/status", &[("status", status), ("reason", reason), ("seen", seen)])
+    };
+    let unpaused = seen();
+    assert_eq!(
+        [post("paused", "first", &unpaused).status, post("paused", "first", &unpaused).status],
+        [303; 2]
+    );
+    shows(&post("paused", "stale", &unpaused), 409, &["The pause was not changed", "value=\"stale\""]);
+    let first = seen();
+    assert_eq!(post("paused", "second", &first).status, 303);
+    shows(&post("active", "", &first), 409, &["The handler was not resumed"]);
+    assert_eq!(world.employee.get(HANDLER).body["pause"]["reason"], "second");
+    assert_eq!((post("active", "", &seen()).status, world.status()), (303, json!("active")));
+}
+
+#[test]
+fn a_pause_ends_the_news_that_a_run_has_caught_up() {
+    let world = World::new(None);
+    world.deploy(json!({}));
+    world.run(3, json!({}));
+    world.set_time("2026-03-04T05:01:00Z");
+    world.collector.report(&manifest(4, "debtors", "failed"));
+    world.run(5, json!({}));
+    assert_eq!(column(&world.list("findings"), "code"), "catch_up_window");
+    world.set_time("2026-03-06T05:01:00Z");
+    world.collector.report(&manifest(6, "debtors", "delivered"));
+    for status in ["paused", "active"] {
+        world.employee.set_status(status).expect(200);
+        assert_eq!(column(&world.list("findings"), "code"), "");
+    }
+}

@@ -2,12 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::world::{HANDLER, World, column, description, manifest, merged};
+use crate::console::{deployed, header, shows};
+use crate::world::{HANDLER, World, column, description, eventually, manifest, merged};
 
 on_both_databases!(
     a_request_is_handed_out_once_and_keeps_its_first_result,
     a_request_that_nobody_takes_or_ends_does_not_stay_open,
     an_agent_that_is_silent_or_in_trouble_is_a_finding,
+    an_agent_without_a_valid_token_is_missed_at_once,
+    a_run_on_a_version_that_was_rolled_back_is_a_finding,
 );
 
 const REQUESTS: &str = "/api/data-handlers/ms/requests";
@@ -121,9 +124,13 @@ fn an_agent_that_is_silent_or_in_trouble_is_a_finding(world: World) {
     assert_eq!(findings(&world), "");
     world.set_time("2026-03-03T04:05:00Z");
     assert_eq!(findings(&world), "agent_silent");
+    world.set_time("2026-03-03T04:30:00Z");
+    let by_hand = json!({"run_id": "by-hand", "started_at": "2026-03-03T04:30:00Z"});
+    world.collector.report(&merged(manifest(3, "debtors", "delivered"), by_hand));
+    assert_eq!(findings(&world), "agent_silent");
     // A timer has taken the agent's place.
     world.run(3, json!({}));
-    assert_eq!(findings(&world), "");
+    assert!(!findings(&world).contains("agent_silent"));
 }
 
 #[test]
@@ -141,6 +148,8 @@ fn a_later_release_s_manifest_is_stored_and_what_was_passed_over_is_said() {
     world.run(4, json!({}));
     assert_eq!(findings(&world), "");
     world.collector.post("/api/data-handler-runs", &manifest(5, "debtors", "finished")).expect(422);
+    world.collector.report(&merged(manifest(5, "debtors", "partial"), json!({"collector_version": "0.3.0"})));
+    assert!(findings(&world).starts_with("run_failed") && findings(&world).contains("fields_ignored"));
 }
 
 #[test]
@@ -153,4 +162,79 @@ fn a_setting_that_a_collector_of_the_first_release_refuses_is_a_finding() {
     assert!(world.list("findings")[0]["message"].as_str().unwrap().contains("`journal_days`"));
     world.run(4, json!({"collector_version": "0.2.0"}));
     assert_eq!(findings(&world), "");
+}
+
+fn an_agent_without_a_valid_token_is_missed_at_once(world: World) {
+    world.deploy(json!({}));
+    beat(&world, json!({}));
+    for client in [&world.collector, &world.pipeline] {
+        world.plane.app().tokens.revoke(&duebridge_control::Actor::operator(), &client.token).unwrap();
+    }
+    eventually(|| findings(&world) == "agent_silent");
+    assert_eq!(world.employee.get(HEARTBEAT).expect(200)["locked_out"], true);
+}
+
+fn a_run_on_a_version_that_was_rolled_back_is_a_finding(world: World) {
+    world.deploy(json!({}));
+    world.employee.put("/api/variants/s4-fica", &json!({"model": "extends = 's4-fica'"})).expect(200);
+    let run = |day, version| {
+        let used = json!({"collector_version": "0.2.0", "variant": "s4-fica", "variant_version": version});
+        world.set_time(&format!("2026-03-{day:02}T05:01:00Z"));
+        for object in duebridge_config::DEFAULT_OBJECTS {
+            world.collector.report(&merged(manifest(day, object, "delivered"), used.clone()));
+        }
+        findings(&world)
+    };
+    assert_eq!(run(3, 2), "");
+    let step = json!({"action": "roll_back", "version": 2});
+    world.employee.post("/api/variants/s4-fica/rollout", &step).expect(200);
+    ask(&world, json!({"kind": "run"}));
+    assert_eq!(findings(&world), "");
+    assert_eq!(run(4, 2), "wrong_variant_version");
+    assert_eq!(run(5, 1), "");
+}
+
+#[test]
+fn a_collector_of_the_first_release_that_cannot_read_the_variant_is_said_to_need_an_upgrade() {
+    let world = World::new(None);
+    world.deploy(json!({}));
+    let error = json!({"error": "there is no setting `blocking`\n   --> s4-fica:313:2"});
+    world.collector.report(&merged(manifest(3, "debtors", "failed"), error));
+    assert!(world.list("findings")[0]["message"].as_str().unwrap().contains("have the customer upgrade it"));
+}
+
+#[test]
+fn an_erasure_that_was_cut_short_is_a_finding_until_one_is_done() {
+    let world = World::new(None);
+    world.deploy(json!({}));
+    ask(&world, json!({"kind": "erase", "debtor": "0042"}));
+    beat(&world, json!({}));
+    beat(&world, json!({}));
+    for (dry_run, after) in [(true, "erasure_incomplete"), (false, "")] {
+        let id = ask(&world, json!({"kind": "erase", "debtor": "42", "dry_run": dry_run}));
+        beat(&world, json!({}));
+        world.collector.post(&format!("{REQUESTS}/{id}/result"), &json!({"status": "done"})).expect(200);
+        assert_eq!(findings(&world), after);
+    }
+}
+
+#[test]
+fn a_form_acts_once_and_consents_to_the_counts_that_it_showed() {
+    let (world, browser) = deployed(json!({}));
+    let held = |count| {
+        json!({"reasons": [
+            {"kind": "mass_removal", "code": "2000", "count": count, "since": "2026-03-03T05:00:00Z"},
+            {"kind": "mass_removal", "code": "lock", "count": 30},
+        ]})
+    };
+    world.run(3, held(12));
+    let page = browser.get("/handlers/ms/requests");
+    shows(&page, 200, &["12 of open_items, 30 of source:lock", "name=\"once\"", "data-guard"]);
+    world.collector.report(&merged(manifest(3, "open_items", "delivered"), held(40)));
+    let once = "7".repeat(64);
+    let form = [("kind", "allow_mass_removal"), ("at_most", r#"{"open_items": 12}"#), ("once", &once)];
+    let first = browser.post("/handlers/ms/requests", &form);
+    assert_eq!(beat(&world, json!({}))["order"]["at_most"], json!({"open_items": 12}));
+    assert_eq!(header(&browser.post("/handlers/ms/requests", &form), "location"), header(&first, "location"));
+    assert_eq!(statuses(&world), "running");
 }

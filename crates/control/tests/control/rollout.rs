@@ -112,3 +112,38 @@ fn resolving_a_variant_does_not_change_what_it_reads_or_sends() {
     assert_eq!(written.fingerprint(), resolved.fingerprint());
     assert_eq!(written.input_fingerprint(), resolved.input_fingerprint());
 }
+
+#[test]
+fn an_edited_copy_of_the_bundled_variant_must_pass_the_bundled_examples() {
+    let world = World::new(None);
+    let text = duebridge_model::bundled::text("s4-fica").unwrap();
+    let broken = text.replace("? 'paid' :", "? 'open' :");
+    assert_ne!(broken, text);
+    assert!(
+        put(&world, "s4-fica", &broken).expect(422)["detail"].as_str().unwrap().contains("bundled examples")
+    );
+    put(&world, "s4-fica", &format!("# Ours\n{text}")).expect(200);
+}
+
+#[test]
+fn a_token_in_a_variant_is_refused() {
+    let world = World::new(None);
+    let reply = put(&world, "ours", &format!("# {}\n{}", world.employee.token, speaking("A")));
+    assert!(!reply.text.contains(&world.employee.token));
+    assert_eq!(reply.expect(422)["field"], "model");
+}
+
+#[test]
+fn a_trial_ends_when_its_base_is_rolled_back() {
+    let world = World::new(None);
+    put(&world, "format", &speaking("A")).expect(201);
+    put(&world, "ours", "extends = 'format'").expect(201);
+    world.deploy(json!({"variant": "ours"}));
+    put(&world, "format", &speaking("B")).expect(200);
+    step(&world, "ours", "give", 2, Some("ms")).expect(200);
+    step(&world, "format", "roll_back", 2, None).expect(200);
+    assert_eq!(mapping(&world, "ms")["version"], 1);
+    step(&world, "ours", "promote", 2, None).expect(409);
+    put(&world, "ours?stage=true", "extends = 'format@2'").expect(200);
+    step(&world, "ours", "promote", 3, None).expect(409);
+}

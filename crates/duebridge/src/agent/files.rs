@@ -23,6 +23,9 @@ pub(super) struct Memory {
     /// A request's id and its end, until the control plane has taken that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<(String, RequestEnd)>,
+    /// Set while a run is under way. Found at any other time, it says that the agent was killed in mid-run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_run: bool,
 }
 
 pub(super) struct Files(pub PathBuf);

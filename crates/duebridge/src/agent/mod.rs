@@ -23,6 +23,9 @@ use self::worker::Worker;
 use crate::exit::{Failure, Outcome};
 use crate::handler::Folders;
 
+const KILLED: &str =
+    "it was killed in the middle of a run. It runs again by itself, as soon as that run's lease has expired";
+
 /// What the customer has set.
 pub(crate) struct Options {
     pub url: String,
@@ -109,7 +112,9 @@ impl Agent {
         let is_admitted = !matches!(self.contact, Contact::Refused(_));
         let ready = is_admitted && self.desired.is_some() && self.memory.ended.is_none();
         // A request goes before the schedule, so that runs which follow one another closely cannot starve it.
-        let assignment = self.link.beat(&Heartbeat { ready, ..self.heartbeat() });
+        let mut heartbeat = Heartbeat { ready, ..self.heartbeat() };
+        heartbeat.problem = heartbeat.problem.or_else(|| self.memory.in_run.then(|| KILLED.to_owned()));
+        let assignment = self.link.beat(&heartbeat);
         self.had_request = assignment.is_some();
         let mut report = assignment.and_then(|assignment| self.take(&assignment, prepare));
         self.complain();
@@ -175,13 +180,17 @@ impl Agent {
 
     fn run_if_due(&mut self, prepare: &dyn Fn(&mut Host)) -> Option<RunReport> {
         let started = self.worker.clock.now();
-        let desired =
-            self.desired.clone().filter(|it| self.memory.timetable.is_due(&it.schedule, started))?;
+        let desired = self
+            .desired
+            .clone()
+            .filter(|it| self.memory.in_run || self.memory.timetable.is_due(&it.schedule, started))?;
         if !desired.status.is_some_and(Status::schedule_is_on) {
             self.remember(|memory| memory.timetable.settle(started));
             return None;
         }
+        let was_killed = self.note_start(true);
         let report = self.while_beating(None, |worker| worker.run(&desired, Flags::default(), prepare));
+        self.note_end(was_killed, Some(&report));
         match &report.ending {
             // These runs stay due.
             Ending::Failed(RunError::Busy) => return Some(report),
@@ -201,7 +210,13 @@ impl Agent {
         self.follow();
         let (desired, started) = (self.desired.clone()?, self.worker.clock.now());
         let (end, report) = match Work::of(assignment, &self.allowed, &desired) {
-            Ok(work) => self.while_beating(Some(&assignment.id), |it| it.carry_out(&desired, work, prepare)),
+            Ok(work) => {
+                let was_killed = self.note_start(!matches!(work, Work::Command(_)));
+                let done =
+                    self.while_beating(Some(&assignment.id), |it| it.carry_out(&desired, work, prepare));
+                self.note_end(was_killed, done.1.as_ref());
+                done
+            }
             Err(declined) => (declined.into(), None),
         };
         let kind = assignment.order["kind"].as_str();
@@ -215,6 +230,18 @@ impl Agent {
         report.iter().for_each(|report| self.link.note_run(&report.manifests));
         self.send_what_is_owed();
         report
+    }
+
+    /// Says whether a killed run is still to be made up for.
+    fn note_start(&mut self, has_run: bool) -> bool {
+        let was_killed = self.memory.in_run;
+        self.remember(|memory| memory.in_run |= has_run);
+        was_killed
+    }
+
+    fn note_end(&mut self, was_killed: bool, report: Option<&RunReport>) {
+        let took_over = report.is_some_and(|report| report.ending != Ending::Failed(RunError::Busy));
+        self.remember(|memory| memory.in_run = was_killed && !took_over);
     }
 
     fn send_what_is_owed(&mut self) {

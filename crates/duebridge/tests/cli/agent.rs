@@ -173,6 +173,8 @@ fn a_held_mass_removal_goes_out_once_it_is_allowed() {
     let before = items();
     customer.ask(json!({"kind": "reconcile"}), "done");
     assert!(customer.findings().contains("mass_removal_held") && items() == before);
+    customer.ask(json!({"kind": "allow_mass_removal", "at_most": {"open_items": 1}}), "failed");
+    assert!(customer.findings().contains("mass_removal_held") && items() == before);
     customer.ask(json!({"kind": "allow_mass_removal"}), "done");
     assert!(!customer.findings().contains("mass_removal_held") && items() < before);
 }
@@ -332,4 +334,37 @@ fn the_agent_outlives_a_proxy_s_answers_and_reports_the_run_that_it_made_meanwhi
     assert!(
         crate::reporting::reported(&customer.plane).iter().all(|manifest| manifest["status"] == "delivered")
     );
+}
+
+#[test]
+fn a_requested_run_that_is_killed_is_a_finding_and_is_made_up_for() {
+    let mut customer = Customer::new(10);
+    customer.start("");
+    customer.site.sandbox.lock().faults.add(Fault::loader(Effect::Latency(2000)));
+    let run = Order::from_json(json!({"kind": "run"})).unwrap();
+    customer.plane.app().requests.ask(&Actor::operator(), "sandbox", run).unwrap();
+    wait_until(|| !crate::reporting::reported(&customer.plane).is_empty());
+    let mut agent = customer.agent.take().unwrap();
+    agent.kill().and_then(|()| agent.wait()).unwrap();
+    customer.start("");
+    wait_until(|| customer.findings().contains("killed in the middle of a run"));
+    customer.site.sandbox.lock().faults.clear();
+    customer.stop();
+
+    // Another site has no lease to wait for.
+    let mut customer = Customer::new(10);
+    std::fs::create_dir_all(customer.site.path("data")).unwrap();
+    std::fs::write(customer.site.path("data/agent.json"), r#"{"format": 1, "in_run": true}"#).unwrap();
+    customer.start("");
+    wait_until(|| crate::reporting::reported(&customer.plane).len() == 5 && customer.findings() == "[]");
+}
+
+#[test]
+fn a_preview_whose_company_codes_are_names_reports_none() {
+    let mut customer = Customer::new(10);
+    customer.start("");
+    let text = "extends = 's4-fica'\nrows.open_items.fields.company_code = \"'Erika Mustermann'\"";
+    customer.plane.app().variants.stage(&Actor::operator(), "s4-fica", text).unwrap();
+    let told = customer.ask(json!({"kind": "preview", "variant_version": 2}), "done").to_string();
+    assert!(told.contains("(withheld)") && !told.contains("Erika"), "{told}");
 }

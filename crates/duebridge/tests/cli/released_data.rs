@@ -211,6 +211,17 @@ fn a_control_plane_knows_its_old_handler_runs_and_tokens(old: Stored) {
         .unwrap();
     assert_eq!(status(&plane), Status::Active);
 
+    let lacks_rules = || {
+        json!(app.handlers.get(&operator, "sandbox").unwrap().findings)
+            .to_string()
+            .contains("no_dunning_rules")
+    };
+    assert!(!lacks_rules());
+    app.agents
+        .heartbeat(&app.tokens.authenticate(&collector.secret).unwrap(), "sandbox", Default::default())
+        .unwrap();
+    assert!(lacks_rules(), "an upgraded collector could run the new variant");
+
     // Paused, so that the agent does not call the addresses in the old record.
     app.lifecycle.set_status(&operator, "sandbox", Status::Paused).unwrap();
     let mut agent = site.command(&format!("agent --control-plane {} --handler sandbox", plane.url()));

@@ -33,6 +33,10 @@ impl Size {
         }
     }
 
+    fn is_too_many_of(&self, all: &Self) -> bool {
+        self.rows >= all.rows || (self.rows > FEW && self.is_over_a_tenth_of(all))
+    }
+
     fn is_over_a_tenth_of(&self, all: &Self) -> bool {
         self.rows * 10 > all.rows
             || self.amounts.iter().any(|(currency, amount)| {
@@ -64,10 +68,15 @@ impl Guard {
         }
     }
 
+    /// Holds nothing if it would hold no more than `most` deletes.
+    pub(super) fn unless_within(self, most: u64) -> Self {
+        let held = self.0.values().filter(|(deletes, all)| deletes.is_too_many_of(all));
+        if held.map(|(deletes, _)| deletes.rows).sum::<u64>() <= most { Self::default() } else { self }
+    }
+
     /// If this row's delete is held: how many deletes its group has, among how many rows.
     pub(super) fn holds(&self, row: &RowState) -> Option<(u64, u64)> {
         let (deletes, all) = self.0.get(&group(row)).filter(|_| !row.allowed)?;
-        let is_too_many = deletes.rows >= all.rows || (deletes.rows > FEW && deletes.is_over_a_tenth_of(all));
-        is_too_many.then_some((deletes.rows, all.rows))
+        deletes.is_too_many_of(all).then_some((deletes.rows, all.rows))
     }
 }

@@ -35,10 +35,12 @@ pub(super) fn remove(outbox: &mut Outbox, row_type: RowTypeId) -> Result<(), Err
 
 fn remove_childless(outbox: &mut Outbox, row_type: RowTypeId) -> Result<(), Error> {
     let ledgers = outbox.ledgers.clone();
-    let guard = if outbox.destination.allow_mass_removal {
-        Guard::default()
-    } else {
-        mass_removals(&ledgers, row_type)?
+    let most = outbox.committer.writer.settings.most_removed.as_ref();
+    let most = most.map(|most| most.get(ledgers.object(row_type)).copied().unwrap_or(0));
+    let guard = match (outbox.destination.allow_mass_removal, most) {
+        (true, None) => Guard::default(),
+        (true, Some(most)) => mass_removals(&ledgers, row_type)?.unless_within(most),
+        (false, _) => mass_removals(&ledgers, row_type)?,
     };
     for chunk in Chunks::new(CHUNK, |after, _| removing(&ledgers, row_type, after)) {
         let sequence = outbox.committer.state.last_sequence;

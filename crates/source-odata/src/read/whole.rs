@@ -22,7 +22,10 @@ pub fn gone_keyspace(raw: &RawType) -> String {
 impl Census {
     /// A missing authorization looks like rows that are gone.
     pub(super) fn is_held(&self, read: &Read) -> bool {
-        self.known >= FEW && self.gone * 2 > self.known && !read.run.allow_mass_removal
+        let name = format!("source:{}", read.raw().name);
+        let is_allowed = read.run.allow_mass_removal
+            && read.run.most_removed.as_ref().is_none_or(|most| most.get(&name) >= Some(&self.gone));
+        self.known >= FEW && self.gone * 2 > self.known && !is_allowed
     }
 
     pub(super) fn complaint(&self, raw: &RawType) -> Option<String> {

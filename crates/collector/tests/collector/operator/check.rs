@@ -53,6 +53,16 @@ fn each_fault_fails_the_check_with_its_cause() {
 }
 
 #[test]
+fn the_loader_s_own_words_stay_on_this_machine() {
+    let world = with_a_plan();
+    world.sandbox().loader.options.envelope.rows = "records".into();
+    assert!(world.text(json!({"command": "check"})).1.contains("The Loader said"));
+    let checked = json!({"ok": false, "checks": [{"name": "Loader", "ok": false, "detail": "no\nThe Loader said: Erika"}]});
+    let response = duebridge_collector::operator::Response::Check(serde_json::from_value(checked).unwrap());
+    assert_eq!(duebridge_collector::operator::account_of_command(Ok(response)).result.checks[0].detail, "no");
+}
+
+#[test]
 fn a_missing_secret_does_not_hide_the_other_checks() {
     let world = with_a_plan();
     let (status, out) =
