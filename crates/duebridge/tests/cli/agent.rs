@@ -347,7 +347,10 @@ fn a_requested_run_that_is_killed_is_a_finding_and_is_made_up_for() {
     let mut agent = customer.agent.take().unwrap();
     agent.kill().and_then(|()| agent.wait()).unwrap();
     customer.start("");
-    wait_until(|| customer.findings().contains("killed in the middle of a run"));
+    // The finding lasts only until the next run has taken over.
+    let is_taken_over =
+        || json!(crate::reporting::reported(&customer.plane)).to_string().contains("the run was killed");
+    wait_until(|| customer.findings().contains("killed in the middle of a run") || is_taken_over());
     customer.site.sandbox.lock().faults.clear();
     customer.stop();
 
