@@ -57,9 +57,9 @@ impl Outbox {
             let Committer { writer, state, .. } = &mut self.committer;
             state.last_sequence += 1;
             let (sequence, bytes) = (state.last_sequence, stored.to_bytes());
-            let (holder, digest_of_bytes) = (&writer.settings.lease.holder, digest(&bytes));
-            // No lease has the holder of another, so not even a restored backup can give a key a second time.
-            let key = format!("{holder} {} {sequence} {digest_of_bytes}", self.ledgers.keyspaces.name());
+            let (owner, digest_of_bytes) = (writer.settings.lease.owner(), digest(&bytes));
+            // No run has the name of another, so not even a restored backup can give a key a second time.
+            let key = format!("{owner} {} {sequence} {digest_of_bytes}", self.ledgers.keyspaces.name());
             let batch = Queued {
                 sequence,
                 key: digest(key.as_bytes()),

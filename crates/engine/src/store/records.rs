@@ -36,6 +36,11 @@ impl Lease {
         Self { name: self.name.clone(), holder: format!("{}#{attempt:016x}", owner(&self.holder)) }
     }
 
+    /// The work of which its holder is an attempt.
+    pub(crate) fn owner(&self) -> &str {
+        owner(&self.holder)
+    }
+
     /// Whether that holder is this one, or another attempt at the same work.
     pub fn has_same_owner(&self, holder: &str) -> bool {
         owner(holder) == owner(&self.holder)
