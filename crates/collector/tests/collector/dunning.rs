@@ -235,6 +235,7 @@ fn a_full_read_that_is_resumed_days_later_sends_what_is_true_then() {
     let (mut world, account, item) = World::with_invoice();
     let other = world.sap(|sap| (0..8).map(|_| sap.invoice(account, "5").unwrap()).last().unwrap());
     world.config.sap.page_size = 3;
+    world.read_in_turn();
     world.fault(Fault::sap(Effect::Status(503)).on("BPItem").after(2));
     world.fail();
     world.mend();

@@ -126,6 +126,7 @@ fn a_scan_that_does_not_finish_deletes_nothing() {
     let (mut world, [_, vanished]) = two_companies();
     world.config.sap.page_size = 20;
     world.sap(|sap| sap.vanish(vanished.document)).unwrap();
+    world.read_in_turn();
     world.fault(Fault::sap(Effect::LogonPage).on("BPItem").after(4));
     assert!(world.fail().1.contains("authentication"));
     assert_eq!(world.sandbox().loader.count("open_items"), 152);

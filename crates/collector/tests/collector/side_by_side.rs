@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use duebridge_collector::Host;
 use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Changes, Effect, Fault, Login};
+use duebridge_testkit::ManualThreads;
 
 use crate::world::World;
 
@@ -54,7 +56,9 @@ fn a_system_that_pushes_back_gets_one_request_at_a_time() {
     let world = utility(4);
     world.fault(Fault::sap(Effect::RetryAfter(1)).on("BPItem").after(2).times(1));
     world.fault(Fault::sap(Effect::RetryAfter(1)).on("BPItem").after(6).times(1));
-    let early = early_pages(&world);
+    let host = Host { overlap: Some(Arc::new(ManualThreads::default())), ..world.host() };
+    let run = || drop(duebridge_collector::run(&host, &world.request(Default::default())));
+    let early = world.queries("BPItem", run).iter().filter(|query| query.contains("$skip")).count();
     assert!(early < 15, "{early} pages were asked for early");
     world.assert_in_step();
 }

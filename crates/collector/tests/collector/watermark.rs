@@ -29,6 +29,7 @@ fn the_watermark_moves_after_an_empty_run_and_stays_after_a_failed_one() {
 fn a_first_read_goes_on_where_it_failed_and_its_watermark_is_the_first_attempts_start() {
     let mut world = World::seeded(4, 400);
     world.config.sap.page_size = 50;
+    world.read_in_turn();
     world.fault(Fault::sap(Effect::Status(403)).on("BPItem").after(4));
     let (failed, _) = world.fail();
     world.mend();

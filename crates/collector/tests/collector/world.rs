@@ -91,6 +91,11 @@ impl World {
         self.sandbox().faults.add(fault);
     }
 
+    /// For a fault that must meet a certain page: requests side by side arrive in any order.
+    pub fn read_in_turn(&mut self) {
+        self.config.sap.max_concurrent_requests = 1;
+    }
+
     pub fn mend(&self) {
         self.sandbox().faults.clear();
     }
