@@ -319,6 +319,9 @@ def test_a_network_a_key_and_a_role_path_reach_every_function(world):
     key = world.kms.create_key()["KeyMetadata"]["Arn"]
     network = {"module": {"network": {"source": "../modules/fixed-address"}}}
     (world.root / "network.tf.json").write_text(json.dumps(network))
+    # The provider cannot attach existing functions to subnets that the same apply makes.
+    world.tofu("init")
+    world.tofu("apply", "-auto-approve", "-target=module.network")
     inputs = {"vpc": "${module.network.vpc}", "kms_key_arn": key, "role_path": "/billing/"}
     inputs |= {"allow_requests": ["erase"], "step_seconds": 0, "steps_per_execution": 40}
     world.set_module_inputs(**world.inputs | inputs)
