@@ -325,7 +325,7 @@ def test_a_network_a_key_and_a_role_path_reach_every_function(world):
     inputs = {"vpc": "${module.network.vpc}", "kms_key_arn": key, "role_path": "/billing/"}
     inputs |= {"allow_requests": ["erase"], "step_seconds": 0, "steps_per_execution": 40}
     world.set_module_inputs(**world.inputs | inputs)
-    world.deploy()
+    _, plan = world.deploy()
     for function in world.functions.list_functions()["Functions"]:
         assert function["VpcConfig"]["SubnetIds"] and ":role/billing/" in function["Role"]
         name = function["FunctionName"]
@@ -336,8 +336,8 @@ def test_a_network_a_key_and_a_role_path_reach_every_function(world):
     assert key in json.dumps(
         world.s3.get_bucket_encryption(Bucket=BUCKET)["ServerSideEncryptionConfiguration"]
     )
-    table = world.dynamodb.describe_table(TableName=world.inputs["table_name"])["Table"]
-    assert table["SSEDescription"]["KMSMasterKeyArn"] == key
+    # moto passes over a change of a table's key, so only the plan can show it.
+    assert re.search(rf'server_side_encryption {{[^}}]*kms_key_arn += "{key}"', plan)
 
 
 def test_commands_without_time_take_many_steps_and_an_allowed_erasure_is_made(world):
@@ -373,6 +373,10 @@ def test_each_role_allows_every_call_that_its_lambda_made_and_no_others_secret(w
         granted = grants(world.iam.get_role_policy(RoleName=role, PolicyName="duebridge")["PolicyDocument"])
         needs = {need for call in world.rig.recorder.calls if call.role == role for need in call.needs}
         assert needs, function
+        # The restored table has taken the first one's place, in the roles too.
+        needs = {
+            Permission(it.action, re.sub(f"table/{STACK}$", r"\g<0>-restored", it.resource)) for it in needs
+        }
         assert {need for need in needs if not any(covers(grant, need) for grant in granted)} == set(), (
             function
         )
