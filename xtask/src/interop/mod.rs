@@ -58,11 +58,22 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     workspace::narrow_to(args.package);
+    let is_chosen = |name: &str| args.suites.is_empty() || args.suites.iter().any(|chosen| chosen == name);
+    // The AWS story takes as long as all the others, and mostly waits.
+    let (story, others): (Vec<_>, Vec<_>) =
+        SUITES.iter().filter(|suite| is_chosen(suite.0)).partition(|suite| suite.0 == "aws");
+    let failed = std::thread::scope(|scope| {
+        let story = scope.spawn(|| run_in_turn(&story));
+        [run_in_turn(&others), story.join().unwrap_or_else(|_| vec!["aws"])].concat()
+    });
+    ensure!(failed.is_empty(), "failed suites: {}", failed.join(", "));
+    Ok(())
+}
+
+/// Gives the names of those that have failed.
+fn run_in_turn(suites: &[(&'static str, Suite)]) -> Vec<&'static str> {
     let mut failed = Vec::new();
-    for &(name, suite) in SUITES {
-        if !args.suites.is_empty() && !args.suites.iter().any(|chosen| chosen == name) {
-            continue;
-        }
+    for &(name, suite) in suites {
         println!("== {name}");
         let started = Instant::now();
         match suite() {
@@ -74,6 +85,5 @@ pub fn run(args: Args) -> Result<()> {
             }
         }
     }
-    ensure!(failed.is_empty(), "failed suites: {}", failed.join(", "));
-    Ok(())
+    failed
 }
