@@ -1,6 +1,7 @@
 """Pages of SAP's services. Only the fields that a rule uses become Python objects."""
 
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
@@ -8,6 +9,8 @@ import msgspec
 from job import Job
 
 V4 = "/sap/opu/odata4/sap/"
+# With their addresses, twice as many are more than the gateway lets through.
+PARTNERS_PER_PAGE = 2500
 SERVICES = {
     "A_BusinessPartner": "/sap/opu/odata/sap/API_BUSINESS_PARTNER/",
     "ContractAccountPartner": V4 + "api_contractaccount/srvd_a2x/sap/contractaccount/0001/",
@@ -82,7 +85,6 @@ class Page(msgspec.Struct, Generic[T]):
 
 class PartnerPage(msgspec.Struct):
     results: list[Partner]
-    next: str | None = msgspec.field(default=None, name="__next")
 
 
 class PartnerReply(msgspec.Struct):
@@ -104,8 +106,9 @@ class Sap:
 
     def partners(self) -> Iterator[Partner]:
         name = "A_BusinessPartner"
-        link: str | None = f"{name}?{self.fields[name]}"
-        while link:
+        for skip in count(0, PARTNERS_PER_PAGE):
+            link = f"{name}?{self.fields[name]}&$top={PARTNERS_PER_PAGE}&$skip={skip}"
             page = msgspec.json.decode(self.get(SERVICES[name] + link), type=PartnerReply).d
-            link = page.next
+            if not page.results:
+                return
             yield from page.results
