@@ -8,6 +8,7 @@ use duebridge_source_odata::PageArchive;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
+use crate::custody::Access;
 use crate::report::{self, SILENCE};
 use crate::state::{FullRead, Run, State};
 use crate::workspace::{Purpose, Workspace};
@@ -24,8 +25,7 @@ pub(crate) fn begin(
     deadline: Option<Timestamp>,
 ) -> Result<Option<Workspace>, RunError> {
     let started_at = host.clock.now();
-    custody::admit(host, request.flags.moved)?;
-    custody::require_control_plane(host, request.flags.moved)?;
+    custody::admit(host, request.flags.moved, Access::Write)?;
     let (mapping, down) = mapping::current(host)?;
     if mapping.status == Status::Paused {
         mapping::save(&*host.store, lease, &mapping)?;

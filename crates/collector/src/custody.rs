@@ -76,22 +76,15 @@ pub(crate) fn admit_control_plane(host: &Host, moved: Option<Moved>) -> Result<(
     }
 }
 
-/// Nothing is sent behind the back of the state's control plane, whose pause and variant would be passed over.
-/// Only a host with a data folder is given its config by hand.
-pub(crate) fn require_control_plane(host: &Host, moved: Option<Moved>) -> Result<(), RunError> {
-    if moved.is_some() || control_plane(host).is_some() || host.folder.is_none() {
-        return Ok(());
-    }
-    State::load(&*host.store)?.custody.control_plane.map_or(Ok(()), |old| {
-        Err(RunError::Config(format!(
-            "this state follows the control plane at {old}, but the config has no `control_plane_url`. Use the \
-             handler's desired state as the config, or run once with `--moved keep` to leave the control plane"
-        )))
-    })
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Look,
+    /// Never behind the back of the state's control plane, whose pause and variant would be passed over.
+    Write,
 }
 
 /// Refuses a data folder that belongs to another handler or another state, unless `moved` says what that means.
-pub(crate) fn admit(host: &Host, moved: Option<Moved>) -> Result<(), RunError> {
+pub(crate) fn admit(host: &Host, moved: Option<Moved>, access: Access) -> Result<(), RunError> {
     admit_control_plane(host, moved)?;
     let Some(folder) = host.folder.as_ref().filter(|_| moved != Some(Moved::Resend)) else { return Ok(()) };
     let pipeline = PipelineState::load(&*host.store, POOL, TARGET)?;
@@ -106,8 +99,10 @@ pub(crate) fn admit(host: &Host, moved: Option<Moved>) -> Result<(), RunError> {
     let other = handlers.find(|id| !id.is_empty()).filter(|id| *id != host.config.id);
     let is_another_state =
         mark.as_ref().is_some_and(|it| !custody.origin.is_empty() && it.origin != custody.origin);
-    Err(RunError::Config(match other {
-        Some(other) if moved.is_none() => format!(
+    let passed_over =
+        custody.control_plane.filter(|_| access == Access::Write && control_plane(host).is_none());
+    Err(RunError::Config(match (other, passed_over) {
+        (Some(other), _) if moved.is_none() => format!(
             "the data folder belongs to the handler `{other}`. Give each handler its own folder. If the handler \
              has only been given a new id, run once with `--moved keep`"
         ),
@@ -122,6 +117,10 @@ pub(crate) fn admit(host: &Host, moved: Option<Moved>) -> Result<(), RunError> {
              run once with `--moved keep`, which sends everything again"
                 .to_owned()
         }
+        (_, Some(old)) if moved.is_none() => format!(
+            "this state follows the control plane at {old}, but the config has no `control_plane_url`. Use the \
+             handler's desired state as the config, or run once with `--moved keep` to leave the control plane"
+        ),
         _ => return Ok(()),
     }))
 }

@@ -7,7 +7,7 @@ use duebridge_engine::{Error, PipelineState};
 use duebridge_model::{Model, RowTypeId};
 use serde_json::{Map, Value, json};
 
-use crate::state::{POOL, TARGET};
+use crate::state::{POOL, State, TARGET};
 
 /// Marks a scope that [`scope`] can recognize.
 pub(crate) const SCOPE_PREFIX: &str = "format 1: ";
@@ -33,12 +33,11 @@ pub(crate) fn migrate(mut state: Value) -> Value {
 
 /// The stored mapping as its rows were rendered. In a state of 0.1.0, `extends` meant the `s4-fica` of that release.
 pub(crate) fn as_rendered(store: &dyn Store, stored: Mapping) -> Result<Mapping, Error> {
-    let Some(base) = Model::base_of(&stored.model).filter(|base| base == "s4-fica") else {
+    let is_old = State::format_of(&PipelineState::load(store, POOL, TARGET)?)? == 1;
+    let Some(base) = is_old.then(|| Model::base_of(&stored.model)).flatten().filter(|base| base == "s4-fica")
+    else {
         return Ok(stored);
     };
-    if PipelineState::load(store, POOL, TARGET)?.checkpoint::<Value>()?.unwrap_or_default()["format"] != 1 {
-        return Ok(stored);
-    }
     let bases = [(base, include_str!("format_1_s4_fica.toml").to_owned())];
     Ok(match Model::compile_among(&stored.variant, &stored.model, &bases) {
         Ok(model) => Mapping { model: model.show(), ..stored },

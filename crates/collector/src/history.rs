@@ -1,6 +1,6 @@
 //! The manifests of earlier runs, and those that the control plane has yet to get.
 
-use duebridge_control_api::Manifest;
+use duebridge_control_api::{Manifest, RunStatus};
 use duebridge_engine::store::{Store, WriteBatch};
 
 use crate::RunError;
@@ -19,9 +19,12 @@ pub fn manifests(store: &dyn Store, run_id: &str) -> Result<Vec<Manifest>, RunEr
     Ok(recent(store, KEPT_RUNS)?.into_iter().find(of_run).unwrap_or_default())
 }
 
-/// Whether a pause has ended this run, if it is the latest. One between two objects leaves no trace in its manifests.
-pub fn was_paused(store: &dyn Store, run_id: &str) -> Result<bool, RunError> {
-    Ok(State::load(store)?.run.is_some_and(|run| run.id == run_id && run.paused))
+/// Whether the run with these final manifests has delivered every object. A pause between two objects leaves no trace
+/// in them, so the state is asked too.
+pub fn has_delivered(store: &dyn Store, manifests: &[Manifest]) -> Result<bool, RunError> {
+    let Some(first) = manifests.first() else { return Ok(false) };
+    Ok(manifests.iter().all(|manifest| manifest.status == RunStatus::Delivered)
+        && !State::load(store)?.run.is_some_and(|run| run.id == first.run_id && run.paused))
 }
 
 /// The manifests of the latest runs, newest first.

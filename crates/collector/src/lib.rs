@@ -38,7 +38,7 @@ mod text;
 mod workspace;
 
 pub use error::RunError;
-pub use history::{manifests, was_paused};
+pub use history::{has_delivered, manifests};
 pub use host::Host;
 pub use logon::{has_refused_logons, last_run_was_refused};
 pub use request::{Flags, Moved, Next, RunRequest};

@@ -123,17 +123,24 @@ impl State {
     }
 
     pub(crate) fn of(pipeline: &PipelineState) -> Result<Self, RunError> {
+        let state = match pipeline.checkpoint::<Self>() {
+            Ok(Some(state)) if state.format == FORMAT => state,
+            _ if Self::format_of(pipeline)? == 1 => {
+                Self::deserialize(format_1::migrate(pipeline.checkpoint()?.unwrap_or_default()))?
+            }
+            read => read?.unwrap_or_default(),
+        };
+        Ok(Self { format: FORMAT, ..state })
+    }
+
+    /// The version under which it is stored. A newer one is an error.
+    pub(crate) fn format_of(pipeline: &PipelineState) -> Result<u32, Error> {
         #[derive(Deserialize)]
         struct Header {
             format: u32,
         }
         let format = pipeline.checkpoint()?.map_or(FORMAT, |header: Header| header.format);
-        Error::check_format("the collector's state", format, FORMAT)?;
-        let state = match format {
-            1 => Self::deserialize(format_1::migrate(pipeline.checkpoint()?.unwrap_or_default()))?,
-            _ => pipeline.checkpoint()?.unwrap_or_default(),
-        };
-        Ok(Self { format: FORMAT, ..state })
+        Error::check_format("the collector's state", format, FORMAT).map(|()| format)
     }
 
     /// Has the next run read everything, as a first one does.

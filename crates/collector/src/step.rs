@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 
-use duebridge_control_api::{Manifest, RunStatus};
+use duebridge_control_api::Manifest;
 use duebridge_engine::Retries;
 use duebridge_engine::store::{Lease, StoreError};
 use jiff::{SignedDuration, Timestamp};
@@ -55,7 +55,7 @@ pub fn run(host: &Host, request: &RunRequest) -> RunReport {
         Err(error) => {
             let manifests = fail_under(host, request, &lease, &error.to_string());
             // The last write may have landed although it reported an error.
-            let delivered = manifests.iter().all(|manifest| manifest.status == RunStatus::Delivered);
+            let delivered = history::has_delivered(&*host.store, &manifests).unwrap_or(false);
             RunReport { ending: if delivered { Ending::Delivered } else { Ending::Failed(error) }, manifests }
         }
     })

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use duebridge_model::{ItemTypeId, RowTypeId};
 
-use crate::keyspaces::looked_up;
+use crate::keyspaces::{flagged_key, looked_up};
 use crate::lookups::{Readers, Subject};
 use crate::outbox::Outbox;
 use crate::publish::{Caches, Deletes, Occasion, Work, publish_items};
@@ -120,6 +120,7 @@ fn delete_children_first(
     let mut erasure = Erasure::default();
     for (row_type, rows) in all.iter().rev() {
         let deleted = delete_rows(outbox, *row_type, rows, &mut erasure.refused)?;
+        drop_flags(outbox, *row_type, rows, search)?;
         let deleted = search.about("deleted").about(outbox.ledgers.object(*row_type)).most(deleted);
         erasure.deleted.insert(0, (*row_type, deleted));
         if !erasure.refused.is_empty() {
@@ -127,6 +128,31 @@ fn delete_children_first(
         }
     }
     Ok(erasure)
+}
+
+/// A withdrawn batch has left its items flagged for publication, and a flag names its item.
+fn drop_flags(outbox: &mut Outbox, row_type: RowTypeId, rows: &Rows, search: &Search) -> Result<(), Error> {
+    let (ledgers, mut flags) = (outbox.ledgers.clone(), Vec::new());
+    let (pool, object) = (&ledgers.pool, ledgers.object(row_type));
+    let keyspace = ledgers.keyspaces.pending(object);
+    search.records(pool.store(), &keyspace, CHUNK, |flag, _| {
+        let is_theirs = rows.contains_key(flagged_key(flag));
+        flags.extend(is_theirs.then(|| flag.to_owned()));
+        Ok(is_theirs)
+    })?;
+    for flags in flags.chunks(CHUNK) {
+        let keys: Vec<&str> = flags.iter().map(|flag| flagged_key(flag)).collect();
+        let items = pool.items(pool.model().rows[row_type].item, &keys)?;
+        let mut commit = Commit::default();
+        let dropped = commit.before.then(&keyspace);
+        for ((flag, item), ledger) in flags.iter().zip(items).zip(ledgers.read(row_type, &keys)?) {
+            if !item.is_live() && ledger.rows.is_empty() {
+                dropped.delete(flag);
+            }
+        }
+        outbox.committer.commit(commit)?;
+    }
+    Ok(())
 }
 
 fn forget_items(

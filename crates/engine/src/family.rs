@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use duebridge_model::{Model, RowTypeId};
+use duebridge_model::{ItemTypeId, Model, RowTypeId};
 
 use crate::debtor::own_row_type;
 use crate::{Debtor, ERASED, Error, Pool, RowState, Search};
@@ -28,14 +28,21 @@ impl<'a> Family<'a> {
         let mut items: BTreeMap<String, BTreeSet<String>> =
             note.map(|note| serde_json::from_slice(&note)).transpose()?.unwrap_or_default();
         let mut chained = BTreeSet::from_iter(own);
+        let mut unchained = BTreeMap::<ItemTypeId, Vec<&String>>::new();
         for (id, row) in model.rows.entries() {
             if Some(id) == own || row.parents.iter().any(|parent| chained.contains(&parent.row)) {
                 chained.insert(id);
-                continue;
+            } else {
+                unchained.entry(row.item).or_default().push(&row.name);
             }
-            for (key, item) in debtor.items(pool, row.item, &search.about("family").about(&row.name))? {
-                if debtor.take_out(model, row.item, item).is_none() {
-                    items.entry(row.name.clone()).or_default().insert(key);
+        }
+        for (item_type, row_types) in unchained {
+            let search = search.about("family").about(&model.items[item_type].name);
+            for (key, item) in debtor.items(pool, item_type, &search)? {
+                if debtor.take_out(model, item_type, item).is_none() {
+                    for &name in &row_types {
+                        items.entry(name.clone()).or_default().insert(key.clone());
+                    }
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! The collector's steps, as tasks of the state machine.
 
-use duebridge_collector::{Flags, Host, Next, RunError};
-use duebridge_control_api::{Manifest, RunStatus};
+use duebridge_collector::{Flags, Host, Next, RunError, has_delivered};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -89,14 +88,7 @@ fn finish(function: &Function, host: &Host, run: &Run) -> Result<Stage, RunError
     let manifests = duebridge_collector::manifests(&*host.store, &run.run_id)?;
     overdue::settle(host)?;
     // Without an error, a run ends early only because the handler is paused.
-    Ok(if has_delivered(host, run, &manifests)? { Stage::Done } else { Stage::Skipped })
-}
-
-fn has_delivered(host: &Host, run: &Run, manifests: &[Manifest]) -> Result<bool, RunError> {
-    if manifests.is_empty() || manifests.iter().any(|manifest| manifest.status != RunStatus::Delivered) {
-        return Ok(false);
-    }
-    Ok(!duebridge_collector::was_paused(&*host.store, &run.run_id)?)
+    Ok(if has_delivered(&*host.store, &manifests)? { Stage::Done } else { Stage::Skipped })
 }
 
 fn report_failure(function: &Function, run: &Run, error: &str, time: Time) -> Result<Stage, RunError> {
@@ -106,7 +98,7 @@ fn report_failure(function: &Function, run: &Run, error: &str, time: Time) -> Re
     }
     let manifests = duebridge_collector::fail(&host, &run.request(), error);
     // What failed may have been only the way back from the run's last write.
-    let delivered = has_delivered(&host, run, &manifests)?;
+    let delivered = has_delivered(&*host.store, &manifests)?;
     if delivered { overdue::settle(&host).map(|()| Stage::Done) } else { Ok(Stage::Failed) }
 }
 

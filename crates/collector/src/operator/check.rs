@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dependencies::Dependencies;
 use super::overlay::Overlay;
+use crate::custody::Access;
 use crate::text::plain;
 use crate::workspace::{Purpose, Workspace};
 use crate::{Flags, Host, Next, RunError, RunRequest, custody, logon, mapping};
@@ -141,7 +142,8 @@ fn examine(
         heeds_pause: false,
     };
     // No secret goes to an address that a run would refuse.
-    let opened = custody::admit(&host, None).and_then(|()| Workspace::open(&host, &model, purpose));
+    let opened =
+        custody::admit(&host, None, Access::Look).and_then(|()| Workspace::open(&host, &model, purpose));
     let verdict = |workspace: &Workspace| {
         if workspace.pipeline.status().pass > 0 { "fits these addresses" } else { "none yet" }
     };

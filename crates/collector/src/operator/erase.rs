@@ -89,11 +89,8 @@ pub(super) fn erase(
     (so_far.result.debtor, so_far.result.erased) = (debtor.0.clone(), !request.undo);
     if so_far.stage != ErasureStage::Dating {
         // Only the searches are broken off. What they find is one debtor's, and is deleted in one go.
-        let maintenance = MaintenanceRun {
-            sends: !request.undo,
-            despite_pause: true,
-            ..MaintenanceRun::new("erase", None)
-        };
+        let maintenance =
+            MaintenanceRun { sends: !request.undo, is_erasure: true, ..MaintenanceRun::new("erase", None) };
         maintenance.run(host, budget, |workspace| {
             require_debtors(workspace.model())?;
             if so_far.stage == ErasureStage::Counting {

@@ -29,8 +29,8 @@ pub(super) struct MaintenanceRun<'a> {
     pub name: &'a str,
     /// Whether it has anything of its own to send, which a pause forbids.
     pub sends: bool,
-    /// Whether it sends its own rows during a pause all the same. The outbox is then withdrawn, and not sent.
-    pub despite_pause: bool,
+    /// An erasure sends nothing but its own deletes, and those even in a pause. It withdraws what waits in the outbox.
+    pub is_erasure: bool,
     pub flags: Flags,
     pub deadline: Option<Timestamp>,
     pub retries: Retries,
@@ -41,7 +41,7 @@ impl<'a> MaintenanceRun<'a> {
         Self {
             name,
             sends: true,
-            despite_pause: false,
+            is_erasure: false,
             flags: Flags::default(),
             deadline,
             retries: Retries::None,
@@ -119,9 +119,8 @@ impl<'a> MaintenanceRun<'a> {
         let (mapping, _) = mapping::current(host)?;
         let purpose = self.purpose(lease, today);
         let mut workspace = Workspace::open(host, &*mapping::compile(&mapping)?, purpose)?;
-        let is_paused = mapping.status == Status::Paused;
         let would_send = self.sends || !workspace.pipeline.status().outbox.is_empty();
-        if is_paused && would_send && !self.despite_pause {
+        if mapping.status == Status::Paused && would_send && !self.is_erasure {
             return Err(RunError::Failed(format!(
                 "the data handler is paused, and `{}` would have to send rows. Nothing was changed. \
                  An employee can resume it in the control plane",
@@ -148,7 +147,7 @@ impl<'a> MaintenanceRun<'a> {
                  work. Do a run first"
                     .to_owned(), ).into());
         }
-        if is_paused {
+        if self.is_erasure {
             workspace.pipeline.withdraw()?
         } else {
             workspace.pipeline.flush()?

@@ -42,6 +42,7 @@ pub use resend::ResendRequest;
 pub use search::RowQuery;
 
 use self::budget::Budget;
+use crate::custody::Access;
 use crate::{Host, RunError, custody};
 
 // Each `after_help` holds example arguments, one example to a line, which `Command` completes.
@@ -151,11 +152,10 @@ fn work(
     let mut host = Host { only: None, ..host.clone() };
     match request {
         Request::Check => {}
-        Request::Preview(preview) => custody::admit(&host, preview.flags.moved)?,
-        _ => custody::admit(&host, None)?,
+        Request::Preview(preview) => custody::admit(&host, preview.flags.moved, Access::Look)?,
+        _ => custody::admit(&host, None, if request.writes() { Access::Write } else { Access::Look })?,
     }
     if request.writes() {
-        custody::require_control_plane(&host, None)?;
         dependencies.connect_control(&mut host)?;
         dependencies.connect_loader(&mut host)?;
     }

@@ -9,6 +9,7 @@ mod deliver;
 mod in_flight;
 mod overstated;
 mod queued;
+mod withdraw;
 
 pub(crate) use acknowledge::{DeliveryResult, NOT_SENT};
 pub(crate) use batch::{Origin, Sent, StoredBatch, pack, unpack};

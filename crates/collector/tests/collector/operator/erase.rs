@@ -86,8 +86,11 @@ fn an_erasure_that_fails_at_any_object_is_finished_by_giving_it_again() {
 }
 
 #[test]
-fn in_a_pause_an_erasure_withdraws_the_outbox_and_sends_only_its_own_deletes() {
-    for effect in [Effect::Status(503), Effect::NoAnswerAfter] {
+fn an_erasure_withdraws_the_outbox_and_sends_only_its_own_deletes() {
+    let effects = [Effect::Status(503), Effect::NoAnswerAfter];
+    for (effect, status) in
+        effects.into_iter().flat_map(|it| [(it.clone(), Status::Paused), (it, Status::Active)])
+    {
         let (world, stays, item) = World::with_invoice();
         let goes = world.sap(|sap| sap.add_debtor("Wilhelmine Vergessen", "1000"));
         world.run();
@@ -97,12 +100,13 @@ fn in_a_pause_an_erasure_withdraws_the_outbox_and_sends_only_its_own_deletes() {
         world.mend();
         let waiting = || world.outbox.list("outbox/", None, 9).unwrap().len();
         assert!(waiting() > 0);
-        let (before, (paused, _)) = (world.row("open_items", item), host_with(&world, Status::Paused));
-        assert!(
-            give(&paused, about("refresh", stays.partner), false).unwrap_err().to_string().contains("paused")
-        );
+        let (before, (host, _)) = (world.row("open_items", item), host_with(&world, status));
+        if status == Status::Paused {
+            let refusal = give(&host, about("refresh", stays.partner), false).unwrap_err();
+            assert!(refusal.to_string().contains("paused"));
+        }
 
-        assert_eq!(give(&paused, about("erase", goes.partner), false).unwrap().0, 0);
+        assert_eq!(give(&host, about("erase", goes.partner), false).unwrap().0, 0);
         assert_eq!((at_loader(&world), waiting()), ([1, 1, 1, 0, 0], 0));
         assert_eq!(world.row("open_items", item), before);
 

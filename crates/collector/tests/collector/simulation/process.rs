@@ -257,8 +257,8 @@ impl Process {
             }
         }
         let manifests = duebridge_collector::manifests(&*universe.store, &request.id).unwrap();
-        let delivered = manifests.iter().filter(|manifest| manifest.error.is_none()).count();
-        Some(if delivered == whole.config.objects.len() { Ending::Delivered } else { Ending::Paused })
+        let delivered = duebridge_collector::has_delivered(&*universe.store, &manifests).unwrap();
+        Some(if delivered { Ending::Delivered } else { Ending::Paused })
     }
 }
 
