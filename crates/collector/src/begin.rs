@@ -4,7 +4,7 @@ use duebridge_config::Status;
 use duebridge_engine::source::Mode;
 use duebridge_engine::store::Lease;
 use duebridge_engine::{Pass, Retries, Window};
-use duebridge_source_odata::PageArchive;
+use duebridge_source_odata::{PageArchive, gone_keyspace};
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
@@ -84,6 +84,25 @@ fn plan_full_read(state: &mut State, scope: &str, now: Timestamp) {
     }
 }
 
+/// Only a read of all rows can tell whether held deletes still stand. So while there are any, a source that is
+/// otherwise read whole once a week is read whole in every run.
+fn plan_whole_reads(workspace: &mut Workspace, flags: &Flags, now: Timestamp) -> Result<(), RunError> {
+    let Workspace { state, pool, pipeline, rows, .. } = workspace;
+    let model = pool.model();
+    for (raw_type, raw) in model.raws.entries().filter(|(_, raw)| raw.is_compared_only_deeply()) {
+        let mut is_due =
+            flags.allow_mass_removal || !pool.store().scan(&gone_keyspace(raw), "", None, 1)?.is_empty();
+        for &row_type in rows.iter().filter(|&&row| model.rows[row].source == Some(raw_type)) {
+            is_due |= pipeline.ledgers().has_removals(row_type)?;
+        }
+        if is_due {
+            let owed = &mut state.sources.entry(raw.name.clone()).or_default().owed;
+            *owed = owed.filter(|(mode, _)| *mode >= Mode::Deep).or(Some((Mode::Deep, now)));
+        }
+    }
+    Ok(())
+}
+
 fn new_run(
     host: &Host,
     workspace: &mut Workspace,
@@ -94,6 +113,7 @@ fn new_run(
     let scope = mapping::scope(&host.config, workspace.model(), &workspace.rows);
     plan_full_read(&mut workspace.state, &scope, started_at);
     let to = workspace.state.full_read.as_ref().map_or(started_at, |full| full.since);
+    plan_whole_reads(workspace, flags, to)?;
     // The clock may have stepped back a little.
     let watermark = workspace.state.watermark.map(|watermark| watermark.min(to));
     Ok(Run {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::{POOL, State, TARGET};
 use crate::workspace::Workspace;
-use crate::{Host, Moved, RunError, history};
+use crate::{Host, Moved, RunError, history, mapping};
 
 const MARK: &str = "owner/state.json";
 const FORMAT: u32 = 1;
@@ -99,10 +99,12 @@ pub(crate) fn admit(host: &Host, moved: Option<Moved>, access: Access) -> Result
     let other = handlers.find(|id| !id.is_empty()).filter(|id| *id != host.config.id);
     let is_another_state =
         mark.as_ref().is_some_and(|it| !custody.origin.is_empty() && it.origin != custody.origin);
-    let passed_over =
-        custody.control_plane.filter(|_| access == Access::Write && control_plane(host).is_none());
-    Err(RunError::Config(match (other, passed_over) {
-        (Some(other), _) if moved.is_none() => format!(
+    // Only a control plane's variants have a version.
+    let passes_over = access == Access::Write
+        && control_plane(host).is_none()
+        && mapping::stored(&*host.store)?.is_some_and(|mapping| mapping.version > 0);
+    Err(RunError::Config(match other {
+        Some(other) if moved.is_none() => format!(
             "the data folder belongs to the handler `{other}`. Give each handler its own folder. If the handler \
              has only been given a new id, run once with `--moved keep`"
         ),
@@ -117,10 +119,11 @@ pub(crate) fn admit(host: &Host, moved: Option<Moved>, access: Access) -> Result
              run once with `--moved keep`, which sends everything again"
                 .to_owned()
         }
-        (_, Some(old)) if moved.is_none() => format!(
-            "this state follows the control plane at {old}, but the config has no `control_plane_url`. Use the \
-             handler's desired state as the config, or run once with `--moved keep` to leave the control plane"
-        ),
+        _ if passes_over && moved.is_none() => {
+            "this state follows a control plane, but the config has no `control_plane_url`. Use the handler's \
+             desired state as the config, or run once with `--moved keep` to leave the control plane"
+                .to_owned()
+        }
         _ => return Ok(()),
     }))
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use duebridge_control_api::{Manifest, Reconciliation, Verdict};
 
-use crate::text::{Table, plain, time, write_notes};
+use crate::text::{Table, plain, time, write_notes, write_overstated};
 
 const HEADINGS: [&str; 10] = [
     "Object",
@@ -33,10 +33,7 @@ fn write_run(f: &mut fmt::Formatter<'_>, manifests: &[Manifest]) -> fmt::Result 
         if manifest.refreshed > 0 {
             writeln!(f, "  {}: {} of the unchanged were sent again", manifest.object, manifest.refreshed)?;
         }
-        for rows in &manifest.overstated {
-            let note = format!("{}: OUT OF DATE AND NOT BLOCKED at the Loader: {rows}", manifest.object);
-            writeln!(f, "  {}", plain(&note))?;
-        }
+        write_overstated(f, &manifest.object, &manifest.overstated)?;
         for note in manifest.reconciliation.iter().flatten().filter_map(reconciliation_note) {
             writeln!(f, "  {}", plain(&note))?;
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duebridge_control_api::{Reason, ReasonKind};
+use duebridge_control_api::{Overstated, Reason, ReasonKind};
 use jiff::Timestamp;
 
 /// Text from SAP or the Loader on one line, and without the means to steer a terminal.
@@ -61,4 +61,10 @@ impl<const N: usize> fmt::Display for Table<N> {
         }
         Ok(())
     }
+}
+
+pub(crate) fn write_overstated(f: &mut impl fmt::Write, object: &str, totals: &[Overstated]) -> fmt::Result {
+    totals.iter().try_for_each(|rows| {
+        writeln!(f, "  {}", plain(&format!("{object}: OUT OF DATE AND NOT BLOCKED at the Loader: {rows}")))
+    })
 }

@@ -49,12 +49,14 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// Those of whom no later run has delivered every object. Such a run reports for itself what is still missing.
+    /// Those of whom no later reconciliation has delivered every object. Such a run reports for itself what is still
+    /// missing. A delta is not enough, since a refresh also finds the changes that move no date.
     pub fn still_half_refreshed(&self) -> BTreeMap<String, Timestamp> {
         let start = |latest: &Latest| latest.delivered.as_ref().and_then(|report| report.manifest.started_at);
         let delivered_at = self.objects.values().map(start).min().flatten();
+        let reconciled_at = delivered_at.min(self.reconciliation.as_ref().map(|latest| latest.started_at));
         let mut debtors = self.half_refreshed.clone();
-        debtors.retain(|_, since| Some(*since) >= delivered_at);
+        debtors.retain(|_, since| Some(*since) >= reconciled_at);
         debtors
     }
 }

@@ -41,7 +41,7 @@ pub(crate) fn erase(
     if ledgers.pool.store().get(ERASED, &debtor.0)?.is_none() {
         list(outbox, debtor, &[])?;
     }
-    let mut family = Family::of(&ledgers.pool, debtor, search)?;
+    let mut family = Family::of(&ledgers.pool, debtor, outbox.committer.writer.settings.today, search)?;
     let (mut versions, note) = (family.clone(), family.note()?);
     if !note.is_empty() {
         list(outbox, debtor, &note)?;

@@ -1,12 +1,16 @@
 //! Which rows are one debtor's: their own, and every row below it.
 //!
-//! Where no chain of parents leads from a row type to the debtors', a row is theirs if its item is.
+//! Where no chain of parents leads from a row type to the debtors', a row is theirs if its item is, or if a shared
+//! item gives it only with their part.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use duebridge_model::{ItemTypeId, Model, RowTypeId};
+use duebridge_model::{Item, ItemTypeId, Model, Renderer, RowTypeId};
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 
 use crate::debtor::own_row_type;
+use crate::lookups::{Finder, ItemCache};
 use crate::{Debtor, ERASED, Error, Pool, RowState, Search};
 
 /// It must be asked about the row types in the model's order, since it knows a row by its parents.
@@ -16,43 +20,56 @@ pub struct Family<'a> {
     debtor: &'a Debtor,
     own: Option<RowTypeId>,
     ids: BTreeMap<RowTypeId, BTreeSet<String>>,
-    /// The keys of the debtor's items, by the name of each row type that has no chain to the debtors'.
+    loose: Loose,
+}
+
+/// What is theirs of the row types that have no chain to the debtors', by the names of those.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Loose {
+    /// The keys of their own items.
     items: BTreeMap<String, BTreeSet<String>>,
+    /// The ids of their rows of shared items.
+    rows: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl<'a> Family<'a> {
-    pub fn of(pool: &'a Pool, debtor: &'a Debtor, search: &Search) -> Result<Self, Error> {
+    pub fn of(pool: &'a Pool, debtor: &'a Debtor, today: Date, search: &Search) -> Result<Self, Error> {
         let model = &**pool.model();
         let own = own_row_type(model);
         let note = pool.store().get(ERASED, &debtor.0)?.filter(|note| !note.is_empty());
-        let mut items: BTreeMap<String, BTreeSet<String>> =
+        let mut loose: Loose =
             note.map(|note| serde_json::from_slice(&note)).transpose()?.unwrap_or_default();
         let mut chained = BTreeSet::from_iter(own);
-        let mut unchained = BTreeMap::<ItemTypeId, Vec<&String>>::new();
+        let mut unchained = BTreeMap::<ItemTypeId, Vec<RowTypeId>>::new();
         for (id, row) in model.rows.entries() {
             if Some(id) == own || row.parents.iter().any(|parent| chained.contains(&parent.row)) {
                 chained.insert(id);
             } else {
-                unchained.entry(row.item).or_default().push(&row.name);
+                unchained.entry(row.item).or_default().push(id);
             }
         }
         for (item_type, row_types) in unchained {
             let search = search.about("family").about(&model.items[item_type].name);
             for (key, item) in debtor.items(pool, item_type, &search)? {
-                if debtor.take_out(model, item_type, item).is_none() {
-                    for &name in &row_types {
-                        items.entry(name.clone()).or_default().insert(key.clone());
-                    }
+                let rest = debtor.take_out(model, item_type, item.clone());
+                for &row_type in &row_types {
+                    let name = model.rows[row_type].name.clone();
+                    let Some(rest) = &rest else {
+                        loose.items.entry(name).or_default().insert(key.clone());
+                        continue;
+                    };
+                    let ids = |item| row_ids(pool, row_type, &key, item, today);
+                    loose.rows.entry(name).or_default().extend(&ids(&item)? - &ids(rest)?);
                 }
             }
         }
         let ids = own.map(|own| (own, [debtor.0.clone()].into())).into_iter().collect();
-        Ok(Self { model, debtor, own, ids, items })
+        Ok(Self { model, debtor, own, ids, loose })
     }
 
     /// What the list of the erased must say of the debtor until their rows are gone, since their items go first.
     pub(crate) fn note(&self) -> Result<Vec<u8>, Error> {
-        Ok(if self.items.is_empty() { Vec::new() } else { serde_json::to_vec(&self.items)? })
+        Ok(if self.loose == Loose::default() { Vec::new() } else { serde_json::to_vec(&self.loose)? })
     }
 
     /// Whether the row of the item `key` is the debtor's own, or has a parent among theirs.
@@ -82,10 +99,26 @@ impl<'a> Family<'a> {
         });
         let is_theirs = is_below
             || (Some(row_type) == self.own && key == self.debtor.0)
-            || self.items.get(&of.name).is_some_and(|keys| keys.contains(key));
+            || self.loose.items.get(&of.name).is_some_and(|keys| keys.contains(key))
+            || self.loose.rows.get(&of.name).is_some_and(|ids| ids.contains(&*row.id));
         if is_theirs {
             self.ids.entry(row_type).or_default().insert(row.id.to_string());
         }
         is_theirs
     }
+}
+
+fn row_ids(
+    pool: &Pool,
+    row_type: RowTypeId,
+    key: &str,
+    item: &Item,
+    today: Date,
+) -> Result<BTreeSet<String>, Error> {
+    let (mut renderer, mut cache) = (Renderer::new(pool.model(), today), ItemCache::default());
+    let unreadable = BTreeSet::new();
+    let mut finder = Finder::new(pool, &unreadable, &mut cache);
+    let ids =
+        renderer.render(row_type, key, item, &mut finder).rows.iter().map(|row| row.id.to_string()).collect();
+    finder.error.map_or(Ok(ids), Err)
 }

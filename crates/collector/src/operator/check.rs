@@ -143,7 +143,7 @@ fn examine(
     };
     // No secret goes to an address that a run would refuse.
     let opened =
-        custody::admit(&host, None, Access::Look).and_then(|()| Workspace::open(&host, &model, purpose));
+        custody::admit(&host, None, Access::Write).and_then(|()| Workspace::open(&host, &model, purpose));
     let verdict = |workspace: &Workspace| {
         if workspace.pipeline.status().pass > 0 { "fits these addresses" } else { "none yet" }
     };

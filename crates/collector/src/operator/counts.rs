@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duebridge_control_api::Reason;
+use duebridge_control_api::{Reason, ReasonKind};
 use duebridge_engine::Tally;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,12 @@ impl Counts {
         objects
             .map(|object| Self::of_tally(object, tallies.get(object).cloned().unwrap_or_default()))
             .collect()
+    }
+
+    /// Whether the Loader lacks the current version of some row.
+    pub(super) fn falls_short(&self) -> bool {
+        self.held + self.rejected > 0
+            || self.reasons.iter().any(|reason| reason.kind == ReasonKind::Unmappable)
     }
 
     pub(super) fn write_notes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

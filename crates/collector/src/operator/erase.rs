@@ -91,7 +91,7 @@ pub(super) fn erase(
         // Only the searches are broken off. What they find is one debtor's, and is deleted in one go.
         let maintenance =
             MaintenanceRun { sends: !request.undo, is_erasure: true, ..MaintenanceRun::new("erase", None) };
-        maintenance.run(host, budget, |workspace| {
+        let outcome = maintenance.run(host, budget, |workspace| {
             require_debtors(workspace.model())?;
             if so_far.stage == ErasureStage::Counting {
                 so_far.result.erased_before = host.store.get(ERASED, &debtor.0)?.is_some();
@@ -102,6 +102,13 @@ pub(super) fn erase(
             let mut records = WriteBatch::default();
             records.then(ERASED).delete(&debtor.0);
             Ok(workspace.pipeline.save(Checkpoint { position: None, records })?)
+        });
+        outcome.map_err(|error| match error {
+            RunError::Failed(cause) if !budget.is_used_up => RunError::Failed(format!(
+                "{}. The command has not finished; give it again",
+                cause.trim_end_matches('.')
+            )),
+            other => other,
         })?;
     }
     if !request.undo {

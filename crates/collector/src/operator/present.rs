@@ -38,7 +38,9 @@ pub fn present(
             (Response::Row(result), _) => (render(&result, json)?, false),
             (Response::Rows(result), _) => (render(&result, json)?, false),
             (Response::History(result), _) => (render(&result, json)?, false),
-            (Response::Refresh(result), _) => (render(&result, json)?, !result.found),
+            (Response::Refresh(result), _) => {
+                (render(&result, json)?, !result.found || !result.overstated.is_empty())
+            }
             (Response::Resend(result), _) => (render(&result, json)?, false),
             (Response::StillOpen(result), _) => (render(&result, json)?, false),
             (Response::Erase(result), _) => (render(&result, json)?, !result.refused.is_empty()),

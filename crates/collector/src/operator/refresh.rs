@@ -1,7 +1,9 @@
 //! `refresh`: a run that asks SAP for one debtor instead of for a delta.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
+use duebridge_control_api::Overstated;
 use duebridge_engine::source::RunContext;
 use duebridge_engine::{ERASED, Retries};
 use serde::{Deserialize, Serialize};
@@ -10,7 +12,7 @@ use super::budget::Budget;
 use super::counts::Counts;
 use super::debtor::{parse_debtor, require_debtors};
 use super::maintenance::{MaintenanceRun, read_and_publish};
-use crate::text::Table;
+use crate::text::{Table, write_overstated};
 use crate::{Host, RunError, sources};
 
 #[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]
@@ -27,6 +29,9 @@ pub struct Refreshed {
     /// Whether SAP returned any row.
     pub(super) found: bool,
     pub(super) objects: Vec<Counts>,
+    /// Of the objects of which some rows have not arrived, all rows that may be dunned although they are out of date.
+    #[serde(default)]
+    pub(super) overstated: BTreeMap<String, Vec<Overstated>>,
 }
 
 pub(super) fn refresh(
@@ -50,7 +55,15 @@ pub(super) fn refresh(
         let context = RunContext { debtor: Some(debtor.clone()), search, ..workspace.context() };
         read_and_publish(host, workspace, sources::of(host), context)?;
         let objects = Counts::of_workspace(workspace);
+        let mut overstated = BTreeMap::new();
+        for (&row_type, counts) in
+            workspace.rows.iter().zip(&objects).filter(|(_, counts)| counts.falls_short())
+        {
+            overstated.insert(counts.object.clone(), workspace.overstated(row_type)?);
+        }
+        overstated.retain(|_, rows| !rows.is_empty());
         Ok(Refreshed {
+            overstated,
             debtor: debtor.0.clone(),
             found: objects.iter().any(|counts| counts.received > 0),
             objects,
@@ -69,6 +82,9 @@ impl fmt::Display for Refreshed {
         let headings = ["Object", ">Read", ">Stored", ">Unchanged", ">Held", ">Rejected", ">Dropped"];
         write!(f, "Debtor {}\n{}", self.debtor, Table::new(headings, lines))?;
         self.objects.iter().try_for_each(|counts| counts.write_notes(f))?;
+        for (object, rows) in &self.overstated {
+            write_overstated(f, object, rows)?;
+        }
         if !self.found {
             writeln!(
                 f,

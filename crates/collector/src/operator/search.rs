@@ -137,7 +137,7 @@ impl BoundQuery<'_> {
             Wanted::Id(id) => {
                 self.row_types().filter_map(|row_type| self.by_id(row_type, id).transpose()).collect()
             }
-            Wanted::Debtor(debtor) => self.of_debtor(debtor),
+            Wanted::Debtor(debtor) => self.of_debtor(debtor, today),
             Wanted::Reference(reference) => self.by_reference(reference, today),
         }
     }
@@ -168,9 +168,9 @@ impl BoundQuery<'_> {
         Ok(found)
     }
 
-    fn of_debtor(&self, debtor: &Debtor) -> Result<Vec<Found>, RunError> {
+    fn of_debtor(&self, debtor: &Debtor, today: Date) -> Result<Vec<Found>, RunError> {
         let View { model, ledgers, pool } = self.view;
-        let (mut family, mut found) = (Family::of(pool, debtor, &Search::default())?, Vec::new());
+        let (mut family, mut found) = (Family::of(pool, debtor, today, &Search::default())?, Vec::new());
         for row_type in model.rows.ids() {
             // A row that has never been sent does not say whose it is, but its item does.
             let has_errors = !ledgers.rejects(row_type, None, 1)?.is_empty();
@@ -211,7 +211,7 @@ impl BoundQuery<'_> {
     }
 
     /// Every version that the journal has, oldest first.
-    pub(super) fn versions(&self) -> Result<Vec<(RowTypeId, JournalEntry)>, RunError> {
+    pub(super) fn versions(&self, today: Date) -> Result<Vec<(RowTypeId, JournalEntry)>, RunError> {
         let View { model, ledgers, pool } = self.view;
         let mut all = Vec::new();
         let mut add =
@@ -226,7 +226,7 @@ impl BoundQuery<'_> {
                 }
             }
             Wanted::Debtor(debtor) => {
-                let mut family = Family::of(pool, debtor, &Search::default())?;
+                let mut family = Family::of(pool, debtor, today, &Search::default())?;
                 for row_type in model.rows.ids() {
                     let mut is_theirs =
                         |key: &str, row: &RowState| family.includes_version(row_type, key, row);

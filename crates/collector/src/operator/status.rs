@@ -6,6 +6,7 @@ use duebridge_control_api::{Manifest, RunStatus};
 use duebridge_engine::store::{Chunks, Store};
 use duebridge_engine::{CHUNK, ERASED, PipelineState, RowErrorKind, SET_ASIDE};
 use duebridge_model::RowTypeId;
+use duebridge_source_odata::gone_keyspace;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::view::{View, is_shown};
 use crate::state::{POOL, State, TARGET};
 use crate::text::{Table, plain, time};
-use crate::{Host, RunError, history, manifest, mapping, sap_words};
+use crate::{Host, RunError, history, manifest, mapping, plan, sap_words};
 
 const RUNS_SHOWN: usize = 5;
 
@@ -93,9 +94,14 @@ pub(super) fn status(host: &Host) -> Result<Status, RunError> {
 }
 
 fn objects(host: &Host, view: &View) -> Result<Vec<Object>, RunError> {
-    let object = |row_type: RowTypeId| {
+    let shown: Vec<RowTypeId> =
+        view.model.rows.ids().filter(|&row| is_shown(host, &view.model, row)).collect();
+    let object = |&row_type: &RowTypeId| {
         let (object, pending) = (view.model.rows[row_type].name.clone(), view.ledgers.has_pending(row_type)?);
         let mut counts = Object { object, pending, ..Object::default() };
+        for raw in plan::reads(&view.model, &shown, row_type) {
+            counts.mass_removal += count(&*host.store, &gone_keyspace(&view.model.raws[raw]))?;
+        }
         for chunk in Chunks::new(CHUNK, |after, limit| view.ledgers.rejects(row_type, after, limit)) {
             for error in chunk?.into_iter().flat_map(|(_, rows)| rows).filter_map(|row| row.error) {
                 match error.kind {
@@ -108,7 +114,7 @@ fn objects(host: &Host, view: &View) -> Result<Vec<Object>, RunError> {
         }
         Ok(counts)
     };
-    view.model.rows.ids().filter(|&row| is_shown(host, &view.model, row)).map(object).collect()
+    shown.iter().map(object).collect()
 }
 
 fn count(store: &dyn Store, space: &str) -> Result<u64, RunError> {

@@ -17,6 +17,9 @@ pub struct StillOpen {
     debtor: String,
     pub(super) objects: Vec<AtLoader>,
     pub(super) open: Vec<OpenAmounts>,
+    /// No row type has a balance, so `open` says nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    open_unknown: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,8 +47,11 @@ impl StillOpen {
         search: &Search,
     ) -> Result<Self, Error> {
         let model = pool.model();
-        let (mut family, mut totals, mut objects) =
-            (Family::of(pool, debtor, &search.about("open"))?, Totals::default(), Vec::new());
+        let (mut family, mut totals, mut objects) = (
+            Family::of(pool, debtor, host.day(host.clock.now()), &search.about("open"))?,
+            Totals::default(),
+            Vec::new(),
+        );
         for row_type in model.rows.ids() {
             let mut rows = 0;
             ledgers.search(row_type, &search.about("open"), |key, row| {
@@ -68,7 +74,12 @@ impl StillOpen {
             loader: Share { count: total.count, amount: total.amount },
             ..OpenAmounts::default()
         });
-        Ok(Self { debtor: debtor.0.clone(), objects, open: open.collect() })
+        Ok(Self {
+            debtor: debtor.0.clone(),
+            objects,
+            open: open.collect(),
+            open_unknown: !model.rows.iter().any(|row| row.has_balance()),
+        })
     }
 }
 
@@ -84,6 +95,9 @@ impl fmt::Display for StillOpen {
         let lines = self.objects.iter().map(|it| [it.object.clone(), it.rows.to_string()]);
         write!(f, "Debtor {}\n{}", self.debtor, Table::new(["Object", ">At the Loader"], lines))?;
         match self.open.as_slice() {
+            [] if self.open_unknown => {
+                writeln!(f, "The variant has no `balance`, so what is open is unknown.")?
+            }
             [] => writeln!(f, "Nothing of theirs is open.")?,
             open => write!(f, "Still open, and no longer collected after an erasure\n{}", open_table(open))?,
         }

@@ -44,7 +44,7 @@ pub(super) fn history(host: &Host, query: &RowQuery) -> Result<Versions, RunErro
     let view = View::open(&host.store)?.ok_or_else(|| query.not_found())?;
     let (archive, mut pages_by_load, mut versions) =
         (PageArchive(host.raw.clone()), HashMap::new(), Vec::new());
-    for (row_type, entry) in query.bind(&view)?.versions()? {
+    for (row_type, entry) in query.bind(&view)?.versions(host.day(host.clock.now()))? {
         let JournalEntry {
             id,
             sent_at,

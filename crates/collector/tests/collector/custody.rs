@@ -4,8 +4,9 @@ use duebridge_collector::{Ending, Flags, Moved, RunError};
 use duebridge_config::Status;
 use duebridge_engine::store::MemoryStore;
 use duebridge_sandbox::Lock;
+use serde_json::json;
 
-use crate::operator::about;
+use crate::operator::{about, give};
 use crate::world::{Backup, World};
 
 fn refusal(world: &World) -> String {
@@ -73,6 +74,17 @@ fn a_config_without_the_states_control_plane_is_refused_until_that_is_confirmed(
     let (host, _) = crate::control_plane::host_with(&world, Status::Active);
     assert_eq!(duebridge_collector::run(&host, &world.request(Flags::default())).ending, Ending::Delivered);
     assert!(refusal(&world).contains("the config has no `control_plane_url`"));
+    assert_eq!(world.text(json!({"command": "check"})).0, 1);
+    assert_eq!(give(&host, json!({"command": "preview"}), false).unwrap().0, 0);
     world.run_with(moved(Moved::Keep));
     world.run();
+}
+
+#[test]
+fn a_pause_is_not_passed_over_although_the_state_has_never_checked_in() {
+    let (mut world, _, _) = World::with_invoice();
+    world.folder = Some(world.raw.clone());
+    let (host, _) = crate::control_plane::host_with(&world, Status::Paused);
+    assert_eq!(duebridge_collector::run(&host, &world.request(Flags::default())).ending, Ending::Paused);
+    assert!(refusal(&world).contains("the config has no `control_plane_url`"));
 }

@@ -11,6 +11,7 @@ mod held;
 mod honest_totals;
 mod operator;
 mod outbox;
+mod own_source;
 mod reconciliation;
 mod sap_quirks;
 mod side_by_side;

@@ -17,10 +17,10 @@ fn cures(finding: &Finding) -> &'static [RequestKind] {
         FindingCode::RunStuck
         | FindingCode::RunOverdue
         | FindingCode::ClockAhead
-        | FindingCode::RefreshIncomplete
         | FindingCode::OverstatedAtLoader => &[Run],
         FindingCode::ReconciliationDifference
         | FindingCode::ReconciliationStale
+        | FindingCode::RefreshIncomplete
         | FindingCode::CountsDoNotAddUp
         | FindingCode::LoaderRejections
         | FindingCode::LocalRejections => &[Reconcile],

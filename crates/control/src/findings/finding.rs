@@ -181,7 +181,7 @@ impl FindingCode {
             }
             Self::ErasureIncomplete => "Remove the cause, and erase them again under Requests.",
             Self::RefreshIncomplete => {
-                "Hold back dunning for them. The request's result says why. Remove the cause, and refresh again or run."
+                "Hold back dunning for them. The request's result says why. Remove the cause, and refresh again or reconcile."
             }
             Self::CompanyCodeEmpty => {
                 "Correct `company_codes`, or the SAP user's authorization. A check tries each code."

@@ -239,7 +239,7 @@ fn an_erasure_that_was_cut_short_is_a_finding_until_one_is_done() {
 }
 
 #[test]
-fn a_refresh_that_falls_short_is_a_finding_until_another_or_a_later_run_is_done() {
+fn a_refresh_that_falls_short_is_a_finding_until_another_or_a_later_reconciliation_is_done() {
     let world = World::new(None);
     world.deploy(json!({}));
     let refresh = |status: &str, objects: Value| {
@@ -253,8 +253,17 @@ fn a_refresh_that_falls_short_is_a_finding_until_another_or_a_later_run_is_done(
     assert_eq!(refresh("failed", rejected(0)), "");
     assert_eq!(refresh("done", rejected(1)), "refresh_incomplete");
     assert_eq!(refresh("done", rejected(0)), "");
+    let unmappable = json!([{"kind": "unmappable", "code": "no_currency", "count": 1}]);
+    for short in
+        [json!({"object": "open_items", "held": 1}), json!({"object": "open_items", "reasons": unmappable})]
+    {
+        assert_eq!(refresh("done", json!([short])), "refresh_incomplete");
+        assert_eq!(refresh("done", rejected(0)), "");
+    }
     assert_eq!(refresh("failed", json!([])), "refresh_incomplete");
     world.run(4, json!({}));
+    assert!(findings(&world).contains("refresh_incomplete"));
+    world.run(5, json!({"reconciliation": []}));
     assert!(!findings(&world).contains("refresh_incomplete"));
 }
 

@@ -192,6 +192,12 @@ impl RawType {
         self.odata.as_ref().map_or(ReadWhole::Never, |odata| odata.read_whole)
     }
 
+    /// Whether it takes a deep reconciliation to find the rows that are gone.
+    pub fn is_compared_only_deeply(&self) -> bool {
+        let is_unscanned = |odata: &OData| odata.whole_documents && odata.reconcile.is_none();
+        self.read_whole() == ReadWhole::Deep || self.odata.as_ref().is_some_and(is_unscanned)
+    }
+
     /// Whether its rows may ask for an item's `reread`. Rows that only fill a collection, and come again in
     /// every run, do not.
     pub fn causes_rereads(&self, item_type: ItemTypeId) -> bool {

@@ -25,6 +25,8 @@ pub(super) enum Phase {
     DetectDeletes,
     /// Lists the stored rows that a read of all rows has not brought.
     DetectGone,
+    /// Lists the stored rows of the run's debtor as gone, until the read brings them.
+    ListDebtor,
     /// Queues what this kind of fetch must ask about the run's debtor.
     QueueDebtor(Fetch),
 }
@@ -56,7 +58,9 @@ pub(super) enum Fetch {
 /// No document is loaded twice in a run: whatever names documents only queues them, and they are read together at the end.
 pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
     use Fetch::{ByField, ByKey, Discover, Gone, Metadata, Reopened, Rows, Scan, Window};
-    use Phase::{DetectDeletes, DetectGone, Fetch as F, Prepare, Publish, QueueDebtor, QueueMissing};
+    use Phase::{
+        DetectDeletes, DetectGone, Fetch as F, ListDebtor, Prepare, Publish, QueueDebtor, QueueMissing,
+    };
     if read.run.parents_of.is_some() {
         return vec![QueueMissing, F(ByKey)];
     }
@@ -65,6 +69,9 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
         _ if odata.read_whole == ReadWhole::Always => vec![Prepare, F(Rows), DetectGone, F(Gone)],
         _ if reads_whole(read) => {
             vec![Prepare, F(Rows), DetectGone, F(Gone), Publish, QueueMissing, F(ByKey)]
+        }
+        _ if reads_debtor_whole(read) => {
+            vec![ListDebtor, Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey), F(Gone)]
         }
         (false, Some(_), _) => vec![Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey)],
         (true, Some(_), _) => vec![QueueDebtor(ByField), F(ByField), QueueDebtor(ByKey), F(ByKey)],
@@ -79,11 +86,31 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
     [vec![F(Metadata)], tidying, rest].concat()
 }
 
-/// Whether this read compares all open rows with the stored ones.
+/// Whether this read compares all open rows with the stored ones. Without `reconcile` that means all rows, which only a
+/// deep reconciliation has time for.
 pub(super) fn is_scanned(read: &Read) -> bool {
-    matches!(read.run.mode, Mode::Reconcile | Mode::Deep)
-        && read.run.debtor.is_none()
-        && odata(read.raw()).reconcile.is_some()
+    let odata = odata(read.raw());
+    read.run.debtor.is_none()
+        && match read.run.mode {
+            Mode::Reconcile => odata.reconcile.is_some(),
+            Mode::Deep => odata.whole_documents,
+            Mode::Delta | Mode::Full => false,
+        }
+}
+
+/// Whether this read is a refresh that deletes the debtor's stored rows which it does not bring. It spares a source of
+/// facts such as locks, since one debtor's rows are too few to show a lost authorization.
+pub(super) fn reads_debtor_whole(read: &Read) -> bool {
+    read.run.debtor.is_some()
+        && read.raw().debtor.is_some()
+        && read.raw().read_whole() == ReadWhole::Deep
+        && gives_receivables(read)
+}
+
+/// Whether the source's own rows can be dunned.
+pub(super) fn gives_receivables(read: &Read) -> bool {
+    let mut own = read.run.pool.model().rows.iter().filter(|row| row.source == Some(read.raw_type));
+    own.any(|row| row.has_balance() || row.blocking.is_some())
 }
 
 /// Whether this read brings all rows, and deletes the stored ones that it does not bring.

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use duebridge_engine::source::Read;
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Content, Error, Records};
-use duebridge_model::{Item, Update, Value};
+use duebridge_model::{Item, ItemTypeId, Update, Value};
 
 use super::convert::{PageRecords, grouped_updates, mapper};
-use super::phases::{Position, is_scanned};
+use super::phases::{Position, is_scanned, odata};
 use super::query::Selection;
 use super::queue::{self, Lookup, document_fields};
 use super::{changes, seen};
@@ -52,7 +52,10 @@ pub(super) fn detect_deletes(
     let queue = records.then(&queue::by_key(raw));
     let mut mapper = mapper(read);
     let (next, _) = seen::unseen_items(read, home, position, |key, item| {
-        let Some(row) = item.elements(slot).find(|row| scanned.covers(row)) else { return false };
+        let Some(row) = item.elements(slot).find(|row| scanned.covers(row)) else { return Ok(false) };
+        if is_settled(read, home, key)? {
+            return Ok(false);
+        }
         let (lookup, mut updates) = (Lookup::stored(raw, row), Vec::new());
         mapper.vanish(read.raw_type, row, &mut updates);
         if updates.iter().any(|update| update.item_type == home && update.key != key) {
@@ -61,9 +64,24 @@ pub(super) fn detect_deletes(
         } else {
             lookup.missed().put_document(queue);
         }
-        true
+        Ok(true)
     })?;
     Ok(next)
+}
+
+/// Without `reconcile`, only the balances of the rows that were sent can say that nothing in a document is open.
+fn is_settled(read: &Read, home: ItemTypeId, key: &str) -> Result<bool, Error> {
+    let mut is_settled = false;
+    if odata(read.raw()).reconcile.is_none() {
+        let rows = read.run.pool.model().rows.entries();
+        for (row_type, _) in rows.filter(|(_, row)| row.item == home && row.has_balance()) {
+            if read.run.ledgers.rows(row_type, key)?.iter().any(|row| row.balance().is_some()) {
+                return Ok(false);
+            }
+            is_settled = true;
+        }
+    }
+    Ok(is_settled)
 }
 
 /// Updates that empty the items under keys which the variant no longer gives. Else their debt would be there twice.
@@ -116,8 +134,9 @@ pub(super) fn deleted_at_source(
             pool.items(item_type, &of_type.iter().map(|&index| &*updates[index].key).collect::<Vec<_>>())?;
         for (index, item) in of_type.into_iter().zip(items) {
             stored[index] = item.is_live();
-            open[documents[index]] |=
-                item_type == home && item.elements(slot).any(|row| scanned.is_open(row));
+            open[documents[index]] |= item_type == home
+                && item.elements(slot).any(|row| scanned.is_open(row))
+                && !is_settled(read, home, &updates[index].key)?;
         }
     }
     let wanted =

@@ -10,7 +10,7 @@ use duebridge_engine::{Content, Error};
 use duebridge_model::unpad;
 
 use super::convert::{PageRecords, erased_debtors, grouped_updates};
-use super::phases::{Fetch, Phase, Place, Position, odata, reads_whole};
+use super::phases::{Fetch, Phase, Place, Position, odata, reads_debtor_whole, reads_whole};
 use super::query::Selection;
 use super::queue::{self, Lookup};
 use super::{changes, lookups, reconcile, screen, seen, whole};
@@ -101,6 +101,9 @@ impl Pages {
             || (self.fetch == Fetch::Rows && reads_whole(read))
         {
             seen::note(read, &grouped_updates(read, &pages, |_, _| ())?, records)?;
+        }
+        if reads_debtor_whole(read) {
+            whole::note_brought(read, &grouped_updates(read, &pages, |_, _| ())?, records);
         }
         Ok(Content::Records { raw_type: read.raw_type, records: Box::new(pages), gone })
     }

@@ -64,7 +64,7 @@ pub(super) fn unseen_items(
     read: &Read,
     home: ItemTypeId,
     position: &Position,
-    mut queue: impl FnMut(&str, &Item) -> bool,
+    mut queue: impl FnMut(&str, &Item) -> Result<bool, Error>,
 ) -> Result<(Position, u64), Error> {
     let pool = &read.run.pool;
     let mut count = 0;
@@ -85,7 +85,7 @@ pub(super) fn unseen_items(
             }
         })?;
         for (key, item) in unseen {
-            queued += usize::from(queue(&key, &item?));
+            queued += usize::from(queue(&key, &item?)?);
         }
         let next = match after {
             None if round + 1 < rounds => Position::Round(round + 1, None),

@@ -8,7 +8,7 @@ use duebridge_engine::store::WriteBatch;
 use duebridge_model::{RawType, ReadWhole};
 
 use super::archive::PageArchive;
-use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases, reads_whole};
+use super::phases::{Fetch, FullReadPlace, Phase, Place, Position, phases, reads_debtor_whole, reads_whole};
 use super::query::{Selection, entity_query};
 use super::reply::Pages;
 use super::screen::{self, Screen};
@@ -64,6 +64,7 @@ fn advance(
         }
         Phase::Fetch(Fetch::Metadata) if optional::must_ask(read, place) => return Ok(None),
         Phase::Fetch(Fetch::Gone) if place.census.gone > 0 && !place.census.is_held(read) => return Ok(None),
+        Phase::Fetch(Fetch::Gone) if reads_debtor_whole(read) => return Ok(None),
         Phase::Fetch(Fetch::Thin) if !Screen::new(pool, read.raw())?.is_idle() => return Ok(None),
         Phase::Fetch(Fetch::Reopened) if changes::shows_resets(read.raw(), place.lacking()) => {
             return Ok(None);
@@ -89,6 +90,7 @@ fn advance(
             return whole::detect_gone(read, selection, &place.position, &mut place.census, records)
                 .map(Some);
         }
+        Phase::ListDebtor => whole::list_debtor(read, selection, records)?,
         Phase::QueueDebtor(fetch) => lookups::queue_debtor(read, selection, fetch, records)?,
     }
     Ok(Some(Position::End))
@@ -183,6 +185,12 @@ impl Source for ODataSource {
     }
 
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {
-        vec![queue::by_key(raw), queue::by_field(raw), seen::keyspace_of(raw), whole::gone_keyspace(raw)]
+        vec![
+            queue::by_key(raw),
+            queue::by_field(raw),
+            seen::keyspace_of(raw),
+            whole::gone_keyspace(raw),
+            whole::refresh_keyspace(raw),
+        ]
     }
 }

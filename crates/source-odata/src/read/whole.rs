@@ -1,12 +1,14 @@
 //! Sources that are read whole: a stored row that the read does not bring is deleted, unless too many are.
 
+use std::collections::BTreeMap;
+
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Chunks, WriteBatch};
 use duebridge_engine::{CHUNK, Error, SET_ASIDE, SetAside};
-use duebridge_model::{RawType, Update};
+use duebridge_model::{RawType, Update, field};
 
 use super::convert::mapper;
-use super::phases::{Census, Position, odata};
+use super::phases::{Census, Position, gives_receivables, odata, reads_debtor_whole};
 use super::query::Selection;
 use super::seen;
 
@@ -19,13 +21,24 @@ pub fn gone_keyspace(raw: &RawType) -> String {
     format!("gone/{}", raw.name)
 }
 
+/// The same for a refresh, which must leave a run's list alone. An empty record stands for a row that has come after
+/// all, since a record's deletion might land too late.
+pub(super) fn refresh_keyspace(raw: &RawType) -> String {
+    format!("gone-in-refresh/{}", raw.name)
+}
+
+fn list_of(read: &Read) -> String {
+    if reads_debtor_whole(read) { refresh_keyspace(read.raw()) } else { gone_keyspace(read.raw()) }
+}
+
 impl Census {
-    /// A missing authorization looks like rows that are gone.
+    /// A missing authorization looks like rows that are gone. Receivables are left to the guard of their publication,
+    /// which also blocks them.
     pub(super) fn is_held(&self, read: &Read) -> bool {
         let name = format!("source:{}", read.raw().name);
         let is_allowed = read.run.allow_mass_removal
             && read.run.most_removed.as_ref().is_none_or(|most| most.get(&name) >= Some(&self.gone));
-        self.known >= FEW && self.gone * 2 > self.known && !is_allowed
+        self.known >= FEW && self.gone * 2 > self.known && !is_allowed && !gives_receivables(read)
     }
 
     pub(super) fn complaint(&self, raw: &RawType) -> Option<String> {
@@ -59,11 +72,44 @@ pub(super) fn detect_gone(
             census.gone += 1;
             list.put(key, serde_json::json!(read.run.arrival).to_string().as_bytes());
         }
-        is_gone
+        Ok(is_gone)
     })?;
     // Rows that are new count as known, so that a lock which is replaced by another is no sign of trouble.
     census.known = seen + census.gone;
     Ok(next)
+}
+
+pub(super) fn list_debtor(read: &Read, selection: &Selection, records: &mut WriteBatch) -> Result<(), Error> {
+    let (raw, pool, keyspace) = (read.raw(), &read.run.pool, list_of(read));
+    let (Some(debtor), Some(named_in), Some((home, slot))) =
+        (&read.run.debtor, raw.debtor, raw.snapshots().next())
+    else {
+        return Ok(());
+    };
+    let mut listed = BTreeMap::new();
+    // What a refresh that broke off has left.
+    for chunk in Chunks::new(CHUNK, |after, limit| pool.store().scan(&keyspace, "", after, limit)) {
+        listed.extend(chunk?.into_iter().map(|(key, _)| (key, &b""[..])));
+    }
+    for (key, item) in debtor.items(pool, home, &read.run.search.about(&keyspace))? {
+        let is_theirs =
+            |row| debtor.is(field(row, raw.fields[named_in].slot)) && selection.includes(raw, row);
+        if item.elements(slot).any(|row| is_theirs(row)) {
+            listed.insert(key, b"gone");
+        }
+    }
+    let list = records.then(&keyspace);
+    listed.iter().for_each(|(key, value)| list.put(key, value));
+    Ok(())
+}
+
+/// Takes note that a refresh has brought these rows.
+pub(super) fn note_brought(read: &Read, updates: &[Update], records: &mut WriteBatch) {
+    let (home, list) = (read.raw().snapshots().next().map(|(home, _)| home), records.then(&list_of(read)));
+    updates
+        .iter()
+        .filter(|update| Some(update.item_type) == home)
+        .for_each(|update| list.put(&update.key, b""));
 }
 
 /// Counts the rows that this read has set aside, and forgets those of earlier reads.
@@ -83,18 +129,19 @@ fn renew_set_aside(read: &Read, records: &mut WriteBatch) -> Result<u64, Error> 
 
 /// Where the deletes stand after the chunk that starts at `from`.
 pub(super) fn after_chunk(read: &Read, from: &Position) -> Result<Position, Error> {
-    let mut listed = read.run.pool.store().scan(&gone_keyspace(read.raw()), "", from.key(), CHUNK)?;
+    let mut listed = read.run.pool.store().scan(&list_of(read), "", from.key(), CHUNK)?;
     Ok(if listed.len() < CHUNK { Position::End } else { Position::After(listed.swap_remove(CHUNK - 1).0) })
 }
 
 /// The updates that delete one chunk of the listed rows.
 pub(super) fn deletes(read: &Read, from: &Position, records: &mut WriteBatch) -> Result<Vec<Update>, Error> {
-    let (keyspace, pool) = (gone_keyspace(read.raw()), &read.run.pool);
+    let (keyspace, pool) = (list_of(read), &read.run.pool);
     let (home, slot) = read.raw().snapshots().next().ok_or_else(Error::damaged)?;
     let listed = pool.store().scan(&keyspace, "", from.key(), CHUNK)?;
-    let keys: Vec<&str> = listed.iter().map(|(key, _)| key.as_str()).collect();
     let done = records.then(&keyspace);
-    keys.iter().for_each(|key| done.delete(key));
+    listed.iter().for_each(|(key, _)| done.delete(key));
+    let keys: Vec<&str> =
+        listed.iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key.as_str()).collect();
     let (mut mapper, mut updates) = (mapper(read), Vec::new());
     for row in pool.items(home, &keys)?.iter().flat_map(|item| item.elements(slot)) {
         mapper.vanish(read.raw_type, row, &mut updates);

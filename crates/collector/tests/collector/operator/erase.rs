@@ -164,7 +164,13 @@ impl Transport for Sharing {
 
 #[test]
 fn a_shared_document_keeps_the_other_partners_item() {
+    erase_from_a_shared_document("");
+    erase_from_a_shared_document("rows.open_items.parents = false\nrows.payments.parents = false");
+}
+
+fn erase_from_a_shared_document(variant: &str) {
     let mut world = World::empty();
+    world.extend_variant(variant);
     let store = world.watched();
     let [stays, goes] = ["Stadtbad", "Freibad"].map(|name| world.sap(|sap| sap.add_debtor(name, "1000")));
     let items =
@@ -215,4 +221,18 @@ fn rows_without_parents_are_erased_with_their_items_also_after_an_outage() {
     );
     assert_eq!(holding(&store, &account.partner.to_string()), ["erased"]);
     assert!(holding(&store, &account.to_string()).is_empty());
+}
+
+#[test]
+fn an_erasure_is_listed_although_a_batch_waits_and_the_loader_is_down() {
+    let (world, account, item) = World::with_invoice();
+    world.run();
+    world.sap(|sap| sap.pay(item, "30")).unwrap();
+    world.fault(Fault::loader(Effect::Status(503)));
+    world.fail();
+    assert!(world.refusal(about("erase", account.partner)).to_string().ends_with("give it again"));
+    assert_eq!(world.ask(json!({"command": "status"}))["erased_debtors"], 1);
+    world.mend();
+    world.ask(about("erase", account.partner));
+    assert_eq!(at_loader(&world), [0; 5]);
 }

@@ -27,7 +27,7 @@ impl SecretSource for NoSecrets {
 }
 
 /// The exit status and the output.
-fn give(host: &Host, request: Value, json: bool) -> Result<(u8, String), RunError> {
+pub fn give(host: &Host, request: Value, json: bool) -> Result<(u8, String), RunError> {
     let dependencies =
         Dependencies { secrets: &NoSecrets, loader: &|_, _| unreachable!(), scratch: None, deadline: None };
     let (request, mut out): (Request, _) = (serde_json::from_value(request).unwrap(), Vec::new());
@@ -74,7 +74,7 @@ impl World {
 }
 
 /// One count of each object in a result.
-fn column(result: &Value, name: &str) -> Vec<u64> {
+pub fn column(result: &Value, name: &str) -> Vec<u64> {
     result["objects"].as_array().unwrap().iter().map(|object| object[name].as_u64().unwrap()).collect()
 }
 

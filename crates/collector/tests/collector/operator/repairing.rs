@@ -137,3 +137,13 @@ fn refresh_tries_the_debtors_refused_rows_again_and_nobody_elses() {
         ["95.00", "7.00"]
     );
 }
+
+#[test]
+fn a_refresh_fails_if_it_leaves_a_paid_item_dunnable() {
+    let (world, account, item) = World::with_invoice();
+    world.run();
+    world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.fault(Fault::loader(Effect::RejectRow(item.to_string())));
+    let (status, text) = world.text(about("refresh", account.partner));
+    assert!(status == 1 && text.contains("open_items: OUT OF DATE AND NOT BLOCKED"), "{text}");
+}
