@@ -5,6 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
+use super::counts::Counts;
 use super::listing::Listing;
 use super::{Request, Response};
 use crate::RunError;
@@ -39,7 +40,7 @@ pub fn present(
             (Response::Rows(result), _) => (render(&result, json)?, false),
             (Response::History(result), _) => (render(&result, json)?, false),
             (Response::Refresh(result), _) => {
-                (render(&result, json)?, !result.found || !result.overstated.is_empty())
+                (render(&result, json)?, !result.found || result.objects.iter().any(Counts::falls_short))
             }
             (Response::Resend(result), _) => (render(&result, json)?, false),
             (Response::StillOpen(result), _) => (render(&result, json)?, false),

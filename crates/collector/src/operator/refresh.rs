@@ -31,7 +31,7 @@ pub struct Refreshed {
     pub(super) objects: Vec<Counts>,
     /// Of the objects of which some rows have not arrived, all rows that may be dunned although they are out of date.
     #[serde(default)]
-    pub(super) overstated: BTreeMap<String, Vec<Overstated>>,
+    overstated: BTreeMap<String, Vec<Overstated>>,
 }
 
 pub(super) fn refresh(

@@ -1,11 +1,14 @@
 //! A customer's own source of receivables is kept as right as the bundled one.
 
+use std::sync::Arc;
+
 use duebridge_collector::Flags;
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{AccountId, ItemId, Lock};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::operator::{about, column};
-use crate::world::World;
+use crate::world::{START, World};
 
 const BILLS: &str = r#"
 format = 1
@@ -134,7 +137,7 @@ fn without_reconcile_a_deep_reconciliation_compares_all_documents_and_keeps_the_
         sap.archive(items[0].document).unwrap();
         sap.vanish(items[1].document).unwrap();
         let today = sap.today();
-        sap.set_today(crate::world::START);
+        sap.set_today(START);
         sap.pay(items[2], "100").unwrap();
         sap.set_today(today);
     });
@@ -170,4 +173,46 @@ fn while_a_weekly_source_of_facts_has_deletes_held_every_run_reads_it_whole() {
     );
     world.run_with(Flags { allow_mass_removal: true, ..Flags::default() });
     assert_eq!(world.reasons(items[0]), "");
+}
+
+#[test]
+fn without_reconcile_a_start_date_leaves_no_old_bill_out() {
+    let (mut world, _, _) = with_bills(DOCUMENTS, 0);
+    let account = world.sap(|sap| sap.add_debtor("Hallenbad", "1000"));
+    world.sap(|sap| sap.invoice(account, "7")).unwrap();
+    world.pass_days(5);
+    world.config.sap.start_date = Some(world.sap(|sap| sap.today()));
+    world.run();
+    assert_eq!(bills(&world), (1, 1));
+}
+
+/// Shows every row as that of the partner 42.
+struct Moving(Arc<dyn Transport>);
+
+impl Transport for Moving {
+    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
+        let response = self.0.call(request)?;
+        let Ok(mut body) = serde_json::from_slice::<Value>(&response.body) else { return Ok(response) };
+        let rows = body.get_mut("value").and_then(Value::as_array_mut);
+        let Some(rows) = rows else { return Ok(response) };
+        if request.url.contains("BusinessPartner%20eq") {
+            rows.retain(|_| request.url.contains("CADocumentNumber%20eq"));
+        }
+        rows.iter_mut().for_each(|row| row["BusinessPartner"] = "0000000042".into());
+        Ok(Response::new(200, Vec::new(), body.to_string().into()))
+    }
+}
+
+#[test]
+fn a_bill_that_moves_to_another_debtor_survives_a_refresh_unless_they_are_erased() {
+    let (mut world, account, _) = with_bills(READ_WHOLE, 2);
+    world.proxy = Some(|wire| Arc::new(Moving(wire)));
+    world.ask(about("refresh", account.partner));
+    assert_eq!(bills(&world), (2, 2));
+
+    let (mut world, ..) = with_bills(READ_WHOLE, 2);
+    world.ask(about("erase", 42));
+    world.proxy = Some(|wire| Arc::new(Moving(wire)));
+    world.run_with(Flags { since: Some(START), ..Flags::default() });
+    assert_eq!(bills(&world), (0, 0));
 }

@@ -159,7 +159,7 @@ impl ByKey<'_> {
                 Filter::Le(name(), bound(lookups().next_back())),
             ]
         } else {
-            vec![Filter::Or(lookups().map(Lookup::filter).collect())]
+            vec![Filter::Or(lookups().map(|lookup| lookup.filter(&self.query.fields)).collect())]
         };
         Filter::And(self.filter.into_iter().cloned().chain(keys).collect())
     }

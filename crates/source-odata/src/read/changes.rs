@@ -37,7 +37,8 @@ pub(super) fn compare(
         }
     })?;
     documents.retain(|update| update.item_type == home);
-    let erased = queue_erased(read, home, pages, queue)?;
+    let erased = of_erased(read, pages)?;
+    queue_erased(read, home, &erased, queue)?;
     documents.retain(|document| !erased.contains_key(&document.key));
 
     let covers = selection.in_delta(read);
@@ -89,17 +90,17 @@ pub(super) fn unchanged(
     Ok(items)
 }
 
-/// Queues the stored documents that show a row of an erased debtor, since they may have moved to them. Gives one such
-/// row for the key of each document that has any.
-fn queue_erased(
+/// One row of an erased debtor for the key of each document that shows any.
+pub(super) fn of_erased(
     read: &Read,
-    home: ItemTypeId,
     pages: &PageRecords<'_>,
-    queue: &mut Group,
 ) -> Result<BTreeMap<CompactString, Record>, Error> {
     let (raw, erased) = (read.raw(), erased_debtors(read, pages.parts)?);
     let (mut mapper, mut documents) = (mapper(read), BTreeMap::new());
-    let Some(debtor) = raw.debtor.filter(|_| !erased.is_empty()) else { return Ok(documents) };
+    let Some((debtor, (home, _))) = raw.debtor.zip(raw.snapshots().next()).filter(|_| !erased.is_empty())
+    else {
+        return Ok(documents);
+    };
     for row in
         pages.iter().filter(|row| erased.contains(unpad(field(row, raw.fields[debtor].slot).as_str().trim())))
     {
@@ -107,9 +108,21 @@ fn queue_erased(
         mapper.map(read.raw_type, &row, &Stamp::default(), &mut updates).ok();
         documents.extend(updates.into_iter().find(|it| it.item_type == home).map(|it| (it.key, row)));
     }
-    let stored = read.run.pool.items(home, &documents.keys().map(|key| &**key).collect::<Vec<_>>())?;
-    for (row, _) in documents.values().zip(stored).filter(|(_, item)| item.is_live()) {
-        Lookup::stored(raw, row).put_document(queue);
-    }
     Ok(documents)
+}
+
+/// Queues those of them that are stored, since they may have moved to the erased debtor.
+fn queue_erased(
+    read: &Read,
+    home: ItemTypeId,
+    documents: &BTreeMap<CompactString, Record>,
+    queue: &mut Group,
+) -> Result<(), Error> {
+    if !documents.is_empty() {
+        let stored = read.run.pool.items(home, &documents.keys().map(|key| &**key).collect::<Vec<_>>())?;
+        for (row, _) in documents.values().zip(stored).filter(|(_, item)| item.is_live()) {
+            Lookup::stored(read.raw(), row).put_document(queue);
+        }
+    }
+    Ok(())
 }

@@ -226,13 +226,9 @@ fn queue_stored_rows(read: &Read, debtor: &Debtor, queue: &mut Group) -> Result<
     let raw = read.raw();
     for item_type in raw.items().filter(|&item_type| !raw.collects_into(item_type)) {
         for (key, item) in debtor.items(&read.run.pool, item_type, &read.run.search.about(&raw.name))? {
-            let fields = odata(raw).key.iter().map(|&index| {
-                let value =
-                    item.value(read.run.pool.model().items[item_type].fields.slot(&raw.fields[index].name)?);
-                (!value.as_str().is_empty()).then(|| forms(&raw.fields[index], value.as_str()))
-            });
-            if let Some(fields) = fields.collect() {
-                Lookup::of(fields).put(&key, queue);
+            let fields = &read.run.pool.model().items[item_type].fields;
+            if let Some(lookup) = Lookup::row(raw, |of| Some(item.value(fields.slot(&of.name)?))) {
+                lookup.put(&key, queue);
             }
         }
     }

@@ -76,7 +76,10 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
         (false, Some(_), _) => vec![Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey)],
         (true, Some(_), _) => vec![QueueDebtor(ByField), F(ByField), QueueDebtor(ByKey), F(ByKey)],
         (false, ..) => vec![Prepare, F(Rows), Publish, QueueMissing, F(ByKey)],
-        (.., Mode::Full) if has_start_date => vec![Prepare, F(Discover), F(ByKey), DetectDeletes, F(ByKey)],
+        // Without `reconcile`, nothing could tell an old document that is still open.
+        (.., Mode::Full) if has_start_date && odata.reconcile.is_some() => {
+            vec![Prepare, F(Discover), F(ByKey), DetectDeletes, F(ByKey)]
+        }
         (.., Mode::Full) => vec![Prepare, F(Rows), DetectDeletes, F(ByKey)],
         _ if is_scanned(read) => vec![Prepare, F(ByField), F(Window), F(Scan), DetectDeletes, F(ByKey)],
         _ => vec![Prepare, F(ByField), F(Window), F(Reopened), F(ByKey)],

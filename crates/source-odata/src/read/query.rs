@@ -94,25 +94,16 @@ pub(super) fn condition(raw: &RawType, Condition { field, test }: &Condition) ->
 /// The rows that a scan reads, as a test of stored ones.
 #[derive(Clone)]
 pub(super) struct Scanned {
-    open: Open,
+    /// Without `reconcile`, any row may be open.
+    status: Option<(usize, String)>,
     cleared: Option<(usize, Date)>,
     company: Option<(usize, Vec<String>)>,
 }
 
-#[derive(Clone)]
-enum Open {
-    Status(usize, String),
-    /// Without `reconcile`, any row may be open that a first read brings.
-    Any(Option<Window>),
-}
-
 impl Scanned {
     pub(super) fn is_open(&self, row: &[Value]) -> bool {
-        let is_open = match &self.open {
-            Open::Status(slot, open) => field(row, *slot).as_str() == open,
-            Open::Any(since_start) => since_start.as_ref().is_none_or(|window| window.has(row)),
-        };
-        is_open && self.in_company(row)
+        self.status.as_ref().is_none_or(|(slot, open)| field(row, *slot).as_str() == open)
+            && self.in_company(row)
     }
 
     pub(super) fn covers(&self, row: &[Value]) -> bool {
@@ -125,25 +116,6 @@ impl Scanned {
         self.company
             .as_ref()
             .is_none_or(|(slot, codes)| codes.iter().any(|code| code == field(row, *slot).as_str()))
-    }
-}
-
-/// The rows that have a change date on or after some day.
-#[derive(Clone)]
-struct Window {
-    slots: Vec<usize>,
-    day: Date,
-    start: Timestamp,
-}
-
-impl Window {
-    fn has(&self, row: &[Value]) -> bool {
-        let is_recent = |&slot: &usize| match field(row, slot) {
-            Value::Date(date) => *date >= self.day,
-            Value::Timestamp(time) => *time >= self.start,
-            _ => false,
-        };
-        self.slots.is_empty() || self.slots.iter().any(is_recent)
     }
 }
 
@@ -181,7 +153,6 @@ impl Selection {
             }
             (Fetch::Rows, Mode::Deep | Mode::Full, _)
             | (Fetch::Metadata | Fetch::ByField | Fetch::ByKey | Fetch::Gone | Fetch::Thin, ..) => Vec::new(),
-            (Fetch::Scan, _, Some(start)) if open.is_none() => changed(start).collect(),
             (Fetch::Scan, ..) => {
                 let cleared = odata.reconcile.as_ref().zip(self.cleared_from(read));
                 open.into_iter().chain(cleared.map(|(how, day)| since(how.cleared_on, day))).collect()
@@ -203,17 +174,19 @@ impl Selection {
 
     /// The rows that the delta reads, as a test of stored ones.
     pub(super) fn in_delta(&self, read: &Read) -> impl Fn(&[Value]) -> bool + use<> {
-        let window = self.window(read.raw(), read.run.first_day);
-        let (codes, company) = (self.company_codes.clone(), read.raw().company_slot());
+        let (raw, day) = (read.raw(), read.run.first_day);
+        let dates: Vec<usize> = raw.change_dates().map(|date| date.slot).collect();
+        let (start, codes, company) = (self.start_of(day), self.company_codes.clone(), raw.company_slot());
         move |row| {
+            let is_recent = |&slot: &usize| match field(row, slot) {
+                Value::Date(date) => *date >= day,
+                Value::Timestamp(time) => *time >= start,
+                _ => false,
+            };
             let has_code =
                 |slot| codes.is_empty() || codes.iter().any(|code| code == field(row, slot).as_str());
-            window.has(row) && company.is_none_or(has_code)
+            (dates.is_empty() || dates.iter().any(is_recent)) && company.is_none_or(has_code)
         }
-    }
-
-    fn window(&self, raw: &RawType, day: Date) -> Window {
-        Window { slots: raw.change_dates().map(|date| date.slot).collect(), day, start: self.start_of(day) }
     }
 
     /// Whether a read of all rows would bring this stored one, if SAP still had it.
@@ -234,10 +207,7 @@ impl Selection {
         let codes = &self.company_codes;
         let how = odata.reconcile.as_ref();
         odata.whole_documents.then(|| Scanned {
-            open: match how {
-                Some(how) => Open::Status(raw.fields[how.status].slot, how.open.clone()),
-                None => Open::Any(self.sap.start_date.map(|day| self.window(raw, day))),
-            },
+            status: how.map(|how| (raw.fields[how.status].slot, how.open.clone())),
             cleared: how.map(|how| raw.fields[how.cleared_on].slot).zip(self.cleared_from(read)),
             company: odata
                 .company_code

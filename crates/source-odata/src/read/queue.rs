@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::convert::PageRecords;
 use super::phases::{Fetch, Position, odata};
-use super::query::one_of;
-use crate::Filter;
+use crate::{Field, Filter, Kind, Literal};
 
 /// More keys than a URL has room for.
 pub(super) const KEYS_PER_REQUEST: usize = 160;
@@ -50,6 +49,16 @@ impl Lookup {
         Self::document(raw, document_fields(raw).map(|of| field(row, of.slot).as_str()))
     }
 
+    /// For one row, by the values of its key fields. `None` if one of them is not known.
+    pub(super) fn row(raw: &RawType, value_of: impl Fn(&RawField) -> Option<Value>) -> Option<Self> {
+        let written = |&index: &usize| {
+            let mut text = String::new();
+            value_of(&raw.fields[index])?.write_text(&mut text);
+            (!text.is_empty()).then(|| forms(&raw.fields[index], &text))
+        };
+        odata(raw).key.iter().map(written).collect::<Option<_>>().map(Self::of)
+    }
+
     pub(super) fn missed(self) -> Self {
         Self { missed: true, ..self }
     }
@@ -63,8 +72,13 @@ impl Lookup {
         self.values().map(document_key).collect::<String>().chars().take(200).collect()
     }
 
-    pub(super) fn filter(&self) -> Filter {
-        Filter::And(self.fields.iter().map(|(name, forms)| one_of(name, forms)).collect())
+    /// `known` are the service's fields, which give each value its type.
+    pub(super) fn filter(&self, known: &[Field]) -> Filter {
+        let one_of = |(name, forms): &(String, Vec<String>)| {
+            let kind = known.iter().find(|field| field.name == *name).map(|field| &field.kind);
+            Filter::Or(forms.iter().map(|form| Filter::Eq(name.clone(), literal(kind, form))).collect())
+        };
+        Filter::And(self.fields.iter().map(one_of).collect())
     }
 
     pub(super) fn put(&self, key: &str, queue: &mut Group) {
@@ -75,6 +89,18 @@ impl Lookup {
     pub(super) fn put_document(&self, queue: &mut Group) {
         self.put(&self.key(), queue);
     }
+}
+
+fn literal(kind: Option<&Kind>, text: &str) -> Literal {
+    let typed = match kind {
+        Some(Kind::Integer) => text.parse().map(Literal::Integer).ok(),
+        Some(Kind::Decimal) => text.parse().map(Literal::Decimal).ok(),
+        Some(Kind::Date) => text.parse().map(Literal::Date).ok(),
+        Some(Kind::Timestamp) => text.parse().map(Literal::Timestamp).ok(),
+        Some(Kind::Boolean) => text.parse().map(Literal::Boolean).ok(),
+        _ => None,
+    };
+    typed.unwrap_or_else(|| Literal::Text(text.to_owned()))
 }
 
 /// The keyspace of the rows and documents to load.
@@ -160,4 +186,19 @@ pub(super) fn note_found(
         }
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_asked_for_with_its_fields_types() {
+        let known = [("Doc", Kind::Text), ("Line", Kind::Integer)]
+            .map(|(name, kind)| Field { name: name.into(), kind });
+        let lookup = Lookup::of(["Doc", "Line"].map(|name| (name.to_owned(), vec!["7".to_owned()])).into());
+        let is = |name: &str, value| Filter::Or(vec![Filter::Eq(name.into(), value)]);
+        let expected = vec![is("Doc", Literal::Text("7".into())), is("Line", Literal::Integer(7))];
+        assert_eq!(lookup.filter(&known), Filter::And(expected));
+    }
 }

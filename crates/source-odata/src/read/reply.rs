@@ -95,6 +95,7 @@ impl Pages {
             place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &found);
         }
         gone.extend(reconcile::deleted_at_source(read, &self.selection, &self.not_found(read, answered)?)?);
+        gone.extend(whole::moved_to_erased(read, &pages)?);
         lookups::queue_rereads(read, &self.selection, &pages, records)?;
         screen::queue_newcomers(read, self.fetch, &pages, records)?;
         if (self.place.detects_deletes() && raw.has_whole_documents())

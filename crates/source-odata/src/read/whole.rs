@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Chunks, WriteBatch};
 use duebridge_engine::{CHUNK, Error, SET_ASIDE, SetAside};
-use duebridge_model::{RawType, Update, field};
+use duebridge_model::{RawType, ReadWhole, Update, field};
 
-use super::convert::mapper;
+use super::convert::{PageRecords, mapper};
 use super::phases::{Census, Position, gives_receivables, odata, reads_debtor_whole};
 use super::query::Selection;
-use super::seen;
+use super::queue::{self, Lookup};
+use super::{changes, seen};
 
 /// With fewer stored rows than this, any number of them may go at once.
 const FEW: u64 = 20;
@@ -94,7 +95,11 @@ pub(super) fn list_debtor(read: &Read, selection: &Selection, records: &mut Writ
     for (key, item) in debtor.items(pool, home, &read.run.search.about(&keyspace))? {
         let is_theirs =
             |row| debtor.is(field(row, raw.fields[named_in].slot)) && selection.includes(raw, row);
-        if item.elements(slot).any(|row| is_theirs(row)) {
+        if let Some(row) = item.elements(slot).find(|row| is_theirs(row)) {
+            // It may be another debtor's now.
+            if let Some(lookup) = Lookup::row(raw, |of| Some(field(row, of.slot).clone())) {
+                lookup.put(&key, records.then(&queue::by_key(raw)));
+            }
             listed.insert(key, b"gone");
         }
     }
@@ -136,15 +141,29 @@ pub(super) fn after_chunk(read: &Read, from: &Position) -> Result<Position, Erro
 /// The updates that delete one chunk of the listed rows.
 pub(super) fn deletes(read: &Read, from: &Position, records: &mut WriteBatch) -> Result<Vec<Update>, Error> {
     let (keyspace, pool) = (list_of(read), &read.run.pool);
-    let (home, slot) = read.raw().snapshots().next().ok_or_else(Error::damaged)?;
     let listed = pool.store().scan(&keyspace, "", from.key(), CHUNK)?;
     let done = records.then(&keyspace);
     listed.iter().for_each(|(key, _)| done.delete(key));
     let keys: Vec<&str> =
         listed.iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key.as_str()).collect();
+    vanish(read, &keys)
+}
+
+/// The updates that delete the stored rows which these pages show as an erased debtor's, since the load drops those.
+pub(super) fn moved_to_erased(read: &Read, pages: &PageRecords<'_>) -> Result<Vec<Update>, Error> {
+    if read.raw().read_whole() == ReadWhole::Never {
+        return Ok(Vec::new());
+    }
+    vanish(read, &changes::of_erased(read, pages)?.keys().map(|key| &**key).collect::<Vec<_>>())
+}
+
+fn vanish(read: &Read, keys: &[&str]) -> Result<Vec<Update>, Error> {
     let (mut mapper, mut updates) = (mapper(read), Vec::new());
-    for row in pool.items(home, &keys)?.iter().flat_map(|item| item.elements(slot)) {
-        mapper.vanish(read.raw_type, row, &mut updates);
+    if !keys.is_empty() {
+        let (home, slot) = read.raw().snapshots().next().ok_or_else(Error::damaged)?;
+        for row in read.run.pool.items(home, keys)?.iter().flat_map(|item| item.elements(slot)) {
+            mapper.vanish(read.raw_type, row, &mut updates);
+        }
     }
     Ok(updates)
 }

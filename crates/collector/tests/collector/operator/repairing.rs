@@ -60,7 +60,8 @@ fn refresh_holds_a_mass_removal_and_erase_does_not() {
     (0..120).for_each(|_| assert!(world.sap(|sap| sap.invoice(account, "1")).is_ok()));
     world.run();
     world.sap(|sap| sap.hide_company_code("1000"));
-    assert_eq!(column(&world.ask(about("refresh", account.partner)), "held")[2], 121);
+    let (status, out) = super::give(&world.host(), about("refresh", account.partner), true).unwrap();
+    assert!(status == 1 && column(&serde_json::from_str(&out).unwrap(), "held")[2] == 121, "{out}");
     assert_eq!(world.sandbox().loader.count("open_items"), 121);
     assert_eq!(column(&world.ask(about("erase", account.partner)), "deleted"), [1, 1, 121, 0, 0]);
 }
