@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
 use duebridge_collector::Flags;
 use duebridge_control_api::ReasonKind;
+use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Changes, Effect, Fault, ItemId};
 
 use crate::world::World;
@@ -197,4 +200,29 @@ fn what_an_unfinished_run_has_missed_is_not_held_against_the_next_scan() {
     world.sap(|sap| sap.show_company_code("2000"));
     world.run();
     world.assert_in_step();
+}
+
+/// SAP no longer finds any document by its key.
+struct Vanishing(Arc<dyn Transport>);
+
+impl Transport for Vanishing {
+    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
+        if request.url.contains("CADocumentNumber%20eq") {
+            return Ok(Response::new(200, Vec::new(), br#"{"value": []}"#.to_vec()));
+        }
+        self.0.call(request)
+    }
+}
+
+#[test]
+fn a_document_that_vanishes_between_the_delta_and_its_read_by_key_does_not_keep_its_old_amount() {
+    let (mut world, _, item) = World::with_invoice();
+    world.run();
+    world.sap(|sap| sap.pay(item, "30")).unwrap();
+    world.proxy = Some(|wire| Arc::new(Vanishing(wire)));
+    world.run();
+    assert!(world.row("open_items", item).is_null());
+    world.proxy = None;
+    world.run();
+    assert_eq!(world.row("open_items", item)["open_amount"], "70.00");
 }

@@ -84,7 +84,7 @@ pub(super) fn unchanged(
         if !is_queued && is_same(&document, &item) {
             items.push((document.key, item));
         } else {
-            lookup(&document).put_document(queue);
+            Lookup { outdated: item.is_live(), ..lookup(&document) }.put_document(queue);
         }
     }
     Ok(items)

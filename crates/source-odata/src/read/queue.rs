@@ -22,6 +22,9 @@ pub(super) struct Lookup {
     /// A scan that finished did not see it, so if it is not found it is gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missed: bool,
+    /// SAP has shown that the stored document is out of date. If it is then not found, the stored one must not stay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
     /// The key under which an earlier variant has stored it. That item is to be emptied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old_key: Option<String>,
@@ -29,7 +32,7 @@ pub(super) struct Lookup {
 
 impl Lookup {
     pub(super) fn of(fields: Vec<(String, Vec<String>)>) -> Self {
-        Self { fields, missed: false, old_key: None }
+        Self { fields, missed: false, outdated: false, old_key: None }
     }
 
     /// For a document, by the fields that name it as its own service wrote them.
@@ -61,6 +64,10 @@ impl Lookup {
 
     pub(super) fn missed(self) -> Self {
         Self { missed: true, ..self }
+    }
+
+    pub(super) fn is_gone_unless_found(&self) -> bool {
+        self.missed || self.outdated
     }
 
     /// What names the [document](Self::document) that it is for.
@@ -167,7 +174,8 @@ pub(super) fn take_answered(
     Ok(answered)
 }
 
-/// For a request whose answer goes on in a later fetch: takes note that these of its missed documents are there.
+/// For a request whose answer goes on in a later fetch: takes note of the documents that are there, and gives the
+/// missed ones among them.
 pub(super) fn note_found(
     read: &Read,
     (after, last): (Option<&str>, &str),
@@ -180,9 +188,11 @@ pub(super) fn note_found(
     let queue = records.then(&by_key(raw));
     for (key, bytes) in entries.into_iter().filter(|(key, _)| **key <= *last && came.contains(key)) {
         let mut lookup: Lookup = serde_json::from_slice(&bytes)?;
-        if std::mem::take(&mut lookup.missed) {
+        if lookup.is_gone_unless_found() {
+            let was_missed = lookup.missed;
+            (lookup.missed, lookup.outdated) = (false, false);
             lookup.put(&key, queue);
-            found.push((key, lookup));
+            found.extend(was_missed.then_some((key, lookup)));
         }
     }
     Ok(found)

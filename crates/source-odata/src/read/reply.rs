@@ -88,13 +88,16 @@ impl Pages {
         let raw = read.raw();
         let pages = self.records(read);
         let mut gone = reconcile::under_old_keys(read, &answered)?;
-        answered.retain(|(_, lookup)| lookup.missed);
-        place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &answered);
+        answered.retain(|(_, lookup)| lookup.is_gone_unless_found());
+        let (missed, outdated): (Vec<_>, Vec<_>) =
+            answered.into_iter().partition(|(_, lookup)| lookup.missed);
+        place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &missed);
         if let Position::Among { after, last, .. } = &self.next {
             let found = queue::note_found(read, (after.as_deref(), last), &pages, records)?;
             place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &found);
         }
-        gone.extend(reconcile::deleted_at_source(read, &self.selection, &self.not_found(read, answered)?)?);
+        let not_found = self.not_found(read, missed.into_iter().chain(outdated).collect())?;
+        gone.extend(reconcile::deleted_at_source(read, &self.selection, &not_found)?);
         gone.extend(whole::moved_to_erased(read, &pages)?);
         lookups::queue_rereads(read, &self.selection, &pages, records)?;
         screen::queue_newcomers(read, self.fetch, &pages, records)?;

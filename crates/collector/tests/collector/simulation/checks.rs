@@ -289,7 +289,17 @@ impl Universe {
             }
         }
         self.met("watermark_checked");
-        assert!(stale.is_empty(), "watermark: {} ({}) moved it past {}", run.id, run.mode, stale[0]);
+        if let Some(row) = stale.first() {
+            let version =
+                |state: &State| serde_json::json!(state.expected.rows[row.object].get(&row.id)).to_string();
+            let versions: Vec<String> = self.past().states[states].iter().map(version).collect();
+            panic!(
+                "watermark: {} ({}) moved it past {row}\nSince then it was:\n{}",
+                run.id,
+                run.mode,
+                versions.join("\n")
+            );
+        }
     }
 
     /// The rows that the engine lists as held, rejected or unmappable.
