@@ -53,6 +53,10 @@ fn advance(
             if place.full_read.is_some() || (read.run.mode == Mode::Delta && !reads_whole(read)) => {}
         Phase::Prepare => {
             seen::forget(read, records)?;
+            // Deletes land after the position, so the read goes on only when it has found them done.
+            if !records.is_empty() {
+                return Ok(Some(Position::Start));
+            }
             if read.run.mode == Mode::Full && read.raw().read_whole() != ReadWhole::Always {
                 let stored =
                     read.raw().snapshots().next().map(|(home, _)| pool.scan(home, None, 1)).transpose()?;
