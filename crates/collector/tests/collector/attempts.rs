@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use duebridge_clock::Clock;
 use duebridge_collector::{Flags, Next, RunError};
 use duebridge_engine::PipelineState;
-use duebridge_engine::store::Store;
+use duebridge_engine::store::{Store, WriteBatch};
 
 use crate::world::World;
 
@@ -31,4 +32,25 @@ fn a_step_writes_nothing_once_it_has_been_made_again() {
 
     assert_eq!(duebridge_collector::step(&world.host(), &request, None), Ok(Next::Done));
     world.assert_in_step();
+}
+
+#[test]
+fn a_scan_finds_a_vanished_document_although_a_crash_has_kept_the_last_scans_keys() {
+    let (world, _, item) = World::with_invoice();
+    for _ in 0..2 {
+        world.run();
+        world.pass_days(1);
+    }
+    world.sap(|sap| sap.vanish(item.document)).unwrap();
+    let seen = || world.store.scan("seen/item", "", None, 9).unwrap();
+    let (mut kept, host, request) = (seen(), world.host(), world.request(Flags::default()));
+    assert!(!kept.is_empty());
+    while duebridge_collector::step(&host, &request, Some(world.clock.now())).unwrap() != Next::Done {
+        if seen().is_empty() {
+            let mut writes = WriteBatch::default();
+            kept.drain(..).for_each(|(key, value)| writes.then("seen/item").put(&key, &value));
+            world.store.write(None, &writes).unwrap();
+        }
+    }
+    assert!(kept.is_empty() && world.row("open_items", item).is_null());
 }
