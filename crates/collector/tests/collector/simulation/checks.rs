@@ -11,6 +11,7 @@ use duebridge_model::Model;
 use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS, Utility};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::universe::{Universe, day};
@@ -72,6 +73,7 @@ struct Stored {
 #[derive(Deserialize)]
 struct Checkpoint {
     watermark: Option<Timestamp>,
+    full_read: Option<IgnoredAny>,
     run: Run,
 }
 
@@ -122,6 +124,10 @@ impl Universe {
 
     fn checkpoint(&self) -> Option<Checkpoint> {
         PipelineState::load(&*self.store, "sap", "loader").unwrap().checkpoint().unwrap()
+    }
+
+    pub fn is_reading_everything(&self) -> bool {
+        self.checkpoint().is_some_and(|checkpoint| checkpoint.full_read.is_some())
     }
 
     pub fn latest_run(&self) -> Option<String> {
@@ -181,7 +187,7 @@ impl Universe {
     /// Looks at the state after each write, since a watermark must be true from the moment it lands.
     pub fn watch_state(&self, writes: &WriteBatch) {
         let Some(group) = writes.groups().find(|group| group.space() == "publishers") else { return };
-        let Checkpoint { watermark, run } =
+        let Checkpoint { watermark, run, .. } =
             serde_json::from_slice::<Stored>(group.sorted()[0].1.unwrap()).unwrap().checkpoint;
         let mut past = self.past();
         let start = past.starts[&run.id];

@@ -176,13 +176,16 @@ fn calm(universe: &Arc<Universe>) {
         let since = universe.past().missed_history.then(|| START - 1.year());
         let flags = Flags { reconcile, since, ..Flags::default() };
         let mut before = universe.sandbox().loader.batches().len();
+        // Since that read began, as many rows may have left ahead of its position as have arrived behind it.
+        let mut may_come_short = universe.is_reading_everything();
         let mut ending = run(universe, Script::default(), flags.clone());
         // The Loader repeats its first answer to a key, even one that miscounted or rejected.
         for _ in 0..3 {
             let says =
                 |text| matches!(&ending, Some(Ending::Failed(error)) if error.to_string().contains(text));
             // Such a read fails at its end, by SAP's count, and the next run begins it again.
-            let came_short = universe.past().was_out_of_order && says("paging does not work");
+            let came_short = (std::mem::take(&mut may_come_short) || universe.past().was_out_of_order)
+                && says("paging does not work");
             if came_short || universe.repeated_an_answer(before, says("does not account")) {
                 before = universe.sandbox().loader.batches().len();
                 ending = run(universe, Script::default(), flags.clone());
