@@ -1,7 +1,7 @@
 //! An open row whose current version cannot be delivered is blocked, and deletes that are too many are held.
 
 use duebridge_collector::Flags;
-use duebridge_sandbox::{Effect, Fault, ItemId};
+use duebridge_sandbox::{Effect, Fault, ItemId, Lock};
 
 use crate::world::World;
 
@@ -193,4 +193,20 @@ fn a_plan_that_the_loader_will_not_block_is_overstated_with_its_amount() {
     world.fault(Fault::loader(Effect::RejectRow(plan.to_string())));
     world.pass_days(1);
     assert_eq!(world.run()["installment_plans"].overstated[0].to_string(), "1 row with 100.00 EUR in 1000");
+}
+
+#[test]
+fn a_row_whose_answer_was_lost_before_its_route_went_down_counts_as_overstated() {
+    let (world, _, item) = World::with_invoice();
+    world.sap(|sap| sap.set_lock(Lock::dunning(item))).unwrap();
+    world.run();
+    world.sap(|sap| sap.lift_lock(Lock::dunning(item))).unwrap();
+    world.fault(Fault::loader(Effect::NoAnswerAfter).on("open_items"));
+    world.fail();
+    assert_eq!(world.reasons(item), "");
+    world.mend();
+    world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.fault(Fault::loader(Effect::Status(404)).on("open_items"));
+    (0..2).for_each(|_| drop(world.fail()));
+    assert_eq!(world.fail().0["open_items"].overstated.iter().map(|rows| rows.count).sum::<u64>(), 1);
 }

@@ -46,18 +46,18 @@ impl Front<'_> {
             Answer::Accepted { accepted, rejected } => self.account(accepted, &rejected),
             Answer::Pending { job, wait, patience } => self.await_job(job, wait, patience),
             Answer::Refused { code, message } => {
-                // A pass that was killed may have sent it, and a job may have stored some rows before it failed.
-                let passes = self.outbox.committer.state.pass.saturating_sub(self.batch.pass);
+                // A job may have stored some rows before it failed.
                 self.batch.may_be_stored = match self.batch.job {
                     Some(_) => self.batch.rows > 1,
-                    None => self.batch.may_be_stored || passes > self.batch.failed_passes.into(),
+                    None => self.batch.may_be_stored || self.has_lost_an_answer(),
                 };
                 self.note_failure(1, &format!("it refuses them with the code {code}"));
                 self.isolate(code, message)
             }
             Answer::ServerError { code, error, may_be_stored } => {
                 self.outbox.committer.writer.check_interrupt()?;
-                self.batch.may_be_stored |= may_be_stored || self.batch.job.is_some();
+                self.batch.may_be_stored |=
+                    may_be_stored || self.batch.job.is_some() || self.has_lost_an_answer();
                 if self.batch.failed_passes < PASSES_TO_KEEP
                     && (!self.is_expected() || self.batch.job.is_some())
                 {
@@ -71,6 +71,11 @@ impl Front<'_> {
                 self.leave(true).and(Err(Error::Target(kept(&error))))
             }
         }
+    }
+
+    /// Whether an earlier pass may have sent the batch without hearing the answer, as when it was killed.
+    fn has_lost_an_answer(&self) -> bool {
+        self.outbox.committer.state.pass.saturating_sub(self.batch.pass) > self.batch.failed_passes.into()
     }
 
     fn note_failure(&mut self, requests: u32, cause: &str) {
