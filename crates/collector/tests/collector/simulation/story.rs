@@ -132,6 +132,7 @@ fn double_the_state(universe: &Arc<Universe>) {
         names.iter().map(|name| (name, universe.folder.get(name).unwrap().unwrap())).collect();
     universe.control().down = false;
     universe.time.advance(LEASE * 2);
+    universe.change_sap(|_| {});
     run(universe, Script::default(), Flags::default());
     universe.do_business(6);
     backup.restore(&universe.store);
