@@ -57,11 +57,14 @@ impl Universe {
         let refused: Vec<&str> = refused.collect();
         let is_outage =
             manifests.iter().any(|it| it.error.as_ref().is_some_and(|it| it.contains("Loader takes no")));
-        // After 26 requests without a row taken, the blocks get only three more.
-        let sent = sandbox.loader.batches()[first_batch..].iter();
+        // After 26 requests without a row taken, the blocks get only three more. A route that fails on an empty batch
+        // gets none.
+        let sent = || sandbox.loader.batches()[first_batch..].iter();
         let in_vain =
-            sent.take_while(|batch| !batch.applied || batch.rejected.len() == batch.rows.len()).count();
-        let has_given_up = in_vain >= 26 && !refused.is_empty();
+            sent().take_while(|batch| !batch.applied || batch.rejected.len() == batch.rows.len()).count();
+        let is_down =
+            sent().any(|batch| batch.object == "open_items" && batch.rows.is_empty() && !batch.applied);
+        let has_given_up = (in_vain >= 26 || is_down) && !refused.is_empty();
         rows.retain(|id, _| !refused.contains(&&**id));
         assert!(
             rows.is_empty() || is_outage || has_given_up || refused.len() >= 10,
