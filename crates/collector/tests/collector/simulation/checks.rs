@@ -355,7 +355,10 @@ impl Universe {
         let sandbox = self.sandbox();
         let (earlier, later) = sandbox.loader.batches().split_at(from);
         let rejected = |key: &str| earlier.iter().any(|first| first.key == key && !first.rejected.is_empty());
-        later.iter().any(|batch| batch.replayed && (any || rejected(&batch.key)))
+        // A job's outcome is settled when it is taken, and told later.
+        later
+            .iter()
+            .any(|batch| !batch.rejected.is_empty() || batch.replayed && (any || rejected(&batch.key)))
     }
 
     pub fn check_equal(&self, objects: &[&str]) {
