@@ -11,6 +11,7 @@ use crate::keyspaces::starts_with_key;
 use crate::ledger::Ledger;
 use crate::lookups::Finder;
 use crate::outbox::{Origin, Outbox};
+use crate::resend::Resend;
 use crate::state::Commit;
 use crate::store::Group;
 use crate::walk::Walk;
@@ -287,9 +288,33 @@ impl<'a> Diff<'a> {
 
     /// Takes the batches and the counts into the pipeline's state. `commit` must be the next one written.
     pub(crate) fn finish(self, outbox: &mut Outbox, commit: &mut Commit) -> Result<(), Error> {
-        let RowDiff { builder, tally, totals, edits, links, awaits, flags, released, has_withheld, .. } =
-            self.rows;
+        let RowDiff {
+            builder,
+            tally,
+            totals,
+            edits,
+            links,
+            awaits,
+            flags,
+            released,
+            revived,
+            sent,
+            has_withheld,
+            ..
+        } = self.rows;
         outbox.push(builder)?;
+        // In a shared pool, the parts may have been compared with the new item while their whole still counted as gone.
+        if !outbox.destination.forgets_items && !revived.is_empty() {
+            let Outbox { ledgers, committer, .. } = &*outbox;
+            for row_type in sent {
+                let parents = &ledgers.pool.model().rows[row_type].parents;
+                if parents.iter().any(|parent| parent.part_of && parent.row == self.row_type) {
+                    commit
+                        .before
+                        .append(Resend { ledgers, writer: &committer.writer, row_type }.flags(&revived));
+                }
+            }
+        }
         let state = &mut outbox.committer.state;
         state.tallies.insert(self.row.name.clone(), tally);
         state.withheld.extend(has_withheld.then(|| self.row.name.clone()));

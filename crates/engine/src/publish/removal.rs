@@ -14,6 +14,7 @@ use super::guard::{Guard, group};
 use super::owners::Owners;
 use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
 use crate::outbox::{BatchBuilder, Outbox};
+use crate::resend::Resend;
 use crate::state::Commit;
 use crate::{CHUNK, Error, Ledgers, Progress, RowError, RowErrorKind, RowState, Tally};
 
@@ -233,14 +234,24 @@ impl Removal<'_> {
     ) -> Result<(), Error> {
         let ledgers = self.outbox.ledgers.clone();
         let of = &ledgers.pool.model().rows[child.row_type];
-        let mut deletes = Deletes::new(self.outbox, child.row_type);
+        let (mut deletes, mut still_given) = (Deletes::new(self.outbox, child.row_type), Vec::new());
         for (key, mut ledger) in keys.iter().zip(ledgers.read(child.row_type, keys)?) {
             let mut parts =
                 ledger.rows.iter_mut().filter(|row| child.parent_among(of, row, going).is_some()).peekable();
             if parts.peek().is_some() {
-                parts.for_each(|row| deletes.delete_or_hold(key, row, None));
+                for row in parts {
+                    still_given.extend((!row.missing).then(|| (*key).to_owned()));
+                    deletes.delete_or_hold(key, row, None);
+                }
                 deletes.edits.save(key, &mut ledger);
             }
+        }
+        // In a shared pool, an item may have come back after its whole was compared, and before its parts were.
+        if !self.outbox.destination.forgets_items && !still_given.is_empty() {
+            still_given.dedup();
+            let writer = &self.outbox.committer.writer;
+            writer
+                .write(&Resend { ledgers: &ledgers, writer, row_type: child.row_type }.flags(&still_given))?;
         }
         deletes.send(self.outbox)?;
         let kept = ledgers.read(child.row_type, keys)?;

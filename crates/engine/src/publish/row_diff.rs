@@ -69,6 +69,8 @@ pub(super) struct RowDiff<'a> {
     pub flags: Group,
     /// The ids that items have stopped giving.
     pub released: Vec<String>,
+    /// The keys of the items that give a row again.
+    pub revived: Vec<String>,
 }
 
 impl<'a> RowDiff<'a> {
@@ -109,6 +111,7 @@ impl<'a> RowDiff<'a> {
             awaits: BTreeSet::new(),
             flags: Group::new(&outbox.ledgers.keyspaces.pending(&row.name)),
             released: Vec::new(),
+            revived: Vec::new(),
         }
     }
 
@@ -243,7 +246,9 @@ impl<'a> RowDiff<'a> {
         };
 
         let mut changed = earlier.is_some() || state.retained || state.removing || state.missing;
-        state.missing = false;
+        if std::mem::take(&mut state.missing) {
+            self.revived.push(item.key.to_owned());
+        }
         state.retained = false;
         state.removing = false;
         state.allowed = false;

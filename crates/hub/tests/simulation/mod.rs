@@ -19,3 +19,11 @@ fn whatever_fails_a_hubs_target_ends_with_what_was_acknowledged() {
         Played { failure, journal: state.journal.clone(), occurred: state.occurred.clone() }
     });
 }
+
+/// In these seeds, another hub brings a deleted order back between the publication of the orders and that of the lines.
+#[test]
+fn an_order_that_comes_back_during_a_publication_ends_with_its_own_lines() {
+    for seed in [5762, 10814] {
+        assert_eq!(failure_of(|| story::play(&universe::Universe::new(seed))), None);
+    }
+}

@@ -48,8 +48,15 @@ pub struct Hub {
 }
 
 impl Hub {
-    /// With the settings as they are now. No call fails during the start.
+    /// With the settings as they are now, and perhaps another batch size. No call fails during the start.
     pub fn start(universe: &Arc<Universe>, moved: Option<Moved>) -> Result<Self, String> {
+        universe.state().batch_size = universe.rng().choice([1, 2, 1000]).unwrap();
+        Self::join(universe, moved)
+    }
+
+    /// Hubs that run at the same time have the same batch size. With a smaller one, a hub would cut a batch that is still
+    /// on its way from the other, and the promise ends there (docs/guarantees.md).
+    fn join(universe: &Arc<Universe>, moved: Option<Moved>) -> Result<Self, String> {
         let process = Arc::new(Process {
             universe: universe.clone(),
             threads: ManualThreads::default(),
@@ -60,7 +67,7 @@ impl Hub {
         let config: Config = serde_json::from_value(json!({
             "max_composition_size": universe.rng().choice([1, 3, 1000]),
             "pools": {"orders": {"targets": targets}},
-            "targets": {"shop": {"url": url, "batch_size": universe.rng().choice([1, 2, 1000])}},
+            "targets": {"shop": {"url": url, "batch_size": universe.state().batch_size}},
         }))
         .unwrap();
         let shop = Arc::new(Shop { process: process.clone(), url });
@@ -120,12 +127,12 @@ impl Process {
             }
             1 => {
                 universe.met("other_hub_composed");
-                universe.calmly(|| Hub::start(universe, None).unwrap().compose());
+                universe.calmly(|| Hub::join(universe, None).unwrap().compose());
             }
             2 => {
                 universe.met("other_hub_overtook");
                 universe.clock.advance(TTL * 2);
-                let other = Hub::start(universe, None).unwrap();
+                let other = Hub::join(universe, None).unwrap();
                 universe.calmly(|| (other.compose(), other.publish()));
             }
             _ => {}

@@ -28,6 +28,7 @@ pub struct State {
     /// One call in so many fails. None does while it is zero.
     pub odds: u32,
     pub is_taken_out: bool,
+    pub batch_size: usize,
     /// The system that the target's `url` names.
     pub system: usize,
     /// What each system holds.
