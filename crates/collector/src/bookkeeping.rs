@@ -72,6 +72,8 @@ impl Bookkeeping for OfRun {
         let run = &workspace.run;
         if let Some(source) = workspace.state.sources.get(&raw.name) {
             context.after_failure = source.has_failed;
+            context.is_behind =
+                source.owed.is_some() || (source.has_failed && resumed_from(workspace, raw).is_some());
             context.mode = context.mode.max(source.owed.map(|(mode, _)| mode).unwrap_or_default());
             if let Some(watermark) = source.watermark {
                 context.first_day = first_day(host, watermark.min(run.to), &run.flags);

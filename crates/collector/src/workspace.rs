@@ -186,6 +186,7 @@ impl Workspace {
             debtor: None,
             parents_of: None,
             after_failure: false,
+            is_behind: false,
             allow_mass_removal: self.run.flags.allow_mass_removal,
             most_removed: self.run.flags.most_removed.clone(),
             first_day: self.run.first_day,

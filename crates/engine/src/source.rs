@@ -150,6 +150,8 @@ pub struct RunContext {
     pub parents_of: Option<RowTypeId>,
     /// The last read of this raw type failed, so nothing that was learnt of the system still counts.
     pub after_failure: bool,
+    /// This source's full read is made up for, so the other sources may not be read in full after it.
+    pub is_behind: bool,
     pub allow_mass_removal: bool,
     /// As in [`Settings`](crate::Settings).
     pub most_removed: Option<std::collections::BTreeMap<String, u64>>,

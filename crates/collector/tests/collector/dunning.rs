@@ -248,3 +248,16 @@ fn a_full_read_that_is_resumed_days_later_sends_what_is_true_then() {
     world.assert_in_step();
     assert!(world.run()["open_items"].reconciliation.is_some());
 }
+
+#[test]
+fn a_plan_that_was_issued_before_the_plans_could_first_be_read_blocks_its_item() {
+    let (mut world, _, item) = World::with_invoice();
+    (world.config.sap.overlap_days, world.config.reconcile_every_days) = (0, 0);
+    world.pass_days(2);
+    world.fault(Fault::sap(Effect::Status(503)).on("InstallmentPlan"));
+    world.fail();
+    world.mend();
+    world.sap(|sap| sap.issue_plan(&[item], 3)).unwrap();
+    world.run();
+    assert_eq!(world.reasons(item), "installment_plan");
+}

@@ -28,7 +28,9 @@ pub(super) fn queue_rereads(
     let model = run.pool.model();
     let applies = |reread: &&Reread| {
         reread.raw != read.raw_type
-            && (run.mode != Mode::Full || (selection.sap.start_date.is_some() && reread.first_read))
+            && (run.mode != Mode::Full
+                || run.is_behind
+                || (selection.sap.start_date.is_some() && reread.first_read))
     };
     if !read
         .raw()

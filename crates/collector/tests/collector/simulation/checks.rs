@@ -6,7 +6,7 @@ use duebridge_clock::Clock;
 use duebridge_collector::Ending;
 use duebridge_control_api::RunStatus;
 use duebridge_engine::store::{Archive, Store, WriteBatch};
-use duebridge_engine::{Engine, PipelineState, RowState};
+use duebridge_engine::{Engine, PipelineState, RowErrorKind, RowState};
 use duebridge_model::Model;
 use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS, Utility};
 use jiff::Timestamp;
@@ -192,6 +192,7 @@ impl Universe {
         let mut past = self.past();
         let start = past.starts[&run.id];
         past.times.entry(run.started_at).or_insert(start);
+        past.missed_history |= past.hidden && run.mode == "full" && !run.failures.is_empty();
         past.rendered_on_wrong_day |= day(run.started_at) != day(self.time.now());
         if std::mem::replace(&mut past.watermark, watermark) != watermark && watermark.is_some() {
             drop(past);
@@ -319,6 +320,12 @@ impl Universe {
             );
         }
         all
+    }
+
+    pub fn holds_mass_removal(&self) -> bool {
+        let is_held =
+            |row: &RowState| row.error.as_ref().is_some_and(|it| it.kind == RowErrorKind::MassRemoval);
+        self.rejects().values().any(is_held)
     }
 
     /// What must hold after every run, however it ended.

@@ -204,6 +204,11 @@ fn calm(universe: &Arc<Universe>) {
         // A parent that no read brings is fetched by key, by the next run.
         deliver(false);
     }
+    if universe.holds_mass_removal() {
+        // All open items of a company code have vanished, and an operator confirms that.
+        let flags = Flags { allow_mass_removal: true, ..Flags::default() };
+        assert_eq!(run(universe, Script::default(), flags), Some(Ending::Delivered), "flow");
+    }
     if universe.past().rendered_on_wrong_day {
         // An address is chosen by the collector's date, and chosen again by a deep reconciliation.
         universe.check_equal(&OBJECTS[1..]);
