@@ -10,6 +10,7 @@ use duebridge_engine::{Engine, PipelineState, RowErrorKind, RowState};
 use duebridge_model::Model;
 use duebridge_sandbox::{Changes, Difference, Effect, Expected, OBJECTS, Utility};
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -56,11 +57,11 @@ struct State {
 }
 
 impl State {
-    /// The row that this partner would give, with or without an account in scope.
-    fn as_debtor(&self, id: &str) -> Option<Value> {
+    /// The row that this partner would give on a day, with or without an account in scope.
+    fn as_debtor(&self, id: &str, day: Date) -> Option<Value> {
         let mut sap = self.sap.clone();
         sap.add_account(id.parse().unwrap(), "1000").ok()?;
-        sap.expected(&[], sap.today()).rows["debtors"].get(id).cloned()
+        sap.expected(&[], day).rows["debtors"].get(id).cloned()
     }
 }
 
@@ -245,7 +246,12 @@ impl Universe {
             let since = &self.past().states[states.clone()];
             row.is_some()
                 && since.iter().any(|state| state.expected.rows["debtors"].contains_key(id))
-                && since.iter().any(|state| state.as_debtor(id) == *row)
+                && since.iter().any(|state| {
+                    // A full read that goes on days later chooses the address for that later day.
+                    [state.sap.today(), day(run.started_at)]
+                        .iter()
+                        .any(|&day| state.as_debtor(id, day) == *row)
+                })
         };
         // A row's reasons come from several reads. If SAP changed between them, those that held throughout count.
         let is_blocked_enough = |Difference { object, id, expected, actual }: &Difference| {
