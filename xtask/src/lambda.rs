@@ -14,7 +14,7 @@ use crate::workspace;
 pub const BINARY: &str = "duebridge-lambda";
 /// Amazon Linux 2023 has glibc 2.34.
 const NEWEST_GLIBC: (u32, u32) = (2, 34);
-const CROSS_BUILD: &str = "Build it with `cargo zigbuild --profile dist -p duebridge-aws --bin duebridge-lambda \
+const CROSS_BUILD: &str = "Build it with `cargo zigbuild --release -p duebridge-aws --bin duebridge-lambda \
     --target x86_64-unknown-linux-gnu.2.34`, and pass the result as --binary";
 
 /// Build the zip that the AWS stack deploys

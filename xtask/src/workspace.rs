@@ -90,7 +90,7 @@ pub fn release_binary(given: Option<&Path>) -> Result<PathBuf> {
 }
 
 pub fn release_binary_of(package: &str, name: &str) -> Result<PathBuf> {
-    built(cargo().args(["build", "--profile", "dist", "--locked", "-p", package, "--bin", name]), name)
+    built(cargo().args(["build", "--release", "--locked", "-p", package, "--bin", name]), name)
 }
 
 fn built(cargo: &mut Command, name: &str) -> Result<PathBuf> {
