@@ -129,7 +129,8 @@ fn manifests(stack: &Stack, run: &Value) -> Vec<Manifest> {
 fn a_run_begun_by_a_release_is_finished_and_the_next_sends_only_the_rows_that_have_new_fields() {
     for release in releases::all() {
         let (stack, sandbox, events) = restored(&release);
-        for (event, stored) in [("step", [0, 0, 1, 1, 0]), ("start", [0, 0, 2, 0, 1])] {
+        let with_new_fields = if release.ends_with("0.1.0") { [0, 0, 2, 0, 1] } else { [0; 5] };
+        for (event, stored) in [("step", [0, 0, 1, 1, 0]), ("start", with_new_fields)] {
             let run = stack.run(&events[event]);
             assert_eq!(run["next"], "done", "{run}");
             let manifests = manifests(&stack, &run);
