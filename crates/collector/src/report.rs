@@ -153,6 +153,10 @@ impl<'a> Reporter<'a> {
         if status == Status::Paused {
             mapping::note_pause(store, &self.workspace.settings.lease)?;
         } else if let Some(manifest) = self.workspace.progress() {
+            // Stored first, since whoever ends the run after a crash must know to take the `running` back.
+            if !std::mem::replace(&mut self.workspace.run.announced, true) {
+                self.workspace.save()?;
+            }
             send(control, &manifest)?;
         }
         Ok(status)

@@ -94,7 +94,7 @@ pub(crate) struct Run {
     pub manifests: Vec<Manifest>,
     /// How many of those the control plane has.
     pub sent: usize,
-    /// The control plane has been told that the current object is running.
+    /// The control plane may have been told that the current object is running.
     pub announced: bool,
     pub reported_at: Timestamp,
     /// The control plane is down, and is left alone until then.

@@ -1,25 +1,37 @@
-//! A control plane that only hands out the bundled variant, and counts the manifests that it gets.
+//! A control plane that only hands out the bundled variant, and keeps the manifests that it gets.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex};
 
 use duebridge_clock::Clock;
 use duebridge_collector::{Flags, Host, Next};
 use duebridge_config::Status;
-use duebridge_control_api::{ControlClient, Manifest, Mapping};
+use duebridge_control_api::{ControlClient, Manifest, Mapping, RunStatus};
 use duebridge_engine::store::WriteBatch;
 use duebridge_http_client::{Method, Request, Response, Transport, TransportError};
 use duebridge_secrets::TokenSecret;
 
 use crate::world::{ORIGIN, World};
 
-struct ControlPlane(Status, Arc<AtomicUsize>);
+type Manifests = Arc<Mutex<Vec<Manifest>>>;
+
+struct ControlPlane {
+    status: Status,
+    manifests: Manifests,
+    /// The caller dies once its manifest has been taken.
+    kills: bool,
+}
 
 impl Transport for ControlPlane {
     fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
-        self.1.fetch_add(request.url.ends_with("data-handler-runs").into(), Ordering::Relaxed);
+        if request.url.ends_with("data-handler-runs") {
+            self.manifests.lock().unwrap().push(serde_json::from_slice(request.body).unwrap());
+            if self.kills {
+                resume_unwind(Box::new(()));
+            }
+        }
         let model = duebridge_model::bundled::text("s4-fica").unwrap().to_owned();
-        let mapping = Mapping { variant: "s4-fica".into(), version: 1, model, status: self.0 };
+        let mapping = Mapping { variant: "s4-fica".into(), version: 1, model, status: self.status };
         let body = if request.method == Method::Get {
             serde_json::to_vec(&mapping).unwrap()
         } else {
@@ -29,15 +41,18 @@ impl Transport for ControlPlane {
     }
 }
 
-/// A host whose control plane has the handler in this status, and the count of its manifests.
-pub fn host_with(world: &World, status: Status) -> (Host, Arc<AtomicUsize>) {
-    let (mut host, manifests) = (world.host(), Arc::<AtomicUsize>::default());
-    let (token, plane) =
-        (TokenSecret::bare("token", "4711").unwrap(), ControlPlane(status, manifests.clone()));
+/// A host whose control plane has the handler in this status, and the manifests that it gets.
+pub fn host_with(world: &World, status: Status) -> (Host, Manifests) {
+    let manifests = Manifests::default();
+    (host_of(world, ControlPlane { status, manifests: manifests.clone(), kills: false }), manifests)
+}
+
+fn host_of(world: &World, plane: ControlPlane) -> Host {
+    let (mut host, token) = (world.host(), TokenSecret::bare("token", "4711").unwrap());
     host.control =
         Some(Arc::new(ControlClient::new(ORIGIN, token, Arc::new(plane), world.clock.clone()).unwrap()));
     host.config.control_plane_url = Some(ORIGIN.into());
-    (host, manifests)
+    host
 }
 
 #[test]
@@ -52,9 +67,23 @@ fn the_manifests_of_a_long_outage_are_sent_in_steps() {
     let ((host, manifests), request) = (host_with(&world, Status::Active), world.request(Flags::default()));
     let mut sent = Vec::new();
     while duebridge_collector::step(&host, &request, Some(world.clock.now())).unwrap() != Next::Done {
-        sent.push(manifests.swap(0, Ordering::Relaxed));
+        sent.push(manifests.lock().unwrap().drain(..).count());
     }
     // The third step also announces the run's first object.
     assert_eq!(sent[..3], [100, 100, 51]);
     world.assert_in_step();
+}
+
+#[test]
+fn a_pause_ends_an_object_whose_step_died_just_after_reporting_it_as_running() {
+    let (world, ..) = World::with_invoice();
+    let ((paused, manifests), request) = (host_with(&world, Status::Paused), world.request(Flags::default()));
+    let dying =
+        host_of(&world, ControlPlane { status: Status::Active, manifests: manifests.clone(), kills: true });
+    catch_unwind(AssertUnwindSafe(|| duebridge_collector::step(&dying, &request, None))).unwrap_err();
+
+    assert_eq!(duebridge_collector::step(&paused, &request, None).unwrap(), Next::Done);
+    let manifests = manifests.lock().unwrap();
+    let heard: Vec<_> = manifests.iter().map(|manifest| (&*manifest.object, manifest.status)).collect();
+    assert_eq!(heard, [("debtors", RunStatus::Running), ("debtors", RunStatus::Failed)]);
 }
