@@ -66,7 +66,7 @@ impl Workspace {
             retries: purpose.retries,
             allow_mass_removal: purpose.flags.allow_mass_removal,
             groups: host.config.company_codes.clone(),
-            forgets_items: true,
+            owns_pool: true,
             journal_days: host.config.journal_days,
         };
         let pipeline =

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::bounds::{MESSAGE, NAME, cut};
-use crate::{Dunning, Reason, RequestStatus, Share};
+use crate::{Dunning, Reason, ReasonKind, RequestStatus, Share};
 
 /// How a request ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,6 +72,14 @@ pub struct CheckLine {
     pub ok: bool,
     /// Of a failure, its cause and its remedy.
     pub detail: String,
+}
+
+impl ObjectCounts {
+    /// Whether the Loader lacks the current version of some row.
+    pub fn falls_short(&self) -> bool {
+        self.rejected.max(self.held) > Some(0)
+            || self.reasons.iter().any(|reason| reason.kind == ReasonKind::Unmappable)
+    }
 }
 
 impl RequestEnd {

@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use duebridge_model::{Item, ItemTypeId, Model, Renderer, RowTypeId};
+use duebridge_model::{Item, ItemTypeId, Model, RowTypeId};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::debtor::own_row_type;
-use crate::lookups::{Finder, ItemCache};
+use crate::lookups::render_one;
 use crate::{Debtor, ERASED, Error, Pool, RowState, Search};
 
 /// It must be asked about the row types in the model's order, since it knows a row by its parents.
@@ -115,10 +115,6 @@ fn row_ids(
     item: &Item,
     today: Date,
 ) -> Result<BTreeSet<String>, Error> {
-    let (mut renderer, mut cache) = (Renderer::new(pool.model(), today), ItemCache::default());
-    let unreadable = BTreeSet::new();
-    let mut finder = Finder::new(pool, &unreadable, &mut cache);
-    let ids =
-        renderer.render(row_type, key, item, &mut finder).rows.iter().map(|row| row.id.to_string()).collect();
-    finder.error.map_or(Ok(ids), Err)
+    let rendered = render_one(pool, &BTreeSet::new(), row_type, key, item, today)?;
+    Ok(rendered.rows.iter().map(|row| row.id.to_string()).collect())
 }

@@ -3,9 +3,9 @@
 use duebridge_model::RowTypeId;
 
 use crate::ledger::Counted;
-use crate::store::{Chunks, WriteBatch};
+use crate::store::Chunks;
 use crate::writer::Writer;
-use crate::{CHUNK, Error, Ledgers, RowErrorKind, RowState, keyspaces};
+use crate::{CHUNK, Error, Ledgers, RowErrorKind, RowState};
 
 pub(crate) type Pick<'a> = &'a dyn Fn(&RowState) -> bool;
 
@@ -40,21 +40,13 @@ impl Resend<'_> {
         for keys in stored.into_iter().chain(later.after(Some(first))) {
             let keys = keys?;
             let within = &keys[..keys.partition_point(|key| key.as_str() <= last)];
-            self.writer.write(&self.flags(within))?;
+            self.writer.write(&self.ledgers.flags(self.row_type, within))?;
             self.distrust(within, &|_| true)?;
             if within.len() < keys.len() {
                 break;
             }
         }
         Ok(())
-    }
-
-    /// Dirty flags for these items.
-    pub(crate) fn flags<'k>(&self, keys: impl IntoIterator<Item = &'k String>) -> WriteBatch {
-        let mut writes = WriteBatch::default();
-        let flags = writes.then(&self.ledgers.keyspaces.pending(self.ledgers.object(self.row_type)));
-        keys.into_iter().for_each(|key| flags.put(&keyspaces::dirty_flag(key, "r"), &[]));
-        writes
     }
 
     /// Stops trusting that the target has the picked rows of these items, and says how many rows those are.
@@ -77,7 +69,7 @@ impl Resend<'_> {
                 changed.push(key);
             }
         }
-        let mut writes = self.flags(changed);
+        let mut writes = self.ledgers.flags(self.row_type, changed);
         writes.append(edits.into_writes());
         self.writer.write(&writes).map(|()| count)
     }

@@ -88,9 +88,9 @@ pub struct Destination {
     pub allow_mass_removal: bool,
     /// If not empty, open rows of other balance groups are never deleted.
     pub groups: Vec<String>,
-    /// Whether the pool's items are forgotten along with the ledgers when the target is a new one. That suits a
-    /// caller who has no other target, and reads everything again.
-    pub forgets_items: bool,
+    /// Whether this target is the pool's only one, and its pipeline the only one that loads it. Then no item changes
+    /// during a publication, and a new target has the items forgotten with the ledgers, since all is read again.
+    pub owns_pool: bool,
     /// How long the journal keeps what was sent. With 0 it keeps nothing.
     pub journal_days: u32,
 }

@@ -135,7 +135,7 @@ impl PoolTarget {
             retries: Retries::None,
             allow_mass_removal,
             groups: Vec::new(),
-            forgets_items: false,
+            owns_pool: false,
             journal_days: self.journal_days,
         };
         let signal = self.connector.signal.clone();

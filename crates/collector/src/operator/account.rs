@@ -31,7 +31,7 @@ pub fn account_of_command(outcome: Result<Response, RunError>) -> RequestEnd {
         Ok(Response::Refresh(refreshed)) => {
             let nothing =
                 "SAP returned nothing for this debtor. Check the number, and what the SAP user may see";
-            let objects = refreshed.objects.into_iter().map(counts).collect();
+            let objects = refreshed.objects.into_iter().map(ObjectCounts::from).collect();
             end((!refreshed.found).then(|| nothing.into()), RequestResult { objects, ..Default::default() })
         }
         Ok(Response::Resend(resent)) => {
@@ -81,7 +81,7 @@ fn of_preview(preview: Preview) -> RequestEnd {
         changed: Some(object.difference.changed),
         deleted: Some(object.difference.deleted),
         rejected: None,
-        ..counts(object.counts)
+        ..object.counts.into()
     });
     let totals = preview.totals.into_iter().map(|total| OpenAmounts {
         company_code: total.company_code,
@@ -143,24 +143,10 @@ fn marked(object: String, rows: u64) -> ObjectCounts {
     ObjectCounts { object, marked: Some(rows), ..ObjectCounts::default() }
 }
 
-fn counts(counts: Counts) -> ObjectCounts {
-    ObjectCounts {
-        object: counts.object,
-        received: Some(counts.received),
-        stored: Some(counts.stored),
-        unchanged: Some(counts.unchanged),
-        held: Some(counts.held),
-        rejected: Some(counts.rejected),
-        rejected_local: Some(counts.rejected_local),
-        reasons: counts.reasons,
-        ..ObjectCounts::default()
-    }
-}
-
 fn counts_of_manifest(manifest: &Manifest) -> ObjectCounts {
     let Manifest { object, received, stored, unchanged, held, rejected, rejected_local, reasons, .. } =
         manifest.clone();
-    counts(Counts { object, received, stored, unchanged, held, rejected, rejected_local, reasons })
+    Counts { object, received, stored, unchanged, held, rejected, rejected_local, reasons }.into()
 }
 
 fn amounts(line: &Reconciliation) -> OpenAmounts {

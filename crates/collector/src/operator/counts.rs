@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duebridge_control_api::{Reason, ReasonKind};
+use duebridge_control_api::{ObjectCounts, Reason};
 use duebridge_engine::Tally;
 use serde::{Deserialize, Serialize};
 
@@ -47,13 +47,27 @@ impl Counts {
             .collect()
     }
 
-    /// Whether the Loader lacks the current version of some row.
     pub(super) fn falls_short(&self) -> bool {
-        self.held + self.rejected > 0
-            || self.reasons.iter().any(|reason| reason.kind == ReasonKind::Unmappable)
+        ObjectCounts::from(self.clone()).falls_short()
     }
 
     pub(super) fn write_notes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_notes(f, &self.object, &self.reasons)
+    }
+}
+
+impl From<Counts> for ObjectCounts {
+    fn from(counts: Counts) -> Self {
+        Self {
+            object: counts.object,
+            received: Some(counts.received),
+            stored: Some(counts.stored),
+            unchanged: Some(counts.unchanged),
+            held: Some(counts.held),
+            rejected: Some(counts.rejected),
+            rejected_local: Some(counts.rejected_local),
+            reasons: counts.reasons,
+            ..Self::default()
+        }
     }
 }

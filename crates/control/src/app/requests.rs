@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duebridge_config::{Invalid, Status, suggestion};
-use duebridge_control_api::{Manifest, ObjectCounts, Order, ReasonKind, RequestKind, RequestStatus};
+use duebridge_control_api::{Manifest, ObjectCounts, Order, RequestKind, RequestStatus};
 use duebridge_http_server::{Page, Paging};
 
 use super::hubs::refuse_hub;
@@ -144,11 +144,7 @@ pub(super) fn follow_up(locked: &mut LockedHandler, request: &HandlerRequest) {
             summary.half_refreshed = summary.still_half_refreshed();
             // One that fails with its counts has only found no such debtor.
             let broke_off = *status == RequestStatus::Failed && objects().next().is_none();
-            let falls_short = |object: &ObjectCounts| {
-                object.rejected.max(object.held) > Some(0)
-                    || object.reasons.iter().any(|reason| reason.kind == ReasonKind::Unmappable)
-            };
-            if broke_off || objects().any(falls_short) {
+            if broke_off || objects().any(ObjectCounts::falls_short) {
                 summary.half_refreshed.insert(debtor, locked.now);
             } else {
                 summary.half_refreshed.remove(&debtor);

@@ -1,7 +1,7 @@
 //! Reads and writes row states, with their indexes.
 
+use duebridge_model::RowTypeId;
 use duebridge_model::codec::{Damaged, Reader};
-use duebridge_model::{Renderer, RowTypeId};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -10,7 +10,7 @@ use super::row::{Ledger, RowState};
 use super::standing::{standing_errors, sum_up};
 use crate::due::has_come;
 use crate::keyspaces::{Keyspaces, MISSED, dirty_flag};
-use crate::lookups::{Finder, ItemCache};
+use crate::lookups::render_one;
 use crate::store::{Chunks, Group, WriteBatch};
 use crate::{CHUNK, Error, IntermediateStates, PipelineState, Pool, Search, Totals};
 
@@ -97,14 +97,10 @@ impl Ledgers {
         id: &str,
         today: Date,
     ) -> Result<Option<Vec<u8>>, Error> {
-        let model = self.pool.model();
-        let item = self.pool.items(model.rows[row_type].item, &[key])?.pop().unwrap_or_default();
-        let unreadable = self.state()?.unreadable;
-        let (mut renderer, mut cache) = (Renderer::new(model, today), ItemCache::default());
-        let mut finder = Finder::new(&self.pool, &unreadable, &mut cache);
-        let rendered = renderer.render(row_type, key, &item, &mut finder);
+        let item = self.pool.items(self.pool.model().rows[row_type].item, &[key])?.pop().unwrap_or_default();
+        let rendered = render_one(&self.pool, &self.state()?.unreadable, row_type, key, &item, today)?;
         let ready = rendered.rows.iter().find(|row| row.id == id).and_then(|row| row.content.as_ref().ok());
-        finder.error.map_or(Ok(ready.map(|ready| rendered.json[ready.json.clone()].to_vec())), Err)
+        Ok(ready.map(|ready| rendered.json[ready.json.clone()].to_vec()))
     }
 
     /// All rows, by item in key order. Fewer than `limit` items means that there are no more.
@@ -265,6 +261,18 @@ impl Ledgers {
 
     pub(crate) fn read(&self, row_type: RowTypeId, keys: &[&str]) -> Result<Vec<Ledger>, Error> {
         self.pool.engine.read(&self.keyspaces.ledger(self.object(row_type)), keys, Ledger::decode)
+    }
+
+    /// The writes that have these items published again as this row type.
+    pub(crate) fn flags<'k>(
+        &self,
+        row_type: RowTypeId,
+        keys: impl IntoIterator<Item = &'k String>,
+    ) -> WriteBatch {
+        let mut writes = WriteBatch::default();
+        let flags = writes.then(&self.keyspaces.pending(self.object(row_type)));
+        keys.into_iter().for_each(|key| flags.put(&dirty_flag(key, "r"), &[]));
+        writes
     }
 
     pub(crate) fn edits(&self, row_type: RowTypeId) -> Edits {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use compact_str::CompactString;
-use duebridge_model::{ItemTypeId, Lookups, RawTypeId, Value};
+use duebridge_model::{Item, ItemTypeId, Lookups, RawTypeId, Rendered, Renderer, RowTypeId, Value};
+use jiff::civil::Date;
 
 use super::cache::Wanted;
 use super::{ItemCache, Subject};
@@ -91,4 +92,19 @@ impl Lookups for Finder<'_> {
             }
         }
     }
+}
+
+/// The rows of a single item, with what they look up among the stored ones.
+pub(crate) fn render_one<'a>(
+    pool: &'a Pool,
+    unreadable: &BTreeSet<String>,
+    row_type: RowTypeId,
+    key: &str,
+    item: &Item,
+    today: Date,
+) -> Result<Rendered<'a>, Error> {
+    let (mut cache, mut rendered) = (ItemCache::default(), Rendered::default());
+    let mut finder = Finder::new(pool, unreadable, &mut cache);
+    Renderer::new(pool.model(), today).render_into(row_type, key, item, &mut finder, &mut rendered);
+    finder.error.map_or(Ok(rendered), Err)
 }

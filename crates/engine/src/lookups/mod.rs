@@ -5,7 +5,7 @@ mod finder;
 mod readers;
 
 pub(crate) use cache::ItemCache;
-pub(crate) use finder::Finder;
+pub(crate) use finder::{Finder, render_one};
 pub(crate) use readers::{NewLinks, Readers};
 
 /// Stands for one [looked-up](crate::keyspaces::looked_up) item. Two with the same hash only requeue each other's readers.

@@ -4,6 +4,7 @@ use compact_str::CompactString;
 use duebridge_model::{Item, Model, Rendered, Renderer, RowType, RowTypeId};
 
 use super::Caches;
+use super::child_type::ChildType;
 use super::owners::{Claim, Owners, Refused};
 use super::row_diff::{Compared, RowDiff, has_parent_already};
 use super::tree::{Obstacles, Tree};
@@ -11,7 +12,6 @@ use crate::keyspaces::starts_with_key;
 use crate::ledger::Ledger;
 use crate::lookups::Finder;
 use crate::outbox::{Origin, Outbox};
-use crate::resend::Resend;
 use crate::state::Commit;
 use crate::store::Group;
 use crate::walk::Walk;
@@ -298,21 +298,14 @@ impl<'a> Diff<'a> {
             flags,
             released,
             revived,
-            sent,
             has_withheld,
             ..
         } = self.rows;
         outbox.push(builder)?;
         // In a shared pool, the parts may have been compared with the new item while their whole still counted as gone.
-        if !outbox.destination.forgets_items && !revived.is_empty() {
-            let Outbox { ledgers, committer, .. } = &*outbox;
-            for row_type in sent {
-                let parents = &ledgers.pool.model().rows[row_type].parents;
-                if parents.iter().any(|parent| parent.part_of && parent.row == self.row_type) {
-                    commit
-                        .before
-                        .append(Resend { ledgers, writer: &committer.writer, row_type }.flags(&revived));
-                }
+        if !outbox.destination.owns_pool && !revived.is_empty() {
+            for part in ChildType::all(outbox, self.row_type).0 {
+                commit.before.append(outbox.ledgers.flags(part.row_type, &revived));
             }
         }
         let state = &mut outbox.committer.state;

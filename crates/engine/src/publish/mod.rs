@@ -1,5 +1,6 @@
 //! Publication: from canonical items to batches in the outbox.
 
+mod child_type;
 mod decide;
 mod diff;
 mod guard;

@@ -3,25 +3,23 @@
 //! Counting them, and looking for their children, may each read all of a ledger. So a removal keeps what it has found
 //! in the publication's position, and another process can go on with it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use compact_str::CompactString;
-use duebridge_model::{RowType, RowTypeId};
+use duebridge_model::RowTypeId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::child_type::{ChildType, Children};
 use super::guard::{Guard, group};
 use super::owners::Owners;
 use crate::ledger::{Counted, Edits, Ledger, RowOutcome, Sources};
 use crate::outbox::{BatchBuilder, Outbox};
-use crate::resend::Resend;
 use crate::state::Commit;
 use crate::{CHUNK, Error, Ledgers, Progress, RowError, RowErrorKind, RowState, Tally};
 
 /// Keys and their ledgers.
 type Chunk = Vec<(String, Ledger)>;
-/// For the id of each row that still has children at the target, the object and id of one of them.
-type Children = BTreeMap<CompactString, String>;
 
 /// How far one round over the deletes of a row type has come.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -52,29 +50,6 @@ struct ChildSearch {
     ledgers_read: usize,
     after: Option<String>,
     found: Children,
-}
-
-/// A row type that names the removed one as a parent, and which of its parents that is.
-#[derive(Clone, Copy)]
-struct ChildType {
-    row_type: RowTypeId,
-    parent: usize,
-}
-
-impl ChildType {
-    /// The id among `going` below which the target has this row.
-    fn parent_among(
-        self,
-        of: &RowType,
-        row: &RowState,
-        going: &HashSet<CompactString>,
-    ) -> Option<CompactString> {
-        row.parent(of, self.parent).filter(|id| row.at_target() && going.contains(*id)).cloned()
-    }
-
-    fn note(self, of: &RowType, row: &RowState, going: &HashSet<CompactString>, children: &mut Children) {
-        children.extend(self.parent_among(of, row, going).map(|id| (id, format!("{} {}", of.name, row.id))));
-    }
 }
 
 /// Deletes at the target the rows of one type that their items no longer give, children first.
@@ -184,7 +159,7 @@ impl Removal<'_> {
         let mut children = Children::new();
         if !going.is_empty() {
             let keys: Vec<&str> = chunk.iter().map(|(key, _)| key.as_str()).collect();
-            let (parts, others) = self.child_types();
+            let (parts, others) = ChildType::all(self.outbox, self.row_type);
             for child in parts {
                 self.delete_parts(child, &keys, &going, &mut children)?;
             }
@@ -210,20 +185,6 @@ impl Removal<'_> {
         Ok(pass(&mut self.round().after, &chunk, CHUNK))
     }
 
-    /// Those whose rows are parts of the removed ones and come from the same items, and then the others.
-    fn child_types(&self) -> (Vec<ChildType>, Vec<ChildType>) {
-        let pool = &self.outbox.ledgers.pool;
-        let (mut parts, mut others) = (Vec::new(), Vec::new());
-        for row_type in pool.route(&self.outbox.destination.name) {
-            let parents = pool.model().rows[row_type].parents.iter().enumerate();
-            for (index, parent) in parents.filter(|(_, parent)| parent.row == self.row_type) {
-                let list = if parent.part_of { &mut parts } else { &mut others };
-                list.push(ChildType { row_type, parent: index });
-            }
-        }
-        (parts, others)
-    }
-
     /// Deletes these items' parts of the rows that are `going`, and notes those that the target has kept.
     fn delete_parts(
         &mut self,
@@ -247,11 +208,9 @@ impl Removal<'_> {
             }
         }
         // In a shared pool, an item may have come back after its whole was compared, and before its parts were.
-        if !self.outbox.destination.forgets_items && !still_given.is_empty() {
+        if !self.outbox.destination.owns_pool && !still_given.is_empty() {
             still_given.dedup();
-            let writer = &self.outbox.committer.writer;
-            writer
-                .write(&Resend { ledgers: &ledgers, writer, row_type: child.row_type }.flags(&still_given))?;
+            self.outbox.committer.writer.write(&ledgers.flags(child.row_type, &still_given))?;
         }
         deletes.send(self.outbox)?;
         let kept = ledgers.read(child.row_type, keys)?;

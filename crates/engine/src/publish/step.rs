@@ -261,7 +261,7 @@ impl Publication<'_> {
         let items = model
             .items
             .ids()
-            .filter(|_| destination.forgets_items)
+            .filter(|_| destination.owns_pool)
             .map(|item_type| ledgers.pool.space(item_type));
         let mut all = of_rows.chain([ledgers.keyspaces.changed()]).chain(items);
         all.try_for_each(|keyspace| committer.writer.clear(&keyspace))
@@ -306,7 +306,7 @@ impl Publication<'_> {
         if keys.is_empty() {
             return Ok(Progress::Done);
         }
-        let before = resender.flags(&keys);
+        let before = self.outbox.ledgers.flags(row_type, &keys);
         self.pass_keys(&keys);
         self.outbox.committer.commit(Commit { before, ..Commit::default() }).map(|()| Progress::More)
     }

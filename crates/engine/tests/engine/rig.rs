@@ -77,7 +77,7 @@ impl Rig {
             allow_mass_removal: false,
             groups: Vec::new(),
             journal_days: 400,
-            forgets_items: false,
+            owns_pool: false,
         };
         Self { engine, target, settings, destination, sequence: 0 }
     }

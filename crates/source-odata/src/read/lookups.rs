@@ -8,9 +8,10 @@ use duebridge_engine::{CHUNK, Debtor, Error, RowErrorKind, RowState, streams};
 use duebridge_model::{KEY_SEPARATOR, RawField, Reread, RowTypeId, Value, field};
 
 use super::convert::{PageRecords, grouped_updates};
-use super::phases::{Fetch, Position, odata};
+use super::phases::{Fetch, Position, odata, reads_debtor_whole};
 use super::query::Selection;
 use super::queue::{self, Lookup, document_key, forms};
+use super::whole;
 
 /// How many ways to cut one id into key fields are tried.
 const MAX_CUTS: usize = 20;
@@ -190,19 +191,20 @@ pub(super) fn queue_debtor(
     else {
         return Ok(());
     };
-    let queue = records.then(&queue);
     if raw.has_whole_documents() && fetch == Fetch::ByKey {
-        return queue_stored_documents(read, debtor, raw.fields[named_in].slot, queue);
+        return queue_stored_documents(read, debtor, raw.fields[named_in].slot, records.then(&queue));
+    }
+    // A read by key ignores the company codes, since it is meant for parents that an item names.
+    let code =
+        odata(raw).company_code.filter(|_| !raw.has_whole_documents() && !selection.company_codes.is_empty());
+    if reads_debtor_whole(read) {
+        whole::list_debtor(read, selection, debtor, raw.fields[named_in].slot, records)?;
+    } else if code.is_some() {
+        queue_stored_rows(read, debtor, records.then(&queue))?;
     }
     let mut fields = vec![forms(&raw.fields[named_in], &debtor.0)];
-    // A read by key ignores the company codes, since it is meant for parents that an item names.
-    if let Some(code) =
-        odata(raw).company_code.filter(|_| !raw.has_whole_documents() && !selection.company_codes.is_empty())
-    {
-        fields.push((raw.fields[code].from.clone(), selection.company_codes.clone()));
-        queue_stored_rows(read, debtor, queue)?;
-    }
-    Lookup::of(fields).put(&format!("debtor{}", document_key(&debtor.0)), queue);
+    fields.extend(code.map(|code| (raw.fields[code].from.clone(), selection.company_codes.clone())));
+    Lookup::of(fields).put(&format!("debtor{}", document_key(&debtor.0)), records.then(&queue));
     Ok(())
 }
 

@@ -25,8 +25,6 @@ pub(super) enum Phase {
     DetectDeletes,
     /// Lists the stored rows that a read of all rows has not brought.
     DetectGone,
-    /// Lists the stored rows of the run's debtor as gone, until the read brings them.
-    ListDebtor,
     /// Queues what this kind of fetch must ask about the run's debtor.
     QueueDebtor(Fetch),
 }
@@ -58,9 +56,7 @@ pub(super) enum Fetch {
 /// No document is loaded twice in a run: whatever names documents only queues them, and they are read together at the end.
 pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
     use Fetch::{ByField, ByKey, Discover, Gone, Metadata, Reopened, Rows, Scan, Window};
-    use Phase::{
-        DetectDeletes, DetectGone, Fetch as F, ListDebtor, Prepare, Publish, QueueDebtor, QueueMissing,
-    };
+    use Phase::{DetectDeletes, DetectGone, Fetch as F, Prepare, Publish, QueueDebtor, QueueMissing};
     if read.run.parents_of.is_some() {
         return vec![QueueMissing, F(ByKey)];
     }
@@ -71,7 +67,7 @@ pub(super) fn phases(read: &Read, has_start_date: bool) -> Vec<Phase> {
             vec![Prepare, F(Rows), DetectGone, F(Gone), Publish, QueueMissing, F(ByKey)]
         }
         _ if reads_debtor_whole(read) => {
-            vec![ListDebtor, Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey), F(Gone)]
+            vec![Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey), F(Gone)]
         }
         (false, Some(_), _) => vec![Publish, QueueMissing, QueueDebtor(ByKey), F(ByKey)],
         (true, Some(_), _) => vec![QueueDebtor(ByField), F(ByField), QueueDebtor(ByKey), F(ByKey)],

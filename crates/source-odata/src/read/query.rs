@@ -65,8 +65,21 @@ pub(super) fn entity_query(raw: &RawType, fetch: Fetch, lacking: &[String]) -> E
     }
 }
 
-pub(super) fn one_of(name: &str, texts: &[String]) -> Filter {
-    Filter::Or(texts.iter().map(|text| Filter::Eq(name.to_owned(), Literal::Text(text.clone()))).collect())
+/// Without a `kind`, the field is taken to be text.
+pub(super) fn one_of(name: &str, kind: Option<&Kind>, texts: &[String]) -> Filter {
+    Filter::Or(texts.iter().map(|text| Filter::Eq(name.to_owned(), literal(kind, text))).collect())
+}
+
+fn literal(kind: Option<&Kind>, text: &str) -> Literal {
+    let typed = match kind {
+        Some(Kind::Integer) => text.parse().map(Literal::Integer).ok(),
+        Some(Kind::Decimal) => text.parse().map(Literal::Decimal).ok(),
+        Some(Kind::Date) => text.parse().map(Literal::Date).ok(),
+        Some(Kind::Timestamp) => text.parse().map(Literal::Timestamp).ok(),
+        Some(Kind::Boolean) => text.parse().map(Literal::Boolean).ok(),
+        _ => None,
+    };
+    typed.unwrap_or_else(|| Literal::Text(text.to_owned()))
 }
 
 pub(super) fn condition(raw: &RawType, Condition { field, test }: &Condition) -> Filter {
@@ -162,11 +175,11 @@ impl Selection {
             (Fetch::Rows | Fetch::Discover | Fetch::Window, ..) => changed(read.run.first_day).collect(),
         };
         let mut all: Vec<Filter> =
-            odata.filter.iter().map(|(index, texts)| one_of(&name(*index), texts)).collect();
+            odata.filter.iter().map(|(index, texts)| one_of(&name(*index), None, texts)).collect();
         all.extend(odata.conditions.iter().map(|it| condition(raw, it)));
         // A parent that an item names is wanted whatever its own company code.
         if !self.company_codes.is_empty() && (odata.whole_documents || fetch != Fetch::ByKey) {
-            all.extend(odata.company_code.map(|index| one_of(&name(index), &self.company_codes)));
+            all.extend(odata.company_code.map(|index| one_of(&name(index), None, &self.company_codes)));
         }
         all.extend((!any_of.is_empty()).then_some(Filter::Or(any_of)));
         (!all.is_empty()).then_some(Filter::And(all))

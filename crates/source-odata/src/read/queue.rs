@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::convert::PageRecords;
 use super::phases::{Fetch, Position, odata};
-use crate::{Field, Filter, Kind, Literal};
+use super::query::one_of;
+use crate::{Field, Filter};
 
 /// More keys than a URL has room for.
 pub(super) const KEYS_PER_REQUEST: usize = 160;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Lookup {
     /// SAP's names of fields, each with the ways in which its value may be written.
     pub fields: Vec<(String, Vec<String>)>,
@@ -81,11 +82,8 @@ impl Lookup {
 
     /// `known` are the service's fields, which give each value its type.
     pub(super) fn filter(&self, known: &[Field]) -> Filter {
-        let one_of = |(name, forms): &(String, Vec<String>)| {
-            let kind = known.iter().find(|field| field.name == *name).map(|field| &field.kind);
-            Filter::Or(forms.iter().map(|form| Filter::Eq(name.clone(), literal(kind, form))).collect())
-        };
-        Filter::And(self.fields.iter().map(one_of).collect())
+        let kind = |name: &str| known.iter().find(|field| field.name == name).map(|field| &field.kind);
+        Filter::And(self.fields.iter().map(|(name, forms)| one_of(name, kind(name), forms)).collect())
     }
 
     pub(super) fn put(&self, key: &str, queue: &mut Group) {
@@ -96,18 +94,6 @@ impl Lookup {
     pub(super) fn put_document(&self, queue: &mut Group) {
         self.put(&self.key(), queue);
     }
-}
-
-fn literal(kind: Option<&Kind>, text: &str) -> Literal {
-    let typed = match kind {
-        Some(Kind::Integer) => text.parse().map(Literal::Integer).ok(),
-        Some(Kind::Decimal) => text.parse().map(Literal::Decimal).ok(),
-        Some(Kind::Date) => text.parse().map(Literal::Date).ok(),
-        Some(Kind::Timestamp) => text.parse().map(Literal::Timestamp).ok(),
-        Some(Kind::Boolean) => text.parse().map(Literal::Boolean).ok(),
-        _ => None,
-    };
-    typed.unwrap_or_else(|| Literal::Text(text.to_owned()))
 }
 
 /// The keyspace of the rows and documents to load.
@@ -174,8 +160,8 @@ pub(super) fn take_answered(
     Ok(answered)
 }
 
-/// For a request whose answer goes on in a later fetch: takes note of the documents that are there, and gives the
-/// missed ones among them.
+/// For a request whose answer goes on in a later fetch: takes note of the documents that are there, and gives those
+/// that would otherwise have counted as gone.
 pub(super) fn note_found(
     read: &Read,
     (after, last): (Option<&str>, &str),
@@ -187,12 +173,10 @@ pub(super) fn note_found(
     let entries = read.run.pool.store().scan(&by_key(raw), "", after, KEYS_PER_REQUEST)?;
     let queue = records.then(&by_key(raw));
     for (key, bytes) in entries.into_iter().filter(|(key, _)| **key <= *last && came.contains(key)) {
-        let mut lookup: Lookup = serde_json::from_slice(&bytes)?;
+        let lookup: Lookup = serde_json::from_slice(&bytes)?;
         if lookup.is_gone_unless_found() {
-            let was_missed = lookup.missed;
-            (lookup.missed, lookup.outdated) = (false, false);
-            lookup.put(&key, queue);
-            found.extend(was_missed.then_some((key, lookup)));
+            Lookup { missed: false, outdated: false, ..lookup.clone() }.put(&key, queue);
+            found.push((key, lookup));
         }
     }
     Ok(found)
@@ -201,6 +185,7 @@ pub(super) fn note_found(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Kind, Literal};
 
     #[test]
     fn a_key_is_asked_for_with_its_fields_types() {

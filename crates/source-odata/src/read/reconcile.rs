@@ -144,18 +144,20 @@ pub(super) fn deleted_at_source(
     Ok(wanted.map(|(_, update)| update).collect())
 }
 
-/// How many of the documents that a scan has missed are open in these pages, which were read by key.
+/// How many of the `asked` documents a scan has missed, although they are open in these pages, which were read by key.
 pub(super) fn overlooked(
     read: &Read,
     selection: &Selection,
     pages: &PageRecords<'_>,
-    missed: &[(String, Lookup)],
+    asked: &[(String, Lookup)],
 ) -> u64 {
+    let mut missed = asked.iter().filter(|(_, lookup)| lookup.missed).peekable();
     // A full read may take days, in which many documents are reopened.
-    let Some(scanned) = selection.scanned(read).filter(|_| !missed.is_empty() && is_scanned(read)) else {
+    let Some(scanned) = selection.scanned(read).filter(|_| missed.peek().is_some() && is_scanned(read))
+    else {
         return 0;
     };
     let open = pages.iter().filter(|row| scanned.is_open(row));
     let open: HashSet<String> = open.map(|row| Lookup::stored(read.raw(), &row).key()).collect();
-    missed.iter().filter(|(key, _)| open.contains(key)).count() as u64
+    missed.filter(|(key, _)| open.contains(key)).count() as u64
 }

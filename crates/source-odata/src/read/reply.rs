@@ -89,14 +89,12 @@ impl Pages {
         let pages = self.records(read);
         let mut gone = reconcile::under_old_keys(read, &answered)?;
         answered.retain(|(_, lookup)| lookup.is_gone_unless_found());
-        let (missed, outdated): (Vec<_>, Vec<_>) =
-            answered.into_iter().partition(|(_, lookup)| lookup.missed);
-        place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &missed);
+        place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &answered);
         if let Position::Among { after, last, .. } = &self.next {
             let found = queue::note_found(read, (after.as_deref(), last), &pages, records)?;
             place.overlooked += reconcile::overlooked(read, &self.selection, &pages, &found);
         }
-        let not_found = self.not_found(read, missed.into_iter().chain(outdated).collect())?;
+        let not_found = self.not_found(read, answered)?;
         gone.extend(reconcile::deleted_at_source(read, &self.selection, &not_found)?);
         gone.extend(whole::moved_to_erased(read, &pages)?);
         lookups::queue_rereads(read, &self.selection, &pages, records)?;

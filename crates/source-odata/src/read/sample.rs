@@ -58,7 +58,7 @@ pub(super) fn completeness(
     items.truncate(SAMPLE);
     let values = items.iter().flat_map(|item| reread.values(&of.record(&item.key, &item.change), today));
     let forms = values.map(|value| forms(&model.raws[reread.raw].fields[reread.field], &value));
-    let keys = Filter::Or(forms.map(|(name, forms)| one_of(&name, &forms)).collect());
+    let keys = Filter::Or(forms.map(|(name, forms)| one_of(&name, None, &forms)).collect());
     let (mut answered, mut cursor) = (BTreeSet::new(), Some(Cursor::default()).filter(|_| !items.is_empty()));
     while let Some(at) = cursor {
         let (updates, next) = page(reread.raw, Some(&keys), &at)?;

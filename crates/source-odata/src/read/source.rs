@@ -94,7 +94,6 @@ fn advance(
             return whole::detect_gone(read, selection, &place.position, &mut place.census, records)
                 .map(Some);
         }
-        Phase::ListDebtor => whole::list_debtor(read, selection, records)?,
         Phase::QueueDebtor(fetch) => lookups::queue_debtor(read, selection, fetch, records)?,
     }
     Ok(Some(Position::End))

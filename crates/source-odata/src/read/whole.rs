@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Chunks, WriteBatch};
-use duebridge_engine::{CHUNK, Error, SET_ASIDE, SetAside};
+use duebridge_engine::{CHUNK, Debtor, Error, SET_ASIDE, SetAside};
 use duebridge_model::{RawType, ReadWhole, Update, field};
 
 use super::convert::{PageRecords, mapper};
@@ -80,26 +80,28 @@ pub(super) fn detect_gone(
     Ok(next)
 }
 
-pub(super) fn list_debtor(read: &Read, selection: &Selection, records: &mut WriteBatch) -> Result<(), Error> {
+/// Queues the debtor's stored rows, and lists those that the handler selects as gone until the read brings them.
+pub(super) fn list_debtor(
+    read: &Read,
+    selection: &Selection,
+    debtor: &Debtor,
+    debtor_slot: usize,
+    records: &mut WriteBatch,
+) -> Result<(), Error> {
     let (raw, pool, keyspace) = (read.raw(), &read.run.pool, list_of(read));
-    let (Some(debtor), Some(named_in), Some((home, slot))) =
-        (&read.run.debtor, raw.debtor, raw.snapshots().next())
-    else {
-        return Ok(());
-    };
+    let Some((home, slot)) = raw.snapshots().next() else { return Ok(()) };
     let mut listed = BTreeMap::new();
     // What a refresh that broke off has left.
     for chunk in Chunks::new(CHUNK, |after, limit| pool.store().scan(&keyspace, "", after, limit)) {
         listed.extend(chunk?.into_iter().map(|(key, _)| (key, &b""[..])));
     }
     for (key, item) in debtor.items(pool, home, &read.run.search.about(&keyspace))? {
-        let is_theirs =
-            |row| debtor.is(field(row, raw.fields[named_in].slot)) && selection.includes(raw, row);
-        if let Some(row) = item.elements(slot).find(|row| is_theirs(row)) {
-            // It may be another debtor's now.
-            if let Some(lookup) = Lookup::row(raw, |of| Some(field(row, of.slot).clone())) {
-                lookup.put(&key, records.then(&queue::by_key(raw)));
-            }
+        let Some(row) = item.elements(slot).find(|row| debtor.is(field(row, debtor_slot))) else { continue };
+        // It may be another debtor's now, or of another company code.
+        if let Some(lookup) = Lookup::row(raw, |of| Some(field(row, of.slot).clone())) {
+            lookup.put(&key, records.then(&queue::by_key(raw)));
+        }
+        if selection.includes(raw, row) {
             listed.insert(key, b"gone");
         }
     }
