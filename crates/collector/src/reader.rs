@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_engine::source::{Cursor, Gaps, Read, RunContext, Source, Step};
+use duebridge_engine::source::{Cursor, Gaps, Outdated, Read, RunContext, Source, Step};
 use duebridge_engine::store::WriteBatch;
 use duebridge_engine::{Error, Extent, Load, Progress, streams};
 use duebridge_model::{RawType, RawTypeId, RowTypeId};
@@ -68,6 +68,32 @@ impl<'a> Reader<'a> {
         self.step_of(workspace, row_type, &read, &read.raw().name)
     }
 
+    /// Makes one step of publishing a row type whose sources have been read, as far as they could be.
+    pub(crate) fn publish(&self, workspace: &mut Workspace, row_type: RowTypeId) -> Result<Progress, Error> {
+        let model = workspace.model();
+        let feeds_item = |&raw: &RawTypeId| model.raws[raw].items().any(|it| it == model.rows[row_type].item);
+        let unread = workspace.unread_documents(row_type).find(feeds_item);
+        let outdated = |after: Option<&str>| {
+            let read = unread.map(|raw_type| Read { raw_type, load: 0, run: Arc::new(self.context.clone()) });
+            read.map_or_else(
+                || Ok(Outdated::default()),
+                |read| self.source(read.raw())?.outdated(&read, after),
+            )
+        };
+        let extent =
+            if workspace.lacks_documents(row_type) { Extent::Safe(&outdated) } else { Extent::Everything };
+        workspace.pipeline.publish(extent, &[row_type])
+    }
+
+    fn source(&self, raw: &RawType) -> Result<Arc<dyn Source>, Error> {
+        self.sources.iter().find(|source| source.serves(raw)).cloned().ok_or_else(|| {
+            Error::Source(format!(
+                "nothing can read the raw type `{}`; give it an `odata` table in the variant",
+                raw.name
+            ))
+        })
+    }
+
     fn step_of(
         &mut self,
         workspace: &mut Workspace,
@@ -122,12 +148,7 @@ impl<'a> Reader<'a> {
         cursor_name: &str,
     ) -> Result<Progress, Error> {
         let raw_type = read.raw_type;
-        let name = &read.raw().name;
-        let Some(source) = self.sources.iter().find(|source| source.serves(read.raw())).cloned() else {
-            return Err(Error::Source(format!(
-                "nothing can read the raw type `{name}`; give it an `odata` table in the variant"
-            )));
-        };
+        let source = self.source(read.raw())?;
         let cursor = self.books.cursors(workspace).get(cursor_name).cloned().unwrap_or_default();
         let is_for_parents = read.run.parents_of.is_some();
         let gaps = if is_for_parents { Gaps::default() } else { source.gaps(read, &cursor)? };

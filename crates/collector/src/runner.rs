@@ -44,7 +44,7 @@ impl<'a> Runner<'a> {
             Task::Send => workspace.pipeline.publish(Extent::Pending, &[row_type])?,
             Task::ReadParents(raw_type) => self.reader.step_for_parents(workspace, row_type, raw_type)?,
             Task::SendParents => late_parents::send(workspace, row_type)?,
-            Task::Publish => workspace.publish(row_type)?,
+            Task::Publish => self.reader.publish(workspace, row_type)?,
             Task::Total => reconciliation::sum_loader(workspace, row_type)?,
             Task::Conclude => return Ok(conclude(self.host, workspace, row_type)?),
         };

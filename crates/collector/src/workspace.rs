@@ -6,8 +6,8 @@ use duebridge_control_api::{Manifest, Mapping, Overstated, Reason, ReasonKind};
 use duebridge_engine::source::RunContext;
 use duebridge_engine::store::{Lease, WriteBatch};
 use duebridge_engine::{
-    Checkpoint, Destination, Engine, Error, Extent, IntermediateStates, Pass, Pipeline, Pool, Progress,
-    Retries, Route, Search, Settings, Total, Variant,
+    Checkpoint, Destination, Engine, Error, IntermediateStates, Pass, Pipeline, Pool, Retries, Route, Search,
+    Settings, Total, Variant,
 };
 use duebridge_model::{Model, RawTypeId, RowTypeId};
 use jiff::civil::Date;
@@ -202,15 +202,17 @@ impl Workspace {
 
     /// Whether this run has failed to read documents of this row type, of which some may therefore be half known.
     pub(crate) fn lacks_documents(&self, row_type: RowTypeId) -> bool {
-        let raws = self.model().rows[row_type].reads.iter().map(|&raw| &self.model().raws[raw]);
-        raws.filter(|raw| raw.has_whole_documents() && self.run.failures.contains_key(&raw.name))
-            .any(|raw| self.state.sources.get(&raw.name).is_some_and(|source| source.has_failed))
+        self.unread_documents(row_type).next().is_some()
     }
 
-    /// Makes one step of publishing a row type whose sources have been read, as far as they could be.
-    pub(crate) fn publish(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
-        let extent = if self.lacks_documents(row_type) { Extent::Safe } else { Extent::Everything };
-        self.pipeline.publish(extent, &[row_type])
+    /// The raw types of those documents.
+    pub(crate) fn unread_documents(&self, row_type: RowTypeId) -> impl Iterator<Item = RawTypeId> {
+        self.model().rows[row_type].reads.iter().copied().filter(|&raw_type| {
+            let raw = &self.model().raws[raw_type];
+            raw.has_whole_documents()
+                && self.run.failures.contains_key(&raw.name)
+                && self.state.sources.get(&raw.name).is_some_and(|source| source.has_failed)
+        })
     }
 
     /// The names of the configured row types.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use duebridge_model::{RawType, RawTypeId, RowTypeId};
+use duebridge_model::{ItemTypeId, RawType, RawTypeId, RowTypeId};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::de::DeserializeOwned;
@@ -38,6 +38,11 @@ pub trait Source: Send + Sync {
         Ok(Gaps::default())
     }
 
+    /// For a read that has failed: some of the items that it has found to be out of date, and has not loaded anew.
+    fn outdated(&self, _read: &Read, _after: Option<&str>) -> Result<Outdated, Error> {
+        Ok(Outdated::default())
+    }
+
     /// The keyspaces in which it keeps records of its own. They are emptied whenever the cursors are.
     fn keyspaces(&self, _raw: &RawType) -> Vec<String> {
         Vec::new()
@@ -54,6 +59,14 @@ pub struct Gaps {
     pub incomplete: Option<String>,
     /// How many raw items are gone from the system but stay, because they are too many.
     pub held: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Outdated {
+    /// Each with its key.
+    pub items: Vec<(ItemTypeId, String)>,
+    /// After what to ask for more.
+    pub last: Option<String>,
 }
 
 pub enum Step {

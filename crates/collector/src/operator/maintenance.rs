@@ -184,7 +184,7 @@ pub(super) fn read_and_publish(
         let progress = match task {
             Task::Read(row_type, raw_type) => reader.step(workspace, row_type, raw_type)?,
             Task::Review => workspace.pipeline.publish(Extent::Review, &context.rows)?,
-            Task::Publish(row_type) => workspace.publish(row_type)?,
+            Task::Publish(row_type) => reader.publish(workspace, row_type)?,
         };
         if progress == Progress::More {
             go_on(host, workspace)?;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use duebridge_engine::source::{Cursor, Gaps, Read, Reply, Source, Step};
+use duebridge_engine::source::{Cursor, Gaps, Outdated, Read, Reply, Source, Step};
 use duebridge_engine::{Background, Error, Threads};
 use duebridge_model::{RawType, RawTypeId};
 
@@ -51,6 +51,10 @@ impl Source for ReadAhead {
 
     fn gaps(&self, read: &Read, cursor: &Cursor) -> Result<Gaps, Error> {
         self.source.gaps(read, cursor)
+    }
+
+    fn outdated(&self, read: &Read, after: Option<&str>) -> Result<Outdated, Error> {
+        self.source.outdated(read, after)
     }
 
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use duebridge_engine::Error;
-use duebridge_engine::source::{Batch, Cursor, Gaps, Read, Reply, Source, Step};
+use duebridge_engine::source::{Batch, Cursor, Gaps, Outdated, Read, Reply, Source, Step};
 use duebridge_engine::store::Archive;
 use duebridge_model::RawType;
 
@@ -120,6 +120,10 @@ impl Source for Staged {
 
     fn gaps(&self, read: &Read, cursor: &Cursor) -> Result<Gaps, Error> {
         self.source.gaps(read, cursor)
+    }
+
+    fn outdated(&self, read: &Read, after: Option<&str>) -> Result<Outdated, Error> {
+        self.source.outdated(read, after)
     }
 
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {

@@ -261,3 +261,18 @@ fn a_plan_that_was_issued_before_the_plans_could_first_be_read_blocks_its_item()
     world.run();
     assert_eq!(world.reasons(item), "installment_plan");
 }
+
+#[test]
+fn a_plan_is_blocked_while_the_plans_cannot_be_read_and_other_items_are_not() {
+    let (world, account, item) = World::with_invoice();
+    let plan = world.sap(|sap| sap.issue_plan(&[item], 3)).unwrap();
+    let other = world.sap(|sap| sap.invoice(account, "8")).unwrap();
+    world.run();
+    world.fault(Fault::sap(Effect::Status(503)).on("InstallmentPlan"));
+    world.fail();
+    assert_eq!(world.row("installment_plans", plan)["dunning_block_reasons"], json!(["unknown"]));
+    assert_eq!(world.reasons(other), "");
+    world.mend();
+    world.run();
+    world.assert_in_step();
+}

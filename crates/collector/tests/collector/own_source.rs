@@ -109,6 +109,32 @@ fn bills_that_vanish_in_masses_are_blocked_until_they_return_or_may_go() {
 }
 
 #[test]
+fn a_bill_of_a_company_code_that_was_taken_out_stays_up_to_date_or_is_blocked() {
+    for how in ["", READ_WHOLE[0], "read_whole = 'always'"] {
+        let (mut world, ..) = with_bills([how, ""], 1);
+        let account = world.sap(|sap| sap.add_debtor("Hallenbad", "2000"));
+        let [paid, gone, refreshed] = [0; 3].map(|_| world.sap(|sap| sap.invoice(account, "7")).unwrap());
+        for codes in [&["1000", "2000"][..], &["1000"]] {
+            world.config.company_codes = codes.iter().map(ToString::to_string).collect();
+            world.run();
+        }
+        let new = world.sap(|sap| sap.invoice(account, "9")).unwrap();
+        world.sap(|sap| sap.pay(paid, "7")).unwrap();
+        world.run();
+        let open = |item: ItemId| world.row("bills", format!("{}-1-0", item.document))["open"].clone();
+        assert_eq!([paid, gone, new].map(open), [json!("0"), json!("7.00"), json!(null)], "{how}");
+        if !how.is_empty() {
+            world.sap(|sap| sap.vanish(gone.document)).unwrap();
+            world.run_with(deep());
+            assert_eq!(bills(&world), (4, 3), "{how}");
+            world.sap(|sap| sap.vanish(refreshed.document)).unwrap();
+            world.ask(about("refresh", account.partner));
+            assert_eq!(bills(&world), (4, 2), "{how}");
+        }
+    }
+}
+
+#[test]
 fn a_refresh_deletes_the_debtors_bills_that_are_gone_and_nobody_elses() {
     for how in [READ_WHOLE, DOCUMENTS] {
         let (world, account, items) = with_bills(how, 3);

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use duebridge_collector::Flags;
+use duebridge_collector::{Ending, Flags};
 use duebridge_control_api::ReasonKind;
 use duebridge_http_client::{Request, Response, Transport, TransportError};
 use duebridge_sandbox::{Changes, Effect, Fault, ItemId};
@@ -225,4 +225,35 @@ fn a_document_that_vanishes_between_the_delta_and_its_read_by_key_does_not_keep_
     world.proxy = None;
     world.run();
     assert_eq!(world.row("open_items", item)["open_amount"], "70.00");
+}
+
+/// SAP fails when it is asked for a document by its key.
+struct FailingByKey(Arc<dyn Transport>);
+
+impl Transport for FailingByKey {
+    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
+        if request.url.contains("CADocumentNumber%20eq") {
+            return Ok(Response::new(500, Vec::new(), Vec::new()));
+        }
+        self.0.call(request)
+    }
+}
+
+#[test]
+fn a_document_that_has_changed_and_cannot_be_read_by_key_is_blocked_until_it_can() {
+    let (mut world, account, paid) = World::with_invoice();
+    let [hidden, untouched] = ["5", "7"].map(|amount| world.sap(|sap| sap.invoice(account, amount)).unwrap());
+    world.run();
+    world.sap(|sap| sap.pay(paid, "30")).unwrap();
+    world.sap(|sap| sap.vanish(hidden.document)).unwrap();
+    world.proxy = Some(|wire| Arc::new(FailingByKey(wire)));
+    let reasons = |world: &World| [paid, hidden, untouched].map(|item| world.reasons(item));
+    for (reconcile, expected) in [(false, ["stale", "", ""]), (true, ["stale", "stale", ""])] {
+        let request = world.request(Flags { reconcile, ..Flags::default() });
+        assert!(matches!(duebridge_collector::run(&world.host(), &request).ending, Ending::Failed(_)));
+        assert_eq!(reasons(&world), expected);
+    }
+    world.proxy = None;
+    world.run();
+    world.assert_in_step();
 }

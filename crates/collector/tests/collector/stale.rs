@@ -210,3 +210,19 @@ fn a_row_whose_answer_was_lost_before_its_route_went_down_counts_as_overstated()
     (0..2).for_each(|_| drop(world.fail()));
     assert_eq!(world.fail().0["open_items"].overstated.iter().map(|rows| rows.count).sum::<u64>(), 1);
 }
+
+#[test]
+fn a_row_that_the_loader_may_have_in_two_versions_is_overstated_with_the_dunnable_ones_amount() {
+    let (world, _, item) = World::with_invoice();
+    let payment = world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.run();
+    world.sap(|sap| sap.return_debit(item, payment)).unwrap();
+    world.fault(Fault::loader(Effect::NoAnswerAfter).on("open_items"));
+    world.fail();
+    assert_eq!(world.row("open_items", item)["open_amount"], "100.00");
+    world.mend();
+    world.sap(|sap| sap.pay(item, "100")).unwrap();
+    world.fault(Fault::loader(Effect::Status(404)).on("open_items"));
+    (0..2).for_each(|_| drop(world.fail()));
+    assert_eq!(world.fail().0["open_items"].overstated[0].to_string(), "1 row with 100.00 EUR in 1000");
+}

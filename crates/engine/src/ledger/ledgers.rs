@@ -228,7 +228,9 @@ impl Ledgers {
             let ledgers = self.read(row_type, &keys?.iter().map(String::as_str).collect::<Vec<_>>())?;
             let rows = ledgers.iter().flat_map(|ledger| &ledger.rows);
             for row in rows.filter(|row| row.is_outdated() && row.is_dunnable()) {
-                totals.add(&row.balance().cloned().unwrap_or_default());
+                // A row that the target has never confirmed has only the balance that it was refused with.
+                let balance = row.balance().or_else(|| row.error.as_ref()?.balance.as_ref());
+                totals.add(&balance.cloned().unwrap_or_default());
             }
         }
         Ok(totals)

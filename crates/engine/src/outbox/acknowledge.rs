@@ -167,10 +167,13 @@ fn become_unknown(state: &mut RowState, sent: &RowState) {
     if let (Some(old), Some(new)) = (&mut state.accepted, &sent.accepted) {
         old.keep &= new.keep;
     }
-    // Of two versions that the target may have, the dunnable one counts. The parents go with it.
+    // Of two versions that the target may have, the dunnable one counts. The parents and the balance go with it.
     if state.open.is_none() || (sent.open.is_some() && (sent.is_dunnable() || !state.is_dunnable())) {
         state.open.clone_from(&sent.open);
         state.parents.clone_from(&sent.parents);
+        if let Some(old) = state.accepted.as_mut().filter(|_| sent.open.is_some()) {
+            old.balance = sent.balance().cloned();
+        }
     }
 }
 

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use crate::ledger::INCOMPLETE;
 use crate::{Destination, IntermediateStates, RowError, RowErrorKind, RowState};
 
+pub(super) const WAITS_FOR_SOURCE: &str = "waits_for_source";
+
 /// A row that its item gives.
 pub(super) struct Given<'a> {
     /// With the hash of its JSON.
@@ -75,7 +77,7 @@ pub(super) fn given(row: &Given<'_>, state: &RowState, to: &Destination, now: Ti
     }
     if row.premature {
         let message = "waits until its source has been read to the end, since the rest may block it";
-        return Decision::Fail(error(RowErrorKind::Held, "waits_for_source", message.to_owned()));
+        return Decision::Fail(error(RowErrorKind::Held, WAITS_FOR_SOURCE, message.to_owned()));
     }
     Decision::Send
 }

@@ -1,14 +1,18 @@
 //! Blocks the open rows whose current version cannot be delivered, by sending the old one with the reason `stale`.
 
+use std::collections::BTreeSet;
+
 use compact_str::CompactStringExt;
-use duebridge_model::{Blocking, RowTypeId};
+use duebridge_model::{Blocking, ItemTypeId, RowTypeId};
+use jiff::Timestamp;
 use twox_hash::XxHash3_64;
 
+use super::decide::WAITS_FOR_SOURCE;
 use crate::ledger::STALE;
 use crate::outbox::{Entry, Origin, Outbox};
 use crate::state::Commit;
 use crate::store::WriteBatch;
-use crate::{AcceptedVersion, Error, Ledgers, OpenVersion, RowState};
+use crate::{AcceptedVersion, Error, Ledgers, OpenVersion, RowError, RowErrorKind, RowState};
 
 /// Sends the notices for these items of the index of outdated ones. The outbox must be empty.
 pub(super) fn block(outbox: &mut Outbox, row_type: RowTypeId, keys: &[String]) -> Result<(), Error> {
@@ -45,6 +49,30 @@ pub(super) fn abandon(ledgers: &Ledgers, row_type: RowTypeId, keys: &[String]) -
     for (key, mut ledger) in keys.iter().zip(found) {
         if ledger.rows.iter().any(|row| row.open.is_some() && !row.missing) {
             ledger.rows.iter_mut().for_each(|row| row.missing |= row.open.is_some());
+            edits.save(key, &mut ledger);
+        }
+    }
+    Ok(edits.into_writes())
+}
+
+/// Holds the dunnable rows of these items until their source has been read, which has them blocked.
+pub(super) fn hold(
+    ledgers: &Ledgers,
+    row_type: RowTypeId,
+    items: &[(ItemTypeId, String)],
+    now: Timestamp,
+) -> Result<WriteBatch, Error> {
+    let own = items.iter().filter(|(item_type, _)| *item_type == ledgers.pool.model().rows[row_type].item);
+    let keys = Vec::from_iter(own.map(|(_, key)| key.as_str()).collect::<BTreeSet<_>>());
+    let message = "has changed at its source, and waits until it can be read from there";
+    let mut edits = ledgers.edits(row_type);
+    for (key, mut ledger) in keys.iter().zip(ledgers.read(row_type, &keys)?) {
+        let mut rows =
+            ledger.rows.iter_mut().filter(|row| row.is_dunnable() && !row.is_outdated()).peekable();
+        if rows.peek().is_some() {
+            rows.for_each(|row| {
+                row.error = Some(RowError::new(RowErrorKind::Held, WAITS_FOR_SOURCE, message, now).into())
+            });
             edits.save(key, &mut ledger);
         }
     }

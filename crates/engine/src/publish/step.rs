@@ -13,12 +13,15 @@ use crate::ledger::{StandingError, standing_errors};
 use crate::lookups::Readers;
 use crate::outbox::Outbox;
 use crate::resend::Resend;
+use crate::source::Outdated;
 use crate::state::{Commit, Committer, Position};
 use crate::{CHUNK, Destination, Error, IntermediateStates, Reset, awaited, due};
 
+type ListOutdated<'a> = &'a dyn Fn(Option<&str>) -> Result<Outdated, Error>;
+
 /// How much a publication does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+#[derive(Clone, Copy)]
+pub enum Extent<'a> {
     /// Finishes a move of the target, delivers what earlier passes left in the outbox, and flags every item if the
     /// model has changed. A pass that loads does this first.
     Preparation,
@@ -29,8 +32,8 @@ pub enum Extent {
     /// Publishes the changed items, whose sources have been read, and delivers their rows.
     Pending,
     /// For when the read of their source has failed: publishes the changed items as far as that makes nothing
-    /// dunnable, and blocks what is stale.
-    Safe,
+    /// dunnable, and blocks what is stale. That includes the items which the source [names](crate::source::Source::outdated).
+    Safe(ListOutdated<'a>),
     /// Publishes the changed items, tries the rows that have an error again, sends the deletes, and blocks what is stale.
     Everything,
 }
@@ -43,7 +46,7 @@ pub enum Progress {
 }
 
 #[derive(Clone, Copy)]
-enum Task {
+enum Task<'a> {
     Wipe,
     Flush,
     Resend(RowTypeId),
@@ -58,6 +61,7 @@ enum Task {
     ReviewReaders(RowTypeId),
     EndReview,
     Pending(RowTypeId, Occasion<'static>),
+    HoldOutdated(RowTypeId, ListOutdated<'a>),
     Retry(RowTypeId),
     EndRetry(RowTypeId),
     Remove(RowTypeId),
@@ -78,7 +82,7 @@ pub(crate) struct Publication<'a> {
 impl Publication<'_> {
     /// Passes over the tasks that have nothing to do, and makes one step of the first that has.
     pub(crate) fn step(&mut self, extent: Extent, rows: &[RowTypeId]) -> Result<Progress, Error> {
-        if extent == Extent::Review && !self.outbox.committer.state.unreadable_changed {
+        if matches!(extent, Extent::Review) && !self.outbox.committer.state.unreadable_changed {
             return Ok(Progress::Done);
         }
         let tasks = self.tasks(extent, rows);
@@ -92,7 +96,7 @@ impl Publication<'_> {
         Ok(Progress::Done)
     }
 
-    fn tasks(&self, extent: Extent, rows: &[RowTypeId]) -> Vec<Task> {
+    fn tasks<'a>(&self, extent: Extent<'a>, rows: &[RowTypeId]) -> Vec<Task<'a>> {
         let rows = rows.iter().copied();
         match extent {
             Extent::Preparation => [Task::Wipe, Task::Flush]
@@ -108,9 +112,11 @@ impl Publication<'_> {
             Extent::Pending => {
                 rows.flat_map(|row| [Task::Pending(row, Occasion::Complete), Task::Flush]).collect()
             }
-            Extent::Safe => {
-                rows.flat_map(|row| [Task::Pending(row, Occasion::Failed), Task::Block(row)]).collect()
-            }
+            Extent::Safe(list) => rows
+                .flat_map(|row| {
+                    [Task::Pending(row, Occasion::Failed), Task::HoldOutdated(row, list), Task::Block(row)]
+                })
+                .collect(),
             Extent::Everything => {
                 let send = |row| {
                     let pending = Task::Pending(row, Occasion::Complete);
@@ -201,6 +207,9 @@ impl Publication<'_> {
             }
             Task::EndReview => self.outbox.committer.state.unreadable_changed = false,
             Task::Pending(row_type, occasion) => return self.pending(row_type, occasion),
+            Task::HoldOutdated(row_type, list) if self.can_block(row_type) => {
+                return self.hold_outdated(row_type, list);
+            }
             Task::Retry(row_type)
                 if self.outbox.retries_rejected(row_type)
                     || self.is_tree(row_type)
@@ -354,13 +363,32 @@ impl Publication<'_> {
         publish_items(self.outbox, self.caches, row_type, work, occasion, commit).map(|()| Progress::More)
     }
 
+    fn can_block(&self, row_type: RowTypeId) -> bool {
+        self.outbox.ledgers.pool.model().rows[row_type].blocking.is_some()
+            && self.outbox.destination.intermediate_states != IntermediateStates::Once
+    }
+
+    fn hold_outdated(&mut self, row_type: RowTypeId, list: ListOutdated<'_>) -> Result<Progress, Error> {
+        let Outdated { items, last } = list(self.position().after.as_deref())?;
+        if items.is_empty() && last.is_none() {
+            return Ok(Progress::Done);
+        }
+        self.outbox.flush()?;
+        let Outbox { ledgers, committer, .. } = &mut *self.outbox;
+        // This has the rows compared again after the next read that works, so it is stored before they are held.
+        if committer.state.withheld.insert(ledgers.object(row_type).to_owned()) {
+            committer.save()?;
+        }
+        let before = stale::hold(ledgers, row_type, &items, committer.writer.settings.clock.now())?;
+        self.pass_to(last);
+        self.outbox.committer.commit(Commit { before, ..Commit::default() }).map(|()| Progress::More)
+    }
+
     fn block(&mut self, row_type: RowTypeId) -> Result<Progress, Error> {
         self.outbox.flush()?;
         let ledgers = &self.outbox.ledgers;
-        let can_block = ledgers.pool.model().rows[row_type].blocking.is_some()
-            && self.outbox.destination.intermediate_states != IntermediateStates::Once;
         let index = ledgers.keyspaces.outdated(ledgers.object(row_type));
-        let keys = if can_block { self.next_keys(&index)? } else { Vec::new() };
+        let keys = if self.can_block(row_type) { self.next_keys(&index)? } else { Vec::new() };
         if keys.is_empty() {
             return Ok(Progress::Done);
         }

@@ -74,6 +74,13 @@ impl Item {
             .map(|element| (element.key.as_str(), &element.values))
     }
 
+    /// Whether both have an element with the same key in the same collection.
+    pub fn shares_element(&self, other: &Self) -> bool {
+        (0..other.cells.len()).any(|slot| {
+            other.keyed_elements(slot).any(|(key, _)| self.keyed_elements(slot).any(|(own, _)| own == key))
+        })
+    }
+
     /// Whether both say the same, whatever their versions.
     #[inline]
     pub fn same_values(&self, other: &Self) -> bool {

@@ -81,10 +81,11 @@ pub(super) fn unchanged(
     let mut items = Vec::new();
     for ((document, item), is_queued) in documents.into_iter().zip(stored).zip(queued) {
         // One that is queued already is put there anew, since an earlier run may have marked it as missed.
-        if !is_queued && is_same(&document, &item) {
+        let is_same = is_same(&document, &item);
+        if is_same && !is_queued {
             items.push((document.key, item));
         } else {
-            Lookup { outdated: item.is_live(), ..lookup(&document) }.put_document(queue);
+            lookup(&document).differing(!is_same && item.is_live()).put_document(queue);
         }
     }
     Ok(items)

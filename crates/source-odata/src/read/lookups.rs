@@ -198,7 +198,7 @@ pub(super) fn queue_debtor(
     let code =
         odata(raw).company_code.filter(|_| !raw.has_whole_documents() && !selection.company_codes.is_empty());
     if reads_debtor_whole(read) {
-        whole::list_debtor(read, selection, debtor, raw.fields[named_in].slot, records)?;
+        whole::list_debtor(read, debtor, raw.fields[named_in].slot, records)?;
     } else if code.is_some() {
         queue_stored_rows(read, debtor, records.then(&queue))?;
     }
@@ -219,7 +219,7 @@ fn queue_stored_documents(
     let Some((home, slot)) = raw.snapshots().next() else { return Ok(()) };
     for (_, item) in debtor.items(&read.run.pool, home, &read.run.search.about(&raw.name))? {
         if let Some(row) = item.elements(slot).find(|row| debtor.is(field(row, debtor_slot))) {
-            Lookup::stored(raw, row).missed().put_document(queue);
+            Lookup::stored(raw, row).put_document(queue);
         }
     }
     Ok(())
@@ -231,7 +231,9 @@ fn queue_stored_rows(read: &Read, debtor: &Debtor, queue: &mut Group) -> Result<
     for item_type in raw.items().filter(|&item_type| !raw.collects_into(item_type)) {
         for (key, item) in debtor.items(&read.run.pool, item_type, &read.run.search.about(&raw.name))? {
             let fields = &read.run.pool.model().items[item_type].fields;
-            if let Some(lookup) = Lookup::row(raw, |of| Some(item.value(fields.slot(&of.name)?))) {
+            if let Some(lookup) = Lookup::row(raw, |of| {
+                Some(item.value(fields.slot(&of.name)?)).filter(|it| *it != Value::Absent)
+            }) {
                 lookup.put(&key, queue);
             }
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use duebridge_engine::source::Read;
 use duebridge_engine::store::{Chunks, Group, WriteBatch};
 use duebridge_engine::{CHUNK, Error, Records};
-use duebridge_model::{RawField, RawType, Value, field, unpad};
+use duebridge_model::{RawField, RawType, Record, Value, field, unpad};
 use serde::{Deserialize, Serialize};
 
 use super::convert::PageRecords;
@@ -20,12 +20,15 @@ pub(super) const KEYS_PER_REQUEST: usize = 160;
 pub(super) struct Lookup {
     /// SAP's names of fields, each with the ways in which its value may be written.
     pub fields: Vec<(String, Vec<String>)>,
-    /// A scan that finished did not see it, so if it is not found it is gone.
+    /// A scan that finished did not see it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missed: bool,
-    /// SAP has shown that the stored document is out of date. If it is then not found, the stored one must not stay.
+    /// SAP has shown rows of it that differ from the stored ones.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub outdated: bool,
+    pub differs: bool,
+    /// An earlier page of the answer has brought it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    found: bool,
     /// The key under which an earlier variant has stored it. That item is to be emptied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old_key: Option<String>,
@@ -33,7 +36,7 @@ pub(super) struct Lookup {
 
 impl Lookup {
     pub(super) fn of(fields: Vec<(String, Vec<String>)>) -> Self {
-        Self { fields, missed: false, outdated: false, old_key: None }
+        Self { fields, missed: false, differs: false, found: false, old_key: None }
     }
 
     /// For a document, by the fields that name it as its own service wrote them.
@@ -58,7 +61,7 @@ impl Lookup {
         let written = |&index: &usize| {
             let mut text = String::new();
             value_of(&raw.fields[index])?.write_text(&mut text);
-            (!text.is_empty()).then(|| forms(&raw.fields[index], &text))
+            Some(forms(&raw.fields[index], &text))
         };
         odata(raw).key.iter().map(written).collect::<Option<_>>().map(Self::of)
     }
@@ -67,13 +70,31 @@ impl Lookup {
         Self { missed: true, ..self }
     }
 
+    pub(super) fn differing(self, differs: bool) -> Self {
+        Self { differs, ..self }
+    }
+
+    pub(super) fn under_old_key(self, key: &str) -> Self {
+        Self { old_key: Some(key.to_owned()), ..self }
+    }
+
+    /// Whether the stored document must not stay if the rest of the answer does not bring it.
     pub(super) fn is_gone_unless_found(&self) -> bool {
-        self.missed || self.outdated
+        !self.found && self.old_key.is_none()
     }
 
     /// What names the [document](Self::document) that it is for.
     pub(super) fn values(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|(_, forms)| forms.first().map_or("", String::as_str))
+    }
+
+    /// A raw item that has those fields alone.
+    pub(super) fn as_row(&self, raw: &RawType) -> Record {
+        let mut row = vec![Value::Absent; raw.record.width()];
+        document_fields(raw)
+            .zip(self.values())
+            .for_each(|(field, value)| row[field.slot] = Value::text(value));
+        row.into()
     }
 
     pub(super) fn key(&self) -> String {
@@ -126,7 +147,7 @@ pub(super) fn forms(field: &RawField, value: &str) -> (String, Vec<String>) {
 }
 
 /// The fields that name a document.
-pub(super) fn document_fields(raw: &RawType) -> impl Iterator<Item = &RawField> {
+fn document_fields(raw: &RawType) -> impl Iterator<Item = &RawField> {
     odata(raw).key[..odata(raw).document].iter().map(|&index| &raw.fields[index])
 }
 
@@ -175,7 +196,7 @@ pub(super) fn note_found(
     for (key, bytes) in entries.into_iter().filter(|(key, _)| **key <= *last && came.contains(key)) {
         let lookup: Lookup = serde_json::from_slice(&bytes)?;
         if lookup.is_gone_unless_found() {
-            Lookup { missed: false, outdated: false, ..lookup.clone() }.put(&key, queue);
+            Lookup { missed: false, differs: false, found: true, ..lookup.clone() }.put(&key, queue);
             found.push((key, lookup));
         }
     }

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use duebridge_engine::source::Read;
+use duebridge_engine::source::{Outdated, Read};
 use duebridge_engine::store::WriteBatch;
-use duebridge_engine::{Content, Error, Records};
-use duebridge_model::{Item, ItemTypeId, Update, Value};
+use duebridge_engine::{CHUNK, Content, Error, Records};
+use duebridge_model::{Item, ItemTypeId, Update};
 
 use super::convert::{PageRecords, grouped_updates, mapper};
 use super::phases::{Position, is_scanned, odata};
 use super::query::Selection;
-use super::queue::{self, Lookup, document_fields};
+use super::queue::{self, Lookup};
 use super::{changes, seen};
 
 /// One chunk of a scan. Documents that differ from the stored ones are queued, and the others are confirmed.
@@ -60,7 +60,7 @@ pub(super) fn detect_deletes(
         mapper.vanish(read.raw_type, row, &mut updates);
         if updates.iter().any(|update| update.item_type == home && update.key != key) {
             let name = format!("{}#old", lookup.key());
-            Lookup { old_key: Some(key.to_owned()), ..lookup }.put(&name, queue);
+            lookup.under_old_key(key).put(&name, queue);
         } else {
             lookup.missed().put_document(queue);
         }
@@ -118,11 +118,7 @@ pub(super) fn deleted_at_source(
     let mut updates = Vec::new();
     let mut documents = Vec::new();
     for (document, (_, lookup)) in missed.iter().enumerate() {
-        let mut row = vec![Value::Absent; raw.record.width()];
-        for (field, value) in document_fields(raw).zip(lookup.values()) {
-            row[field.slot] = Value::text(value);
-        }
-        mapper.vanish(read.raw_type, &row.into(), &mut updates);
+        mapper.vanish(read.raw_type, &lookup.as_row(raw), &mut updates);
         documents.resize(updates.len(), document);
     }
     let mut open = vec![false; missed.len()];
@@ -142,6 +138,22 @@ pub(super) fn deleted_at_source(
     let wanted =
         updates.into_iter().enumerate().filter(|(index, _)| stored[*index] && open[documents[*index]]);
     Ok(wanted.map(|(_, update)| update).collect())
+}
+
+/// The items of some queued documents past `after` that SAP has shown to be other than the stored ones.
+pub(super) fn outdated(read: &Read, after: Option<&str>) -> Result<Outdated, Error> {
+    let queued = read.run.pool.store().scan(&queue::by_key(read.raw()), "", after, CHUNK)?;
+    let (mut mapper, mut updates) = (mapper(read), Vec::new());
+    for (_, bytes) in &queued {
+        let lookup: Lookup = serde_json::from_slice(bytes)?;
+        if lookup.missed || lookup.differs {
+            mapper.vanish(read.raw_type, &lookup.as_row(read.raw()), &mut updates);
+        }
+    }
+    Ok(Outdated {
+        items: updates.into_iter().map(|update| (update.item_type, update.key.into())).collect(),
+        last: queued.get(CHUNK - 1).map(|(key, _)| key.clone()),
+    })
 }
 
 /// How many of the `asked` documents a scan has missed, although they are open in these pages, which were read by key.

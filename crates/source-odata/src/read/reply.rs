@@ -50,14 +50,14 @@ impl Pages {
         PageRecords::new(read.raw(), &self.parts, self.place.lacking())
     }
 
-    /// The documents among `missed` that did not come, and those that now belong to erased debtors alone.
-    fn not_found(&self, read: &Read, missed: Vec<(String, Lookup)>) -> Result<Vec<(String, Lookup)>, Error> {
+    /// The documents among `asked` that did not come, and those that now belong to erased debtors alone.
+    fn not_found(&self, read: &Read, asked: Vec<(String, Lookup)>) -> Result<Vec<(String, Lookup)>, Error> {
         let raw = read.raw();
         let erased = erased_debtors(read, &self.parts)?;
-        if !raw.has_whole_documents() || (missed.is_empty() && erased.is_empty()) {
+        if !raw.has_whole_documents() || (asked.is_empty() && erased.is_empty()) {
             return Ok(Vec::new());
         }
-        let mut gone: BTreeMap<String, Lookup> = missed.into_iter().collect();
+        let mut gone: BTreeMap<String, Lookup> = asked.into_iter().collect();
         let mut found = HashSet::new();
         for row in self.parts.iter().flatten() {
             let document = Lookup::document(

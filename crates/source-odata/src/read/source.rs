@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use duebridge_engine::Error;
-use duebridge_engine::source::{Cursor, Gaps, Mode, Read, Reply, Source, Step};
+use duebridge_engine::source::{Cursor, Gaps, Mode, Outdated, Read, Reply, Source, Step};
 use duebridge_engine::store::WriteBatch;
 use duebridge_model::{RawType, ReadWhole};
 
@@ -90,10 +90,7 @@ fn advance(
         Phase::DetectDeletes => {
             return reconcile::detect_deletes(read, selection, &place.position, records).map(Some);
         }
-        Phase::DetectGone => {
-            return whole::detect_gone(read, selection, &place.position, &mut place.census, records)
-                .map(Some);
-        }
+        Phase::DetectGone => return whole::detect_gone(read, selection, place, records).map(Some),
         Phase::QueueDebtor(fetch) => lookups::queue_debtor(read, selection, fetch, records)?,
     }
     Ok(Some(Position::End))
@@ -185,6 +182,10 @@ impl Source for ODataSource {
             }),
             held: if place.census.is_held(read) { place.census.gone } else { 0 },
         })
+    }
+
+    fn outdated(&self, read: &Read, after: Option<&str>) -> Result<Outdated, Error> {
+        reconcile::outdated(read, after)
     }
 
     fn keyspaces(&self, raw: &RawType) -> Vec<String> {

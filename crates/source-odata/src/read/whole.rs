@@ -8,10 +8,10 @@ use duebridge_engine::{CHUNK, Debtor, Error, SET_ASIDE, SetAside};
 use duebridge_model::{RawType, ReadWhole, Update, field};
 
 use super::convert::{PageRecords, mapper};
-use super::phases::{Census, Position, gives_receivables, odata, reads_debtor_whole};
+use super::phases::{Census, Place, Position, gives_receivables, odata, reads_debtor_whole};
 use super::query::Selection;
 use super::queue::{self, Lookup};
-use super::{changes, seen};
+use super::{changes, foreign, seen};
 
 /// With fewer stored rows than this, any number of them may go at once.
 const FEW: u64 = 20;
@@ -57,18 +57,18 @@ impl Census {
 pub(super) fn detect_gone(
     read: &Read,
     selection: &Selection,
-    position: &Position,
-    census: &mut Census,
+    place: &mut Place,
     records: &mut WriteBatch,
 ) -> Result<Position, Error> {
-    let raw = read.raw();
+    let (raw, has_all_codes) = (read.raw(), foreign::may_be_stored(read, selection, place));
+    let Place { position, census, .. } = place;
     let Some((home, slot)) = raw.snapshots().next() else { return Ok(Position::End) };
     if *position == Position::Start {
         census.set_aside = renew_set_aside(read, records)?;
     }
     let list = records.then(&gone_keyspace(raw));
     let (next, seen) = seen::unseen_items(read, home, position, |key, item| {
-        let is_gone = item.elements(slot).any(|row| selection.includes(raw, row));
+        let is_gone = item.elements(slot).any(|row| has_all_codes || selection.includes(raw, row));
         if is_gone {
             census.gone += 1;
             list.put(key, serde_json::json!(read.run.arrival).to_string().as_bytes());
@@ -80,10 +80,9 @@ pub(super) fn detect_gone(
     Ok(next)
 }
 
-/// Queues the debtor's stored rows, and lists those that the handler selects as gone until the read brings them.
+/// Queues the debtor's stored rows, and lists them as gone until the read brings them.
 pub(super) fn list_debtor(
     read: &Read,
-    selection: &Selection,
     debtor: &Debtor,
     debtor_slot: usize,
     records: &mut WriteBatch,
@@ -101,9 +100,7 @@ pub(super) fn list_debtor(
         if let Some(lookup) = Lookup::row(raw, |of| Some(field(row, of.slot).clone())) {
             lookup.put(&key, records.then(&queue::by_key(raw)));
         }
-        if selection.includes(raw, row) {
-            listed.insert(key, b"gone");
-        }
+        listed.insert(key, b"gone");
     }
     let list = records.then(&keyspace);
     listed.iter().for_each(|(key, value)| list.put(key, value));

@@ -328,10 +328,18 @@ impl Universe {
         all
     }
 
+    /// Whether a mass removal is held. Its rows must be gone from SAP, and none may be dunnable.
     pub fn holds_mass_removal(&self) -> bool {
-        let is_held =
-            |row: &RowState| row.error.as_ref().is_some_and(|it| it.kind == RowErrorKind::MassRemoval);
-        self.rejects().values().any(is_held)
+        let mut held = self.rejects();
+        held.retain(|_, row| row.error_kind() == Some(RowErrorKind::MassRemoval));
+        let differences = self.differences();
+        for ((object, id), row) in &held {
+            let is_gone =
+                differences.iter().any(|it| (it.object, &it.id, &it.expected) == (object, id, &None));
+            assert!(is_gone, "flow: the delete of {object} {id} is held, and SAP has it");
+            assert!(!row.is_dunnable(), "dunnable: the delete of {object} {id} is held without a block");
+        }
+        !held.is_empty()
     }
 
     /// What must hold after every run, however it ended.
@@ -369,9 +377,11 @@ impl Universe {
         let (earlier, later) = sandbox.loader.batches().split_at(from);
         let rejected = |key: &str| earlier.iter().any(|first| first.key == key && !first.rejected.is_empty());
         // A job's outcome is settled when it is taken, and told later.
-        later
-            .iter()
-            .any(|batch| !batch.rejected.is_empty() || batch.replayed && (any || rejected(&batch.key)))
+        let was_job = |key: &str| earlier.iter().any(|first| first.key == key && first.status == Some(202));
+        later.iter().any(|batch| {
+            !batch.rejected.is_empty() && was_job(&batch.key)
+                || batch.replayed && (any || rejected(&batch.key))
+        })
     }
 
     pub fn check_equal(&self, objects: &[&str]) {

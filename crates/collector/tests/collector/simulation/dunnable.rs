@@ -2,7 +2,7 @@
 
 use duebridge_control_api::Manifest;
 use duebridge_engine::Engine;
-use duebridge_sandbox::Effect;
+use duebridge_sandbox::{Batch, Effect};
 use rust_decimal::Decimal;
 use serde_json::Value;
 
@@ -12,6 +12,14 @@ use super::universe::{Universe, day};
 fn dunnable_amount(row: &Value) -> Decimal {
     let open: Decimal = row["open_amount"].as_str().unwrap().parse().unwrap();
     if row["dunning_blocked"] == true { Decimal::ZERO } else { open.max(Decimal::ZERO) }
+}
+
+fn is_block(row: &Value) -> bool {
+    row["dunning_block_reasons"].to_string().contains("stale")
+}
+
+fn is_in_vain(batch: &Batch) -> bool {
+    !batch.applied || batch.rejected.len() == batch.rows.len()
 }
 
 impl Universe {
@@ -50,8 +58,7 @@ impl Universe {
         let sandbox = self.sandbox();
         let refused = sandbox.loader.batches()[first_batch..].iter().flat_map(|batch| {
             let is_refused = |id: &&str| !batch.applied || batch.rejected.iter().any(|row| row.id == *id);
-            let blocks =
-                batch.rows.iter().filter(|row| row["dunning_block_reasons"].to_string().contains("stale"));
+            let blocks = batch.rows.iter().filter(|row| is_block(row));
             blocks.map(|row| row["id"].as_str().unwrap()).filter(is_refused).collect::<Vec<_>>()
         });
         let refused: Vec<&str> = refused.collect();
@@ -60,11 +67,13 @@ impl Universe {
         // After 26 requests without a row taken, the blocks get only three more. A route that fails on an empty batch
         // gets none.
         let sent = || sandbox.loader.batches()[first_batch..].iter();
-        let in_vain =
-            sent().take_while(|batch| !batch.applied || batch.rejected.len() == batch.rows.len()).count();
+        let in_vain = sent().take_while(|batch| is_in_vain(batch)).count();
+        let is_probe = |batch: &Batch| batch.object == "open_items" && batch.rows.is_empty();
         let is_down =
-            sent().any(|batch| batch.object == "open_items" && batch.rows.is_empty() && !batch.applied);
-        let has_given_up = (in_vain >= 26 || is_down) && !refused.is_empty();
+            sent().any(|batch| is_probe(batch) && matches!(batch.status, None | Some(403 | 404 | 500..)));
+        let has_given_up = (in_vain >= 26 || is_down)
+            && !refused.is_empty()
+            && sent().filter(|batch| batch.rows.iter().any(is_block)).all(is_in_vain);
         rows.retain(|id, _| !refused.contains(&&**id));
         assert!(
             rows.is_empty() || is_outage || has_given_up || refused.len() >= 10,
