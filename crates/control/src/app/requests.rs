@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duebridge_config::{Invalid, Status, suggestion};
-use duebridge_control_api::{Manifest, ObjectCounts, Order, RequestKind, RequestStatus};
+use duebridge_control_api::{Manifest, ObjectCounts, Order, ReasonKind, RequestKind, RequestStatus};
 use duebridge_http_server::{Page, Paging};
 
 use super::hubs::refuse_hub;
