@@ -221,8 +221,10 @@ fn a_row_that_the_loader_may_have_in_two_versions_is_overstated_with_the_dunnabl
     world.fail();
     assert_eq!(world.row("open_items", item)["open_amount"], "100.00");
     world.mend();
-    world.sap(|sap| sap.pay(item, "100")).unwrap();
-    world.fault(Fault::loader(Effect::Status(404)).on("open_items"));
+    world.sap(|sap| sap.pay(item, "30")).unwrap();
+    world.fault(Fault::loader(Effect::Status(500)).on("open_items"));
     (0..2).for_each(|_| drop(world.fail()));
-    assert_eq!(world.fail().0["open_items"].overstated[0].to_string(), "1 row with 100.00 EUR in 1000");
+    for _ in 0..3 {
+        assert_eq!(world.fail().0["open_items"].overstated[0].to_string(), "1 row with 100.00 EUR in 1000");
+    }
 }

@@ -167,8 +167,9 @@ fn become_unknown(state: &mut RowState, sent: &RowState) {
     if let (Some(old), Some(new)) = (&mut state.accepted, &sent.accepted) {
         old.keep &= new.keep;
     }
-    // Of two versions that the target may have, the dunnable one counts. The parents and the balance go with it.
-    if state.open.is_none() || (sent.open.is_some() && (sent.is_dunnable() || !state.is_dunnable())) {
+    // Of two versions that the target may have, the one that can be dunned for more counts, with its parents and balance.
+    let dunnable = |row: &RowState| row.is_dunnable().then(|| row.balance().map(|balance| balance.amount));
+    if state.open.is_none() || (sent.open.is_some() && dunnable(sent) >= dunnable(state)) {
         state.open.clone_from(&sent.open);
         state.parents.clone_from(&sent.parents);
         if let Some(old) = state.accepted.as_mut().filter(|_| sent.open.is_some()) {

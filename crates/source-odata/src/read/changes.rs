@@ -33,7 +33,7 @@ pub(super) fn compare(
     let mut documents = grouped_updates(read, pages, |row, updates| {
         // Only a load sets such a row aside.
         if !updates.iter().any(|update| update.item_type == home) {
-            Lookup::stored(raw, row).put_document(queue);
+            Lookup::stored(raw, row).put_document(raw, queue);
         }
     })?;
     documents.retain(|update| update.item_type == home);
@@ -73,7 +73,7 @@ pub(super) fn unchanged(
         |document: &Update| Lookup::stored(raw, document.change.elements(slot).next().map_or(&[], |row| row));
     let mut queued = vec![false; documents.len()];
     if !pool.store().scan(queue.space(), "", None, 1)?.is_empty() {
-        let keys: Vec<String> = documents.iter().map(|document| lookup(document).key()).collect();
+        let keys: Vec<String> = documents.iter().map(|document| lookup(document).queue_key(raw)).collect();
         let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
         pool.store().get_many(queue.space(), &keys, &mut |index, _| queued[index] = true)?;
     }
@@ -85,7 +85,7 @@ pub(super) fn unchanged(
         if is_same && !is_queued {
             items.push((document.key, item));
         } else {
-            lookup(&document).differing(!is_same && item.is_live()).put_document(queue);
+            lookup(&document).differing(!is_same && item.is_live()).put_document(raw, queue);
         }
     }
     Ok(items)
@@ -122,7 +122,7 @@ fn queue_erased(
     if !documents.is_empty() {
         let stored = read.run.pool.items(home, &documents.keys().map(|key| &**key).collect::<Vec<_>>())?;
         for (row, _) in documents.values().zip(stored).filter(|(_, item)| item.is_live()) {
-            Lookup::stored(read.raw(), row).put_document(queue);
+            Lookup::stored(read.raw(), row).put_document(read.raw(), queue);
         }
     }
     Ok(())

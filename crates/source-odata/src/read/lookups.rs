@@ -58,15 +58,15 @@ pub(super) fn queue_rereads(
         for reread in model.items[item_type].rereads.iter().filter(applies) {
             let raw = &model.raws[reread.raw];
             let field = &raw.fields[reread.field];
-            let (queue, prefix) = if odata(raw).key[..odata(raw).document] == [reread.field] {
-                (queue::by_key(raw), "")
-            } else {
-                (queue::by_field(raw), &*field.name)
-            };
-            let queue = records.then(&queue);
+            let names_document = odata(raw).key[..odata(raw).document] == [reread.field];
+            let queue = records.then(&if names_document { queue::by_key(raw) } else { queue::by_field(raw) });
             for value in changed.iter().flat_map(|record| reread.values(record, run.today)) {
-                Lookup::of(vec![forms(field, &value)])
-                    .put(&format!("{prefix}{}", document_key(&value)), queue);
+                let lookup = Lookup::of(vec![forms(field, &value)]);
+                if names_document {
+                    lookup.put_document(raw, queue);
+                } else {
+                    lookup.put(&format!("{}{}", field.name, document_key(&value)), queue);
+                }
             }
         }
     }
@@ -219,7 +219,7 @@ fn queue_stored_documents(
     let Some((home, slot)) = raw.snapshots().next() else { return Ok(()) };
     for (_, item) in debtor.items(&read.run.pool, home, &read.run.search.about(&raw.name))? {
         if let Some(row) = item.elements(slot).find(|row| debtor.is(field(row, debtor_slot))) {
-            Lookup::stored(raw, row).put_document(queue);
+            Lookup::stored(raw, row).put_document(raw, queue);
         }
     }
     Ok(())

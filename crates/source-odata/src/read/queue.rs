@@ -97,6 +97,15 @@ impl Lookup {
         row.into()
     }
 
+    /// Its key in the queue. In a field without `pad`, leading zeros may tell two documents apart.
+    pub(super) fn queue_key(&self, raw: &RawType) -> String {
+        let mut values = document_fields(raw).zip(self.values());
+        let has_zeros = values.any(|(field, value)| field.pad.is_none() && unpad(value) != value);
+        let lengths = self.values().filter(|_| has_zeros).map(|value| format!("#{}", value.len()));
+        [self.key()].into_iter().chain(lengths).collect()
+    }
+
+    /// What a reply's document is recognized by, however the service pads it.
     pub(super) fn key(&self) -> String {
         self.values().map(document_key).collect::<String>().chars().take(200).collect()
     }
@@ -112,8 +121,8 @@ impl Lookup {
         queue.put_with(key, |out| drop(serde_json::to_writer(out, self)));
     }
 
-    pub(super) fn put_document(&self, queue: &mut Group) {
-        self.put(&self.key(), queue);
+    pub(super) fn put_document(&self, raw: &RawType, queue: &mut Group) {
+        self.put(&self.queue_key(raw), queue);
     }
 }
 
@@ -151,7 +160,7 @@ fn document_fields(raw: &RawType) -> impl Iterator<Item = &RawField> {
     odata(raw).key[..odata(raw).document].iter().map(|&index| &raw.fields[index])
 }
 
-/// The key under which a document is queued, however a service pads it.
+/// One value of a key, however a service pads it.
 pub(super) fn document_key(number: &str) -> String {
     format!("={}", unpad(number).escape_debug()).chars().take(200).collect()
 }
@@ -193,9 +202,9 @@ pub(super) fn note_found(
     let came: HashSet<String> = pages.iter().map(|row| Lookup::stored(raw, &row).key()).collect();
     let entries = read.run.pool.store().scan(&by_key(raw), "", after, KEYS_PER_REQUEST)?;
     let queue = records.then(&by_key(raw));
-    for (key, bytes) in entries.into_iter().filter(|(key, _)| **key <= *last && came.contains(key)) {
+    for (key, bytes) in entries.into_iter().filter(|(key, _)| **key <= *last) {
         let lookup: Lookup = serde_json::from_slice(&bytes)?;
-        if lookup.is_gone_unless_found() {
+        if lookup.is_gone_unless_found() && came.contains(&lookup.key()) {
             Lookup { missed: false, differs: false, found: true, ..lookup.clone() }.put(&key, queue);
             found.push((key, lookup));
         }
@@ -216,5 +225,23 @@ mod tests {
         let is = |name: &str, value| Filter::Or(vec![Filter::Eq(name.into(), value)]);
         let expected = vec![is("Doc", Literal::Text("7".into())), is("Line", Literal::Integer(7))];
         assert_eq!(lookup.filter(&known), Filter::And(expected));
+    }
+
+    #[test]
+    fn leading_zeros_tell_documents_apart_in_the_queue_unless_their_field_is_padded() {
+        for (field, is_one) in [("'text'", false), ("{ type = 'text', pad = 4 }", true)] {
+            let text = format!(
+                "format = 1
+                raw.bill.fields.Doc = {field}
+                raw.bill.odata = {{ version = 4, service = '/z', set = 'Bill', key = ['Doc'], whole_documents = true }}
+                items.bill.key = ['number']
+                items.bill.from.bill = {{ key = ['Doc'], collect.lines = {{ snapshot = true, copy = true }} }}
+                rows.bills = {{ from = 'bill', id = 'number', fields.number = 'number' }}"
+            );
+            let model = duebridge_model::Model::compile("bills.toml", &text).unwrap();
+            let raw = model.raws.iter().next().unwrap();
+            let [short, long] = ["700", "0700"].map(|number| Lookup::document(raw, [number].into_iter()));
+            assert_eq!((short.queue_key(raw) == long.queue_key(raw), short.key()), (is_one, long.key()));
+        }
     }
 }

@@ -59,10 +59,10 @@ pub(super) fn detect_deletes(
         let (lookup, mut updates) = (Lookup::stored(raw, row), Vec::new());
         mapper.vanish(read.raw_type, row, &mut updates);
         if updates.iter().any(|update| update.item_type == home && update.key != key) {
-            let name = format!("{}#old", lookup.key());
+            let name = format!("{}#old", lookup.queue_key(raw));
             lookup.under_old_key(key).put(&name, queue);
         } else {
-            lookup.missed().put_document(queue);
+            lookup.missed().put_document(raw, queue);
         }
         Ok(true)
     })?;
@@ -171,5 +171,5 @@ pub(super) fn overlooked(
     };
     let open = pages.iter().filter(|row| scanned.is_open(row));
     let open: HashSet<String> = open.map(|row| Lookup::stored(read.raw(), &row).key()).collect();
-    missed.filter(|(key, _)| open.contains(key)).count() as u64
+    missed.filter(|(_, lookup)| open.contains(&lookup.key())).count() as u64
 }

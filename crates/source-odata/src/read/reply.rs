@@ -69,12 +69,12 @@ impl Pages {
                 .and_then(|index| row.text(index))
                 .is_some_and(|id| erased.contains(unpad(id.trim())))
             {
-                gone.insert(document.key(), document);
+                gone.insert(document.queue_key(raw), document);
             } else {
                 found.insert(document.key());
             }
         }
-        Ok(gone.into_iter().filter(|(key, _)| !found.contains(key)).collect())
+        Ok(gone.into_iter().filter(|(_, lookup)| !found.contains(&lookup.key())).collect())
     }
 
     /// Rows to be merged. `answered` are the entries of the fetch queue that they were asked for by.
@@ -141,7 +141,7 @@ impl Reply for Pages {
                 let list = records.then(&queue::by_key(read.raw()));
                 for row in self.parts.iter().flatten() {
                     Lookup::document(read.raw(), (0..).map(|index| row.text(index).unwrap_or_default()))
-                        .put_document(list);
+                        .put_document(read.raw(), list);
                 }
                 Content::Nothing
             }
