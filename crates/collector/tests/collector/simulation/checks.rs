@@ -31,7 +31,7 @@ pub struct Past {
     pub rendered_on_wrong_day: bool,
     /// SAP has ignored `$orderby`, so a read that is under way may have passed over rows.
     pub was_out_of_order: bool,
-    /// A full read was made while SAP hid a company code, and no run has read its history since.
+    /// A full read has missed rows, because SAP hid a company code or gave a page out of order.
     pub missed_history: bool,
     /// Another state has been at work, and this one may not have learnt that yet.
     pub doubled: bool,
@@ -302,6 +302,12 @@ impl Universe {
             }
         }
         self.met("watermark_checked");
+        // A page that only looked sorted has left rows behind the cursor, and SAP's later changes hide that in the count.
+        let is_only_missing = !stale.is_empty() && stale.iter().all(|row| row.actual.is_none());
+        if is_only_missing && resumed && self.past().was_out_of_order {
+            self.past().missed_history = true;
+            return;
+        }
         if let Some(row) = stale.first() {
             let version =
                 |state: &State| serde_json::json!(state.expected.rows[row.object].get(&row.id)).to_string();
