@@ -31,7 +31,7 @@ pub struct Past {
     pub rendered_on_wrong_day: bool,
     /// SAP has ignored `$orderby`, so a read that is under way may have passed over rows.
     pub was_out_of_order: bool,
-    /// A full read has missed rows, because SAP hid a company code or gave a page out of order.
+    /// A read has missed rows, because SAP hid a company code or gave a page out of order.
     pub missed_history: bool,
     /// Another state has been at work, and this one may not have learnt that yet.
     pub doubled: bool,
@@ -304,7 +304,8 @@ impl Universe {
         self.met("watermark_checked");
         // A page that only looked sorted has left rows behind the cursor, and SAP's later changes hide that in the count.
         let is_only_missing = !stale.is_empty() && stale.iter().all(|row| row.actual.is_none());
-        if is_only_missing && resumed && self.past().was_out_of_order {
+        let ignores_order = self.sandbox().sap.options.quirks.ignores_orderby;
+        if is_only_missing && states.len() > 1 && (ignores_order || resumed && self.past().was_out_of_order) {
             self.past().missed_history = true;
             return;
         }

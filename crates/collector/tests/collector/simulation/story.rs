@@ -173,7 +173,7 @@ fn calm(universe: &Arc<Universe>) {
     universe.change_sap(|_| {});
 
     let deliver = |reconcile: bool| {
-        // Old cleared items that SAP hid from a full read are the operator's to ask for.
+        // Old cleared items that SAP hid from a read are the operator's to ask for.
         let since = universe.past().missed_history.then(|| START - 1.year());
         let flags = Flags { reconcile, since, ..Flags::default() };
         let mut before = universe.sandbox().loader.batches().len();
