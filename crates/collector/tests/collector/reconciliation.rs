@@ -202,13 +202,13 @@ fn what_an_unfinished_run_has_missed_is_not_held_against_the_next_scan() {
     world.assert_in_step();
 }
 
-/// SAP no longer finds any document by its key.
-struct Vanishing(Arc<dyn Transport>);
+/// SAP gives this status and body whenever it is asked for a document by its key.
+struct ByKey(Arc<dyn Transport>, u16, &'static str);
 
-impl Transport for Vanishing {
+impl Transport for ByKey {
     fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
         if request.url.contains("CADocumentNumber%20eq") {
-            return Ok(Response::new(200, Vec::new(), br#"{"value": []}"#.to_vec()));
+            return Ok(Response::new(self.1, Vec::new(), self.2.into()));
         }
         self.0.call(request)
     }
@@ -219,24 +219,12 @@ fn a_document_that_vanishes_between_the_delta_and_its_read_by_key_does_not_keep_
     let (mut world, _, item) = World::with_invoice();
     world.run();
     world.sap(|sap| sap.pay(item, "30")).unwrap();
-    world.proxy = Some(|wire| Arc::new(Vanishing(wire)));
+    world.proxy = Some(|wire| Arc::new(ByKey(wire, 200, r#"{"value": []}"#)));
     world.run();
     assert!(world.row("open_items", item).is_null());
     world.proxy = None;
     world.run();
     assert_eq!(world.row("open_items", item)["open_amount"], "70.00");
-}
-
-/// SAP fails when it is asked for a document by its key.
-struct FailingByKey(Arc<dyn Transport>);
-
-impl Transport for FailingByKey {
-    fn call(&self, request: &Request<'_>) -> Result<Response, TransportError> {
-        if request.url.contains("CADocumentNumber%20eq") {
-            return Ok(Response::new(500, Vec::new(), Vec::new()));
-        }
-        self.0.call(request)
-    }
 }
 
 #[test]
@@ -246,11 +234,10 @@ fn a_document_that_has_changed_and_cannot_be_read_by_key_is_blocked_until_it_can
     world.run();
     world.sap(|sap| sap.pay(paid, "30")).unwrap();
     world.sap(|sap| sap.vanish(hidden.document)).unwrap();
-    world.proxy = Some(|wire| Arc::new(FailingByKey(wire)));
+    world.proxy = Some(|wire| Arc::new(ByKey(wire, 500, "")));
     let reasons = |world: &World| [paid, hidden, untouched].map(|item| world.reasons(item));
     for (reconcile, expected) in [(false, ["stale", "", ""]), (true, ["stale", "stale", ""])] {
-        let request = world.request(Flags { reconcile, ..Flags::default() });
-        assert!(matches!(duebridge_collector::run(&world.host(), &request).ending, Ending::Failed(_)));
+        assert!(matches!(world.attempt(Flags { reconcile, ..Flags::default() }).ending, Ending::Failed(_)));
         assert_eq!(reasons(&world), expected);
     }
     world.proxy = None;
